@@ -1,0 +1,21 @@
+"""Runs PyPTO Pro kernels on any CPU and names their races and deadlocks.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from tilepipe.errors import CompileError, Error, KernelError, KernelWarning, LaunchError
+from tilepipe.findings import Finding, Location
+from tilepipe.runtime.options import options
+from tilepipe.runtime.recording import record
+
+__all__ = [
+    "CompileError",
+    "Error",
+    "Finding",
+    "KernelError",
+    "KernelWarning",
+    "LaunchError",
+    "Location",
+    "options",
+    "record",
+]

@@ -1,0 +1,1 @@
+"""Launching kernels: options, arguments, the compile cache and the record of launches."""

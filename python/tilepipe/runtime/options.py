@@ -1,0 +1,84 @@
+"""The settings of a launch. Each comes from `options(...)`, else its environment variable, else its default."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    default: Any
+    #: Takes a Python value or the text of a variable or flag; raises ValueError with what it expects.
+    parse: Callable[[Any], Any]
+    help: str
+
+    @property
+    def variable(self) -> str:
+        return f"TILEPIPE_{self.name.upper()}"
+
+    def checked(self, value: object, origin: str) -> Any:
+        try:
+            return self.parse(value)
+        except ValueError as error:
+            raise ValueError(f"{origin} must be {error}, not {value!r}") from None
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if value not in choices:
+            raise ValueError("one of " + ", ".join(map(repr, choices)))
+        return str(value)
+
+    return parse
+
+
+def _positive_integer(value: Any) -> int:
+    with contextlib.suppress(TypeError, ValueError):
+        number = int(value) if isinstance(value, str) else operator.index(value)
+        if 0 < number < 2**31 and not isinstance(value, bool):
+            return number
+    raise ValueError("a positive integer")
+
+
+OPTIONS = {
+    option.name: option
+    for option in (
+        Option("check", "error", _one_of("error", "warn", "off"), "what an error finding does: error, warn or off"),
+        Option("threads", 0, _positive_integer, "worker threads (default: the CPUs that this process may use)"),
+        Option("dialect", "latest", _one_of("latest", "2026-08"), "release of the language: latest or 2026-08"),
+        Option("chip", "950-32", _one_of("950-32", "950-28"), "part to model, by cube cores: 950-32 or 950-28"),
+    )
+}
+
+_overrides: ContextVar[Mapping[str, Any]] = ContextVar("tilepipe_options", default=MappingProxyType({}))
+
+
+def current(name: str) -> Any:
+    """The value of an option here and now."""
+    overrides = _overrides.get()
+    if name in overrides:
+        return overrides[name]
+    option = OPTIONS[name]
+    text = os.environ.get(option.variable)
+    return option.checked(text, option.variable) if text else option.default
+
+
+@contextlib.contextmanager
+def options(**settings: Any) -> Iterator[None]:
+    """Sets options for the launches that this thread makes inside the `with` block."""
+    if unknown := settings.keys() - OPTIONS.keys():
+        raise TypeError(f"unknown option {min(unknown)!r}; the options are {', '.join(OPTIONS)}")
+    parsed = {name: OPTIONS[name].checked(value, name) for name, value in settings.items()}
+    token = _overrides.set({**_overrides.get(), **parsed})
+    try:
+        yield
+    finally:
+        _overrides.reset(token)
