@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from collections.abc import Iterable
+from types import FrameType
 from typing import Any
 
-from tilepipe.findings import Finding
+from tilepipe.findings import Finding, Location
 
 
 class Error(Exception):
@@ -18,16 +21,73 @@ class Error(Exception):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.findings,)
 
+    @property
+    def message(self) -> str:
+        """The headline of the first finding."""
+        return self.findings[0].message if self.findings else ""
+
+    def render(self, with_source: bool = True) -> str:
+        if with_source:
+            return str(self)
+        return "\n".join(f"{finding.severity}[{finding.code}]: {finding.message}" for finding in self.findings)
+
+
+# The kinds of error that code written for the device catches, under PyPTO Pro's names.
+
+
+class InvalidVal(Error, ValueError):
+    """A value is not allowed."""
+
+
+class InvalidArgument(Error, ValueError):
+    """A call does not fit what its function takes."""
+
+
+class InvalidOperation(Error, ValueError):
+    """An operation is not allowed where it stands."""
+
+
+class InvalidShape(Error, ValueError):
+    """Shapes do not fit."""
+
+
+class InvalidTile(Error, ValueError):
+    """A tile does not suit its operation."""
+
+
+class InvalidFormat(Error, ValueError):
+    """Layouts do not fit."""
+
+
+class OutOfRange(Error, ValueError):
+    """An address, index or size is past its limit."""
+
+
+class InvalidType(Error, TypeError):
+    """Types or dtypes do not fit."""
+
+
+class NotSupported(Error, NotImplementedError):
+    """The language, or Tilepipe, does not have this."""
+
+
+class NameNotFound(Error, NameError):
+    """A name is not defined."""
+
+
+class RuntimeFailure(Error, RuntimeError):
+    """A launch failed."""
+
 
 class CompileError(Error, ValueError, TypeError):
     """The kernel is invalid."""
 
 
-class LaunchError(Error, ValueError, TypeError):
+class LaunchError(InvalidVal, InvalidArgument, InvalidShape, InvalidType, RuntimeFailure):
     """The arguments or the launch settings are invalid. Nothing has been written."""
 
 
-class KernelError(Error, RuntimeError):
+class KernelError(RuntimeFailure):
     """A fault was found while the kernel ran."""
 
 
@@ -37,3 +97,51 @@ class KernelWarning(UserWarning):
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
         super().__init__(finding)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.finding,)
+
+
+# PyPTO Pro divides its errors along other lines than our codes, so a code belongs to each kind that it overlaps.
+_KINDS_BY_CODE: dict[str, tuple[type[Error], ...]] = {
+    "syntax": (InvalidOperation, NotSupported),
+    "unsupported": (NotSupported,),
+    "undefined-name": (NameNotFound,),
+    "invalid-argument": (InvalidArgument, InvalidVal, OutOfRange),
+    "invalid-operation": (InvalidOperation,),
+    "type-mismatch": (InvalidType,),
+    "dtype-mismatch": (InvalidType,),
+    "shape-mismatch": (InvalidShape, InvalidTile),
+    "layout-mismatch": (InvalidFormat, InvalidTile),
+    "memory-space": (InvalidTile, InvalidVal, InvalidOperation),
+    "wrong-core": (InvalidOperation,),
+    "out-of-bounds": (OutOfRange,),
+    "misaligned": (InvalidVal, InvalidArgument),
+    "sync-protocol": (InvalidOperation, InvalidVal, InvalidArgument),
+    "division-by-zero": (InvalidVal,),
+    "limit": (OutOfRange,),
+    "no-source": (RuntimeFailure,),
+}
+
+
+@functools.cache
+def _compile_error_class(code: str) -> type[CompileError]:
+    # Named like its base, which is the name that users should see and catch.
+    members = {"__module__": __name__, "__reduce__": lambda self: (compile_error, (self.findings,))}
+    return type(CompileError.__name__, (CompileError, *_KINDS_BY_CODE.get(code, ())), members)
+
+
+def compile_error(findings: Iterable[Finding]) -> CompileError:
+    """A `CompileError` that PyPTO Pro's classes for the code of its first error also catch."""
+    findings = list(findings)
+    code = next((finding.code for finding in findings if finding.severity == "error"), "")
+    return _compile_error_class(code)(findings)
+
+
+def unsupported(message: str, help: str = "") -> NotSupported:
+    """Refuses a host-side call, at the innermost line that is neither ours nor torch's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tilepipe", "torch", "importlib"):
+        frame = frame.f_back
+    locations = (Location(frame.f_code.co_filename, frame.f_lineno),) if frame else ()
+    return NotSupported([Finding("unsupported", "error", message, help, locations)])
