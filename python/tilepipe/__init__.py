@@ -5,6 +5,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 
 from tilepipe.errors import CompileError, Error, KernelError, KernelWarning, LaunchError
 from tilepipe.findings import Finding, Location
+from tilepipe.npu import enable_npu
 from tilepipe.runtime.options import options
 from tilepipe.runtime.recording import record
 
@@ -16,6 +17,7 @@ __all__ = [
     "KernelWarning",
     "LaunchError",
     "Location",
+    "enable_npu",
     "options",
     "record",
 ]

@@ -1,0 +1,100 @@
+"""An import hook that serves a table of module names, loading nothing until it is asked for."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.abc import Loader
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, NoReturn
+
+from tilepipe.errors import unsupported
+
+
+@dataclass(frozen=True)
+class Refused:
+    """A module that can be imported, but whose every function is an `unsupported` error when called."""
+
+    reason: str
+
+
+#: One of our modules by name, or attributes as "module:name", or a refusal.
+Entry = str | Mapping[str, str] | Refused
+
+
+class _RefusedName:
+    def __init__(self, name: str, reason: str) -> None:
+        self._name = name
+        self._reason = reason
+
+    def __getattr__(self, name: str) -> _RefusedName:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _RefusedName(f"{self._name}.{name}", self._reason)
+
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise unsupported(f"`{self._name}` is not supported: {self._reason}")
+
+    def __repr__(self) -> str:
+        return f"<unsupported {self._name}>"
+
+
+class TableFinder(Loader):
+    """Serves the modules of a table. Packages above its entries need no entry of their own."""
+
+    def __init__(self, table: Mapping[str, Entry], needs: Mapping[str, str] | None = None) -> None:
+        #: Modules to import before ours. Importing torch imports the device's modules, so it has to come first.
+        self._needs = needs or {}
+        self._table = dict(table)
+        for name in table:
+            while name := name.rpartition(".")[0]:
+                self._table.setdefault(name, {})
+
+    def install(self, keep: str = "") -> None:
+        """Takes these names over, even from packages that are installed or already imported."""
+        if self in sys.meta_path:
+            return
+        for name in list(sys.modules):
+            if name != keep and name.partition(".")[0] in self._table:
+                del sys.modules[name]
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if name in self._table:
+            return ModuleSpec(name, self, is_package=True)
+        if path and name.partition(".")[0] in self._table:
+            # The parent is one of our packages, whose files would be loaded a second time under this name.
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+        return None
+
+    def create(self, name: str) -> ModuleType:
+        """The module of an entry that lists attributes, without the import system."""
+        module = importlib.util.module_from_spec(ModuleSpec(name, self, is_package=True))
+        self.exec_module(module)
+        return module
+
+    def exec_module(self, module: ModuleType) -> None:
+        if needed := self._needs.get(module.__name__):
+            importlib.import_module(needed)
+        entry = self._table[module.__name__]
+        if isinstance(entry, str):
+            sys.modules[module.__name__] = importlib.import_module(entry)
+            return
+        vars(module)["__getattr__"] = lambda name: self._attribute(module.__name__, entry, name)
+        if not isinstance(entry, Refused):
+            vars(module)["__all__"] = list(entry)
+
+    def _attribute(self, module: str, entry: Mapping[str, str] | Refused, name: str) -> Any:
+        if f"{module}.{name}" in self._table:
+            return importlib.import_module(f"{module}.{name}")
+        if not isinstance(entry, Refused):
+            if name in entry:
+                return pkgutil.resolve_name(entry[name])
+        elif not name.startswith("__"):
+            return _RefusedName(f"{module}.{name}", entry.reason)
+        raise AttributeError(f"Tilepipe's stand-in for module {module!r} has no attribute {name!r}")

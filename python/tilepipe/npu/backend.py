@@ -1,0 +1,99 @@
+"""Registers the device with torch, in the slot that it keeps for out-of-tree backends."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from typing import Any
+
+import torch
+from torch.utils import backend_registration
+
+from tilepipe.errors import unsupported
+
+# Operators without a tensor operand, which therefore never reach the tensor subclass.
+# The remaining factories are built by torch from these.
+_FACTORIES = (
+    *("empty.memory_format", "empty_strided", "zeros", "ones", "full", "scalar_tensor", "rand", "randn"),
+    *("arange", "arange.start", "arange.start_step", "eye", "eye.m", "linspace", "logspace"),
+    *("randperm", "randperm.generator", "tril_indices", "triu_indices"),
+)
+
+# Registrations last only as long as their library.
+_libraries: list[torch.library.Library] = []
+
+
+def register() -> None:
+    if _libraries:
+        return
+    set_up = getattr(backend_registration, "_setup_privateuseone_for_python_backend", None)
+    if set_up is None:
+        raise unsupported(f"the emulated device needs torch 2.13 or later, but this is torch {torch.__version__}")
+    if (taken := torch._C._get_privateuse1_backend_name()) != "privateuseone":
+        raise unsupported(
+            f"torch has room for one out-of-tree device, and {taken!r} is already registered",
+            "call `tilepipe.enable_npu()` before importing torch, or use `tilepipe run`",
+        )
+    from tilepipe.npu import device
+
+    set_up(rename="npu", backend_module=device)
+    sys.modules["torch.npu"] = device
+    _libraries.append(_device_operators())
+    # `Module.to` must change the class of each parameter, which assigning to `.data` cannot do.
+    torch.__future__.set_swap_module_params_on_conversion(True)
+    setattr(torch, "Generator", _Generator)  # noqa: B010
+
+
+def _device_operators() -> torch.library.Library:
+    from tilepipe.npu.tensor import NpuTensor, run_on_host
+
+    # `torch.compile` must not trace the device's own workings.
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    for function in (run_on_host, NpuTensor.__torch_dispatch__):
+        frames.set_code_exec_strategy(function.__code__, skip)
+
+    def copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> Any:
+        return run_on_host(torch.ops.aten.copy_.default, target, source)
+
+    def factory(name: str, *args: Any, **kwargs: Any) -> Any:
+        packet, _, overload = name.partition(".")
+        return run_on_host(getattr(getattr(torch.ops.aten, packet), overload or "default"), *args, **kwargs)
+
+    def can_share_data(first: torch.Tensor, second: torch.Tensor) -> bool:
+        return isinstance(first, NpuTensor) and isinstance(second, NpuTensor)
+
+    library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+    for name in _FACTORIES:
+        library.impl(name, functools.partial(factory, name), "PrivateUse1")
+    # `torch.tensor` calls these two with tensor subclasses switched off.
+    library.impl("_copy_from", copy_from, "PrivateUse1")
+    library.impl("_local_scalar_dense", NpuTensor.item, "PrivateUse1")
+    for key in ("PrivateUse1", "AutogradPrivateUse1"):
+        library.impl("_has_compatible_shallow_copy_type", can_share_data, key)
+    return library  # type: ignore[no-any-return]
+
+
+class _AnyGenerator(type(torch._C.Generator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, torch._C.Generator)
+
+
+class _Generator(torch._C.Generator, metaclass=_AnyGenerator):
+    """Stands for `torch.Generator`, as a Python backend cannot give torch generators of its own."""
+
+    _device: torch.device
+
+    def __new__(cls, device: Any = "cpu") -> Any:
+        if torch.device(device).type != "npu":
+            return torch._C.Generator(device)
+        generator = super().__new__(cls)
+        generator._device = torch.device(device)
+        return generator
+
+    def __init__(self, device: Any = "cpu") -> None:
+        pass
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return self._device

@@ -1,0 +1,230 @@
+"""`torch.npu`, which is also `torch_npu.npu`."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import torch
+
+from tilepipe.errors import unsupported
+from tilepipe.npu.streams import Event as Event
+from tilepipe.npu.streams import Stream as Stream
+from tilepipe.runtime.platform import core_counts
+
+_SOC_VERSION = 260
+
+
+class _Selection(threading.local):
+    def __init__(self) -> None:
+        self.index = 0
+        self.streams: dict[int, Stream] = {}
+
+
+_selected = _Selection()
+_default_streams: dict[int, Stream] = {}
+_device_limits: dict[int, dict[str, int]] = {}
+
+
+def _index(device: Any) -> int:
+    if isinstance(device, str):
+        device = torch.device(device)
+    if device is not None and not isinstance(device, int):
+        if device.type != "npu":
+            raise ValueError(f"Expected an npu device, but got: {device}")
+        device = device.index
+    return _selected.index if device is None or device < 0 else int(device)
+
+
+def resolve(device: Any) -> torch.device:
+    """The `torch.device`, with its index, that a number, name, device or None stands for."""
+    return torch.device("npu", _index(device))
+
+
+def is_available() -> bool:
+    return True
+
+
+is_initialized = is_bf16_supported = is_available
+
+
+def _is_in_bad_fork() -> bool:
+    return False
+
+
+def device_count() -> int:
+    return 1
+
+
+def current_device() -> int:
+    return _selected.index
+
+
+def set_device(device: Any) -> None:
+    _selected.index = _index(device)
+
+
+class device:
+    """Selects a device inside a `with` block."""
+
+    def __init__(self, device: Any) -> None:
+        self.idx = _index(device)
+
+    def __enter__(self) -> None:
+        self._previous, _selected.index = _selected.index, self.idx
+
+    def __exit__(self, *exception: object) -> None:
+        _selected.index = self._previous
+
+
+def synchronize(device: Any = None) -> None:
+    """Work is finished when its call returns."""
+
+
+def init() -> None:
+    """There is no driver to start."""
+
+
+def empty_cache() -> None:
+    """There is no caching allocator."""
+
+
+def memory_reserved(device: Any = None) -> int:
+    """Bytes that the caching allocator holds, of which there is none."""
+    return 0
+
+
+def get_amp_supported_dtype() -> list[Any]:
+    return []
+
+
+def get_soc_version() -> int:
+    return _SOC_VERSION
+
+
+def get_device_name(device: Any = None) -> str:
+    return f"Ascend950 (Tilepipe, {core_counts()[0]} cube cores)"
+
+
+@dataclass(frozen=True)
+class DeviceProperties:
+    name: str
+    cube_core_num: int
+    vector_core_num: int
+
+
+def get_device_properties(device: Any = None) -> DeviceProperties:
+    return DeviceProperties(get_device_name(device), *core_counts())
+
+
+# Random numbers come from the host's generator.
+
+
+def manual_seed(seed: int) -> None:
+    torch.default_generator.manual_seed(int(seed))
+
+
+manual_seed_all = manual_seed
+
+
+def initial_seed() -> int:
+    return int(torch.initial_seed())
+
+
+def get_rng_state(device: Any = None) -> Any:
+    return torch.get_rng_state()
+
+
+def set_rng_state(new_state: Any, device: Any = None) -> None:
+    torch.set_rng_state(new_state)
+
+
+def default_stream(device: Any = None) -> Stream:
+    index = _index(device)
+    return _default_streams.get(index) or _default_streams.setdefault(index, Stream(index))
+
+
+def current_stream(device: Any = None) -> Stream:
+    return _selected.streams.get(_index(device)) or default_stream(device)
+
+
+def set_stream(stream: Stream) -> None:
+    _selected.streams[stream.device.index] = stream
+
+
+@contextlib.contextmanager
+def stream(stream: Stream | None) -> Iterator[None]:
+    stream = stream or current_stream()
+    previous = current_stream(stream.device)
+    set_stream(stream)
+    try:
+        with device(stream.device):
+            yield
+    finally:
+        set_stream(previous)
+
+
+def _chip_limits() -> dict[str, int]:
+    return dict(zip(("cube_core_num", "vector_core_num"), core_counts(), strict=True))
+
+
+def _checked_limits(cube_num: int, vector_num: int) -> dict[str, int]:
+    """The limits that a call changes: -1 leaves one as it is."""
+    limits = {}
+    for (name, most), count in zip(_chip_limits().items(), (cube_num, vector_num), strict=True):
+        if count != -1:
+            if not isinstance(count, int) or not 0 < count <= most:
+                raise ValueError(f"{name} must be from 1 to {most}, or -1 to keep it, not {count!r}")
+            limits[name] = count
+    return limits
+
+
+def set_device_limit(device: Any, cube_num: int = -1, vector_num: int = -1) -> None:
+    _device_limits.setdefault(_index(device), {}).update(_checked_limits(cube_num, vector_num))
+
+
+def get_device_limit(device: Any = None) -> dict[str, int]:
+    limits = _device_limits.get(_index(device), {})
+    return {name: min(most, limits.get(name, most)) for name, most in _chip_limits().items()}
+
+
+def set_stream_limit(stream: Stream, cube_num: int = -1, vector_num: int = -1) -> None:
+    stream.limits.update(_checked_limits(cube_num, vector_num))
+
+
+def reset_stream_limit(stream: Stream) -> None:
+    stream.limits.clear()
+
+
+def get_stream_limit(stream: Stream | None = None) -> dict[str, int]:
+    stream = stream or current_stream()
+    return get_device_limit(stream.device) | stream.limits
+
+
+@contextlib.contextmanager
+def _limit_core_num(op_aicore_num: int, op_vectorcore_num: int, stream: Stream | None = None) -> Iterator[None]:
+    stream = stream or current_stream()
+    previous = dict(stream.limits)
+    set_stream_limit(stream, op_aicore_num, op_vectorcore_num)
+    try:
+        yield
+    finally:
+        stream.limits = previous
+
+
+npugraph_ex = SimpleNamespace(scope=SimpleNamespace(limit_core_num=_limit_core_num))
+
+
+def is_current_stream_capturing() -> bool:
+    return False
+
+
+def graph(*args: object, **kwargs: object) -> NoReturn:
+    raise unsupported("graph capture is not supported on the emulated device", "launch the kernels directly")
+
+
+NPUGraph = graph

@@ -1,0 +1,246 @@
+"""A tensor on the emulated device: a wrapper without storage, around the CPU tensor that holds its bytes."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+
+from tilepipe.errors import unsupported
+from tilepipe.npu import device as npu
+from tilepipe.npu.fractal import from_fractal, to_fractal
+
+_CPU = torch.device("cpu")
+_DEVICE_KEY = torch._C.DispatchKey.PrivateUse1
+_BASE_DATA: Any = vars(torch._C.TensorBase)["data"]
+
+_ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+_INDEXERS = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index", "_unsafe_index_put"}
+
+
+class NpuTensor(torch.Tensor):
+    #: What a launch reads and writes.
+    _tilepipe_host: torch.Tensor
+    _tilepipe_device: torch.device
+    #: Whether the bytes are in FRACTAL_NZ order. Torch operations see the logical order all the same.
+    _tilepipe_fractal = False
+
+    __torch_function__: Any = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: OpOverload, types: object, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        return run_on_host(func, *args, **(kwargs or {}))
+
+    @property
+    def data(self) -> torch.Tensor:
+        alias: torch.Tensor = _BASE_DATA.__get__(self)
+        return alias
+
+    @data.setter
+    def data(self, other: Any) -> None:
+        _BASE_DATA.__set__(self, other)
+        self._tilepipe_host = other._tilepipe_host.detach()
+        self._tilepipe_device = other._tilepipe_device
+        self._tilepipe_fractal = other._tilepipe_fractal
+
+    def item(self) -> Any:
+        return self._tilepipe_host.item()
+
+    def tolist(self) -> Any:
+        return values(self).tolist()
+
+    def data_ptr(self) -> int:
+        return self._tilepipe_host.data_ptr()
+
+    def untyped_storage(self) -> torch.UntypedStorage:
+        return self._tilepipe_host.untyped_storage()
+
+    def record_stream(self, stream: object) -> None:
+        """Memory is never reused early, as all work is finished when its call returns."""
+
+    def numpy(self, *, force: bool = False) -> Any:
+        if force:
+            return values(self).clone().numpy(force=True)
+        raise TypeError(f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() first.")
+
+    def __dlpack__(self, **kwargs: Any) -> Any:
+        raise BufferError(f"can't export a tensor on {self.device}. Use Tensor.cpu() first.")
+
+    def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
+        grad = ", requires_grad=True" if self.requires_grad else ""
+        return f"{repr(values(self))[:-1]}, device='{self.device}'{grad})"
+
+    def __format__(self, format_spec: str) -> str:
+        return format(self.item() if self.dim() == 0 else repr(self), format_spec)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        # Torch's own recipe, so that `torch.load` accepts it and honours `map_location`.
+        rebuild = torch._utils._rebuild_device_tensor_from_cpu_tensor
+        return rebuild, (values(self), self.dtype, str(self.device), self.requires_grad)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> NpuTensor:
+        twin = wrap(self._tilepipe_host, self._tilepipe_device)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        twin.requires_grad_(self.requires_grad)
+        twin.grad = copy.deepcopy(self.grad, memo) if self.is_leaf else None
+        return twin
+
+
+def wrap(host: torch.Tensor, device: torch.device) -> NpuTensor:
+    """A device tensor on the bytes of `host`."""
+    if host.is_inference() != torch.is_inference_mode_enabled():
+        # A view is an inference tensor exactly if its base is one, whatever the mode that it is taken in.
+        with torch.inference_mode(host.is_inference()):
+            return wrap(host, device)
+    tensor: NpuTensor = torch.Tensor._make_wrapper_subclass(
+        NpuTensor, host.shape, host.stride(), host.storage_offset(), dtype=host.dtype, device=device
+    )
+    tensor._tilepipe_host = host
+    tensor._tilepipe_device = device
+    return tensor
+
+
+def values(tensor: NpuTensor) -> torch.Tensor:
+    """The elements in logical order, on the host."""
+    return from_fractal(tensor._tilepipe_host) if tensor._tilepipe_fractal else tensor._tilepipe_host
+
+
+@dataclass(frozen=True)
+class _Traits:
+    """What an operator needs besides being run on the host tensors."""
+
+    #: Position and name of each argument that it writes.
+    written: tuple[tuple[int, str], ...]
+    name: str
+    #: An operator of the user's own that expects device tensors, and may launch kernels on them.
+    custom: bool
+
+
+@functools.cache
+def _traits(func: OpOverload) -> _Traits:
+    arguments = enumerate(func._schema.arguments)
+    return _Traits(
+        written=tuple((at, each.name) for at, each in arguments if each.alias_info and each.alias_info.is_write),
+        name=func._opname,
+        custom=func.namespace not in ("aten", "prims")
+        and torch._C._dispatch_has_computed_kernel_for_dispatch_key(func._name, "PrivateUse1"),
+    )
+
+
+class _Operands:
+    """Unwraps the arguments of one call and notes where they were."""
+
+    def __init__(self) -> None:
+        self.device: torch.device | None = None
+        #: A second device among the operands.
+        self.stray: torch.device | None = None
+        self.fractal: list[tuple[NpuTensor, torch.Tensor]] = []
+
+    def unwrap(self, value: Any) -> Any:
+        if isinstance(value, NpuTensor):
+            if self.device is None:
+                self.device = value._tilepipe_device
+            elif self.device != value._tilepipe_device:
+                self.stray = value._tilepipe_device
+            if value._tilepipe_fractal:
+                self.fractal.append((value, values(value)))
+                return self.fractal[-1][1]
+            return value._tilepipe_host
+        if isinstance(value, list | tuple):
+            return [self.unwrap(item) for item in value]
+        if isinstance(value, torch.Tensor) and value.dim():
+            self.stray = value.device
+        return value
+
+
+def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    """Runs an operator whose operands or result are on the device."""
+    traits = _traits(func)
+    if traits.custom:
+        return func._op_dk(_DEVICE_KEY, *args, **kwargs)
+    operands = _Operands()
+    if traits.name in _INDEXERS and isinstance(args[0], NpuTensor):
+        indices = [values(index) if isinstance(index, NpuTensor) else index for index in args[1]]
+        host_args = [operands.unwrap(args[0]), indices, *map(operands.unwrap, args[2:])]
+    else:
+        host_args = [operands.unwrap(value) for value in args]
+    host_kwargs = {name: operands.unwrap(value) for name, value in kwargs.items()}
+    written = _written(traits, args, kwargs) if traits.written else ()
+    if traits.name != "copy_" and (operands.stray or not all(isinstance(each, NpuTensor) for each in written)):
+        raise RuntimeError(
+            "Expected all tensors to be on the same device, but found at least two devices, "
+            f"{operands.device} and {operands.stray or _CPU}! (in {func})"
+        )
+    if operands.fractal and func.is_view:
+        return _fractal_alias(traits, args[0])
+
+    device = operands.device
+    if (target := kwargs.get("device")) is not None:
+        device = npu.resolve(target) if target.type == "npu" else None
+        if device is not None:
+            host_kwargs["device"] = _CPU
+    host_kwargs.pop("non_blocking", None)  # Would ask for pinned memory.
+    result = func(*host_args, **host_kwargs)
+
+    if traits.written:
+        for tensor, logical in operands.fractal:
+            if any(tensor is each for each in written):
+                tensor._tilepipe_host.copy_(to_fractal(logical))
+        for output in written:
+            _refresh_shape(output)
+        return _wrap_results(result, device, written)
+    if device is None:
+        return result
+    if traits.name in _ALLOCATORS:
+        # All ones is NaN in the float types, so that an output which no kernel wrote cannot look right.
+        result.untyped_storage().fill_(1 if result.dtype == torch.bool else 0xFF)
+    return _wrap_results(result, device, ())
+
+
+def _written(traits: _Traits, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[torch.Tensor, ...]:
+    tensors: list[torch.Tensor] = []
+    for position, name in traits.written:
+        value = args[position] if position < len(args) else kwargs.get(name)
+        if value is not None:
+            tensors += value if isinstance(value, list | tuple) else [value]
+    return tuple(tensors)
+
+
+def _wrap_results(result: Any, device: Any, written: tuple[torch.Tensor, ...]) -> Any:
+    if isinstance(result, torch.Tensor):
+        for tensor in written:
+            if result is getattr(tensor, "_tilepipe_host", tensor) or getattr(tensor, "_tilepipe_fractal", False):
+                return tensor
+        return wrap(result, device)
+    if isinstance(result, list | tuple):
+        return type(result)([_wrap_results(item, device, written) for item in result])
+    return result
+
+
+def _refresh_shape(tensor: torch.Tensor) -> None:
+    """Follows an operator that resized or restrided its output."""
+    if isinstance(tensor, NpuTensor):
+        host = tensor._tilepipe_host
+        if (
+            tensor.shape != host.shape
+            or tensor.stride() != host.stride()
+            or tensor.storage_offset() != host.storage_offset()
+        ):
+            _BASE_DATA.__set__(tensor, wrap(host, tensor._tilepipe_device))
+
+
+def _fractal_alias(traits: _Traits, tensor: NpuTensor) -> NpuTensor:
+    if traits.name not in ("alias", "detach"):
+        raise unsupported(
+            f"`{traits.name}` takes a view of a FRACTAL_NZ tensor, which is not supported",
+            "convert it first, with `torch_npu.npu_format_cast(tensor, 2)`",
+        )
+    alias = wrap(tensor._tilepipe_host.detach(), tensor._tilepipe_device)
+    alias._tilepipe_fractal = True
+    return alias

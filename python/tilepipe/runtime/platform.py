@@ -1,0 +1,26 @@
+"""What host code is told about the chip."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilepipe.runtime.options import current
+
+
+def core_counts() -> tuple[int, int]:
+    """The cube and vector cores of the part that the `chip` option names."""
+    return {"950-32": (32, 64), "950-28": (28, 56)}[current("chip")]
+
+
+@dataclass(frozen=True)
+class PlatformInfo:
+    core_num: int
+    cube_core_num: int
+    vector_core_num: int
+    soc_version: str = "DAV_3510"
+    arch: str = "a5"
+
+
+def get_platform_info(force_refresh: bool = False) -> PlatformInfo:
+    cube, vector = core_counts()
+    return PlatformInfo(core_num=cube, cube_core_num=cube, vector_core_num=vector)
