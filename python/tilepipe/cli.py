@@ -1,0 +1,124 @@
+"""The `tilepipe` command."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import json
+import os
+import runpy
+import sys
+import traceback
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from tilepipe.errors import Error, KernelWarning
+from tilepipe.findings import Finding
+from tilepipe.npu.activation import enable_with_torch
+from tilepipe.report.data import FORMAT_VERSION, to_data
+from tilepipe.runtime import flags
+from tilepipe.runtime.recording import Launch, listeners
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="tilepipe", description="Runs PyPTO Pro kernels on a CPU and checks them.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    summary = "run a script written for the device; exit with 1 on an error finding"
+    run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
+    flags.add_flags(run.add_argument)
+    run.add_argument("--json", metavar="FILE", help="write the launches and their findings to FILE")
+    # One positional, since argparse would drop a `--` that follows the script.
+    run.add_argument("script", nargs=argparse.PARSER, metavar="script.py", help="the script, then its own arguments")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    parsed = parser.parse_args(argv)
+    command = parsed.script[1:] if parsed.script[0] == "--" else parsed.script
+    with contextlib.ExitStack() as stack:
+        try:
+            flags.apply_flags(parsed)
+            open(command[0], "rb").close()
+            if parsed.json and os.path.exists(parsed.json) and os.path.samefile(parsed.json, command[0]):
+                raise ValueError("--json would overwrite the script")
+            # Opened first: a bad path must not cost a whole run, and the script may change directory.
+            output = stack.enter_context(open(parsed.json, "w", encoding="utf-8")) if parsed.json else None
+        except (OSError, ValueError) as error:
+            parser.error(str(error))
+        launches: list[Launch] = []
+        listeners.append(launches.append)
+        process = os.getpid()
+        status, raised = _run_script(command)
+        if os.getpid() != process:  # A child that the script forked leaves the report to its parent.
+            return status
+        findings = [finding for launch in launches for finding in launch.findings]
+        findings += [finding for finding in raised if finding not in findings]
+        if errors := sum(finding.severity == "error" for finding in findings):
+            print(f"tilepipe: {errors} error finding{'s' * (errors != 1)}", file=sys.stderr)
+            status = status or 1
+        if output:
+            json.dump(_report(command[0], status, launches, findings), output, indent=2)
+            output.write("\n")
+    return status
+
+
+def _run_script(command: list[str]) -> tuple[int, list[Finding]]:
+    """Runs it as Python would. Returns its exit status, and the findings of the error that ended it."""
+    script = os.path.abspath(command[0])
+    sys.argv = list(command)
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.path.dirname(os.path.realpath(script))
+    _show_findings_plainly()
+    try:
+        enable_with_torch()
+        runpy.run_path(script, run_name="__main__")
+    except SystemExit as stop:
+        if stop.code is None or isinstance(stop.code, int):
+            return stop.code or 0, []
+        print(stop.code, file=sys.stderr)
+    except Error as error:
+        sys.stdout.flush()
+        print(error, file=sys.stderr)
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if not _is_ours(frame.filename):
+                print(f"  raised at {os.path.basename(frame.filename)}:{frame.lineno}", file=sys.stderr)
+                break
+        return 1, error.findings
+    except (Exception, KeyboardInterrupt) as error:
+        frames = error.__traceback__
+        while frames and _is_ours(frames.tb_frame.f_code.co_filename):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        return 130 if isinstance(error, KeyboardInterrupt) else 1, []
+    else:
+        return 0, []
+    return 1, []
+
+
+def _is_ours(file: str) -> bool:
+    return file.startswith((os.path.dirname(__file__) + os.sep, "<frozen ")) or file == runpy.__file__
+
+
+def _show_findings_plainly() -> None:
+    """A finding carries its own locations, so Python's prefix and source line would only be in the way."""
+    format_other = warnings.formatwarning
+
+    def format_warning(message: Any, *args: Any, **kwargs: Any) -> str:
+        return f"{message}\n\n" if isinstance(message, KernelWarning) else format_other(message, *args, **kwargs)
+
+    warnings.formatwarning = format_warning
+
+
+def _report(script: str, status: int, launches: list[Launch], findings: list[Finding]) -> dict[str, Any]:
+    return {
+        "version": FORMAT_VERSION,
+        "script": script,
+        "exit_status": status,
+        "launches": [
+            {"kernel": launch.kernel, "block_dim": launch.block_dim, "findings": list(map(to_data, launch.findings))}
+            for launch in launches
+        ],
+        "findings": list(map(to_data, findings)),
+    }

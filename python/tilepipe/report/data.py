@@ -1,0 +1,23 @@
+"""Findings as JSON data, for other programs and other processes."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from tilepipe.findings import Finding, Location
+
+#: Raised when a field is removed or changes its meaning, not when one is added.
+FORMAT_VERSION = 1
+
+
+def to_data(finding: Finding) -> dict[str, Any]:
+    return dataclasses.asdict(finding)
+
+
+def from_data(data: dict[str, Any]) -> Finding:
+    return Finding(**{**data, "locations": tuple(map(_location, data["locations"])), "notes": tuple(data["notes"])})
+
+
+def _location(data: dict[str, Any]) -> Location:
+    return Location(**{**data, "caller": data["caller"] and _location(data["caller"])})

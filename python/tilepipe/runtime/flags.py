@@ -1,0 +1,37 @@
+"""Options as command-line flags, for `tilepipe run` and the pytest plugin."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import os
+from collections.abc import Callable
+
+from tilepipe.runtime.options import OPTIONS, Option, current
+
+
+def _checked_text(option: Option, text: str) -> str:
+    try:
+        option.checked(text, "the value")
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return text
+
+
+def add_flags(add_argument: Callable[..., object], prefix: str = "") -> None:
+    for option in OPTIONS.values():
+        add_argument(
+            f"--{prefix}{option.name.replace('_', '-')}",
+            dest=option.variable,
+            metavar=option.name.upper(),
+            type=functools.partial(_checked_text, option),
+            help=option.help.replace("%", "%%"),
+        )
+
+
+def apply_flags(parsed: argparse.Namespace) -> None:
+    """Exports the flags as variables, which reach every thread and child. Raises ValueError for a bad variable."""
+    for option in OPTIONS.values():
+        if (text := getattr(parsed, option.variable, None)) is not None:
+            os.environ[option.variable] = text
+        current(option.name)
