@@ -138,10 +138,19 @@ def compile_error(findings: Iterable[Finding]) -> CompileError:
     return _compile_error_class(code)(findings)
 
 
-def unsupported(message: str, help: str = "") -> NotSupported:
-    """Refuses a host-side call, at the innermost line that is neither ours nor torch's."""
+def host_finding(code: str, message: str, help: str = "") -> Finding:
+    """An error in a host-side call, at the innermost line that is neither ours nor torch's."""
     frame: FrameType | None = sys._getframe(1)
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tilepipe", "torch", "importlib"):
         frame = frame.f_back
     locations = (Location(frame.f_code.co_filename, frame.f_lineno),) if frame else ()
-    return NotSupported([Finding("unsupported", "error", message, help, locations)])
+    return Finding(code, "error", message, help, locations)
+
+
+def unsupported(message: str, help: str = "") -> NotSupported:
+    """Refuses a host-side call."""
+    return NotSupported([host_finding("unsupported", message, help)])
+
+
+def launch_error(message: str, help: str = "") -> LaunchError:
+    return LaunchError([host_finding("invalid-argument", message, help)])

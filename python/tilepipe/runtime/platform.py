@@ -9,7 +9,10 @@ from tilepipe.runtime.options import current
 
 def core_counts() -> tuple[int, int]:
     """The cube and vector cores of the part that the `chip` option names."""
-    return {"950-32": (32, 64), "950-28": (28, 56)}[current("chip")]
+    from tilepipe import _core
+
+    chip = _core.find_chip(current("chip"))
+    return chip.cube_cores, chip.vector_cores
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "bindings/bindings.h"
+
+namespace tilepipe::bindings {
+namespace {
+
+nb::object location_to_python(nb::handle type, const LocationRef& location, const std::string& role,
+                              const std::string& detail) {
+  if (!location) return nb::none();
+  return type(location->file, location->line, location->column, location->end_column, role, detail,
+              location_to_python(type, location->caller, {}, {}));
+}
+
+void raise_compile_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const UserError& error) {
+    const nb::object raised = nb::module_::import_("tilepipe.errors").attr("compile_error")(to_python({error.finding}));
+    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  }
+}
+
+}  // namespace
+
+nb::list to_python(const std::vector<Finding>& findings) {
+  nb::list result;
+  if (findings.empty()) return result;
+  const nb::module_ types = nb::module_::import_("tilepipe.findings");
+  for (const Finding& finding : findings) {
+    nb::list locations;
+    for (const Place& place : finding.places) {
+      if (place.location)
+        locations.append(location_to_python(types.attr("Location"), place.location, place.role, place.detail));
+    }
+    nb::list notes;
+    for (const std::string& note : finding.notes) notes.append(note);
+    result.append(types.attr("Finding")(finding.code, name_of(finding.severity), finding.message, finding.help,
+                                        nb::tuple(locations), nb::tuple(notes), finding.count));
+  }
+  return result;
+}
+
+void bind_findings(nb::module_& module) {
+  nb::register_exception_translator(raise_compile_error);
+  nb::class_<LocationHandle>(module, "Location")
+      .def(
+          "__init__",
+          [](LocationHandle* self, std::string file, int line, int column, int end_column,
+             const LocationHandle* caller) {
+            new (self) LocationHandle{std::make_shared<const Location>(
+                Location{std::move(file), line, column, end_column, caller != nullptr ? caller->location : nullptr})};
+          },
+          nb::arg("file"), nb::arg("line"), nb::arg("column"), nb::arg("end_column"), nb::arg("caller").none());
+}
+
+}  // namespace tilepipe::bindings

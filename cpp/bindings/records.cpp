@@ -1,0 +1,41 @@
+// What the core knows about the language and the chip, for Python to make its names from.
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "ir/signature.h"
+#include "numerics/convert.h"
+#include "simd/dispatch.h"
+
+namespace tilepipe::bindings {
+
+void bind_records(nb::module_& module) {
+  nb::class_<OpDef>(module, "Record")
+      .def_ro("name", &OpDef::name)
+      .def_ro("doc", &OpDef::doc)
+      .def_ro("is_property", &OpDef::is_property)
+      .def_prop_ro("signature", signature_text);
+  module.def("records", [] {
+    nb::list records;
+    for (const auto& entry : Registry::global().ops())
+      records.append(nb::cast(&entry.second, nb::rv_policy::reference));
+    return records;
+  });
+  module.def("enums", [] {
+    nb::dict enums;
+    for (const auto& [name, def] : Registry::global().enums()) enums[nb::cast(name)] = def->members;
+    return enums;
+  });
+  module.def("dtype_bits", [](int dtype) { return bits_of(static_cast<DType>(dtype)); });
+  module.def("float_bits", [](double value, int dtype) { return from_double(value, static_cast<DType>(dtype)); });
+
+  nb::class_<Chip>(module, "Chip")
+      .def_ro("device_name", &Chip::device_name)
+      .def_ro("cube_cores", &Chip::cube_cores)
+      .def_ro("vector_cores", &Chip::vector_cores);
+  module.def("find_chip", find_chip, nb::rv_policy::reference);
+  module.def("simd_target", [] { return simd::name_of(simd::active_target()); });
+}
+
+}  // namespace tilepipe::bindings

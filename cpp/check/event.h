@@ -1,0 +1,32 @@
+// One execution of an operation, with what a finding says about it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "check/clock.h"
+#include "ir/program.h"
+
+namespace tilepipe {
+
+struct Event {
+  const Site* site = nullptr;
+  std::array<int32_t, kShownLoops> loops{};
+  int32_t block = 0;
+  // Its number among the operations of its pipe, from 1.
+  Tick tick = 0;
+  uint8_t core = 0;
+  Pipe pipe = Pipe::S;
+
+  int lane() const { return lane_of(core, pipe); }
+  const LocationRef& location() const { return site->op->location; }
+  // "block 3, vector core 1"
+  std::string core_text() const;
+  Place place(std::string role = {}) const;
+};
+
+// "`tile_a`", or "the tile declared at line 12".
+std::string name_text(const Declaration& declaration);
+
+}  // namespace tilepipe

@@ -1,0 +1,167 @@
+#include "ir/builder.h"
+
+#include "ir/signature.h"
+
+namespace tilepipe {
+
+Builder::Builder(std::shared_ptr<Module> module, std::shared_ptr<Function> function)
+    : region(function->body), module_(std::move(module)), function_(std::move(function)) {}
+
+Builder::Builder(std::shared_ptr<Module> module, CoreKind core)
+    : Builder(std::move(module), std::make_shared<Function>()) {
+  function_->core = core;
+  module_->functions[static_cast<int>(core)] = function_;
+  for (int i = 0; i < module_->parameter_count; ++i) {
+    const Declaration& parameter = module_->declarations[i];
+    function_->parameters.push_back(new_value(parameter.type));
+    function_->parameters.back()->name = parameter.name;
+  }
+}
+
+Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keywords keywords,
+                      std::vector<RegionRef> regions) {
+  Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe};
+  Call call(*this, op);
+  bind_arguments(call, std::move(positional), std::move(keywords));
+  if (!def.cores.has(core())) call.require_core(core() == CoreKind::Cube ? CoreKind::Vector : CoreKind::Cube, "runs");
+  if (def.verify != nullptr) def.verify(call);
+  if (def.expand != nullptr) return def.expand(call);
+
+  if (op.declaration >= 0 && !op.results.empty()) declared_[op.results[0]] = {op.declaration, op.declaration_count};
+  Operand result;
+  if (op.results.size() == 1) result = op.results[0];
+  if (op.results.size() > 1) result = std::vector<Operand>(op.results.begin(), op.results.end());
+  region->ops.push_back(std::move(op));
+  return result;
+}
+
+Operand Builder::call(std::string_view name, std::vector<Operand> positional, Keywords keywords,
+                      std::vector<RegionRef> regions) {
+  return call(Registry::global().get(name), std::move(positional), std::move(keywords), std::move(regions));
+}
+
+Value Builder::new_value(Type type) {
+  function_->values.push_back({std::move(type), static_cast<int>(function_->values.size())});
+  return &function_->values.back();
+}
+
+Value Builder::constant(DType dtype, uint64_t bits) {
+  Value value = new_value(Type::scalar(dtype));
+  value->constant = bits;
+  return value;
+}
+
+Value Builder::cast(const Operand& scalar, DType dtype) {
+  if (!scalar.is_scalar()) fail("type-mismatch", cat("a scalar is needed here, not ", scalar.describe()));
+  if (scalar.is_value() && scalar.dtype() == dtype) return scalar.value();
+  if (const auto bits = scalar.known_bits(dtype)) return constant(dtype, *bits);
+  return call("ir.convert", {scalar, dtype}).value();
+}
+
+Value Builder::variable_for(const std::vector<Operand>& values, const std::string& name) {
+  auto type_of = [](const Operand& operand) {
+    return operand.is_value() ? operand.type() : Type::scalar(operand.dtype());
+  };
+  Type type = type_of(values.at(0));
+  for (const Operand& value : values) {
+    if (join_into(type, type_of(value))) continue;
+    fail("type-mismatch",
+         cat(name.empty() ? "this" : cat("`", name, "`"), " is ", values[0].describe(), " on one path and ",
+             value.describe(), " on another"),
+         "a value that is chosen while running needs one type");
+  }
+  Value variable = new_value(std::move(type));
+  variable->variable = true;
+  variable->name = name;
+  return variable;
+}
+
+void Builder::assign(Value variable, const Operand& value) {
+  call("ir.assign", {variable, variable->type.kind == Kind::Scalar ? cast(value, variable->type.dtype) : value});
+}
+
+void Builder::name(Value value, const std::string& name) {
+  if (!value->name.empty()) return;
+  value->name = name;
+  if (const auto found = declared_.find(value); found != declared_.end()) {
+    const auto [first, count] = found->second;
+    for (int i = 0; i < count; ++i) module_->declarations[first + i].name = count > 1 ? cat(name, "[", i, "]") : name;
+  }
+}
+
+void Builder::fail(std::string code, std::string message, std::string help) const {
+  refuse(location, std::move(code), std::move(message), std::move(help));
+}
+
+void Builder::remark(Severity severity, std::string code, std::string message, std::string help) const {
+  // Code outside the sections is built once for each kind of core.
+  for (const Finding& earlier : module_->findings) {
+    if (earlier.message == message) return;
+  }
+  module_->findings.push_back({std::move(code), severity, std::move(message), std::move(help), {{location}}});
+}
+
+Value Call::returns(Type type) { return op.results.emplace_back(builder.new_value(std::move(type))); }
+
+void Call::declare(Declaration declaration) {
+  std::vector<Declaration>& declarations = builder.module().declarations;
+  if (op.declaration_count++ == 0) op.declaration = static_cast<int>(declarations.size());
+  declaration.location = op.location;
+  declarations.push_back(std::move(declaration));
+}
+
+void Call::fail(std::string code, const std::string& message, std::string help) const {
+  builder.fail(std::move(code), cat("`", op.short_name(), "` ", message), std::move(help));
+}
+
+void Call::require_core(CoreKind core, std::string_view what) const {
+  if (builder.core() == core) return;
+  fail("wrong-core", cat(what, " on the ", core, " core, but this line runs on the ", builder.core(), " core"),
+       cat("put it inside `with pl.section_", core, "():`"));
+}
+
+void Call::require_same_dtype(int first, int second) const {
+  if (op.args[first].dtype() == op.args[second].dtype()) return;
+  fail("dtype-mismatch", cat("needs operands of one dtype, but ", name(first), " is ", op.args[first].dtype(), " and ",
+                             name(second), " is ", op.args[second].dtype()));
+}
+
+void Call::require_dtype(int index, DTypeSet allowed) const {
+  const DType dtype = op.args[index].tag() == Operand::Tag::Enum ? op.args[index].as<DType>() : op.args[index].dtype();
+  if (!allowed.has(dtype))
+    fail("dtype-mismatch", cat("needs ", name(index), " to be ", allowed.text(), ", not ", dtype));
+}
+
+void Call::require_layout(int index, EnumSet<Layout> allowed) const {
+  const TileType& type = tile(index);
+  if (allowed.has(type.layout) || (allowed.has(Layout::ND) && type.has_layout(Layout::ND)) ||
+      (allowed.has(Layout::DN) && type.has_layout(Layout::DN))) {
+    return;
+  }
+  fail("layout-mismatch", cat("needs ", name(index), " to have layout ", allowed.text(), ", not ", type.layout));
+}
+
+void Call::require_length(int index, size_t length) const {
+  const size_t given = op.args[index].items().size();
+  if (given != length) fail("invalid-argument", cat("needs ", length, " entries in ", name(index), ", not ", given));
+}
+
+void Call::require_range(int index, int64_t low, int64_t high, std::string code) const {
+  const auto known = op.args[index].known_integer();
+  if (!known || (*known >= low && *known <= high)) return;
+  fail(std::move(code), cat("needs `", op.def->params[index].name, "` from ", low, " to ", high, ", not ", *known));
+}
+
+std::vector<int64_t> Call::constants(int index) const {
+  std::vector<int64_t> numbers;
+  for (const Operand& item : op.args[index].items()) {
+    const auto known = item.known_integer();
+    if (!known || !item.is_integer()) {
+      fail("invalid-argument", cat("needs compile-time integers in ", name(index), ", not ", item.describe()));
+    }
+    numbers.push_back(*known);
+  }
+  return numbers;
+}
+
+}  // namespace tilepipe

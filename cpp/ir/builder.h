@@ -1,0 +1,90 @@
+// Makes the operations of one function, and checks each against its record as it is made.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace tilepipe {
+
+using Keywords = std::vector<std::pair<std::string, Operand>>;
+
+class Builder {
+ public:
+  // Starts the module's function for `core` afresh. The module's parameters must have been declared.
+  Builder(std::shared_ptr<Module> module, CoreKind core);
+  // For passes: adds to a function that exists.
+  Builder(std::shared_ptr<Module> module, std::shared_ptr<Function> function);
+
+  Module& module() const { return *module_; }
+  Function& function() const { return *function_; }
+  CoreKind core() const { return function_->core; }
+
+  // Binds the arguments as Python would, checks them and appends the operation. Returns None, its result, or a list
+  // of its results. Throws UserError.
+  Operand call(const OpDef& def, std::vector<Operand> positional, Keywords keywords = {},
+               std::vector<RegionRef> regions = {});
+  Operand call(std::string_view name, std::vector<Operand> positional, Keywords keywords = {},
+               std::vector<RegionRef> regions = {});
+
+  Value new_value(Type type);
+  Value constant(DType dtype, uint64_t bits);
+  // A scalar as `dtype`, converted as C would.
+  Value cast(const Operand& scalar, DType dtype);
+  // A variable that can hold each of `values`.
+  Value variable_for(const std::vector<Operand>& values, const std::string& name);
+  void assign(Value variable, const Operand& value);
+  int new_label() { return function_->labels++; }
+  // The first name given to a value, or to the buffer that it declares, is the one that findings use.
+  void name(Value value, const std::string& name);
+
+  [[noreturn]] void fail(std::string code, std::string message, std::string help = {}) const;
+  // A warning or note that every launch of the kernel repeats.
+  void remark(Severity severity, std::string code, std::string message, std::string help = {}) const;
+
+  // Where operations go, and the source line that they get.
+  RegionRef region;
+  LocationRef location;
+
+ private:
+  std::shared_ptr<Module> module_;
+  std::shared_ptr<Function> function_;
+  // For each value that declares buffers, the first of them and their number.
+  std::map<Value, std::pair<int, int>> declared_;
+};
+
+// One call of an operation, as its `verify` and `expand` hooks see it. Arguments are numbered as the parameters are.
+class Call {
+ public:
+  Call(Builder& builder, Op& op) : builder(builder), op(op) {}
+
+  const Operand& operator[](int index) const { return op.args[index]; }
+  const TileType& tile(int index) const { return op.args[index].tile(); }
+  Dialect dialect() const { return builder.module().dialect; }
+  // "`x`": the user's name for an argument, else the parameter's.
+  std::string name(int index) const { return op.args[index].name_or(op.def->params[index].name); }
+
+  Value returns(Type type);
+  // Converts a scalar argument, so that the meaning reads bits of that dtype.
+  void cast(int index, DType dtype) { op.args[index] = builder.cast(op.args[index], dtype); }
+  void declare(Declaration declaration);
+
+  // The message continues the operation's name: "needs a ...".
+  [[noreturn]] void fail(std::string code, const std::string& message, std::string help = {}) const;
+  void require_core(CoreKind core, std::string_view what) const;
+  void require_same_dtype(int first, int second) const;
+  void require_dtype(int index, DTypeSet allowed) const;
+  void require_layout(int index, EnumSet<Layout> allowed) const;
+  void require_length(int index, size_t length) const;
+  // If the integer is known now. The meaning must check it again while running.
+  void require_range(int index, int64_t low, int64_t high, std::string code) const;
+  // The items of a list that is known at compile time.
+  std::vector<int64_t> constants(int index) const;
+
+  Builder& builder;
+  Op& op;
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,60 @@
+// Source locations and findings. A finding is data; the Python side renders it.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tilepipe {
+
+struct Location;
+using LocationRef = std::shared_ptr<const Location>;
+
+struct Location {
+  std::string file;
+  int line = 0;
+  // Offsets into the line's UTF-8 bytes.
+  int column = 0;
+  int end_column = 0;
+  // The call that this line was inlined into.
+  LocationRef caller;
+};
+
+// "line 52"
+std::string line_text(const LocationRef& location);
+
+enum class Severity : uint8_t { Error, Warning, Note };
+std::string_view name_of(Severity severity);
+
+struct Place {
+  LocationRef location;
+  // One word, such as "read" or "waits".
+  std::string role;
+  // The pipe, core and loop variables.
+  std::string detail;
+};
+
+struct Finding {
+  // Stable, and listed in docs/findings.md.
+  std::string code;
+  Severity severity = Severity::Error;
+  std::string message;
+  std::string help;
+  std::vector<Place> places;
+  std::vector<std::string> notes;
+  int64_t count = 1;
+};
+
+// The kernel is invalid. A fault of ours is a std::logic_error instead.
+struct UserError : std::exception {
+  explicit UserError(Finding finding) : finding(std::move(finding)) {}
+  const char* what() const noexcept override { return finding.message.c_str(); }
+  Finding finding;
+};
+
+// Throws UserError.
+[[noreturn]] void refuse(const LocationRef& location, std::string code, std::string message, std::string help = {});
+
+}  // namespace tilepipe

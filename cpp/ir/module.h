@@ -1,0 +1,99 @@
+// The IR of one kernel: a structured function for each kind of core that it runs on.
+//
+// Control flow, where `label` is an integer that is unique in the function:
+//   ir.if(condition) {then} {else}
+//   index = ir.for(label, start, stop, step) {body}
+//   ir.loop(label) {body}       repeats until an ir.exit leaves it
+//   ir.scope(label) {body}
+//   ir.exit(label)              goes to the end of the enclosing loop or scope with that label
+//   ir.assign(variable, value)
+//   ir.section(cube) {body}     the body is empty in the function of the other kind of core
+// The region of any other operation is a routine of its own, which that operation runs when its pipe reaches it.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "ir/diagnostics.h"
+#include "ir/op_def.h"
+
+namespace tilepipe {
+
+struct Region;
+using RegionRef = std::shared_ptr<Region>;
+
+struct Op {
+  const OpDef* def = nullptr;
+  // One for each parameter of the record.
+  std::vector<Operand> args;
+  std::vector<Value> results;
+  std::vector<RegionRef> regions;
+  LocationRef location;
+  Pipe pipe = Pipe::S;
+  // Bit i is set if auto mutex must leave argument i alone.
+  uint32_t unlocked_args = 0;
+  // The first of the declarations that the operation makes, if it makes any.
+  int declaration = -1;
+  int declaration_count = 0;
+
+  bool is(std::string_view name) const { return def->name == name; }
+  // "add", for "system.bar_all" "bar_all".
+  std::string_view short_name() const { return def->name.substr(def->name.find('.') + 1); }
+};
+
+struct Region {
+  std::vector<Op> ops;
+};
+
+// Calls `visit` with each operation, before those in its regions.
+template <class Visit>
+void walk(Region& region, Visit&& visit) {
+  for (Op& op : region.ops) {
+    visit(op);
+    for (const RegionRef& inner : op.regions) walk(*inner, visit);
+  }
+}
+
+// A buffer that the user made, or an argument of the kernel. Findings name memory by these.
+struct Declaration {
+  std::string name;
+  LocationRef location;
+  Type type;
+  // Tiles.
+  int64_t address = 0;
+  // Bit i stands for mutex id i.
+  uint32_t mutexes = 0;
+  // Its place in a tile group, or -1.
+  int slot = -1;
+};
+
+struct Function {
+  CoreKind core = CoreKind::Vector;
+  std::deque<ValueInfo> values;
+  // One for each parameter of the kernel.
+  std::vector<Value> parameters;
+  RegionRef body = std::make_shared<Region>();
+  int labels = 0;
+};
+
+enum class Dialect : uint8_t { August2026, Latest };
+
+struct Module {
+  std::string name;
+  Dialect dialect = Dialect::Latest;
+  bool auto_mutex = true;
+  // The kernel's parameters come first, so that parameter i is declaration i.
+  std::vector<Declaration> declarations;
+  int parameter_count = 0;
+  // Indexed by CoreKind. Null for a kind of core that the kernel does not use.
+  std::array<std::shared_ptr<Function>, 2> functions;
+  // Warnings and notes from compilation, which each launch repeats.
+  std::vector<Finding> findings;
+};
+
+// Deterministic text that keeps the user's names.
+std::string print(const Module& module);
+
+}  // namespace tilepipe

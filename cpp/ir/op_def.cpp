@@ -1,0 +1,99 @@
+#include "ir/op_def.h"
+
+#include <array>
+#include <stdexcept>
+
+namespace tilepipe {
+namespace {
+
+template <class Field>
+Param with(Param param, Field Param::* field, Field value) {
+  param.*field = value;
+  return param;
+}
+
+}  // namespace
+
+std::string_view name_of(Accept accept) {
+  constexpr std::array kNames{"an integer", "a float",  "a bool",  "a tile",     "a tile group", "a tensor",
+                              "a pointer",  "a string", "an enum", "a TileType", "a list",       "a list of integers",
+                              "anything"};
+  return kNames.at(static_cast<int>(accept));
+}
+
+Param Param::reads() const { return with(*this, &Param::role, Role::Read); }
+Param Param::writes() const { return with(*this, &Param::role, Role::Write); }
+Param Param::updates() const { return with(*this, &Param::role, Role::ReadWrite); }
+Param Param::scratch() const { return with(*this, &Param::role, Role::Scratch); }
+Param Param::in(SpaceSet allowed) const { return with(*this, &Param::spaces, allowed); }
+Param Param::of(DTypeSet allowed) const { return with(*this, &Param::dtypes, allowed); }
+Param Param::or_else(AcceptSet more) const { return with(*this, &Param::accepts, accepts | more); }
+Param Param::also_named(std::string_view other) const { return with(*this, &Param::alias, other); }
+Param Param::keyword() const { return with(*this, &Param::is_keyword_only, true); }
+Param Param::variadic() const { return with(*this, &Param::is_variadic, true); }
+Param Param::constant() const { return with(*this, &Param::is_constant, true); }
+Param Param::optional() const { return with(*this, &Param::is_optional, true); }
+
+Param Param::with_fallback(int64_t value) const {
+  Param param = optional();
+  param.fallback = value;
+  param.fallback_tag = accepts == Accept::Bool ? Operand::Tag::Bool : Operand::Tag::Int;
+  if (enum_type != nullptr) param.fallback_tag = Operand::Tag::Enum;
+  return param;
+}
+
+Operand Param::default_value() const {
+  switch (fallback_tag) {
+    case Operand::Tag::Bool: return Operand::of_bool(fallback != 0);
+    case Operand::Tag::Int: return fallback;
+    case Operand::Tag::Enum: return Operand::of_enum(*enum_type, static_cast<int>(fallback));
+    default: return {};
+  }
+}
+
+namespace param {
+Param tile(std::string_view name) { return {name, Accept::Tile}; }
+Param group(std::string_view name) { return {name, Accept::Group}; }
+Param tensor(std::string_view name) { return {name, Accept::Tensor}; }
+Param pointer(std::string_view name) { return {name, Accept::Pointer}; }
+Param integer(std::string_view name) { return {name, Accept::Integer}; }
+Param integers(std::string_view name) { return {name, Accept::Integers}; }
+Param scalar(std::string_view name) { return {name, {Accept::Integer, Accept::Float, Accept::Bool}}; }
+Param flag(std::string_view name) { return Param{name, Accept::Bool}.constant(); }
+Param string(std::string_view name) { return {name, Accept::String}; }
+Param choice(std::string_view name, const EnumDef& type) {
+  return {.name = name, .accepts = Accept::Enum, .enum_type = &type};
+}
+Param dtype(std::string_view name) { return choice(name, dtype_enum()); }
+Param anything(std::string_view name) { return {name, Accept::Anything}; }
+}  // namespace param
+
+Registry& Registry::global() {
+  static Registry registry;
+  return registry;
+}
+
+void Registry::add(OpDef def) {
+  for (const Param& param : def.params) {
+    if (param.enum_type != nullptr) add(*param.enum_type);
+  }
+  const std::string_view name = def.name;
+  if (!ops_.emplace(name, std::move(def)).second) throw std::logic_error(cat("two records of ", name));
+}
+
+void Registry::add(const EnumDef& def) {
+  if (enums_.emplace(def.name, &def).first->second != &def) throw std::logic_error(cat("two enums ", def.name));
+}
+
+const OpDef* Registry::find(std::string_view name) const {
+  const auto found = ops_.find(name);
+  return found == ops_.end() ? nullptr : &found->second;
+}
+
+const OpDef& Registry::get(std::string_view name) const {
+  const OpDef* def = find(name);
+  if (def == nullptr) throw std::logic_error(cat("no operation ", name));
+  return *def;
+}
+
+}  // namespace tilepipe

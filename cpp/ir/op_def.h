@@ -1,0 +1,189 @@
+// The one record of each operation. The verifier, auto mutex, the machine, the checker and the Python names read it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/operand.h"
+
+namespace tilepipe {
+
+class Call;
+class Exec;
+class Provenance;
+struct Frame;
+struct Instruction;
+struct Op;
+
+// Runs one decoded instruction and returns the next, or null to leave the interpreter.
+using Handler = const Instruction* (*)(Frame& frame, const Instruction* instruction);
+
+// What a parameter takes.
+enum class Accept : uint8_t {
+  // A literal or a run-time scalar. An Integer is never a bool.
+  Integer,
+  Float,
+  Bool,
+  // A value of this kind.
+  Tile,
+  Group,
+  Tensor,
+  Pointer,
+  // Known at compile time.
+  String,
+  Enum,
+  TileType,
+  // A list whose items the operation checks itself, and a list of Integers.
+  List,
+  Integers,
+  Anything,
+};
+std::string_view name_of(Accept accept);
+using AcceptSet = EnumSet<Accept>;
+
+enum class Role : uint8_t {
+  // The operation does not touch the operand's memory.
+  None,
+  Read,
+  Write,
+  ReadWrite,
+  // The device may use it as scratch: auto mutex locks it, though Tilepipe leaves its bytes alone.
+  Scratch,
+};
+
+struct Param {
+  std::string_view name;
+  AcceptSet accepts;
+  Role role = Role::None;
+  SpaceSet spaces = SpaceSet::all();
+  DTypeSet dtypes = DTypeSet::all();
+  const EnumDef* enum_type = nullptr;
+  // The name that another release of the language gives it.
+  std::string_view alias;
+  bool is_optional = false;
+  bool is_keyword_only = false;
+  // Takes the remaining positional arguments, as a list.
+  bool is_variadic = false;
+  // Must be known at compile time.
+  bool is_constant = false;
+  // The default of a parameter that is optional. None if `fallback_tag` is.
+  Operand::Tag fallback_tag = Operand::Tag::None;
+  int64_t fallback = 0;
+
+  Param reads() const;
+  Param writes() const;
+  Param updates() const;
+  Param scratch() const;
+  Param in(SpaceSet allowed) const;
+  Param of(DTypeSet allowed) const;
+  Param or_else(AcceptSet more) const;
+  Param also_named(std::string_view other) const;
+  Param keyword() const;
+  Param variadic() const;
+  Param constant() const;
+  // Defaults to None.
+  Param optional() const;
+  // Defaults to an integer, a bool or an enum's member, as the parameter takes.
+  template <class T>
+  Param defaults_to(T value) const {
+    return with_fallback(static_cast<int64_t>(value));
+  }
+  Param with_fallback(int64_t value) const;
+
+  Operand default_value() const;
+  bool may_write() const { return role == Role::Write || role == Role::ReadWrite; }
+};
+
+namespace param {
+Param tile(std::string_view name);
+Param group(std::string_view name);
+Param tensor(std::string_view name);
+Param pointer(std::string_view name);
+Param integer(std::string_view name);
+Param integers(std::string_view name);
+// An integer, a float or a bool.
+Param scalar(std::string_view name);
+// A compile-time bool.
+Param flag(std::string_view name);
+Param string(std::string_view name);
+Param choice(std::string_view name, const EnumDef& type);
+Param dtype(std::string_view name);
+Param anything(std::string_view name);
+}  // namespace param
+
+// How undefined data passes from what an operation reads to what it writes.
+enum class Flow : uint8_t {
+  // What it writes is defined.
+  None,
+  // Element by element, without or with arithmetic.
+  Copy,
+  Lanewise,
+  // From each row to a column, or from each column to a row.
+  Reduce,
+  Matmul,
+  // By the operation's own rule.
+  Custom,
+};
+
+// Which rate of the chip sets an operation's duration.
+enum class Cost : uint8_t { Scalar, Sync, Transfer, Vector, SlowVector, Matmul };
+
+// An operation has one meaning: `expand`, `decode` or `run`. Control flow has none, as lowering knows it.
+struct OpDef {
+  // "add" is pl.add and "system.bar_all" is pl.system.bar_all. The prefix of a Kind, such as "group.", makes a
+  // method or an operator of that kind of value. "ir." is for the compiler alone.
+  std::string_view name;
+  // One sentence.
+  std::string_view doc;
+  std::vector<Param> params;
+  CoreSet cores = kAnyCore;
+  // Operations on S run as they are issued. `verify` may choose another pipe.
+  Pipe pipe = Pipe::S;
+  Flow flow = Flow::None;
+  Cost cost = Cost::Scalar;
+  // An attribute, such as `shape`: evaluated when it is named, not when it is called.
+  bool is_property = false;
+  // Tells apart the operations that share their hooks.
+  int variant = 0;
+
+  // Checks what the parameters cannot say, and declares results.
+  void (*verify)(Call& call) = nullptr;
+  // Checks that need the whole function. Only for operations that are not inside a run-time branch.
+  void (*verify_late)(const Op& op, const Provenance& provenance) = nullptr;
+  // Emits other operations in its place, and returns the result.
+  Operand (*expand)(Call& call) = nullptr;
+  // For operations so frequent that they need a handler of their own. See Instruction for their operands.
+  Handler (*decode)(const Op& op) = nullptr;
+  // Whether the operation may start; its pipe waits until then. If `why_not` is given, explains the wait instead.
+  bool (*gate)(Exec& exec, std::string* why_not) = nullptr;
+  void (*run)(Exec& exec) = nullptr;
+};
+
+class Registry {
+ public:
+  static Registry& global();
+
+  void add(OpDef def);
+  // The enum must outlive the registry.
+  void add(const EnumDef& def);
+
+  const OpDef* find(std::string_view name) const;
+  // Throws std::logic_error if there is none.
+  const OpDef& get(std::string_view name) const;
+  const std::map<std::string_view, OpDef>& ops() const { return ops_; }
+  const std::map<std::string_view, const EnumDef*>& enums() const { return enums_; }
+
+ private:
+  std::map<std::string_view, OpDef> ops_;
+  std::map<std::string_view, const EnumDef*> enums_;
+};
+
+// Each file of operations defines one of these, which registers them as the library loads. So does each enum that a
+// parameter names.
+struct Family {
+  explicit Family(void (*define)(Registry& registry)) { define(Registry::global()); }
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,85 @@
+// What the machine runs: flat, decoded instructions over numbered slots.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace tilepipe {
+
+// A scalar's bits, as numerics/convert.h passes them; a pointer; or the index of a tile's or tensor's descriptor.
+using Slot = uint64_t;
+
+// How many of the innermost loop variables a finding shows.
+constexpr int kShownLoops = 3;
+
+struct Routine;
+
+// An operation's place in a routine: all that its instruction needs beyond the hot path.
+struct Site {
+  struct Leaf {
+    Kind kind;
+    DType dtype;
+  };
+
+  const Op* op = nullptr;
+  // Each argument's scalars and values, flattened in order; then the values that its body captures; then the loop
+  // variables. None, enums and strings have no leaf.
+  std::vector<Leaf> leaves;
+  std::vector<int32_t> slots;
+  // By parameter, and then one entry for the captures.
+  std::vector<int32_t> first_leaf;
+  // Outermost first.
+  std::vector<Value> loops;
+  std::vector<int32_t> results;
+  // The first of the descriptors that the site owns, for a result or a variable that is a tile, group or tensor.
+  int32_t descriptor = 0;
+  // The routine made from the operation's region.
+  const Routine* body = nullptr;
+};
+
+struct Instruction {
+  Handler handler = nullptr;
+  // The slots of the results and then of the leaves, as many as fit.
+  std::array<int32_t, 7> slot{};
+  // To the target of a jump, in instructions.
+  int32_t jump = 0;
+  const Site* site = nullptr;
+};
+
+struct Routine {
+  struct Parameter {
+    Kind kind;
+    int32_t slot;
+    int32_t descriptor;
+  };
+
+  std::vector<Instruction> code;
+  // The slots as a run starts: constants, and zero elsewhere.
+  std::vector<Slot> slots;
+  std::vector<Parameter> parameters;
+  // Descriptor 0 is what a variable holds before anything is assigned to it.
+  int32_t tile_count = 1;
+  int32_t tensor_count = 1;
+};
+
+struct Program {
+  std::shared_ptr<const Module> module;
+  // Indexed by CoreKind. Null for a kind of core that the kernel does not use.
+  std::array<const Routine*, 2> entries{};
+  // By kernel parameter.
+  std::vector<bool> may_write;
+  // Whether a block may spin on global memory, so that blocks must take turns.
+  bool polls = false;
+
+  std::deque<Routine> routines;
+  std::deque<Site> sites;
+
+  bool uses(CoreKind kind) const { return entries[static_cast<int>(kind)] != nullptr; }
+};
+
+}  // namespace tilepipe

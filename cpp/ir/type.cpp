@@ -1,0 +1,47 @@
+#include "ir/type.h"
+
+#include <array>
+
+namespace tilepipe {
+
+std::string_view name_of(Layout layout) {
+  constexpr std::array<std::string_view, 6> kNames{"ND", "DN", "NZ", "ZN", "ZZ", "NN"};
+  return kNames.at(static_cast<int>(layout));
+}
+
+std::string_view name_of(Kind kind) {
+  constexpr std::array kNames{"scalar", "tile", "group", "tensor", "pointer"};
+  return kNames.at(static_cast<int>(kind));
+}
+
+std::string Shape2::text() const { return list_text({rows, cols}); }
+
+std::string Type::text() const {
+  if (kind == Kind::Tile || kind == Kind::Group) {
+    const std::string depth = kind == Kind::Group && shape[0] != kDynamic ? cat(" of ", shape[0]) : "";
+    return cat(dtype, " ", tile.space, " ", kind, depth, " ", tile.shape.text(), " ", tile.layout);
+  }
+  if (kind != Kind::Tensor) return cat(dtype, " ", kind);
+  std::vector<std::string> extents;
+  extents.reserve(shape.size());
+  for (const int64_t extent : shape) extents.push_back(extent == kDynamic ? "?" : cat(extent));
+  return cat(dtype, " tensor [", join(extents, ", "), "] ", layout);
+}
+
+bool join_into(Type& type, const Type& other) {
+  if (type.kind != other.kind || type.shape.size() != other.shape.size()) return false;
+  if (type.kind == Kind::Scalar) {
+    if (type.dtype != other.dtype) type.dtype = promote(type.dtype, other.dtype);
+    return true;
+  }
+  // Valid shapes and extents travel with the value, so they may differ.
+  TileType tile = other.tile;
+  tile.valid = type.tile.valid;
+  if (type.dtype != other.dtype || type.layout != other.layout || type.tile != tile) return false;
+  for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+    if (type.shape[axis] != other.shape[axis]) type.shape[axis] = kDynamic;
+  }
+  return true;
+}
+
+}  // namespace tilepipe

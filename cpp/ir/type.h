@@ -1,0 +1,83 @@
+// The types of run-time values.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "numerics/dtype.h"
+#include "target/chip.h"
+
+namespace tilepipe {
+
+// The first letter gives the order of the fractals and the second the order within one: Z by rows, N by columns.
+enum class Layout : uint8_t { ND, DN, NZ, ZN, ZZ, NN };
+std::string_view name_of(Layout layout);
+
+enum class Pad : uint8_t { None, Zero, Max, Min };
+
+// What sets the pitch of a fractal tile: its shape, its valid shape, or its valid shape and one spare row.
+enum class Compact : uint8_t { Off, Normal, RowPlusOne };
+
+// An extent that is known only while running.
+constexpr int64_t kDynamic = -1;
+constexpr int kMaxRank = 8;
+
+struct Shape2 {
+  int64_t rows = 0, cols = 0;
+  bool operator==(const Shape2&) const = default;
+  Shape2 transposed() const { return {cols, rows}; }
+  std::string text() const;
+};
+
+struct TileType {
+  Shape2 shape;
+  // The valid shape that a tile starts with.
+  Shape2 valid;
+  DType dtype = DType::FP32;
+  Space space = Space::Vec;
+  Layout layout = Layout::ND;
+  Pad pad = Pad::None;
+  Compact compact = Compact::Off;
+  // Bytes in one fractal.
+  int fractal = 512;
+
+  bool operator==(const TileType&) const = default;
+  bool is_fractal() const { return layout != Layout::ND && layout != Layout::DN; }
+  // A single row or column is both ND and DN.
+  bool has_layout(Layout other) const {
+    return layout == other || (!is_fractal() && other <= Layout::DN && (shape.rows == 1 || shape.cols == 1));
+  }
+  int64_t bytes() const { return bytes_of(dtype, shape.rows * shape.cols); }
+};
+
+enum class Kind : uint8_t { Scalar, Tile, Group, Tensor, Pointer };
+// Also the prefix of the operations that implement a value's attributes, methods and operators, as in "group.next".
+std::string_view name_of(Kind kind);
+
+struct Type {
+  Kind kind = Kind::Scalar;
+  DType dtype = DType::Int64;
+  // Tile and Group.
+  TileType tile;
+  // Tensor. For a Group, its depth.
+  std::vector<int64_t> shape;
+  // Tensor.
+  Layout layout = Layout::ND;
+
+  static Type scalar(DType dtype) { return {Kind::Scalar, dtype}; }
+  static Type of_tile(const TileType& tile) { return {Kind::Tile, tile.dtype, tile}; }
+  static Type group(const TileType& tile, int64_t depth) { return {Kind::Group, tile.dtype, tile, {depth}}; }
+  static Type tensor(DType dtype, std::vector<int64_t> shape, Layout layout) {
+    return {Kind::Tensor, dtype, {}, std::move(shape), layout};
+  }
+  static Type pointer(DType dtype) { return {Kind::Pointer, dtype}; }
+
+  bool operator==(const Type&) const = default;
+  std::string text() const;
+};
+
+// Widens `type` so that a variable of it can hold `other` too. Returns false if none can.
+bool join_into(Type& type, const Type& other);
+
+}  // namespace tilepipe

@@ -1,0 +1,144 @@
+#include "machine/block.h"
+
+#include <algorithm>
+
+#include "machine/deadlock.h"
+#include "machine/launch_state.h"
+
+namespace tilepipe {
+namespace {
+
+void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState& launch) {
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    const Argument& argument = launch.arguments[i];
+    const Type& type = launch.program.module->declarations[i].type;
+    const Pointer start{static_cast<int32_t>(i)};
+    if (type.kind != Kind::Tensor) {
+      frame.bind(routine.parameters[i], type.kind == Kind::Pointer ? start.slot() : argument.bits, {});
+      continue;
+    }
+    TensorValue tensor{start, static_cast<int32_t>(argument.shape.size()), argument.counts_pairs};
+    std::ranges::copy(argument.shape, tensor.shape.begin());
+    tensor.make_dense(type.layout, type.dtype);
+    frame.bind(routine.parameters[i], 0, {.tensors = &tensor});
+  }
+}
+
+}  // namespace
+
+void Block::assign(LaunchState& owner, int block_index) {
+  launch = &owner;
+  index = block_index;
+  started_ = halted = sees_other_blocks = false;
+  checks_ = owner.options.check;
+}
+
+void Block::start() {
+  const Program& program = launch->program;
+  const bool mixed = program.uses(CoreKind::Cube) && program.uses(CoreKind::Vector);
+  active_cores.clear();
+  for (int core = 0; core < kCoresPerBlock; ++core) {
+    const Routine* routine = program.entries[static_cast<int>(kind_of_core(core))];
+    if (routine == nullptr || (core == vector_core(1) && !mixed)) continue;
+    cores[core].start(*this, core, *routine);
+    bind_arguments(cores[core].frame, *routine, *launch);
+    active_cores.push_back(&cores[core]);
+  }
+  for (OnChipMemory& memory : memories) memory.reset();
+  sync.reset(*this);
+  unit_flags.reset();
+  races.reset(argument_memory(program.module->parameter_count),
+              {*program.module, launch->memory.offsets_in_buffer(), findings});
+  started_ = true;
+}
+
+Block::Status Block::run() {
+  if (!started_) start();
+  Status status = Status::Ended;
+  try {
+    status = interleave();
+  } catch (const Halt&) {
+    halted = true;
+  }
+  if (status == Status::Ended) races.finish_block();
+  return status;
+}
+
+Block::Status Block::interleave() {
+  while (!launch->is_cancelled()) {
+    if (advance_cores()) {
+      const bool spins = launch->program.polls &&
+                         std::ranges::any_of(active_cores, [](const Core* core) { return core->frame.fuel == 0; });
+      if (spins) return Status::Paused;
+    } else if (std::ranges::all_of(active_cores, &Core::has_ended)) {
+      report_leftovers();
+      break;
+    } else if (waits_for_other_blocks()) {
+      sees_other_blocks = true;
+      const bool advanced = advance_cores();
+      sees_other_blocks = false;
+      if (!advanced) return Status::Waiting;
+    } else if (!widen_backlog()) {
+      report_deadlock();
+      break;
+    }
+  }
+  return Status::Ended;
+}
+
+bool Block::advance_cores() {
+  bool advanced = false;
+  for (Core* core : active_cores) advanced = core->advance() || advanced;
+  return advanced;
+}
+
+bool Block::widen_backlog() {
+  bool widened = false;
+  for (Core* core : active_cores) widened = core->widen_backlog() || widened;
+  return widened;
+}
+
+bool Block::waits_for_other_blocks() {
+  for (Core* core : active_cores) {
+    for (int pipe = 0; pipe < kPipeCount; ++pipe) {
+      const Task* task = core->blocked_step(static_cast<Pipe>(pipe));
+      if (task != nullptr && task->action == Step::Action::Depart) return true;
+    }
+  }
+  return false;
+}
+
+void Block::report_deadlock() {
+  auto [event, finding] = describe_deadlock(*this);
+  findings.report("deadlock", Severity::Error, event, event, [&finding = finding] { return std::move(finding); });
+  halted = true;
+}
+
+void Block::report_leftovers() {
+  if (!checks_) return;
+  sync.report_leftovers();
+  if (const UnitFlags::Flag* flag = unit_flags.find_set()) {
+    report("sync-protocol", Severity::Warning, flag->last, "unit flags of L0C are still set when the kernel ends",
+           "read all of the result, the last time with phase=STPhase.Final");
+  }
+  for (const Core* core : active_cores) {
+    const VectorMask& mask = core->mask;
+    if (mask.has_all_bits() && !mask.counts) continue;
+    report("vector-mask", Severity::Warning, mask.changed_by,
+           cat("the vector mask is ", mask.counts ? "in count mode" : "not reset", " when the kernel ends"),
+           mask.counts ? "call pl.set_mask_norm() and pl.reset_mask() when the masked work is done"
+                       : "call pl.reset_mask() when the masked work is done");
+  }
+}
+
+void Block::report(std::string_view code, Severity severity, const Event& event, std::string message,
+                   std::string help) {
+  if (checks_) findings.report(code, severity, event, std::move(message), std::move(help));
+}
+
+void Block::halt(std::string_view code, const Event& event, Finding finding) {
+  findings.report(code, Severity::Error, event, event, [&] { return std::move(finding); });
+  throw Halt{};
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,64 @@
+// One block: its cores and their memories. One thread at a time runs it, taking its cores in turn.
+#pragma once
+
+#include <array>
+
+#include "check/block_races.h"
+#include "machine/core.h"
+#include "machine/memory.h"
+#include "machine/sync_unit.h"
+#include "machine/unit_flags.h"
+
+namespace tilepipe {
+
+class LaunchState;
+
+class Block {
+ public:
+  enum class Status : uint8_t {
+    Ended,
+    // For other blocks.
+    Waiting,
+    // So that other blocks have a turn.
+    Paused,
+  };
+
+  // Makes this the launch's block `block_index`, whatever it was before.
+  void assign(LaunchState& owner, int block_index);
+  Status run();
+  bool widen_backlog();
+  // Reports that the blocked pipes wait for ever, and halts the block.
+  void report_deadlock();
+
+  bool checks() const { return checks_; }
+  // Does nothing if checks are off.
+  void report(std::string_view code, Severity severity, const Event& event, std::string message, std::string help = {});
+  // Reports an error, whether or not checks are on, and throws Halt.
+  [[noreturn]] void halt(std::string_view code, const Event& event, Finding finding);
+
+  LaunchState* launch = nullptr;
+  int index = 0;
+  std::array<Core, kCoresPerBlock> cores;
+  // Those that the kernel uses.
+  std::vector<Core*> active_cores;
+  std::array<OnChipMemory, kOnChipMemories> memories;
+  SyncUnit sync;
+  UnitFlags unit_flags;
+  BlockRaces races;
+  FindingLog findings;
+  bool halted = false;
+  // Only when the block has nothing else to do, so that how it interleaves its pipes does not depend on threads.
+  bool sees_other_blocks = false;
+
+ private:
+  void start();
+  Status interleave();
+  bool advance_cores();
+  bool waits_for_other_blocks();
+  void report_leftovers();
+
+  bool started_ = false;
+  bool checks_ = false;
+};
+
+}  // namespace tilepipe

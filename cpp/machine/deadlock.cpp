@@ -1,0 +1,93 @@
+#include "machine/deadlock.h"
+
+#include <algorithm>
+
+#include "machine/block.h"
+#include "machine/rendezvous.h"
+
+namespace tilepipe {
+namespace {
+
+struct Wait {
+  Event event;
+  // Continues "MTE2 waits for ".
+  std::string object;
+  // Whether what it waits for has not even been issued, so that the wait is a cause and not a consequence.
+  bool is_cause = false;
+  std::string help;
+  std::vector<Place> related;
+};
+
+Wait wait_for_channel(const Task& task) {
+  const Channel& channel = task.channels[0]->signals.empty() ? *task.channels[0] : *task.channels[1];
+  Wait wait{task.event,
+            cat(channel.text(), " (set ", channel.taken, " times so far; this is wait ", channel.taken + 1, ")"),
+            channel.issued_sets == channel.taken};
+  const bool is_flag = channel.use == Channel::Use::Flag;
+  wait.help = cat("every ",
+                  is_flag ? "sync_dst needs a sync_src with the same pipes and id"
+                          : "wait_cross_core needs a set_cross_core with the same id on the other side",
+                  ", on every path and as many times");
+  if (wait.is_cause && channel.issued_sets > 0) wait.related.push_back(channel.last_set.place("last set"));
+  return wait;
+}
+
+Wait wait_for_mutex(const Task& task) {
+  const Mutex& mutex = *task.mutex;
+  Wait wait{task.event, cat("mutex ", mutex.id)};
+  for (const Mutex::Hold& hold : mutex.holds) {
+    if (hold.ticket != mutex.released) continue;
+    wait.object += cat(", which ", hold.lock.pipe, " does not unlock");
+    wait.is_cause = true;
+    wait.help = "pair each mutex_lock with a mutex_unlock of the same pipe and id, before the next lock of that id";
+    wait.related.push_back(hold.lock.place("holds"));
+  }
+  return wait;
+}
+
+Wait explain(Block& block, Core& core, Task& task) {
+  switch (task.action) {
+    case Step::Action::Wait: return wait_for_channel(task);
+    case Step::Action::Lock:
+    case Step::Action::Unlock: return wait_for_mutex(task);
+    case Step::Action::Depart: {
+      Rendezvous& rendezvous = *task.membership->rendezvous;
+      const int arrived = rendezvous.arrivals(task.membership->departures);
+      return {task.event, cat("all ", rendezvous.members(), " cores, of which ", arrived, " have come"), true,
+              "every core that takes part must get here the same number of times"};
+    }
+    case Step::Action::Work: {
+      Wait wait{task.event, core.explain_gate(task), true,
+                "end each chain of matmuls with AccPhase.Final, and the reads of its result with STPhase.Final"};
+      if (const Event* last = block.unit_flags.last_blocker()) wait.related.push_back(last->place("last use"));
+      return wait;
+    }
+    default: return {task.event, "the other pipes of its core"};
+  }
+}
+
+}  // namespace
+
+std::pair<Event, Finding> describe_deadlock(Block& block) {
+  std::vector<Wait> waits;
+  for (Core* core : block.active_cores) {
+    for (int pipe = 0; pipe < kPipeCount; ++pipe) {
+      if (Task* task = core->blocked_step(static_cast<Pipe>(pipe))) waits.push_back(explain(block, *core, *task));
+    }
+  }
+  std::ranges::stable_partition(waits, &Wait::is_cause);
+  const Wait& first = waits.at(0);
+  Finding finding{.message = cat(first.event.pipe, " waits for ever for ", first.object),
+                  .help = first.is_cause
+                              ? first.help
+                              : "the pipes wait for each other; move one signal before the wait that holds it back"};
+  for (const Wait& wait : waits) {
+    finding.places.push_back(wait.event.place("waits"));
+    if (&wait != &first) finding.places.back().detail += cat(": for ", wait.object);
+    finding.places.insert(finding.places.end(), wait.related.begin(), wait.related.end());
+  }
+  finding.notes = block.sync.describe_set_flags();
+  return {first.event, std::move(finding)};
+}
+
+}  // namespace tilepipe

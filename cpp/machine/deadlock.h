@@ -1,0 +1,15 @@
+// Explains a block in which nothing can run: who waits for what.
+#pragma once
+
+#include <utility>
+
+#include "check/event.h"
+
+namespace tilepipe {
+
+class Block;
+
+// The finding, and the wait that is most likely its cause.
+std::pair<Event, Finding> describe_deadlock(Block& block);
+
+}  // namespace tilepipe

@@ -1,0 +1,110 @@
+// The run-time values of a routine, and the loop that interprets it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "ir/program.h"
+#include "support/aligned_buffer.h"
+
+namespace tilepipe {
+
+class Core;
+
+struct TileValue {
+  int64_t address = 0;
+  Shape2 valid;
+  // The valid shape that sets the pitch of a compact tile. A slice keeps its parent's.
+  Shape2 packed;
+  // Where a slice starts in its parent.
+  int32_t first_row = 0, first_col = 0;
+  // Bit i stands for mutex id i.
+  uint32_t mutexes = 0;
+  // -1 in a variable that nothing was assigned to.
+  int32_t declaration = -1;
+  // In the first tile of a group.
+  int32_t depth = 0, cursor = 0;
+  // A view lives in a descriptor that its operation fills anew on each run, so a variable must keep a copy.
+  bool is_view = false;
+};
+
+// A group's slot holds the descriptors of its first tile and of the tile with the cursor, which aliases share.
+constexpr Slot group_slot(int32_t first, int32_t cursor_owner) { return static_cast<Slot>(cursor_owner) << 32 | first; }
+constexpr int32_t first_tile_of(Slot group) { return static_cast<int32_t>(group); }
+constexpr int32_t cursor_owner_of(Slot group) { return static_cast<int32_t>(group >> 32); }
+
+// A place in global memory. It knows its argument, so that it can never reach the bytes of another.
+struct Pointer {
+  static constexpr int kOffsetBits = 48;
+  static constexpr int64_t kMaxOffset = int64_t{1} << (kOffsetBits - 2);
+
+  // -1 in a variable that nothing was assigned to.
+  int32_t argument = -1;
+  // In bytes, and within kMaxOffset of zero.
+  int64_t offset = 0;
+
+  static Pointer from_slot(Slot slot) {
+    return {static_cast<int16_t>(slot) - 1, static_cast<int64_t>(slot) >> (64 - kOffsetBits)};
+  }
+  Slot slot() const { return static_cast<Slot>(offset) << (64 - kOffsetBits) | static_cast<uint16_t>(argument + 1); }
+};
+
+struct TensorValue {
+  Pointer start;
+  int32_t rank = 0;
+  // For 4-bit elements: the kernel counts the last dimension in bytes. `shape` and `stride` never do.
+  bool counts_pairs = false;
+  bool is_view = false;
+  std::array<int64_t, kMaxRank> shape{};
+  // In elements, and not negative. An NZ tensor does not use the last two.
+  std::array<int64_t, kMaxRank> stride{};
+
+  // Sets the strides of a tensor with no gaps.
+  void make_dense(Layout layout, DType dtype);
+};
+
+// Values as an operation finds them: in a frame, or captured by a queued task.
+struct Values {
+  Slot* slots = nullptr;
+  TileValue* tiles = nullptr;
+  TensorValue* tensors = nullptr;
+};
+
+struct Frame : Values {
+  // Backward jumps from one pause to the next. Pauses let other cores run and let a launch be stopped.
+  static constexpr int32_t kFuel = 256;
+
+  // Null once the routine has ended.
+  const Instruction* resume = nullptr;
+  int32_t fuel = kFuel;
+  Core* core = nullptr;
+  // The operation whose body this is. Null for the kernel itself.
+  Exec* owner = nullptr;
+
+  // What a handler returns to leave the interpreter, and go on at `next` later.
+  const Instruction* pause(const Instruction* next) {
+    resume = next;
+    return nullptr;
+  }
+  // Runs until a pause or the end.
+  void interpret() {
+    fuel = kFuel;
+    for (const Instruction* next = resume; next != nullptr;) next = next->handler(*this, next);
+  }
+};
+
+// A frame that owns its values, and keeps their storage from one run to the next.
+class OwnedFrame : public Frame {
+ public:
+  void start(const Routine& routine, Core& runner);
+  // `source` holds the descriptor, if `slot` is a tile or a tensor.
+  void bind(const Routine::Parameter& parameter, Slot slot, const Values& source);
+
+ private:
+  AlignedBuffer slot_storage_;
+  std::vector<TileValue> tile_storage_;
+  std::vector<TensorValue> tensor_storage_;
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,178 @@
+#include "machine/launch.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "check/launch_races.h"
+#include "machine/block.h"
+#include "machine/launch_state.h"
+#include "machine/thread_pool.h"
+
+namespace tilepipe {
+namespace {
+
+constexpr std::chrono::milliseconds kPollInterval{50};
+
+// Each thread keeps a block between launches, for its memories.
+std::unique_ptr<Block>& spare_block() {
+  thread_local std::unique_ptr<Block> spare;
+  return spare;
+}
+
+}  // namespace
+
+LaunchState::LaunchState(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options)
+    : program(program),
+      arguments(arguments),
+      options(options),
+      threads(std::min(options.threads, options.block_dim)),
+      memory(arguments, program.may_write),
+      accesses_(arguments.size()),
+      next_poll_(std::chrono::steady_clock::now() + kPollInterval) {}
+
+LaunchState::~LaunchState() = default;
+
+LaunchResult LaunchState::run() {
+  run_on_threads(threads, [this] { work(); });
+  if (failure_) std::rethrow_exception(failure_);
+
+  const RaceReporter reporter(*program.module, memory.offsets_in_buffer(), findings_);
+  for (size_t buffer = 0; buffer < accesses_.size() && !cancelled_; ++buffer) {
+    find_races_between_blocks(accesses_[buffer], arguments[buffer].data, reporter);
+  }
+  LaunchResult result{findings_.take(), halted_};
+  if (!options.check) return result;
+  result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
+  if (!fits_chip()) {
+    result.findings.push_back({"block-dim", Severity::Note,
+                               cat(options.block_dim, " blocks do not fit on ", options.chip->device_name, " at once"),
+                               "some releases of PyPTO Pro refuse such a launch, and others clamp it"});
+  }
+  return result;
+}
+
+void LaunchState::work() {
+  Lock lock(mutex_);
+  try {
+    while (std::unique_ptr<Block> block = next_block(lock)) {
+      const int64_t wakes = wakes_;
+      ++running_;
+      lock.unlock();
+      const Block::Status status = block->run();
+      lock.lock();
+      --running_;
+      if (status == Block::Status::Ended) {
+        retire(std::move(block));
+      } else if (status == Block::Status::Waiting && wakes == wakes_) {
+        parked_.push_back(std::move(block));
+      } else {
+        ready_.push_back(std::move(block));
+      }
+    }
+  } catch (...) {
+    if (!lock) lock.lock();
+    failure_ = std::current_exception();
+    cancelled_ = true;
+  }
+  changed_.notify_all();
+}
+
+std::unique_ptr<Block> LaunchState::next_block(Lock& lock) {
+  while (!cancelled_) {
+    // New blocks come first: those that are ready have paused for them.
+    if (started_ < options.block_dim) {
+      std::unique_ptr<Block> block = spare_block() ? std::move(spare_block()) : std::make_unique<Block>();
+      block->assign(*this, started_++);
+      return block;
+    }
+    if (!ready_.empty()) {
+      std::unique_ptr<Block> block = std::move(ready_.front());
+      ready_.pop_front();
+      return block;
+    }
+    if (running_ == 0) {
+      if (parked_.empty()) break;
+      resolve_standstill();
+    } else if (changed_.wait_for(lock, kPollInterval) == std::cv_status::timeout) {
+      lock.unlock();
+      is_cancelled();
+      lock.lock();
+    }
+  }
+  return nullptr;
+}
+
+void LaunchState::resolve_standstill() {
+  std::vector<std::unique_ptr<Block>> stuck;
+  for (std::unique_ptr<Block>& block : parked_) {
+    if (block->widen_backlog()) {
+      ready_.push_back(std::move(block));
+    } else {
+      stuck.push_back(std::move(block));
+    }
+  }
+  parked_ = std::move(stuck);
+  changed_.notify_all();
+  if (!ready_.empty()) return;
+  // Waiting for a block that has halted is no second mistake.
+  const bool is_consequence = halted_;
+  for (std::unique_ptr<Block>& block : parked_) {
+    if (!is_consequence) block->report_deadlock();
+    retire(std::move(block));
+  }
+  parked_.clear();
+}
+
+void LaunchState::retire(std::unique_ptr<Block> block) {
+  findings_.merge(std::move(block->findings));
+  if (block->halted) halted_ = true;
+  // A block that spins on the halted one would never end.
+  if (block->halted && program.polls) cancelled_ = true;
+  if (options.check && options.block_dim > 1) {
+    for (int buffer = 0; buffer < static_cast<int>(accesses_.size()); ++buffer)
+      block->races.export_accesses(argument_memory(buffer), accesses_[buffer]);
+  }
+  spare_block() = std::move(block);
+}
+
+Rendezvous& LaunchState::rendezvous(int key, int members) {
+  const Lock lock(mutex_);
+  return rendezvous_.try_emplace({key, members}, members, options.check ? options.block_dim : 0).first->second;
+}
+
+void LaunchState::wake_parked() {
+  const Lock lock(mutex_);
+  ++wakes_;
+  std::ranges::move(parked_, std::back_inserter(ready_));
+  parked_.clear();
+  changed_.notify_all();
+}
+
+bool LaunchState::is_cancelled() {
+  if (options.interrupted && std::this_thread::get_id() == launcher_ && !cancelled_) {
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_poll_) {
+      next_poll_ = now + kPollInterval;
+      if (options.interrupted()) cancelled_ = true;
+    }
+  }
+  return cancelled_;
+}
+
+int LaunchState::cores(CoreKind kind) const {
+  if (!program.uses(kind)) return 0;
+  return kind == CoreKind::Vector && program.uses(CoreKind::Cube) ? 2 * options.block_dim : options.block_dim;
+}
+
+bool LaunchState::fits_chip() const {
+  return cores(CoreKind::Cube) <= options.chip->cube_cores && cores(CoreKind::Vector) <= options.chip->vector_cores;
+}
+
+LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options) {
+  if (static_cast<int>(arguments.size()) != program.module->parameter_count || options.block_dim < 1 ||
+      options.block_dim > kMaxBlocks || options.threads < 1) {
+    throw std::invalid_argument("the launch does not match the program");
+  }
+  return LaunchState(program, arguments, options).run();
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,83 @@
+#include "machine/thread_pool.h"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+namespace tilepipe {
+namespace {
+
+class Pool {
+ public:
+  void run(int helpers, const std::function<void()>& job) {
+    Batch batch{&job};
+    std::unique_lock lock(mutex_);
+    try {
+      for (; idle_ < static_cast<int>(offers_.size()) + helpers; ++idle_) std::thread([this] { serve(); }).detach();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result
+    }
+    offers_.insert(offers_.end(), helpers, &batch);
+    lock.unlock();
+    offered_.notify_all();
+    job();
+    lock.lock();
+    // A short job need not wait for workers that have yet to wake.
+    std::erase(offers_, &batch);
+    finished_.wait(lock, [&] { return batch.active == 0; });
+  }
+
+ private:
+  struct Batch {
+    const std::function<void()>* job;
+    int active = 0;
+  };
+
+  [[noreturn]] void serve() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+      offered_.wait(lock, [&] { return !offers_.empty(); });
+      Batch& batch = *offers_.back();
+      offers_.pop_back();
+      --idle_;
+      ++batch.active;
+      lock.unlock();
+      (*batch.job)();
+      lock.lock();
+      --batch.active;
+      ++idle_;
+      finished_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable offered_, finished_;
+  std::vector<Batch*> offers_;
+  int idle_ = 0;
+};
+
+// Never freed, as its threads run until the process ends. A forked child has none of them and starts anew.
+Pool& pool() {
+  static Pool* current = nullptr;
+  static std::once_flag once;
+  std::call_once(once, [] {
+    current = new Pool;
+    pthread_atfork(nullptr, nullptr, [] { current = new Pool; });
+  });
+  return *current;
+}
+
+}  // namespace
+
+void run_on_threads(int count, const std::function<void()>& job) {
+  if (count > 1) {
+    pool().run(count - 1, job);
+  } else {
+    job();
+  }
+}
+
+}  // namespace tilepipe

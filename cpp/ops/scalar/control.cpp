@@ -1,0 +1,97 @@
+// Control flow, variables and run-time choice. ir/module.h gives their meaning.
+#include "ir/builder.h"
+#include "machine/handlers.h"
+
+namespace tilepipe {
+namespace {
+
+using namespace param;
+
+const Instruction* copy_slot(Frame& frame, const Instruction* instruction) {
+  frame.slots[instruction->slot[0]] = frame.slots[instruction->slot[1]];
+  return instruction + 1;
+}
+
+// A view is copied into the site's own descriptor, as its operation may run again while the copy is in use.
+template <auto descriptors>
+const Instruction* copy_described(Frame& frame, const Instruction* instruction) {
+  Slot handle = frame.slots[instruction->slot[1]];
+  if (auto* table = frame.*descriptors; table[handle].is_view) {
+    table[instruction->site->descriptor] = table[handle];
+    handle = instruction->site->descriptor;
+  }
+  frame.slots[instruction->slot[0]] = handle;
+  return instruction + 1;
+}
+
+Handler decode_copy(const Op& op) {
+  if (op.args[0].is(Kind::Tile)) return copy_described<&Values::tiles>;
+  return op.args[0].is(Kind::Tensor) ? copy_described<&Values::tensors> : copy_slot;
+}
+
+void verify_assign(Call& call) {
+  Type type = call[0].type();
+  if (call[1].is_value() && join_into(type, call[1].type())) return;
+  call.builder.fail("type-mismatch", cat(call[0].describe(), " cannot become ", call[1].describe(), " while running"),
+                    "a value that a loop changes needs one type; use another name");
+}
+
+const Instruction* select(Frame& frame, const Instruction* instruction) {
+  const Site& site = *instruction->site;
+  const int64_t count = site.first_leaf[2] - 1;
+  const auto index = static_cast<int64_t>(frame.slots[instruction->slot[1]]);
+  if (index < 0 || index >= count)
+    halt_at(frame, instruction, "out-of-bounds", cat("index ", index, " is outside a sequence of ", count));
+  frame.slots[instruction->slot[0]] = frame.slots[site.slots[1 + index]];
+  return instruction + 1;
+}
+
+void verify_select(Call& call) {
+  const Type type = call.builder.variable_for(call[1].items(), "")->type;
+  if (type.kind == Kind::Scalar) {
+    for (Operand& item : call.op.args[1].items()) item = call.builder.cast(item, type.dtype);
+  }
+  call.returns(type);
+}
+
+void verify_range(Call& call) {
+  if (call[2].known_integer() == 0) call.fail("invalid-argument", "needs a step that is not 0");
+}
+
+Operand expand_range(Call& call) {
+  if (call[1].is_none()) return std::vector<Operand>{0, call[0], call[2]};
+  return call.op.args;
+}
+
+const Family family([](Registry& registry) {
+  const Param label = integer("label").constant();
+  registry.add({.name = "ir.if", .params = {scalar("condition")}});
+  registry.add({.name = "ir.for",
+                .params = {label, integer("start"), integer("stop"), integer("step")},
+                .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); }});
+  registry.add({.name = "ir.loop", .params = {label}});
+  registry.add({.name = "ir.scope", .params = {label}});
+  registry.add({.name = "ir.exit", .params = {label}});
+  registry.add({.name = "ir.section", .params = {flag("cube")}});
+  registry.add({.name = "ir.assign",
+                .params = {anything("variable"), anything("value")},
+                .verify = verify_assign,
+                .decode = decode_copy});
+  registry.add({.name = "ir.copy",
+                .params = {anything("value")},
+                .verify = [](Call& call) { call.returns(call[0].type()); },
+                .decode = decode_copy});
+  registry.add({.name = "ir.select",
+                .params = {integer("index"), {"items", Accept::List}},
+                .verify = verify_select,
+                .decode = [](const Op& /*op*/) -> Handler { return select; }});
+  // Gives [start, stop, step] to the front end's `for`.
+  registry.add({.name = "range",
+                .doc = "The values of a `for` loop's variable, as Python's range gives them.",
+                .params = {integer("start"), integer("stop").optional(), integer("step").defaults_to(1)},
+                .verify = verify_range,
+                .expand = expand_range});
+});
+
+}  // namespace
+}  // namespace tilepipe

@@ -1,0 +1,101 @@
+// Checks the arguments of pl.TileType and fills in its defaults.
+#include "ir/builder.h"
+
+namespace tilepipe {
+namespace {
+
+using namespace param;
+
+enum : uint8_t { kShape, kDType, kSpace, kValid, kLayout, kFractal, kPad, kCompact };
+
+const EnumDef kTilePad{"TilePad", {"null", "zero", "max", "min"}};
+
+// No memory holds more, and products of extents stay far from overflow.
+constexpr int64_t kMaxExtent = 1 << 20;
+
+Layout default_layout(Space space) {
+  switch (space) {
+    case Space::Mat:
+    case Space::Left:
+    case Space::Acc: return Layout::NZ;
+    case Space::Right: return Layout::ZN;
+    case Space::ScaleLeft: return Layout::ZZ;
+    case Space::ScaleRight: return Layout::NN;
+    default: return Layout::ND;
+  }
+}
+
+EnumSet<Layout> allowed_layouts(const TileType& type) {
+  using enum Layout;
+  if (type.space == Space::Vec) return {ND, DN, NZ, ZN, ZZ, NN};
+  if (type.space == Space::Left) return {NZ, ZZ};
+  if (type.space != Space::Mat) return default_layout(type.space);
+  if (type.dtype == DType::FP8E8M0) return {NZ, ZN, ZZ, NN};
+  // ND is for the rows that feed the bias and fixpipe buffers.
+  return bits_of(type.dtype) == 64 || type.shape.rows == 1 ? EnumSet<Layout>{NZ, ZN, ND} : EnumSet<Layout>{NZ, ZN};
+}
+
+void read_shapes(const Call& call, TileType& type) {
+  const std::vector<int64_t> shape = call.constants(kShape);
+  if (shape.size() != 2) call.fail("shape-mismatch", cat("needs a shape that must be 2D, not ", list_text(shape)));
+  if (shape[0] < 1 || shape[1] < 1 || shape[0] > kMaxExtent || shape[1] > kMaxExtent) {
+    call.fail("shape-mismatch", cat("needs extents from 1 to ", kMaxExtent, ", not ", list_text(shape)));
+  }
+  type.valid = type.shape = {shape[0], shape[1]};
+  if (call[kValid].is_none()) return;
+  call.require_length(kValid, 2);
+  const std::vector<int64_t> valid = call.constants(kValid);
+  if (valid[0] < kDynamic || valid[1] < kDynamic || valid[0] > shape[0] || valid[1] > shape[1]) {
+    call.fail("out-of-bounds", cat("has the valid shape ", list_text(valid), ", which does not lie within its shape ",
+                                   list_text(shape)));
+  }
+  type.valid = {valid[0] == kDynamic ? shape[0] : valid[0], valid[1] == kDynamic ? shape[1] : valid[1]};
+}
+
+int read_fractal(const Call& call, const TileType& type) {
+  const bool holds_scales = type.dtype == DType::FP8E8M0 && (type.layout == Layout::ZZ || type.layout == Layout::NN);
+  const int64_t usual = holds_scales ? 32 : 512;
+  const int64_t given = call[kFractal].known_integer().value_or(usual);
+  if (given != 32 && given != 512 && given != 1024)
+    call.fail("invalid-argument", cat("needs `fractal` to be 32, 512 or 1024, not ", given));
+  if (type.space == Space::Acc) return 1024;
+  if (!type.is_fractal() || given == usual) return static_cast<int>(usual);
+  call.fail("unsupported",
+            cat("with fractal=", given, " is not supported for this dtype, memory and layout, which have fractals of ",
+                usual, " bytes"));
+}
+
+Operand expand_tile_type(Call& call) {
+  TileType type{.dtype = call[kDType].as<DType>(), .space = call[kSpace].as<Space>()};
+  if (type.space == Space::DDR || type.space == Space::Shared)
+    call.fail("memory-space", cat("cannot be in MemorySpace.", type.space));
+  read_shapes(call, type);
+  type.layout = call[kLayout].is_none() ? default_layout(type.space) : call[kLayout].as<Layout>();
+  if (const auto allowed = allowed_layouts(type); !allowed.has(type.layout)) {
+    call.fail("layout-mismatch",
+              cat("in MemorySpace.", type.space, " needs layout ", allowed.text(), ", not ", type.layout));
+  }
+  type.fractal = read_fractal(call, type);
+  call.require_range(kPad, 0, 3, "invalid-argument");
+  call.require_range(kCompact, 0, 2, "invalid-argument");
+  type.pad = call[kPad].as<Pad>();
+  const Compact usual = call.dialect() == Dialect::Latest ? Compact::Normal : Compact::Off;
+  type.compact = call[kCompact].is_none() ? usual : static_cast<Compact>(*call[kCompact].known_integer());
+  // It has no effect there, and must not make two types differ.
+  if (!type.is_fractal()) type.compact = Compact::Off;
+  return Operand::of_tile_type(type);
+}
+
+const Family family([](Registry& registry) {
+  registry.add(
+      {.name = "ir.TileType",
+       .params = {integers("shape"), dtype("dtype"), choice("target_memory", space_enum()).defaults_to(Space::Vec),
+                  integers("valid_shape").optional(), choice("layout", layout_enum()).optional(),
+                  integer("fractal").constant().optional(),
+                  choice("pad", kTilePad).or_else(Accept::Integer).constant().optional(),
+                  integer("compact").constant().optional()},
+       .expand = expand_tile_type});
+});
+
+}  // namespace
+}  // namespace tilepipe

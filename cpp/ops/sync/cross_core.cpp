@@ -1,0 +1,116 @@
+// Events between cores, and barriers for all cores.
+#include "machine/block.h"
+#include "machine/launch_state.h"
+#include "ops/sync/pipes.h"
+
+namespace tilepipe {
+namespace {
+
+using namespace param;
+
+const EnumDef kCrossCoreMode{"CrossCoreSyncMode", {"INTER_BLOCK", "INTER_SUBBLOCK", "INTRA_BLOCK", "UNICAST_BLOCK"}};
+
+enum class Participants : uint8_t { Mixed, VectorOnly, CubeOnly };
+const EnumDef kParticipants{"SyncCoreType", {"MIX", "AIV_ONLY", "AIC_ONLY"}};
+
+enum class BarrierMode : uint8_t { Hard, Soft };
+const EnumDef kBarrierMode{"SyncAllMode", {"HARD", "SOFT"}};
+
+enum : uint8_t { kPipe, kEventId, kMode };
+
+void verify_event(Call& call) {
+  require_own_pipe(call, kPipe);
+  call.require_range(kEventId, 0, kCrossCoreIds - 1, "sync-protocol");
+  if (call[kMode].as<CrossCoreMode>() == CrossCoreMode::InterSubblock)
+    call.require_core(CoreKind::Vector, "in INTER_SUBBLOCK mode runs");
+}
+
+template <auto action>
+void run_event(Exec& exec) {
+  const auto mode = exec[kMode].as<CrossCoreMode>();
+  const int ids =
+      mode == CrossCoreMode::UnicastBlock && exec.core.kind() == CoreKind::Cube ? 2 * kCrossCoreIds : kCrossCoreIds;
+  const auto id = static_cast<int>(exec.integer_within(kEventId, 0, ids - 1, "sync-protocol"));
+  (exec.block().sync.*action)(event_on(exec, exec[kPipe].as<Pipe>()), mode, id);
+}
+
+enum : uint8_t { kWorkspaces, kCoreType, kBarrier };
+
+CoreSet kinds_of(Participants participants) {
+  if (participants == Participants::Mixed) return kAnyCore;
+  return participants == Participants::CubeOnly ? CoreKind::Cube : CoreKind::Vector;
+}
+
+// Leaves `used_cores`, if given, as the only workspace: the barrier is a primitive here and touches no memory.
+void verify_sync_all(Call& call) {
+  const CoreSet kinds = kinds_of(call[kCoreType].as<Participants>());
+  SpaceSet needed;
+  if (call[kBarrier].as<BarrierMode>() == BarrierMode::Soft) {
+    needed = Space::DDR;
+    if (kinds.has(CoreKind::Vector)) needed = needed | Space::Vec;
+    if (kinds.has(CoreKind::Cube)) needed = needed | Space::Mat;
+  }
+  SpaceSet missing = needed;
+  std::vector<Operand> used_cores;
+  for (const Operand& item : call[kWorkspaces].items()) {
+    const Space space = item.is(Kind::Tile) ? item.tile().space : Space::DDR;
+    if (item.is_integer() && used_cores.empty() && !needed.empty()) {
+      used_cores.push_back(item);
+    } else if ((item.is(Kind::Tile) || item.is(Kind::Tensor)) && missing.has(space)) {
+      missing = missing - space;
+    } else {
+      call.fail("invalid-argument",
+                cat("has no use for ", item.describe(), " as a workspace in this mode and for these cores"));
+    }
+  }
+  if (!missing.empty()) call.fail("invalid-argument", cat("in soft mode lacks a workspace in ", missing.text()));
+  call.op.args[kWorkspaces] = used_cores;
+}
+
+void run_sync_all(Exec& exec) {
+  const CoreSet kinds = kinds_of(exec[kCoreType].as<Participants>());
+  // The device compiles the barrier of one kind of core to nothing on the other.
+  if (!kinds.has(exec.core.kind())) return;
+  const LaunchState& launch = *exec.block().launch;
+  int64_t members = 0;
+  for (const CoreKind kind : {CoreKind::Cube, CoreKind::Vector}) {
+    if (!kinds.has(kind)) continue;
+    if (launch.cores(kind) == 0) {
+      exec.halt("deadlock", cat("`sync_all` waits for the ", kind, " cores too, but this kernel has none"),
+                cat("pass core_type=pl.SyncCoreType.", kind == CoreKind::Cube ? "AIV_ONLY" : "AIC_ONLY"));
+    }
+    members += launch.cores(kind);
+  }
+  const int64_t used = exec[kWorkspaces].items().empty() ? 0 : exec.integer(kWorkspaces);
+  if (used < 0 || used > members)
+    exec.halt("deadlock", cat("`sync_all` waits for ", used, " cores, but the launch has ", members));
+  exec.block().sync.sync_all(exec.event, kinds, static_cast<int>(used > 0 ? used : members));
+}
+
+const Family family([](Registry& registry) {
+  const std::vector<Param> params{pipe_param("pipe"), integer("event_id").keyword(),
+                                  choice("sync_mode", kCrossCoreMode).keyword().defaults_to(CrossCoreMode::IntraBlock)};
+  registry.add({.name = "system.set_cross_core",
+                .doc = "Raises a counter of other cores once the pipe's earlier work has finished.",
+                .params = params,
+                .cost = Cost::Sync,
+                .verify = verify_event,
+                .run = run_event<&SyncUnit::set_cross_core>});
+  registry.add({.name = "system.wait_cross_core",
+                .doc = "Holds the pipe until other cores have raised the counter, then lowers it.",
+                .params = params,
+                .cost = Cost::Sync,
+                .verify = verify_event,
+                .run = run_event<&SyncUnit::wait_cross_core>});
+  registry.add({.name = "system.sync_all",
+                .doc = "Holds all pipes until every core that takes part has finished its earlier work.",
+                .params = {Param{"workspaces", Accept::List}.optional(),
+                           choice("core_type", kParticipants).keyword().defaults_to(Participants::Mixed),
+                           choice("mode", kBarrierMode).keyword().defaults_to(BarrierMode::Hard)},
+                .cost = Cost::Sync,
+                .verify = verify_sync_all,
+                .run = run_sync_all});
+});
+
+}  // namespace
+}  // namespace tilepipe

@@ -1,0 +1,83 @@
+// Mutexes between the pipes of one core, by hand and by auto mutex.
+#include <bit>
+
+#include "machine/block.h"
+#include "ops/sync/pipes.h"
+
+namespace tilepipe {
+namespace {
+
+using namespace param;
+
+enum : uint8_t { kPipe, kId, kMode, kMaxId, kCandidates };
+enum : uint8_t { kLock, kUnlock };
+
+void verify_mutex(Call& call) {
+  require_own_pipe(call, kPipe);
+  call.require_range(kId, 0, kMutexIds - 1, "sync-protocol");
+  call.require_range(kMode, 0, 1, "invalid-argument");
+  call.require_range(kMaxId, 1, kMutexIds, "sync-protocol");
+  for (const int64_t id : call.constants(kCandidates)) {
+    if (id < 0 || id >= kMutexIds)
+      call.fail("sync-protocol", cat("needs `mutex_ids` from 0 to ", kMutexIds - 1, ", not ", id));
+  }
+}
+
+// A run-time id must be among the candidates, if the kernel names any.
+void check_candidates(Exec& exec, int64_t id) {
+  if (exec[kId].known_integer()) return;
+  bool listed = !exec.has(kCandidates) && (!exec.has(kMaxId) || id < exec.integer(kMaxId));
+  for (const Operand& candidate : exec[kCandidates].items()) listed = listed || candidate.known_integer() == id;
+  if (!listed)
+    exec.fault("sync-protocol", cat("mutex id ", id, " is not among those that `mutex_ids` or `max_mutex_id` allow"));
+}
+
+void act(Exec& exec, int id, bool waits) {
+  const Event event = event_on(exec, exec[kPipe].as<Pipe>());
+  if (exec.op().def->variant == kLock) {
+    exec.block().sync.lock(event, id, waits);
+  } else {
+    exec.block().sync.unlock(event, id);
+  }
+}
+
+void run_manual(Exec& exec) {
+  const int64_t id = exec.integer_within(kId, 0, kMutexIds - 1, "sync-protocol");
+  check_candidates(exec, id);
+  act(exec, static_cast<int>(id), exec.integer(kMode) == 0);
+}
+
+void run_automatic(Exec& exec) {
+  uint32_t ids = 0;
+  for (int i = 0; i < std::ssize(exec[1].items()); ++i) ids |= exec.tile(1, i).mutexes;
+  for (; ids != 0; ids &= ids - 1) act(exec, std::countr_zero(ids), true);
+}
+
+const Family family([](Registry& registry) {
+  const std::vector<Param> params{
+      pipe_param("pipe"), integer("mutex_id").keyword(), integer("mode").constant().keyword().defaults_to(0),
+      integer("max_mutex_id").constant().keyword().optional(), integers("mutex_ids").keyword().optional()};
+  registry.add({.name = "system.mutex_lock",
+                .doc = "Holds the pipe until every earlier lock of the mutex has been unlocked.",
+                .params = params,
+                .cost = Cost::Sync,
+                .variant = kLock,
+                .verify = verify_mutex,
+                .run = run_manual});
+  registry.add({.name = "system.mutex_unlock",
+                .doc = "Releases the mutex once the pipe's earlier work has finished.",
+                .params = params,
+                .cost = Cost::Sync,
+                .variant = kUnlock,
+                .verify = verify_mutex,
+                .run = run_manual});
+
+  const std::vector<Param> automatic{choice("pipe", pipe_enum()), {"tiles", Accept::List}};
+  registry.add(
+      {.name = "ir.lock_tiles", .params = automatic, .cost = Cost::Sync, .variant = kLock, .run = run_automatic});
+  registry.add(
+      {.name = "ir.unlock_tiles", .params = automatic, .cost = Cost::Sync, .variant = kUnlock, .run = run_automatic});
+});
+
+}  // namespace
+}  // namespace tilepipe

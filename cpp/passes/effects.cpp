@@ -1,0 +1,35 @@
+#include "passes/passes.h"
+
+namespace tilepipe {
+namespace {
+
+// Calls visit(param, value) for each tensor and pointer whose memory the operation touches.
+template <class Visit>
+void for_each_global_operand(const Op& op, Visit visit) {
+  for (size_t i = 0; i < op.args.size(); ++i) {
+    const Param& param = op.def->params[i];
+    if (param.role == Role::None) continue;
+    for_each_leaf(op.args[i], [&](const Operand& leaf) {
+      if (leaf.is(Kind::Tensor) || leaf.is(Kind::Pointer)) visit(param, leaf.value());
+    });
+  }
+}
+
+}  // namespace
+
+void summarise_effects(const Function& function, const Provenance& provenance, Program& program) {
+  walk(*function.body, [&](const Op& op) {
+    for_each_global_operand(op, [&](const Param& param, Value value) {
+      if (!param.may_write()) return;
+      for (const int argument : provenance.declarations(value)) program.may_write.at(argument) = true;
+    });
+    if (!op.is("ir.loop")) return;
+    walk(*op.regions[0], [&](const Op& inner) {
+      for_each_global_operand(inner, [&](const Param& /*param*/, Value /*value*/) {
+        program.polls = program.polls || !inner.results.empty();
+      });
+    });
+  });
+}
+
+}  // namespace tilepipe

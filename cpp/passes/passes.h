@@ -1,0 +1,27 @@
+// From IR to program. compile() lists the passes in order.
+#pragma once
+
+#include <memory>
+
+#include "ir/program.h"
+#include "ir/provenance.h"
+
+namespace tilepipe {
+
+// Changes the module, which the program then keeps. Throws UserError.
+std::shared_ptr<Program> compile(const std::shared_ptr<Module>& module);
+
+// Runs the checks that need a whole function.
+void verify(const Function& function, const Provenance& provenance);
+
+// Puts each operation between a lock and an unlock of the mutex ids of its tiles.
+void insert_auto_mutex(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function,
+                       const Provenance& provenance);
+
+// Adds to the program which arguments the function may write, and whether it may spin on global memory.
+void summarise_effects(const Function& function, const Provenance& provenance, Program& program);
+
+// Adds the function's routines to the program, and returns its entry. Must run last: the program points into the IR.
+const Routine* lower(const Function& function, Program& program);
+
+}  // namespace tilepipe

@@ -1,0 +1,185 @@
+// Vectors of the current target's width, and what the compiler's vector extensions lack.
+//
+// Only files in this folder include it. Everything here has internal linkage, and these files instantiate nothing
+// from the standard library, so the linker can never hand one target's code to a caller that runs on another.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#include "simd/dispatch.h"
+
+namespace tilepipe::simd {
+namespace {
+
+#ifdef __AVX512F__
+constexpr Target kTarget = Target::Avx512;
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr Target kTarget = Target::Avx2;
+constexpr int kVectorBytes = 32;
+#else
+constexpr Target kTarget = Target::Baseline;
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int lanes>
+struct VectorOf {
+  // GCC drops the attribute from an alias declaration in a template.
+  typedef T Type __attribute__((vector_size(sizeof(T) * lanes)));  // NOLINT(modernize-use-using)
+};
+template <class T, int lanes = kVectorBytes / sizeof(T)>
+using Vector = typename VectorOf<T, lanes>::Type;
+
+constexpr int kFloatLanes = kVectorBytes / 4;
+using F32 = Vector<float>;
+using I32 = Vector<int32_t>;
+using U32 = Vector<uint32_t>;
+// One 16-bit float for each lane of an F32.
+using Halves = Vector<uint16_t, kFloatLanes>;
+
+template <class To, class From>
+inline To as(From from) {
+  return __builtin_bit_cast(To, from);
+}
+
+template <class V>
+inline V load(const void* from) {
+  V vector;
+  __builtin_memcpy(&vector, from, sizeof(V));
+  return vector;
+}
+
+template <class V>
+inline void store(void* to, V vector) {
+  __builtin_memcpy(to, &vector, sizeof(V));
+}
+
+// For the tail of a run: touches only `bytes`, fewer than a vector holds. The other lanes are zero.
+template <class V>
+inline V load_part(const void* from, int64_t bytes) {
+  V vector{};
+#ifdef __AVX512F__
+  const __m512i wide = _mm512_maskz_loadu_epi8((uint64_t{1} << bytes) - 1, from);
+  __builtin_memcpy(&vector, &wide, sizeof(V));
+#else
+  __builtin_memcpy(&vector, from, bytes);
+#endif
+  return vector;
+}
+
+template <class V>
+inline void store_part(void* to, V vector, int64_t bytes) {
+#ifdef __AVX512F__
+  __m512i wide{};
+  __builtin_memcpy(&wide, &vector, sizeof(V));
+  _mm512_mask_storeu_epi8(to, (uint64_t{1} << bytes) - 1, wide);
+#else
+  __builtin_memcpy(to, &vector, bytes);
+#endif
+}
+
+// Subtracting zero keeps a negative zero, which adding would not.
+template <class V, class T>
+inline V splat(T value) {
+  return value - V{};
+}
+
+// Rounds once on every target.
+inline F32 fused_multiply_add(F32 a, F32 b, F32 c) {
+#ifdef __AVX512F__
+  return _mm512_fmadd_ps(a, b, c);
+#elif defined(__AVX2__)
+  return _mm256_fmadd_ps(a, b, c);
+#else
+  for (int i = 0; i < kFloatLanes; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
+  return c;
+#endif
+}
+
+// The bits of a computed NaN depend on the CPU and on operand order. The device is reported to give 0x7FFFFFFF.
+inline F32 canonical(F32 x) { return x == x ? x : as<F32>(splat<U32>(0x7FFFFFFFU)); }
+
+inline F32 widen_f16(Halves halves) {
+#ifdef __AVX512F__
+  return _mm512_maskz_cvtph_ps(0xFFFF, as<__m256i>(halves));
+#elif defined(__AVX2__)
+  return _mm256_cvtph_ps(as<__m128i>(halves));
+#else
+  const U32 bits = __builtin_convertvector(halves, U32);
+  const U32 magnitude = (bits & 0x7FFF) << 13;
+  // The product moves the exponent's bias and normalises subnormals.
+  const U32 finite = as<U32>(as<F32>(magnitude) * 0x1p112F);
+  return as<F32>((magnitude >= 0x0F800000 ? magnitude | 0x7F800000 : finite) | (bits & 0x8000) << 16);
+#endif
+}
+
+// Ties to even. A canonical NaN stays canonical.
+inline Halves narrow_f16(F32 x) {
+#ifdef __AVX512F__
+  return as<Halves>(_mm512_maskz_cvtps_ph(0xFFFF, x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__AVX2__)
+  return as<Halves>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#else
+  const U32 magnitude = as<U32>(x) & 0x7FFFFFFF;
+  // Adding one half leaves a subnormal result, rounded, in the low bits.
+  const U32 subnormal = as<U32>(as<F32>(magnitude) + 0.5F) - 0x3F000000;
+  const U32 normal = (magnitude - 0x38000000 + 0xFFF + (magnitude >> 13 & 1)) >> 13;
+  U32 code = magnitude < 0x38800000 ? subnormal : normal;
+  code = magnitude >= 0x47800000 ? splat<U32>(0x7C00U) : code;
+  code = magnitude > 0x7F800000 ? splat<U32>(0x7FFFU) : code;
+  return __builtin_convertvector(code | (as<U32>(x) >> 16 & 0x8000), Halves);
+#endif
+}
+
+inline F32 widen_bf16(Halves halves) { return as<F32>(__builtin_convertvector(halves, U32) << 16); }
+
+// Ties to even. Any NaN becomes the canonical one.
+inline Halves narrow_bf16(F32 x) {
+  const U32 bits = as<U32>(x);
+  return __builtin_convertvector(x == x ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : splat<U32>(0x7FFFU), Halves);
+}
+
+// Setting the lowest bit lifts an exact tie just over it, so that narrowing then rounds ties away from zero.
+inline F32 break_ties_away(F32 x) {
+  const U32 bits = as<U32>(x);
+  return (bits & 0x7F800000) == 0x7F800000 ? x : as<F32>(bits | 1);
+}
+
+// How the lanes of each dtype lie in memory, and the type in which they are computed. Narrow floats are computed in
+// FP32 and rounded once, which for +, -, *, / and sqrt equals computing in the narrow type.
+struct F32Lanes {
+  using Element = float;
+  using Stored = F32;
+  static F32 widen(F32 x) { return x; }
+  static F32 narrow(F32 x) { return canonical(x); }
+};
+
+struct F16Lanes {
+  using Element = uint16_t;
+  using Stored = Halves;
+  static F32 widen(Halves x) { return widen_f16(x); }
+  static Halves narrow(F32 x) { return narrow_f16(canonical(x)); }
+};
+
+struct BF16Lanes {
+  using Element = uint16_t;
+  using Stored = Halves;
+  static F32 widen(Halves x) { return widen_bf16(x); }
+  static Halves narrow(F32 x) { return narrow_bf16(x); }
+};
+
+template <class T>
+struct IntegerLanes {
+  using Element = T;
+  using Stored = Vector<T>;
+  static Stored widen(Stored x) { return x; }
+  static Stored narrow(Stored x) { return x; }
+};
+
+}  // namespace
+}  // namespace tilepipe::simd

@@ -1,0 +1,37 @@
+// Kernels that copy, transpose, convert and fingerprint strided runs of elements.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tilepipe::simd {
+
+// outer * inner runs of `length` adjacent elements each. Steps are in bytes.
+struct Runs {
+  int64_t length;
+  int64_t inner, dst_inner_step, src_inner_step;
+  int64_t outer, dst_outer_step, src_outer_step;
+};
+
+using RunKernel = void (*)(std::byte* dst, const std::byte* src, const Runs& runs);
+
+// dst[c][r] = src[r][c]. Pitches are in bytes.
+using TransposeKernel = void (*)(std::byte* dst, int64_t dst_pitch, const std::byte* src, int64_t src_pitch,
+                                 int64_t rows, int64_t cols);
+
+struct TransferKernels {
+  // Counts `length` in bytes.
+  RunKernel copy;
+  // Indexed by log2 of the element's bytes.
+  TransposeKernel transpose[4];
+
+  RunKernel f16_to_f32, bf16_to_f32;
+  RunKernel f32_to_f16_even, f32_to_f16_away, f32_to_bf16_even, f32_to_bf16_away;
+  // `table` gives the FP32 bits for each of the 256 codes.
+  void (*bytes_to_f32)(std::byte* dst, const std::byte* src, const Runs& runs, const uint32_t* table);
+
+  // A hash of `count` runs of `length` bytes.
+  uint64_t (*fingerprint)(const std::byte* data, int64_t length, int64_t count, int64_t step);
+};
+
+}  // namespace tilepipe::simd

@@ -1,0 +1,71 @@
+// The Ascend 950 as its public documents describe it: cores, pipes, memories and synchronisation resources.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "support/enum_set.h"
+
+namespace tilepipe {
+
+enum class CoreKind : uint8_t { Cube, Vector };
+using CoreSet = EnumSet<CoreKind>;
+constexpr CoreSet kAnyCore{CoreKind::Cube, CoreKind::Vector};
+std::string_view name_of(CoreKind kind);
+
+// Within a block, core 0 is the cube core and cores 1 and 2 are the vector cores.
+constexpr int kCoresPerBlock = 3;
+constexpr int kCubeCore = 0;
+constexpr int vector_core(int subblock) { return 1 + subblock; }
+constexpr CoreKind kind_of_core(int core) { return core == kCubeCore ? CoreKind::Cube : CoreKind::Vector; }
+
+enum class Pipe : uint8_t { S, V, M, MTE1, MTE2, MTE3, FIX, ALL };
+// ALL is a spelling of the language, not a pipe.
+constexpr int kPipeCount = static_cast<int>(Pipe::ALL);
+using PipeSet = EnumSet<Pipe>;
+std::string_view name_of(Pipe pipe);
+
+PipeSet pipes_of(CoreKind kind);
+// The pipes that can wait for a flag from `source`.
+PipeSet flag_targets(CoreKind kind, Pipe source);
+
+constexpr int kFlagIds = 8;
+constexpr int kMutexIds = 32;
+constexpr int kCrossCoreIds = 16;
+// The most unconsumed sets that a cross-core counter holds.
+constexpr int kCrossCoreCapacity = 15;
+
+enum class Space : uint8_t { Vec, Mat, Left, Right, Acc, Bias, Scaling, ScaleLeft, ScaleRight, Shared, DDR };
+// DDR, the global memory, is the only space off the chip.
+constexpr int kOnChipSpaces = static_cast<int>(Space::DDR);
+using SpaceSet = EnumSet<Space>;
+// As the language spells it.
+std::string_view name_of(Space space);
+
+struct SpaceInfo {
+  // As the hardware documents spell it.
+  std::string_view hardware_name;
+  int64_t size;
+  // What is left after the compiler's own reservations.
+  int64_t usable;
+  // Of a tile's first byte.
+  int64_t alignment;
+};
+const SpaceInfo& info_of(Space space);
+
+// Data moves in units of 32 bytes, and a fractal is 16 such units.
+constexpr int64_t kUnitBytes = 32;
+constexpr int64_t kFractalRows = 16;
+// L0C has one unit flag for this many bytes.
+constexpr int64_t kUnitFlagBytes = 512;
+
+struct Chip {
+  std::string_view name;
+  std::string_view device_name;
+  int cube_cores;
+  int vector_cores;
+};
+// Throws std::invalid_argument for an unknown name.
+const Chip& find_chip(std::string_view name);
+
+}  // namespace tilepipe

@@ -1,0 +1,123 @@
+"""Calls: of operations, of helpers, which are inlined, and of Python's own functions on constants."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import functools
+import inspect
+import sysconfig
+from types import FunctionType
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.frontend.control import RETURNED
+from tilepipe.frontend.enums import DataType
+from tilepipe.frontend.expressions import known, on_host, truth, visit_items
+from tilepipe.frontend.merging import merge_values
+from tilepipe.frontend.source import find_source
+from tilepipe.frontend.symbolic import Symbolic, describe, is_static
+from tilepipe.frontend.tile_type import TileType
+from tilepipe.frontend.walk import Edge, Scope, Target, Walk, handles
+
+MAX_INLINING_DEPTH = 40
+
+_HAVE_EFFECTS = (builtins.print, builtins.open, builtins.input, builtins.exec, builtins.eval, builtins.setattr)
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+
+
+def walk_body(walk: Walk) -> None:
+    """Walks the function of the current scope."""
+    scope = walk.scope
+    body = _core.Region()
+    walk.emit("ir.scope", [scope.returns.label], regions=[body])
+    with walk.inside(body):
+        if walk.run(scope.source.node.body):
+            scope.returns.edges.append(Edge(body, {RETURNED: None}))
+
+
+def bind_parameters(walk: Walk, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    try:
+        bound = _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        problem = str(error)
+    else:
+        bound.apply_defaults()
+        return dict(bound.arguments)
+    walk.fail("invalid-argument", f"this call does not fit `{function.__name__}`: {problem}")
+
+
+@functools.lru_cache(maxsize=256)
+def _signature(function: FunctionType) -> inspect.Signature:
+    return inspect.signature(function, follow_wrapped=False)
+
+
+def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
+    """Walks a helper at the current call, with its parameters bound as in `names`, and gives what it returns."""
+    caller, call = walk.scope, walk.node
+    if len(caller.path) >= MAX_INLINING_DEPTH:
+        message = f"helpers call each other more than {MAX_INLINING_DEPTH} deep"
+        walk.fail("limit", message, "helpers are inlined, so recursion must end on a compile-time condition")
+    source = find_source(function)
+    returns = Target(walk.builder.new_label())
+    walk.scope = Scope(source, names, returns, source.outer_names(), walk.here(), (*caller.path, call))
+    walk.node = source.node
+    walk_body(walk)
+    walk.scope, walk.node = caller, call
+    paths = [(edge.region, edge.names[RETURNED]) for edge in returns.edges]
+    return merge_values(walk, paths) if paths else None
+
+
+def _is_helper(function: Any) -> bool:
+    """Functions of Python's library and of NumPy run on the host instead."""
+    if not isinstance(function, FunctionType):
+        return False
+    file = function.__code__.co_filename
+    in_library = file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+    return not in_library and (function.__module__ or "").partition(".")[0] != "numpy"
+
+
+def _call_builtin(walk: Walk, function: Any, args: list[Any]) -> Any:
+    """Python's built-ins on run-time values."""
+    if function in (builtins.min, builtins.max) and len(args) >= 2:
+        return functools.reduce(lambda a, b: walk.emit(function.__name__, [a, b]), args)
+    if len(args) == 1:
+        if function in (builtins.len, builtins.tuple, builtins.list) and isinstance(args[0], (tuple, list)):
+            return function(args[0])
+        if function in (builtins.int, builtins.float):
+            return walk.emit("astype", [args[0], DataType.INT64 if function is builtins.int else DataType.FP32])
+        if function is builtins.bool:
+            return truth(walk, args[0])
+    name = getattr(function, "__name__", "this function")
+    walk.fail("unsupported", f"`{name}` can be called in a kernel only on values that are known at compile time")
+
+
+def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if isinstance(function, Symbolic):
+        return function.call(walk, args, kwargs)
+    if function is TileType:
+        tile_type = on_host(walk, TileType, *args, **kwargs)
+        walk.emit("ir.TileType", (), vars(tile_type))
+        return tile_type
+    if _is_helper(function):
+        return inline(walk, function, bind_parameters(walk, function, args, kwargs))
+    if not callable(function):
+        walk.fail("type-mismatch", f"{describe(function)} cannot be called")
+    if function in _HAVE_EFFECTS:
+        walk.fail("unsupported", f"`{function.__name__}` cannot be used in a kernel", "pl.printf prints from a kernel")
+    constants = [known(arg) for arg in args]
+    if is_static(constants) and is_static(list(kwargs.values())):
+        return on_host(walk, function, *constants, **kwargs)
+    return _call_builtin(walk, function, [] if kwargs else args)
+
+
+@handles(ast.Call)
+def _call(walk: Walk, node: ast.Call) -> Any:
+    function = walk.visit(node.func)
+    args = visit_items(walk, node.args)
+    kwargs = {}
+    for keyword in node.keywords:
+        if keyword.arg is None:
+            walk.fail("unsupported", "`**` unpacking cannot be used in a kernel")
+        kwargs[keyword.arg] = walk.visit(keyword.value)
+    return call_function(walk, function, args, kwargs)

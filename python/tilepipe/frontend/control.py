@@ -1,0 +1,170 @@
+"""Branches, loops, jumps and sections."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.frontend.assignments import bind
+from tilepipe.frontend.expressions import truth, visit_items
+from tilepipe.frontend.merging import UNBOUND, Carried, Loop, close_loop, merge_names
+from tilepipe.frontend.operations import Builtin, Operation
+from tilepipe.frontend.symbolic import Symbolic, describe
+from tilepipe.frontend.walk import Edge, Target, Walk, handles
+
+#: The name under which the edges of `return` carry its value.
+RETURNED = "return value"
+
+
+@dataclass
+class Section(Symbolic):
+    cube: bool
+
+
+class SectionMaker(Builtin):
+    def __init__(self, kind: str) -> None:
+        super().__init__(f"section_{kind}", f"The body of this `with` runs on the {kind} cores alone.")
+        self.cube = kind == "cube"
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Section:
+        if args or kwargs:
+            walk.fail("invalid-argument", f"{self.describe()} takes no arguments")
+        return Section(self.cube)
+
+
+def _assigned_names(statements: Sequence[ast.stmt]) -> Iterator[str]:
+    for statement in statements:
+        targets = [*getattr(statement, "targets", ()), getattr(statement, "target", None)]
+        while targets:
+            target = targets.pop()
+            if isinstance(target, ast.Name):
+                yield target.id
+            targets += getattr(target, "elts", ())
+        yield from _assigned_names([*getattr(statement, "body", ()), *getattr(statement, "orelse", ())])
+
+
+def _jump(walk: Walk, target: Target) -> bool:
+    target.edges.append(walk.edge())
+    walk.emit("ir.exit", [target.label])
+    return False
+
+
+def _walk_loop(
+    walk: Walk,
+    node: ast.For | ast.While,
+    leave: Target,
+    body: _core.Region,
+    entry: _core.Region,
+    start: Callable[[], None],
+) -> None:
+    """`start` walks what comes first in each iteration."""
+    if node.orelse:
+        walk.fail("unsupported", "`else` after a loop cannot be used in a kernel")
+    scope = walk.scope
+    before = scope.names
+    again = Target(walk.builder.new_label())
+    with walk.inside(body):
+        loop = Loop(entry, walk.placeholder(), (walk.cube, scope.path, node))
+        carried = [Carried(name, loop, before.get(name, UNBOUND)) for name in dict.fromkeys(_assigned_names([node]))]
+        scope.names = before | {each.name: each for each in carried}
+        scope.loops.append((leave, again))
+        start()
+        with walk.inside(_core.Region()) as iteration:
+            if walk.run(node.body):
+                again.edges.append(walk.edge())
+        walk.emit("ir.scope", [again.label], regions=[iteration])
+        scope.loops.pop()
+    scope.names = before | close_loop(walk, loop, carried, again.edges + leave.edges)
+
+
+@handles(ast.For)
+def _for(walk: Walk, node: ast.For) -> bool:
+    call = node.iter
+    function = walk.visit(call.func) if isinstance(call, ast.Call) else None
+    if not (isinstance(call, ast.Call) and isinstance(function, Operation) and function.record.name == "range"):
+        walk.node = call
+        walk.fail("unsupported", "`for` can loop only over pl.range(...)", "loop over indices, and index with them")
+    if not isinstance(node.target, ast.Name) or call.keywords:
+        walk.fail("syntax", "`for` needs one name as its variable, and `range` takes no keywords")
+    name = node.target.id
+    bounds = walk.emit("range", visit_items(walk, call.args))
+    entry, body, leave = walk.placeholder(), _core.Region(), Target(walk.builder.new_label())
+    index = walk.emit("ir.for", [leave.label, *bounds], regions=[body])
+    walk.builder.name(index, name)
+    _walk_loop(walk, node, leave, body, entry, lambda: bind(walk, name, index))
+    return True
+
+
+@handles(ast.While)
+def _while(walk: Walk, node: ast.While) -> bool:
+    entry, body, leave = walk.placeholder(), _core.Region(), Target(walk.builder.new_label())
+
+    def test() -> None:
+        condition = truth(walk, walk.visit(node.test))
+        if condition is not True:
+            with walk.inside(_core.Region()) as done:
+                _jump(walk, leave)
+            walk.emit("ir.if", [condition], regions=[_core.Region(), done])
+
+    walk.emit("ir.loop", [leave.label], regions=[body])
+    _walk_loop(walk, node, leave, body, entry, test)
+    return bool(leave.edges)
+
+
+@handles(ast.If)
+def _if(walk: Walk, node: ast.If) -> bool:
+    condition = truth(walk, walk.visit(node.test))
+    if isinstance(condition, bool):
+        return walk.run(node.body if condition else node.orelse)
+    scope = walk.scope
+    before = scope.names
+    regions = [_core.Region(), _core.Region()]
+    walk.emit("ir.if", [condition], regions=regions)
+    edges = []
+    for region, statements in zip(regions, (node.body, node.orelse), strict=True):
+        scope.names = dict(before)
+        with walk.inside(region):
+            if walk.run(statements):
+                edges.append(Edge(region, scope.names))
+    if edges:
+        scope.names = merge_names(edges)
+    return bool(edges)
+
+
+@handles(ast.Break, ast.Continue)
+def _break_or_continue(walk: Walk, node: ast.Break | ast.Continue) -> bool:
+    leave, again = walk.scope.loops[-1]
+    return _jump(walk, leave if isinstance(node, ast.Break) else again)
+
+
+@handles(ast.Return)
+def _return(walk: Walk, node: ast.Return) -> bool:
+    value = node.value and walk.visit(node.value)
+    if value is not None and not walk.scope.path:
+        walk.fail("syntax", "a kernel cannot return a value", "store the result in a tensor")
+    walk.scope.names = {RETURNED: value}
+    return _jump(walk, walk.scope.returns)
+
+
+@handles(ast.With)
+def _with(walk: Walk, node: ast.With) -> bool:
+    section = walk.visit(node.items[0].context_expr)
+    if not isinstance(section, Section):
+        walk.fail("unsupported", f"`with` takes pl.section_vector() or pl.section_cube(), not {describe(section)}")
+    if len(node.items) > 1 or node.items[0].optional_vars:
+        walk.fail("syntax", "`with` takes one section, and no `as`")
+    if walk.in_section and section.cube != walk.cube:
+        walk.fail("wrong-core", "a cube section and a vector section cannot be inside each other")
+    walk.sections.add(section.cube)
+    body = _core.Region()
+    walk.emit("ir.section", [section.cube], regions=[body])
+    if section.cube != walk.cube:
+        return True
+    outer, walk.in_section = walk.in_section, True
+    with walk.inside(body):
+        goes_on = walk.run(node.body)
+    walk.in_section = outer
+    return goes_on

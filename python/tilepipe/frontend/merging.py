@@ -1,0 +1,236 @@
+"""What a name holds where paths meet.
+
+Values never change, so a name that differs between paths needs a variable that each path assigns. That is done only
+when the name is read, so that names which are reused for something else cost nothing and need not agree in type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.frontend.symbolic import Compound, describe
+from tilepipe.frontend.walk import Edge, Walk
+
+#: What a name holds on a path that has not assigned it.
+UNBOUND: Any = object()
+
+
+def _is_leaf(value: Any) -> bool:
+    return isinstance(value, (_core.Value, int, float))
+
+
+def _parts(value: Any) -> Sequence[Any] | None:
+    if isinstance(value, Compound):
+        return value.parts()
+    return value if isinstance(value, (tuple, list)) else None
+
+
+def leaves_of(value: Any) -> list[Any]:
+    """The parts that can differ while running."""
+    parts = _parts(value)
+    if parts is None:
+        return [value] if _is_leaf(value) else []
+    return [leaf for part in parts for leaf in leaves_of(part)]
+
+
+def with_leaves(model: Any, leaves: Iterator[Any]) -> Any:
+    parts = _parts(model)
+    if parts is None:
+        return next(leaves) if _is_leaf(model) else model
+    rebuilt = [with_leaves(part, leaves) for part in parts]
+    return model.with_parts(rebuilt) if isinstance(model, Compound) else tuple(rebuilt)
+
+
+def _alike(a: Any, b: Any) -> bool:
+    a_parts, b_parts = _parts(a), _parts(b)
+    if a_parts is None or b_parts is None:
+        return (_is_leaf(a) and _is_leaf(b)) or a is b or (a == b) is True
+    layouts = [value.layout() if isinstance(value, Compound) else None for value in (a, b)]
+    return layouts[0] == layouts[1] and len(a_parts) == len(b_parts) and all(map(_alike, a_parts, b_parts))
+
+
+def require_alike(walk: Walk, values: Sequence[Any], name: str) -> None:
+    for value in values[1:]:
+        if not _alike(values[0], value):
+            subject = f"`{name}`" if name else "this"
+            message = f"{subject} is {describe(values[0])} on one path and {describe(value)} on another"
+            walk.fail("type-mismatch", message, "a value that is chosen while running needs one type")
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and not isinstance(a, _core.Value) and repr(a) == repr(b))
+
+
+def merge_values(walk: Walk, paths: Sequence[tuple[_core.Region, Any]], name: str = "", keeps: bool = False) -> Any:
+    """With `keeps`, the result is also read after paths that do not assign it, and must then be as it last was."""
+    values = [value for _, value in paths]
+    require_alike(walk, values, name)
+    walk.builder.location = walk.here()
+    merged = []
+    for leaves in zip(*map(leaves_of, values), strict=True):
+        if all(_same(leaves[0], leaf) for leaf in leaves) and not (keeps and isinstance(leaves[0], _core.Value)):
+            merged.append(leaves[0])
+            continue
+        merged.append(walk.builder.variable_for(leaves, name))
+        for (region, _), leaf in zip(paths, leaves, strict=True):
+            with walk.inside(region):
+                walk.builder.assign(merged[-1], leaf)
+    return with_leaves(values[0], iter(merged))
+
+
+class Pending:
+    """A merge that has not been needed yet."""
+
+    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+        """Gives the value, or UNBOUND.
+
+        `model` shows the form of the value on other paths, if it is known. Loops whose variables this makes are added
+        to `opened`: their paths can be assigned only afterwards, as those may lead back here.
+        """
+        raise NotImplementedError
+
+
+def _settle(walk: Walk, value: Any, model: Any, opened: list[Carried]) -> Any:
+    return value.settle(walk, model, opened) if isinstance(value, Pending) else value
+
+
+def resolve(walk: Walk, value: Any) -> Any:
+    """What a name that holds `value` gives when it is read."""
+    opened: list[Carried] = []
+    value = _settle(walk, value, UNBOUND, opened)
+    _assign_all(walk, opened)
+    return value
+
+
+def _assign_all(walk: Walk, opened: list[Carried]) -> None:
+    while opened:
+        opened.pop().assign_edges(walk, opened)
+
+
+@dataclass(eq=False)
+class Merged(Pending):
+    name: str
+    edges: Sequence[Edge]
+    #: Whether there is a further path that leaves the name as it was.
+    keeps: bool = False
+    value: Any = UNBOUND
+
+    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+        if self.value is not UNBOUND:
+            return self.value
+        held = [edge.names.get(self.name, UNBOUND) for edge in self.edges]
+        values = [_settle(walk, value, UNBOUND, opened) for value in held]
+        # A path may bring the name from an earlier iteration, before which it was not assigned.
+        model = next((value for value in values if value is not UNBOUND), model)
+        if model is not UNBOUND:
+            values = [_settle(walk, value, model, opened) for value in held]
+        paths = [(edge.region, value) for edge, value in zip(self.edges, values, strict=True) if value is not UNBOUND]
+        if paths:
+            self.value = merge_values(walk, paths, self.name, self.keeps or len(paths) < len(values))
+        return self.value
+
+
+@dataclass
+class Loop:
+    #: Run before the loop, and at the start of each iteration.
+    entry: _core.Region
+    head: _core.Region
+    #: Names it among the loops of all walks of one kernel.
+    key: Any
+    #: The paths out of an iteration. None until the body has been walked.
+    edges: list[Edge] | None = None
+
+
+@dataclass(eq=False)
+class Carried(Pending):
+    """A name that a loop assigns, as an iteration starts."""
+
+    name: str
+    loop: Loop
+    initial: Any
+    variables: Any = UNBOUND
+    copies: Any = UNBOUND
+
+    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+        # The body reads copies, so that assigning one variable cannot change what another is assigned.
+        if self.copies is UNBOUND and self.make_variables(walk, model, opened) is not UNBOUND:
+            with walk.inside(self.loop.head):
+                copies = [walk.emit("ir.copy", [variable]) for variable in leaves_of(self.variables)]
+            for copy in copies:
+                walk.builder.name(copy, self.name)
+            self.copies = with_leaves(self.variables, iter(copies))
+        return self.copies
+
+    def make_variables(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+        if self.variables is not UNBOUND:
+            return self.variables
+        initial = _settle(walk, self.initial, model, opened)
+        model = model if initial is UNBOUND else initial
+        if model is UNBOUND:
+            return UNBOUND
+        variables = []
+        walk.builder.location = walk.here()
+        for index, leaf in enumerate(leaves_of(model)):
+            wider, _ = walk.wider.get((self.loop.key, self.name, index), (leaf, None))
+            variables.append(walk.builder.variable_for([wider, leaf], self.name))
+            if initial is not UNBOUND:
+                with walk.inside(self.loop.entry):
+                    walk.builder.assign(variables[-1], leaf)
+        self.variables = with_leaves(model, iter(variables))
+        if self.loop.edges is not None:
+            opened.append(self)
+        return self.variables
+
+    def assigning_edges(self) -> list[Edge]:
+        return [edge for edge in self.loop.edges or () if edge.names[self.name] is not self]
+
+    def assign_edges(self, walk: Walk, opened: list[Carried]) -> None:
+        for edge in self.assigning_edges():
+            value = _settle(walk, edge.names[self.name], self.variables, opened)
+            require_alike(walk, [self.variables, value], self.name)
+            for index, (variable, leaf) in enumerate(zip(leaves_of(self.variables), leaves_of(value), strict=True)):
+                key = self.loop.key, self.name, index
+                known, _ = walk.wider.get(key, (variable, None))
+                wider = walk.builder.variable_for([known, leaf], self.name)
+                if wider.type != known.type:
+                    # The builder is kept because it owns the value.
+                    walk.wider[key] = wider, walk.builder
+                    walk.is_stale = True
+                with walk.inside(edge.region):
+                    walk.builder.assign(variable, leaf)
+
+
+@dataclass(eq=False)
+class AfterLoop(Pending):
+    carried: Carried
+    value: Any = UNBOUND
+
+    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+        carried = self.carried
+        if self.value is UNBOUND:
+            self.value = carried.make_variables(walk, UNBOUND, opened)
+        if self.value is UNBOUND:
+            # The name is new in the loop. A constant stays one, unless the loop turns out to carry it.
+            self.value = Merged(carried.name, carried.assigning_edges(), keeps=True).settle(walk, model, opened)
+            if carried.variables is not UNBOUND:
+                self.value = carried.variables
+        return self.value
+
+
+def merge_names(edges: Sequence[Edge]) -> dict[str, Any]:
+    names = dict(edges[0].names)
+    for edge in edges[1:]:
+        for name in names.keys() | edge.names.keys():
+            if edges[0].names.get(name, UNBOUND) is not edge.names.get(name, UNBOUND):
+                names[name] = Merged(name, edges)
+    return names
+
+
+def close_loop(walk: Walk, loop: Loop, carried: Sequence[Carried], edges: list[Edge]) -> dict[str, Any]:
+    """Gives what the loop's names hold after it."""
+    loop.edges = edges
+    _assign_all(walk, [each for each in carried if each.variables is not UNBOUND])
+    return {each.name: AfterLoop(each) for each in carried}

@@ -1,0 +1,70 @@
+"""The operations of the language, made from the core's records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from tilepipe import _core
+from tilepipe.errors import compile_error, host_finding
+from tilepipe.frontend.symbolic import Symbolic
+
+if TYPE_CHECKING:
+    from tilepipe.frontend.walk import Walk
+
+RECORDS = {record.name: record for record in _core.records()}
+
+
+class Builtin(Symbolic):
+    """A function of the language."""
+
+    def __init__(self, name: str, doc: str) -> None:
+        self.__name__ = name
+        self.__doc__ = doc
+
+    def describe(self) -> str:
+        return f"`{self.__name__}`"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        message = f"{self.describe()} can be called only inside a kernel"
+        raise compile_error([host_finding("invalid-operation", message, "decorate the function with @pl.jit()")])
+
+
+class Operation(Builtin):
+    def __init__(self, record: _core.Record) -> None:
+        super().__init__(record.name.rpartition(".")[2], record.doc)
+        self.record = record
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return walk.emit(self.record.name, args, kwargs)
+
+    def __repr__(self) -> str:
+        return f"<operation {self.record.signature}>"
+
+
+@dataclass
+class Method(Symbolic):
+    """An operation that was named as an attribute of its first argument."""
+
+    name: str
+    owner: _core.Value
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return walk.emit(self.name, [self.owner, *args], kwargs)
+
+
+def operations_in(prefix: str) -> dict[str, Operation]:
+    """By short name. The prefix "" gives those of `pl` itself."""
+    return {
+        name.rpartition(".")[2]: Operation(record)
+        for name, record in RECORDS.items()
+        if name.rpartition(".")[0] == prefix
+    }
+
+
+class Namespace:
+    """Such as `pl.system`."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = name
+        vars(self).update(operations_in(name))

@@ -1,0 +1,81 @@
+"""Reads a kernel's parameters from their annotations."""
+
+from __future__ import annotations
+
+import ast
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from tilepipe.errors import compile_error
+from tilepipe.findings import Finding, Location
+from tilepipe.frontend.annotations import Direction, Extent, Ptr, Tensor, scalar_dtype
+from tilepipe.frontend.enums import DType, Layout
+from tilepipe.frontend.expressions import plain
+from tilepipe.frontend.source import Source
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    node: ast.arg
+    #: "tensor", "pointer" or "scalar".
+    kind: str
+    dtype: DType
+    #: Integers and `Extent`s, and perhaps `...` last.
+    shape: tuple[Any, ...] = ()
+    layout: Any = Layout.ND
+
+
+def read_parameters(source: Source, defining_names: Mapping[str, Any]) -> list[Parameter]:
+    """`defining_names` are the locals around the `def`, which postponed annotations may use."""
+    arguments = source.node.args
+    if unusual := arguments.vararg or arguments.kwarg:
+        _refuse(source, unusual, "unsupported", "a kernel cannot have `*` or `**` parameters")
+    nodes = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)
+    return [_read_parameter(source, node, _annotation(source, node, defining_names)) for node in nodes]
+
+
+def _refuse(source: Source, node: ast.arg, code: str, message: str, help: str = "") -> NoReturn:
+    where = Location(source.file, node.lineno, node.col_offset, node.end_col_offset or 0)
+    raise compile_error([Finding(code, "error", message, help, (where,))]) from None
+
+
+def _annotation(source: Source, node: ast.arg, defining_names: Mapping[str, Any]) -> Any:
+    annotation = source.function.__annotations__.get(node.arg)
+    if not isinstance(annotation, str):
+        return annotation
+    try:
+        return eval(annotation, {}, ChainMap(dict(defining_names), *source.outer_names()))
+    except Exception as error:
+        _refuse(source, node, "undefined-name", f"the annotation of `{node.arg}` cannot be evaluated: {error}")
+
+
+def _read_parameter(source: Source, node: ast.arg, annotation: Any) -> Parameter:
+    dtype = scalar_dtype(annotation)
+    if dtype is not None:
+        if dtype.bits() < (16 if dtype.is_float() else 8):
+            _refuse(source, node, "dtype-mismatch", f"a scalar cannot be {dtype.name}")
+        return Parameter(node.arg, node, "scalar", dtype)
+    if isinstance(annotation, Ptr) and len(annotation.items) == 1 and isinstance(annotation.items[0], DType):
+        return Parameter(node.arg, node, "pointer", annotation.items[0])
+    if isinstance(annotation, Tensor):
+        return _read_tensor(source, node, [item for item in annotation.items if not isinstance(item, Direction)])
+    help = "annotate it with pl.Tensor[shape, dtype], pl.Ptr[dtype] or a dtype such as pl.DT_INT64"
+    _refuse(source, node, "type-mismatch", f"the parameter `{node.arg}` has no type of the language", help)
+
+
+def _read_tensor(source: Source, node: ast.arg, items: list[Any]) -> Parameter:
+    if len(items) not in (2, 3) or not isinstance(items[0], (list, tuple)) or not isinstance(items[1], DType):
+        _refuse(source, node, "type-mismatch", f"`{node.arg}` needs the form pl.Tensor[[extents], dtype, layout]")
+    shape = plain(tuple(items[0]))
+    for axis, extent in enumerate(shape):
+        is_size = type(extent) is int and 0 < extent < 2**40
+        if not (is_size or isinstance(extent, Extent) or (extent is ... and axis == len(shape) - 1)):
+            help = "an extent is a positive integer, pl.DYNAMIC or pl.STATIC, or `...` in the last place"
+            _refuse(source, node, "shape-mismatch", f"`{node.arg}` has the extent {extent!r}", help)
+    layout = items[2] if len(items) == 3 and items[2] is not None else Layout.ND
+    if layout not in (Layout.ND, Layout.DN, Layout.NZ):
+        _refuse(source, node, "layout-mismatch", f"a tensor has layout ND, DN or NZ, not {layout}")
+    return Parameter(node.arg, node, "tensor", items[1], shape, layout)

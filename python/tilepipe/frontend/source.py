@@ -1,0 +1,75 @@
+"""Finds the syntax tree of a Python function, and the names that it can see."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import functools
+import linecache
+import warnings
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from tilepipe.errors import compile_error
+from tilepipe.findings import Finding, Location
+
+
+@dataclass(frozen=True)
+class Source:
+    function: FunctionType
+    node: ast.FunctionDef
+
+    @property
+    def file(self) -> str:
+        return self.function.__code__.co_filename
+
+    def outer_names(self) -> tuple[dict[str, Any], ...]:
+        """The closure, the globals and the built-ins, as they are now."""
+        closure = {}
+        for name, cell in zip(self.function.__code__.co_freevars, self.function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):
+                closure[name] = cell.cell_contents
+        return closure, self.function.__globals__, vars(builtins)
+
+
+def read_lines(function: FunctionType) -> list[str]:
+    """The function's file as it is now. A kernel reads it when it is defined, as the file may change later."""
+    file = function.__code__.co_filename
+    linecache.checkcache(file)
+    return linecache.getlines(file, function.__globals__)
+
+
+def find_source(function: FunctionType, lines: list[str] | None = None) -> Source:
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__) if lines is None else lines)
+    node = _definitions(text).get((code.co_firstlineno, code.co_name))
+    if node is not None:
+        return Source(function, node)
+    where = (Location(code.co_filename, code.co_firstlineno),)
+    if code.co_name == "<lambda>":
+        raise compile_error([Finding("unsupported", "error", "a lambda cannot be used in a kernel", "use def", where)])
+    message = f"the source of `{code.co_name}` cannot be read from {code.co_filename}"
+    help = "define it with `def` in a file or a notebook cell, and do not change the file while the program runs"
+    raise compile_error([Finding("no-source", "error", message, help, where)])
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
+    """By first line, which is that of the first decorator, and name."""
+    try:
+        with warnings.catch_warnings():
+            # Python gave them when it compiled the file.
+            warnings.simplefilter("ignore")
+            pending: list[ast.AST] = [ast.parse(text)]
+    except (SyntaxError, ValueError):
+        return {}
+    found = {}
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.FunctionDef):
+            found[node.decorator_list[0].lineno if node.decorator_list else node.lineno, node.name] = node
+        for field in ("body", "orelse", "handlers", "finalbody", "cases"):
+            pending += getattr(node, field, ())
+    return found

@@ -1,0 +1,66 @@
+"""The base of objects that have a meaning only while a kernel is compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tilepipe import _core
+
+if TYPE_CHECKING:
+    from tilepipe.frontend.walk import Walk
+
+
+class Symbolic:
+    """Overrides what it supports. The walk does not look inside."""
+
+    def describe(self) -> str:
+        return f"a {type(self).__name__}"
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        walk.fail("type-mismatch", f"{self.describe()} cannot be called")
+
+    def attribute(self, walk: Walk, name: str) -> Any:
+        walk.fail("undefined-name", f"{self.describe()} has no attribute `{name}`")
+
+    def set_attribute(self, walk: Walk, name: str, value: Any) -> None:
+        walk.fail("invalid-operation", f"the attributes of {self.describe()} cannot be assigned")
+
+    def item(self, walk: Walk, index: Any) -> Any:
+        walk.fail("type-mismatch", f"{self.describe()} cannot be indexed")
+
+    def set_item(self, walk: Walk, index: Any, value: Any) -> None:
+        walk.fail("invalid-operation", f"the items of {self.describe()} cannot be assigned")
+
+
+class Compound(Symbolic):
+    """Made of other values, so that it can be chosen while running, part by part."""
+
+    def layout(self) -> Any:
+        """Equal for two compounds that can stand for each other."""
+        raise NotImplementedError
+
+    def parts(self) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def with_parts(self, parts: Sequence[Any]) -> Compound:
+        raise NotImplementedError
+
+
+def is_static(value: Any) -> bool:
+    """Whether it is a plain Python object, on which Python's own operators work."""
+    if isinstance(value, (tuple, list)):
+        return all(map(is_static, value))
+    if isinstance(value, slice):
+        return is_static((value.start, value.stop, value.step))
+    return not isinstance(value, (_core.Value, Symbolic))
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, Symbolic):
+        return value.describe()
+    if isinstance(value, (tuple, list)):
+        return f"a sequence of {len(value)}"
+    if value is None or isinstance(value, (_core.Value, int, float)):
+        return repr(value)
+    return f"a {type(value).__name__}"

@@ -1,0 +1,58 @@
+"""Builds the IR of a kernel.
+
+The source is walked once for each kind of core, skipping the sections of the other. So a name can hold different
+things on the two kinds, as it can on the device.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.errors import compile_error
+from tilepipe.findings import Finding, Location
+from tilepipe.frontend.calls import walk_body
+from tilepipe.frontend.enums import MEMBERS
+from tilepipe.frontend.parameters import Parameter
+from tilepipe.frontend.source import Source
+from tilepipe.frontend.walk import Walk, locate
+
+
+def translate(
+    source: Source,
+    parameters: Sequence[Parameter],
+    shapes: Sequence[tuple[int, ...]],
+    *,
+    latest: bool,
+    auto_mutex: bool,
+    constants: Mapping[str, Any],
+) -> _core.Module:
+    """`shapes` has -1 for an extent that is dynamic. `constants` are names that the kernel uses without defining."""
+    # A first guess at the kinds of core, as whether each is the cube core. Helpers and dead branches can change it.
+    used = source.function.__code__.co_names
+    kinds = {cube for cube in (False, True) if ("section_cube" if cube else "section_vector") in used} or {False}
+    wider: dict[Any, Any] = {}
+    while True:
+        module = _core.Module(source.function.__name__, latest, auto_mutex)
+        for parameter, shape in zip(parameters, shapes, strict=True):
+            where = locate(source.file, parameter.node)
+            module.add_parameter(
+                parameter.name, where, parameter.kind, parameter.dtype.value, shape, parameter.layout.value
+            )
+        walks = [Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, wider) for cube in sorted(kinds)]
+        for walk in walks:
+            _walk_kernel(walk, parameters)
+        met = {cube for walk in walks for cube in walk.sections} or {False}
+        if met == kinds and not any(walk.is_stale for walk in walks):
+            return module
+        kinds = met
+
+
+def _walk_kernel(walk: Walk, parameters: Sequence[Parameter]) -> None:
+    walk.scope.names = {each.name: value for each, value in zip(parameters, walk.builder.parameters, strict=True)}
+    try:
+        walk_body(walk)
+    except RecursionError:
+        where = Location(walk.scope.source.file, getattr(walk.node, "lineno", 0))
+        raise compile_error([Finding("limit", "error", "the kernel is nested too deeply", "", (where,))]) from None

@@ -1,0 +1,152 @@
+"""The state of one walk over a kernel's source, which builds its function for one kind of core."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from tilepipe import _core
+from tilepipe.frontend.operations import RECORDS
+from tilepipe.frontend.source import Source
+
+#: By the type of node. Modules add their handlers with `handles`.
+_HANDLERS: dict[type[ast.AST], Callable[[Walk, Any], Any]] = {}
+
+#: Names that every kernel can use without importing them. Modules add theirs.
+RESERVED: dict[str, Any] = {}
+
+_SYNTAX_NAMES = {
+    "ClassDef": "a class definition",
+    "Delete": "`del`",
+    "Dict": "a dict",
+    "DictComp": "a comprehension",
+    "FunctionDef": "a nested `def`",
+    "GeneratorExp": "a generator expression",
+    "ImportFrom": "`import`",
+    "JoinedStr": "an f-string",
+    "ListComp": "a comprehension",
+    "NamedExpr": "`:=`",
+    "Set": "a set",
+    "SetComp": "a comprehension",
+    "Starred": "`*` unpacking here",
+    "YieldFrom": "`yield from`",
+}
+
+# A column past the end of any line, for nodes that span several.
+_END_OF_LINE = 1 << 20
+
+
+def handles(*types: type[ast.AST]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """An expression's handler returns its value, and a statement's whether control goes on to the next."""
+
+    def register(handler: Callable[..., Any]) -> Callable[..., Any]:
+        _HANDLERS.update(dict.fromkeys(types, handler))
+        return handler
+
+    return register
+
+
+def locate(file: str, node: Any, caller: _core.Location | None = None) -> _core.Location:
+    end = node.end_col_offset if node.end_lineno == node.lineno else _END_OF_LINE
+    return _core.Location(file, node.lineno, node.col_offset, end, caller)
+
+
+@dataclass
+class Edge:
+    """A path into a point where paths meet. What is put in `region` runs just before it gets there."""
+
+    region: _core.Region
+    names: dict[str, Any]
+
+
+@dataclass
+class Target:
+    """Where `break`, `continue` or `return` goes, and the paths that do."""
+
+    label: int
+    edges: list[Edge] = field(default_factory=list)
+
+
+@dataclass
+class Scope:
+    """The kernel, or one call of a helper."""
+
+    source: Source
+    names: dict[str, Any]
+    returns: Target
+    outer: tuple[Mapping[str, Any], ...]
+    caller: _core.Location | None = None
+    #: The calls that led here, which tell apart the copies of a helper.
+    path: tuple[ast.AST, ...] = ()
+    #: Of the enclosing loops: where `break` and `continue` go.
+    loops: list[tuple[Target, Target]] = field(default_factory=list)
+    #: The dtypes that annotations have fixed.
+    declared: dict[str, Any] = field(default_factory=dict)
+
+
+class Walk:
+    def __init__(
+        self, builder: _core.Builder, cube: bool, source: Source, reserved: Mapping[str, Any], wider: dict[Any, Any]
+    ) -> None:
+        self.builder = builder
+        self.cube = cube
+        #: Names that a kernel and its helpers use without defining them.
+        self.reserved = {**RESERVED, **reserved}
+        #: Types that loops turned out to need. If it grows, the kernel is walked again.
+        self.wider = wider
+        self.is_stale = False
+        #: For each section met, whether it is a cube section.
+        self.sections: set[bool] = set()
+        self.in_section = False
+        self.scope = Scope(source, {}, Target(builder.new_label()), source.outer_names())
+        #: What errors and operations are blamed on.
+        self.node: ast.AST = source.node
+
+    def visit(self, node: ast.AST) -> Any:
+        outer, self.node = self.node, node
+        handler = _HANDLERS.get(type(node))
+        if handler is None:
+            name = type(node).__name__
+            self.fail("unsupported", f"{_SYNTAX_NAMES.get(name, f'`{name.lower()}`')} cannot be used in a kernel")
+        result = handler(self, node)
+        self.node = outer
+        return result
+
+    def run(self, statements: Sequence[ast.stmt]) -> bool:
+        """Returns whether control reaches their end."""
+        return all(map(self.visit, statements))
+
+    def here(self) -> _core.Location:
+        return locate(self.scope.source.file, self.node, self.scope.caller)
+
+    def emit(
+        self,
+        name: str,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+        regions: Sequence[_core.Region] = (),
+    ) -> Any:
+        self.builder.location = self.here()
+        return self.builder.call(RECORDS[name], args, kwargs or {}, regions)
+
+    def fail(self, code: str, message: str, help: str = "") -> NoReturn:
+        self.builder.location = self.here()
+        self.builder.fail(code, message, help)
+
+    @contextlib.contextmanager
+    def inside(self, region: _core.Region) -> Iterator[_core.Region]:
+        outer, self.builder.region = self.builder.region, region
+        yield region
+        self.builder.region = outer
+
+    def placeholder(self) -> _core.Region:
+        """An empty region at this point, to be filled later."""
+        region = _core.Region()
+        self.emit("ir.scope", [self.builder.new_label()], regions=[region])
+        return region
+
+    def edge(self) -> Edge:
+        return Edge(self.placeholder(), dict(self.scope.names))

@@ -1,0 +1,146 @@
+"""Checks the arguments of a launch against the kernel's parameters, and finds their bytes."""
+
+from __future__ import annotations
+
+import contextlib
+import numbers
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilepipe import _core
+from tilepipe.errors import launch_error
+from tilepipe.frontend.annotations import Extent
+from tilepipe.frontend.enums import Layout
+from tilepipe.frontend.parameters import Parameter
+
+_RAW_BYTES = ("uint8", "int8")
+
+# The host dtypes that each dtype is accepted as. Bits are never converted.
+_HOST_DTYPES = {
+    "BOOL": ("bool", "uint8"),
+    "INT8": ("int8",),
+    "UINT8": ("uint8",),
+    "INT16": ("int16", "uint16"),
+    "UINT16": ("uint16", "int16"),
+    "INT32": ("int32",),
+    "UINT32": ("uint32", "int32"),
+    "INT64": ("int64",),
+    "UINT64": ("uint64", "int64"),
+    "FP16": ("float16",),
+    "BF16": ("bfloat16",),
+    "FP32": ("float32",),
+    "FP8E4M3FN": ("float8_e4m3fn", *_RAW_BYTES),
+    "FP8E5M2": ("float8_e5m2", *_RAW_BYTES),
+    "FP8E8M0": ("float8_e8m0fnu", *_RAW_BYTES),
+    "FP4E2M1": (*_RAW_BYTES, "float4_e2m1fn_x2"),
+}
+
+
+@dataclass
+class HostArray:
+    address: int
+    size: int
+    shape: tuple[int, ...]
+    dtype: str
+    is_contiguous: bool
+    is_writable: bool = True
+
+
+@dataclass
+class Bound:
+    """One argument, ready for the core."""
+
+    #: What `Program.launch` takes.
+    value: Any
+    #: The extents that are compiled in, and -1 for the others.
+    static_shape: tuple[int, ...] = ()
+    is_writable: bool = True
+
+
+def bind(parameter: Parameter, value: Any) -> Bound:
+    if parameter.kind == "scalar":
+        return Bound(_scalar_bits(parameter, value))
+    if value is None:
+        # An absent tensor has no bytes, so that any access to it is out of bounds.
+        shape = tuple(extent if isinstance(extent, int) else 0 for extent in parameter.shape if extent is not ...)
+        return Bound((0, 0, shape, False), _static_shape(parameter, shape))
+    array = _host_array(parameter, value)
+    if not array.is_contiguous:
+        message = f"`{parameter.name}` is not contiguous, and the device would ignore its strides"
+        raise launch_error(message, "pass .contiguous() or np.ascontiguousarray(...), and copy an output back")
+    if parameter.kind == "pointer":
+        return Bound((array.address, array.size, (), False), (), array.is_writable)
+
+    accepted = _HOST_DTYPES.get(parameter.dtype.name, _RAW_BYTES)
+    if array.dtype not in accepted:
+        help = "4-bit elements are passed two to a byte" if parameter.dtype.bits() == 4 else ""
+        raise launch_error(f"`{parameter.name}` must have dtype {' or '.join(accepted)}, not {array.dtype}", help)
+    shape = elements = array.shape
+    counts_pairs = False
+    if parameter.dtype.bits() == 4 and shape:
+        # The annotation may count the last dimension in elements or in bytes.
+        elements = (*shape[:-1], 2 * shape[-1])
+        counts_pairs = parameter.shape[-1:] != elements[-1:]
+        shape = shape if counts_pairs else elements
+    return Bound(
+        (array.address, array.size, elements, counts_pairs), _static_shape(parameter, shape), array.is_writable
+    )
+
+
+def _static_shape(parameter: Parameter, shape: tuple[int, ...]) -> tuple[int, ...]:
+    wanted = parameter.shape
+    if wanted[-1:] == (...,):
+        wanted = wanted[:-1] + (Extent.STATIC,) * (len(shape) - len(wanted) + 1)
+    if len(wanted) != len(shape) or any(
+        type(want) is int and want != have for want, have in zip(wanted, shape, strict=True)
+    ):
+        text = ", ".join("..." if extent is ... else getattr(extent, "name", str(extent)) for extent in parameter.shape)
+        raise launch_error(f"`{parameter.name}` must have shape [{text}], not {list(shape)}")
+    return tuple(-1 if want is Extent.DYNAMIC else have for want, have in zip(wanted, shape, strict=True))
+
+
+def _host_array(parameter: Parameter, value: Any) -> HostArray:
+    by_columns = parameter.layout is Layout.DN
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        is_contiguous = flags.c_contiguous or (
+            by_columns and value.ndim > 1 and value.swapaxes(-1, -2).flags.c_contiguous
+        )
+        dtype = value.dtype.name if value.dtype.isnative else value.dtype.str
+        if value.dtype.hasobject:
+            raise launch_error(f"`{parameter.name}` holds Python objects, not numbers")
+        return HostArray(value.ctypes.data, value.nbytes, value.shape, dtype, is_contiguous, flags.writeable)
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(value, torch.Tensor):
+        raise launch_error(f"`{parameter.name}` must be a NumPy array or a torch tensor, not {type(value).__name__}")
+    tensor = getattr(value, "_tilepipe_host", value)
+    if not tensor.is_cpu or tensor.layout != torch.strided:
+        raise launch_error(
+            f"`{parameter.name}` must be a dense tensor on cpu or npu, not {tensor.layout} on {tensor.device}"
+        )
+    is_contiguous = tensor.is_contiguous() or (by_columns and tensor.dim() > 1 and tensor.mT.is_contiguous())
+    return HostArray(
+        tensor.data_ptr(), tensor.nbytes, tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), is_contiguous
+    )
+
+
+def _scalar_bits(parameter: Parameter, value: Any) -> int:
+    dtype = parameter.dtype
+    if getattr(value, "ndim", None) == 0:
+        value = value.item()
+    if dtype.is_float() and isinstance(value, numbers.Real):
+        with contextlib.suppress(OverflowError):
+            return _core.float_bits(float(value), dtype.value)
+    if not isinstance(value, int) or dtype.is_float():
+        wanted = "a float" if dtype.is_float() else "an integer"
+        raise launch_error(f"`{parameter.name}` is {dtype.name} and must be {wanted}, not {type(value).__name__}")
+    bits = 1 if dtype.name == "BOOL" else dtype.bits()
+    # A signed parameter also takes a bit pattern, such as that of a negative FP32 scale.
+    if not (-(1 << bits - 1) if dtype.is_signed() else 0) <= value < 1 << bits:
+        raise launch_error(f"`{parameter.name}` is {dtype.name}, which cannot hold {value}")
+    if dtype.is_signed() and value >> bits - 1 == 1:
+        value -= 1 << bits
+    return value % (1 << 64)

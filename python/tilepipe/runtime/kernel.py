@@ -1,0 +1,146 @@
+"""`pl.jit`: a kernel, its compiled variants and its launches."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+import os
+import sys
+import warnings
+from collections.abc import Callable, Mapping
+from types import FunctionType
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.errors import KernelError, KernelWarning, compile_error, host_finding, launch_error
+from tilepipe.findings import Finding
+from tilepipe.frontend.parameters import Parameter, read_parameters
+from tilepipe.frontend.source import Source, find_source, read_lines
+from tilepipe.frontend.translate import translate
+from tilepipe.runtime import arguments
+from tilepipe.runtime.options import current
+from tilepipe.runtime.recording import Launch, publish
+
+
+class Kernel:
+    """Launch it as `kernel[stream, block_dim](*args)`, or on one block as `kernel(*args)`."""
+
+    __name__: str
+
+    def __init__(self, function: FunctionType, defining_names: Mapping[str, Any], auto_mutex: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+        self._lines = read_lines(function)
+        self._defining_names = defining_names
+        self._auto_mutex = auto_mutex
+        self._compiled_by_signature: dict[Any, _core.Program] = {}
+
+    @functools.cached_property
+    def _source(self) -> Source:
+        return find_source(self._function, self._lines)
+
+    @functools.cached_property
+    def _parameters(self) -> list[Parameter]:
+        return read_parameters(self._source, self._defining_names)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        self._launch(1, *args, **kwargs)
+
+    def __getitem__(self, settings: Any) -> Callable[..., None]:
+        # Launches run in the order in which they are made, which is right for every stream.
+        _stream, block_dim, *rest = settings if isinstance(settings, tuple) and len(settings) > 1 else (None, settings)
+        if rest:
+            raise launch_error(f"`{self.__name__}` takes only [stream, block_dim]")
+        return functools.partial(self._launch, _checked_block_dim(block_dim))
+
+    def _launch(self, block_dim: int, /, *args: Any, **kwargs: Any) -> None:
+        parameters = self._parameters
+        if kwargs or len(args) != len(parameters):
+            args = self._in_order(args, kwargs)
+        bound = list(map(arguments.bind, parameters, args))
+        program = self._program(tuple(each.static_shape for each in bound))
+        for index, each in enumerate(bound):
+            if not each.is_writable and program.may_write[index]:
+                raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
+
+        check = current("check")
+        values = [each.value for each in bound]
+        findings, halted = program.launch(
+            values, block_dim, current("threads") or _cpus(), check != "off", current("chip")
+        )
+        publish(Launch(self.__name__, block_dim, findings))
+        if findings:
+            _deliver(findings, raises=halted or check == "error")
+
+    def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        try:
+            named = inspect.signature(self._function).bind(*args, **kwargs)
+        except TypeError as error:
+            names = ", ".join(parameter.name for parameter in self._parameters)
+            raise launch_error(f"the arguments do not fit {self.__name__}({names}): {error}") from None
+        named.apply_defaults()
+        return tuple(named.arguments.values())
+
+    def _program(self, shapes: tuple[tuple[int, ...], ...]) -> _core.Program:
+        latest = current("dialect") == "latest"
+        program = self._compiled_by_signature.get((shapes, latest))
+        if program is None:
+            module = translate(
+                self._source, self._parameters, shapes, latest=latest, auto_mutex=self._auto_mutex, constants={}
+            )
+            program = self._compiled_by_signature[shapes, latest] = _core.compile(module)
+        return program
+
+
+def _checked_block_dim(block_dim: Any) -> int:
+    try:
+        count = operator.index(block_dim)
+    except TypeError:
+        count = 0
+    if isinstance(block_dim, bool) or not 1 <= count <= _core.MAX_BLOCKS:
+        raise launch_error(f"block_dim must be an integer from 1 to {_core.MAX_BLOCKS}, not {block_dim!r}")
+    return count
+
+
+def _cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _deliver(findings: list[Finding], raises: bool) -> None:
+    if raises and any(finding.severity == "error" for finding in findings):
+        raise KernelError(findings)
+    for finding in findings:
+        if finding.severity != "note":
+            _warn(finding)
+
+
+def _warn(finding: Finding) -> None:
+    """Blames the launch's line, however many frames of ours lie between."""
+    depth, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_globals is globals():
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(KernelWarning(finding), stacklevel=depth)
+
+
+def jit(
+    function: Any = None,
+    /,
+    *,
+    arch: str | None = None,
+    auto_mutex: bool = True,
+    name: str | None = None,
+    compile_timeout: float | None = None,
+) -> Any:
+    """Makes a kernel of a function. `name` and `compile_timeout` concern the device's build and have no effect."""
+    if arch not in (None, "a5", "3510"):
+        message = f"Tilepipe models the Ascend 950 (arch 'a5' or '3510'), not {arch!r}"
+        raise compile_error([host_finding("unsupported", message)])
+
+    def decorate(function: Any, depth: int = 1) -> Any:
+        if isinstance(function, Kernel):
+            return function
+        postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
+        return Kernel(function, dict(sys._getframe(depth).f_locals) if postponed else {}, auto_mutex)
+
+    return decorate if function is None else decorate(function, 2)
