@@ -1,0 +1,36 @@
+"""Doubles a matrix, 32 rows at a time, with every pipe synchronised by hand."""
+
+import numpy as np
+import pypto_pro.language as pl
+
+MTE2, V, MTE3 = pl.PipeType.MTE2, pl.PipeType.V, pl.PipeType.MTE3
+Matrix = pl.Tensor[[128, 64], pl.DT_FP32]
+
+
+@pl.jit()
+def double(x: Matrix, out: Matrix):
+    rows = pl.make_tile(pl.TileType(shape=[32, 64], dtype=pl.DT_FP32), addr=0)
+    with pl.section_vector():
+        for i in pl.range(4):
+            pl.load_tile(rows, x, [i, 0])
+            pl.system.sync_src(set_pipe=MTE2, wait_pipe=V, event_id=0)
+            pl.system.sync_dst(set_pipe=MTE2, wait_pipe=V, event_id=0)
+            pl.add(rows, rows, rows)
+            pl.system.sync_src(set_pipe=V, wait_pipe=MTE3, event_id=0)
+            pl.system.sync_dst(set_pipe=V, wait_pipe=MTE3, event_id=0)
+            pl.store_tile(out, rows, [i, 0])
+            # The next load must not start while the store still reads the tile.
+            pl.system.sync_src(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
+            pl.system.sync_dst(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
+
+
+def main():
+    x = np.random.default_rng(0).standard_normal((128, 64), np.float32)
+    out = np.empty_like(x)
+    double(x, out)
+    np.testing.assert_array_equal(out, 2 * x)
+    print("double: matches NumPy")
+
+
+if __name__ == "__main__":
+    main()
