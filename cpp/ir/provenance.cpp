@@ -26,7 +26,7 @@ Provenance::Provenance(const Module& module, const Function& function)
       for (int i = 0; i < op.declaration_count; ++i) declarations_[result->id].push_back(op.declaration + i);
       // These hand on a tile that exists; any other operation makes a new view of one.
       is_view_[result->id] =
-          op.declaration < 0 && !op.def->name.starts_with("group.") && !op.def->name.starts_with("ir.");
+          op.declaration < 0 && !op.def->name.starts_with("group.") && !op.is("ir.copy") && !op.is("ir.select");
       for (const Operand& arg : op.args) {
         for_each_leaf(arg, [&](const Operand& leaf) {
           if (leaf.is_value() && !leaf.is_scalar()) flows.emplace_back(result, leaf.value());

@@ -5,6 +5,7 @@
 #include "machine/exec.h"
 #include "machine/geometry.h"
 #include "machine/handlers.h"
+#include "ops/storage/tile_views.h"
 
 namespace tilepipe {
 namespace {
@@ -169,7 +170,7 @@ void run_set_valid(Exec& exec) {
   const int count = exec[0].is(Kind::Group) ? tiles->depth : 1;
   for (int i = 0; i < count; ++i) {
     tiles[i].valid = valid;
-    if (!tiles[i].is_view) tiles[i].packed = valid;
+    if (!is_slice(tiles[i])) tiles[i].packed = valid;
   }
 }
 
