@@ -15,9 +15,10 @@ Param with(Param param, Field Param::* field, Field value) {
 }  // namespace
 
 std::string_view name_of(Accept accept) {
-  constexpr std::array kNames{"an integer", "a float",  "a bool",  "a tile",     "a tile group", "a tensor",
-                              "a pointer",  "a string", "an enum", "a TileType", "a list",       "a list of integers",
-                              "anything"};
+  constexpr std::array kNames{
+      "an integer", "a float",    "a bool",          "a tile",    "a tile group",        "a tensor",
+      "a pointer",  "a register", "a mask register", "a UB tile", "an address register", "an unalign register",
+      "a string",   "an enum",    "a TileType",      "a list",    "a list of integers",  "anything"};
   return kNames.at(static_cast<int>(accept));
 }
 

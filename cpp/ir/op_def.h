@@ -31,6 +31,11 @@ enum class Accept : uint8_t {
   Group,
   Tensor,
   Pointer,
+  Register,
+  Mask,
+  Address,
+  Offset,
+  Stream,
   // Known at compile time.
   String,
   Enum,

@@ -14,6 +14,13 @@ namespace tilepipe {
 // A scalar's bits, as numerics/convert.h passes them; a pointer; or the index of a tile's or tensor's descriptor.
 using Slot = uint64_t;
 
+// The slots that a value takes. A run of several starts on a multiple of its length, or of 64 bytes if that is less.
+constexpr int slot_count(Kind kind) {
+  if (kind == Kind::Register) return 32;
+  if (kind == Kind::Mask) return 8;
+  return kind == Kind::Address ? 4 : 1;
+}
+
 // How many of the innermost loop variables a finding shows.
 constexpr int kShownLoops = 3;
 

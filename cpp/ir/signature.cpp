@@ -11,6 +11,11 @@ Accept accept_for(Kind kind) {
     case Kind::Group: return Accept::Group;
     case Kind::Tensor: return Accept::Tensor;
     case Kind::Pointer: return Accept::Pointer;
+    case Kind::Register: return Accept::Register;
+    case Kind::Mask: return Accept::Mask;
+    case Kind::Address: return Accept::Address;
+    case Kind::Offset: return Accept::Offset;
+    case Kind::Stream: return Accept::Stream;
     case Kind::Scalar: break;
   }
   return Accept::Anything;

@@ -10,7 +10,8 @@ std::string_view name_of(Layout layout) {
 }
 
 std::string_view name_of(Kind kind) {
-  constexpr std::array kNames{"scalar", "tile", "group", "tensor", "pointer"};
+  constexpr std::array kNames{"scalar",   "tile", "group",   "tensor", "pointer",
+                              "register", "mask", "address", "offset", "stream"};
   return kNames.at(static_cast<int>(kind));
 }
 
@@ -21,6 +22,10 @@ std::string Type::text() const {
     const std::string depth = kind == Kind::Group && shape[0] != kDynamic ? cat(" of ", shape[0]) : "";
     return cat(dtype, " ", tile.space, " ", kind, depth, " ", tile.shape.text(), " ", tile.layout);
   }
+  if (kind == Kind::Mask) return "mask register";
+  if (kind == Kind::Offset) return "address register";
+  if (kind == Kind::Stream) return "unalign register";
+  if (kind == Kind::Address) return cat("pointer into a tile of ", dtype);
   if (kind != Kind::Tensor) return cat(dtype, " ", kind);
   std::vector<std::string> extents;
   extents.reserve(shape.size());
@@ -34,6 +39,8 @@ bool join_into(Type& type, const Type& other) {
     if (type.dtype != other.dtype) type.dtype = promote(type.dtype, other.dtype);
     return true;
   }
+  // A mask is 256 bits whatever dtype it was made for.
+  if (type.kind == Kind::Mask) return true;
   // Valid shapes and extents travel with the value, so they may differ.
   TileType tile = other.tile;
   tile.valid = type.tile.valid;

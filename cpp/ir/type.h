@@ -51,14 +51,27 @@ struct TileType {
   int64_t bytes() const { return bytes_of(dtype, shape.rows * shape.cols); }
 };
 
-enum class Kind : uint8_t { Scalar, Tile, Group, Tensor, Pointer };
+enum class Kind : uint8_t {
+  Scalar,
+  Tile,
+  Group,
+  Tensor,
+  Pointer,
+  // Inside vector functions only: data and mask registers, a place in a UB tile, the value of an address register,
+  // and the register that holds the unaligned end of a stream.
+  Register,
+  Mask,
+  Address,
+  Offset,
+  Stream,
+};
 // Also the prefix of the operations that implement a value's attributes, methods and operators, as in "group.next".
 std::string_view name_of(Kind kind);
 
 struct Type {
   Kind kind = Kind::Scalar;
   DType dtype = DType::Int64;
-  // Tile and Group.
+  // Tile, Group and Address.
   TileType tile;
   // Tensor. For a Group, its depth.
   std::vector<int64_t> shape;

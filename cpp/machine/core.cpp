@@ -24,6 +24,7 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   index = core_index;
   frame.start(routine, *this);
   mask = {};
+  squeezed = {};
   control = {};
   for (PipeState& pipe : pipes_) {
     pipe.queue.clear();

@@ -60,6 +60,10 @@ class Core {
   OwnedFrame frame;
   // Changed on V, so that it is in program order for the operations that use it.
   VectorMask mask;
+  // The AR register: the bytes of squeezed lanes that have been stored, and those of the last squeeze if they have not.
+  struct Squeezed {
+    int64_t stored = 0, waiting = 0;
+  } squeezed;
   Control control;
 
  private:

@@ -188,6 +188,15 @@ void Exec::start_body(OwnedFrame& frame) {
   for (const Routine::Parameter& parameter : site.body->parameters) frame.bind(parameter, leaf(index++), values);
 }
 
+void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
+  by.tick = event.tick;
+  by.pipe = event.pipe;
+  const int memory = on_chip_memory(Space::Vec, core.subblock());
+  std::byte* data = block().memories[memory].prepare(Space::Vec, span.end());
+  block().races.access({memory, Space::Vec, data}, {span, by, mode, in_order_, declaration}, core.known(event.pipe));
+  accessed_ = true;
+}
+
 void Exec::check_cancelled() const {
   if (block().launch->is_cancelled()) throw Halt{};
 }

@@ -16,6 +16,7 @@ namespace tilepipe {
 
 class Block;
 class Core;
+struct Span;
 enum class Mode : uint8_t;
 
 // The register-wide instructions that a body ran, by the port that each needs.
@@ -63,6 +64,9 @@ class Exec {
 
   // Starts the operation's region in `frame`, with the values that it captured.
   void start_body(OwnedFrame& frame);
+  // For a body that checks its own bounds and reaches UB directly: tells the checker, afterwards, of bytes that the
+  // instruction `by` touched.
+  void note_access(Event by, const Span& span, Mode mode, int declaration);
   // Throws Halt if the launch has been stopped. Call it at each pause of a body.
   void check_cancelled() const;
 

@@ -4,9 +4,12 @@
 
 #include "machine/handlers.h"
 #include "passes/passes.h"
+#include "support/integers.h"
 
 namespace tilepipe {
 namespace {
+
+constexpr int kSlotsPerLine = 64 / sizeof(Slot);
 
 // The values that a region uses but does not make, in order of first use.
 std::vector<Value> captures_of(Region& region) {
@@ -141,8 +144,10 @@ class Lowering {
     if (routine_.slots.empty()) routine_.slots.push_back(0);
     int32_t& slot = is_constant ? constants_[bits] : slots_[leaf.value()];
     if (slot == 0) {
-      slot = static_cast<int32_t>(routine_.slots.size());
-      routine_.slots.push_back(bits);
+      const int count = is_constant ? 1 : slot_count(leaf.type().kind);
+      slot = static_cast<int32_t>(round_up(std::ssize(routine_.slots), std::min(count, kSlotsPerLine)));
+      routine_.slots.resize(slot + count);
+      routine_.slots[slot] = bits;
     }
     return slot;
   }
