@@ -31,6 +31,7 @@ Param Param::of(DTypeSet allowed) const { return with(*this, &Param::dtypes, all
 Param Param::or_else(AcceptSet more) const { return with(*this, &Param::accepts, accepts | more); }
 Param Param::also_named(std::string_view other) const { return with(*this, &Param::alias, other); }
 Param Param::keyword() const { return with(*this, &Param::is_keyword_only, true); }
+Param Param::positional() const { return with(*this, &Param::is_positional_only, true); }
 Param Param::variadic() const { return with(*this, &Param::is_variadic, true); }
 Param Param::constant() const { return with(*this, &Param::is_constant, true); }
 Param Param::optional() const { return with(*this, &Param::is_optional, true); }

@@ -69,6 +69,7 @@ struct Param {
   std::string_view alias;
   bool is_optional = false;
   bool is_keyword_only = false;
+  bool is_positional_only = false;
   // Takes the remaining positional arguments, as a list.
   bool is_variadic = false;
   // Must be known at compile time.
@@ -86,6 +87,7 @@ struct Param {
   Param or_else(AcceptSet more) const;
   Param also_named(std::string_view other) const;
   Param keyword() const;
+  Param positional() const;
   Param variadic() const;
   Param constant() const;
   // Defaults to None.

@@ -100,6 +100,7 @@ void bind_arguments(Call& call, std::vector<Operand> positional, Keywords keywor
     const auto found =
         std::ranges::find_if(params, [&](const Param& param) { return param.name == name || param.alias == name; });
     if (found == params.end() || found->is_variadic) misuse(cat("got an unexpected keyword argument `", name, "`"));
+    if (found->is_positional_only) misuse(cat("takes `", name, "` only by position"));
     const auto i = found - params.begin();
     if ((bound >> i & 1) != 0) misuse(cat("got `", name, "` twice"));
     args[i] = std::move(keyword.second);
@@ -126,6 +127,7 @@ std::string signature_text(const OpDef& def) {
     if (param.is_optional)
       part += "=" + (param.fallback_tag == Operand::Tag::Int ? cat(param.fallback) : param.default_value().describe());
     parts.push_back(std::move(part));
+    if (param.is_positional_only) parts.emplace_back("/");
   }
   return cat(def.name.substr(def.name.find('.') + 1), "(", join(parts, ", "), ")");
 }

@@ -47,6 +47,7 @@ void Block::start() {
   for (OnChipMemory& memory : memories) memory.reset();
   sync.reset(*this);
   unit_flags.reset();
+  pitches.reset();
   races.reset(argument_memory(program.module->parameter_count),
               {*program.module, launch->memory.offsets_in_buffer(), findings});
   started_ = true;

@@ -6,6 +6,7 @@
 #include "check/block_races.h"
 #include "machine/core.h"
 #include "machine/memory.h"
+#include "machine/pitch_log.h"
 #include "machine/sync_unit.h"
 #include "machine/unit_flags.h"
 
@@ -44,6 +45,7 @@ class Block {
   std::array<OnChipMemory, kOnChipMemories> memories;
   SyncUnit sync;
   UnitFlags unit_flags;
+  PitchLog pitches;
   BlockRaces races;
   FindingLog findings;
   bool halted = false;

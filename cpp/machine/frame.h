@@ -59,6 +59,9 @@ struct TensorValue {
   std::array<int64_t, kMaxRank> shape{};
   // In elements, and not negative. An NZ tensor does not use the last two.
   std::array<int64_t, kMaxRank> stride{};
+  // From set_stride, or -1: the elements from one row of a tile to the next, and from one column to the next. The
+  // offsets of a transfer still count by `stride`.
+  Shape2 steps{-1, -1};
 
   // Sets the strides of a tensor with no gaps.
   void make_dense(Layout layout, DType dtype);

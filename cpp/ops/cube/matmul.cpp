@@ -157,7 +157,7 @@ const Family family([](Registry& registry) {
                   .run = run_matmul});
   };
   add("matmul", "Multiplies two matrices, and adds a bias to each row if one is given.", 0,
-      {dst, lhs, rhs, tile("bias_tile").reads().in(Space::Bias).optional(), matmul_phase_param()});
+      {dst, lhs, rhs, tile("bias_tile").reads().in(Space::Bias).optional().positional(), matmul_phase_param()});
   add("matmul_acc", "Multiplies two matrices and adds the result to an accumulator.", 1,
       {dst, tile("acc_tile").reads().in(Space::Acc), lhs, rhs, matmul_phase_param()});
 });

@@ -138,6 +138,14 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
                 .row = {axes.row < 0 ? 0 : tensor.stride[axes.row]},
                 .col = {tensor.stride[axes.col]},
                 .dtype = type.dtype};
+  if (tensor.steps.rows >= 0) {
+    const int64_t reach = saturating_add(saturating_mul(window.rows - 1, tensor.steps.rows),
+                                         saturating_mul(window.cols - 1, tensor.steps.cols));
+    if (reach > Pointer::kMaxOffset)
+      exec.fault("out-of-bounds", cat("the strides ", tensor.steps.text(), " leave all memory"));
+    window.row = {tensor.steps.rows};
+    window.col = {tensor.steps.cols};
+  }
   int strided_axes = tensor.rank;
   if (type.layout == Layout::NZ) {
     const Matrix whole =

@@ -119,15 +119,15 @@ void run_make_tensor(Exec& exec) {
 
 void verify_set_stride(Call& call) {
   require_plain_tensor(call);
-  call.require_length(1, call[0].type().shape.size());
+  call.require_length(1, 2);
   verify_sizes(call, 1);
 }
 
 void run_set_stride(Exec& exec) {
-  TensorValue changed = exec.tensor(0);
-  read_strides(exec, 1, changed);
-  keep_sane(exec, changed);
-  exec.tensor(0).stride = changed.stride;
+  const Shape2 steps{exec.integer(1, 0), exec.integer(1, 1)};
+  if (std::min(steps.rows, steps.cols) < 0 || std::max(steps.rows, steps.cols) > kMaxReach)
+    exec.fault("out-of-bounds", cat("`set_stride` needs strides from 0 to ", kMaxReach, ", not ", steps.text()));
+  exec.tensor(0).steps = steps;
 }
 
 void verify_tensor_view(Call& call) {

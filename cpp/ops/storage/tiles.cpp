@@ -96,9 +96,11 @@ void verify_make_group(Call& call) {
   }
   const bool listed = call[kAddresses].is_list();
   if (listed) call.require_length(kAddresses, depth);
+  // Upstream spaces the slots as if a 4-bit element took a byte, and the addresses of MX scales rely on that.
+  const int64_t spacing = type.shape.rows * type.shape.cols * bytes_of(type.dtype);
   for (int slot = 0; slot < depth; ++slot) {
     const int64_t address =
-        listed ? call.constants(kAddresses)[slot] : *call[kAddresses].known_integer() + slot * type.bytes();
+        listed ? call.constants(kAddresses)[slot] : *call[kAddresses].known_integer() + slot * spacing;
     const std::vector<Operand>& ids = call[kMutexes].items();
     declare_tile(call, type, address, ids.empty() ? 0 : read_mutexes(call, ids[slot]), slot);
   }
