@@ -32,16 +32,49 @@ inline void map_runs(std::byte* dst, const std::byte* src, const Runs& runs, Map
   });
 }
 
-void copy(std::byte* dst, const std::byte* src, const Runs& runs) {
+// Copies `count` runs of one V each.
+template <class V, int count>
+inline void copy_unrolled(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step) {
+  V vectors[count];
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) vectors[i] = load<V>(src + i * src_step);
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) store(dst + i * dst_step, vectors[i]);
+}
+
+// With a load instruction of its own for each line of a row, the CPU's prefetcher can follow the stride from row to
+// row. That measured faster than any software prefetch.
+template <class V>
+inline void copy_vectors(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step, int64_t count) {
+  auto take = [&]<int n>() {
+    copy_unrolled<V, n>(dst, dst_step, src, src_step);
+    dst += n * dst_step;
+    src += n * src_step;
+  };
+  for (; count >= 8; count -= 8) take.template operator()<8>();
+  if ((count & 4) != 0) take.template operator()<4>();
+  if ((count & 2) != 0) take.template operator()<2>();
+  if ((count & 1) != 0) take.template operator()<1>();
+}
+
+void copy(std::byte* dst, const std::byte* src, const Runs& given) {
+  const Runs runs = given;
   // Fractal layouts are made of 32-byte runs.
   constexpr int kUnit = kVectorBytes < 32 ? kVectorBytes : 32;
-  using Unit = Vector<uint8_t, kUnit>;
-  using Bytes = Vector<uint8_t>;
   if (runs.length == kUnit) {
-    map_runs<Unit, Unit, kUnit>(dst, src, runs, [](Unit x) { return x; });
-  } else {
-    map_runs<Bytes, Bytes, kVectorBytes>(dst, src, runs, [](Bytes x) { return x; });
+    for (int64_t row = 0; row < runs.outer; ++row) {
+      copy_vectors<Vector<uint8_t, kUnit>>(dst + row * runs.dst_outer_step, runs.dst_inner_step,
+                                           src + row * runs.src_outer_step, runs.src_inner_step, runs.inner);
+    }
+    return;
   }
+  using Bytes = Vector<uint8_t>;
+  const int64_t rest = runs.length % kVectorBytes;
+  const int64_t whole = runs.length - rest;
+  for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) {
+    copy_vectors<Bytes>(to, kVectorBytes, from, kVectorBytes, whole / kVectorBytes);
+    if (rest > 0) store_part(to + whole, load_part<Bytes>(from + whole, rest), rest);
+  });
 }
 
 template <int first, class V>
