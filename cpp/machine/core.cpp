@@ -6,6 +6,7 @@
 #include "machine/exec.h"
 #include "machine/handlers.h"
 #include "machine/launch_state.h"
+#include "timing/recorder.h"
 
 namespace tilepipe {
 namespace {
@@ -14,6 +15,8 @@ namespace {
 constexpr int kBacklog = 128;
 // The device's queues hold a few dozen instructions, so a core that needs more than this hangs there too.
 constexpr int kMaxBacklog = 1 << 15;
+// In place of a step's number: an operation on S, which gets one only if it turns out to access memory.
+constexpr int32_t kTracedIfItAccesses = -2;
 
 Values values_of(Task& task) { return {task.slots.data(), task.tiles.data(), task.tensors.data()}; }
 
@@ -35,14 +38,23 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   issued_ = issue_version_ = backlog_ = 0;
   backlog_limit_ = kBacklog;
   checks_ = owner.launch->options.check;
+  recorder = owner.launch->recorder ? &owner.launch->recorder->block(owner.index) : nullptr;
 }
 
 bool Core::advance() {
   gives_way_ = false;
   const bool drained = drain();
   if (frame.resume == nullptr || must_pause()) return drained;
+  traced_fuel_ = Frame::kFuel;
   frame.interpret();
+  if (recorder != nullptr) trace_loops();
   return true;
+}
+
+void Core::trace_loops() {
+  if (frame.fuel == traced_fuel_) return;
+  recorder->add_loops(index, traced_fuel_ - frame.fuel);
+  traced_fuel_ = frame.fuel;
 }
 
 bool Core::widen_backlog() {
@@ -53,8 +65,11 @@ bool Core::widen_backlog() {
 
 void Core::issue(Frame& source, const Site& site) {
   const Step step{.event = event_at(source, site), .control = control};
+  // What a body does counts towards the operation that owns it.
+  const bool is_traced = recorder != nullptr && source.owner == nullptr;
+  if (is_traced) trace_loops();
   if (step.event.pipe == Pipe::S) {
-    work(step, source, site.slots.data());
+    work(step, source, site.slots.data(), is_traced ? kTracedIfItAccesses : timing::kNone);
   } else {
     submit(step, &source);
   }
@@ -64,23 +79,26 @@ void Core::submit(const Step& step, Frame* source) {
   PipeState& pipe = pipes_[static_cast<int>(step.event.pipe)];
   const Values& values = source != nullptr ? *source : frame;
   const int32_t* slots = step.event.site->slots.data();
+  const bool is_traced = recorder != nullptr && (source == nullptr || source->owner == nullptr);
+  const int32_t traced = is_traced ? recorder->issue(step) : timing::kNone;
   if (!pipe.queue.empty() || !is_ready(step, values, slots)) {
-    enqueue(step, source);
+    enqueue(step, source, traced);
     return;
   }
   if (pipe.issue_version != issue_version_) {
     pipe.issue_version = issue_version_;
     pipe.known.join(known(Pipe::S));
   }
-  perform(step, values, slots);
+  perform(step, values, slots, traced);
   if (backlog_ > 0) drain();
 }
 
-void Core::enqueue(const Step& step, const Frame* source) {
+void Core::enqueue(const Step& step, const Frame* source, int32_t traced) {
   PipeState& pipe = pipes_[static_cast<int>(step.event.pipe)];
   Task& task = pipe.queue.push();
   static_cast<Step&>(task) = step;
   task.order = issued_++;
+  task.traced = traced;
   task.has_issue_clock = pipe.issue_version != issue_version_;
   if (task.has_issue_clock) task.issue_clock = known(Pipe::S);
   pipe.issue_version = issue_version_;
@@ -117,7 +135,7 @@ bool Core::drain() {
     if (oldest == nullptr) break;
     Task& task = oldest->queue.front();
     if (task.has_issue_clock) oldest->known.join(task.issue_clock);
-    perform(task, values_of(task), nullptr);
+    perform(task, values_of(task), nullptr, task.traced);
     oldest->queue.pop();
     --backlog_;
     ran = true;
@@ -154,22 +172,29 @@ std::string Core::explain_gate(Task& task) {
   return why_not;
 }
 
-void Core::perform(const Step& step, const Values& values, const int32_t* slots) {
+void Core::perform(const Step& step, const Values& values, const int32_t* slots, int32_t traced) {
   if (step.action == Step::Action::Work) {
-    work(step, values, slots);
+    work(step, values, slots, traced);
     return;
   }
-  synchronise(step);
+  if (traced >= 0) {
+    synchronise_traced(step, traced);
+  } else {
+    synchronise(step, traced);
+  }
   if (checks_ && step.event.pipe == Pipe::S) ++issue_version_;
 }
 
-void Core::work(const Step& step, const Values& values, const int32_t* slots) {
+void Core::work(const Step& step, const Values& values, const int32_t* slots, int32_t traced) {
   PipeState& pipe = pipes_[static_cast<int>(step.event.pipe)];
   Event event = step.event;
   event.tick = pipe.started + 1;
   Exec exec(*this, event, values, slots);
   exec.control = step.control;
-  if (!exec.run() || !checks_) return;
+  const bool accessed = exec.run();
+  if (traced >= 0) recorder->finish_work(traced, exec);
+  if (traced == kTracedIfItAccesses) recorder->finish_scalar(step, exec);
+  if (!accessed || !checks_) return;
   if (++pipe.started == std::numeric_limits<Tick>::max() - 1) {
     exec.halt("limit", "this pipe has run more operations than the checker can count", "launch with check=\"off\"");
   }
@@ -179,7 +204,19 @@ void Core::work(const Step& step, const Values& values, const int32_t* slots) {
   }
 }
 
-void Core::synchronise(const Step& step) {
+void Core::synchronise_traced(const Step& step, int32_t traced) {
+  recorder->start_sync(traced, step);
+  if (!checks_ || step.action == Step::Action::Set || step.action == Step::Action::Unlock) {
+    synchronise(step, traced);
+    return;
+  }
+  const Clock& clock = known(step.event.pipe);
+  const Clock before = clock;
+  synchronise(step, traced);
+  if (clock.own == before.own && clock.others == before.others) recorder->mark_orders_nothing(traced);
+}
+
+void Core::synchronise(const Step& step, int32_t traced) {
   const Pipe pipe = step.event.pipe;
   Clock& clock = known(pipe);
   switch (step.action) {
@@ -188,6 +225,7 @@ void Core::synchronise(const Step& step) {
         if (channel == nullptr) continue;
         Channel::Signal& signal = channel->signals.push();
         signal.event = step.event;
+        signal.traced = traced;
         if (checks_) signal.finished = finished(pipe);
       }
       break;
@@ -206,6 +244,7 @@ void Core::synchronise(const Step& step) {
     case Step::Action::Unlock:
       ++step.mutex->released;
       step.mutex->last_pipe = pipe;
+      step.mutex->last_traced = traced;
       if (checks_) step.mutex->last_clock.join(finished(pipe));
       break;
     case Step::Action::Barrier: clock = finished(pipe); break;

@@ -11,6 +11,9 @@
 namespace tilepipe {
 
 class Block;
+namespace timing {
+class BlockRecorder;
+}
 
 // Ends the block. The finding has been reported.
 struct Halt {};
@@ -65,6 +68,8 @@ class Core {
     int64_t stored = 0, waiting = 0;
   } squeezed;
   Control control;
+  // Null unless the launch records a timeline.
+  timing::BlockRecorder* recorder = nullptr;
 
  private:
   struct PipeState {
@@ -76,17 +81,22 @@ class Core {
   };
 
   void submit(const Step& step, Frame* source);
-  void enqueue(const Step& step, const Frame* source);
+  void enqueue(const Step& step, const Frame* source, int32_t traced);
   bool is_ready(const Step& step, const Values& values, const int32_t* slots);
-  void perform(const Step& step, const Values& values, const int32_t* slots);
-  void work(const Step& step, const Values& values, const int32_t* slots);
-  void synchronise(const Step& step);
+  // `traced` is the step's number in the trace, or negative.
+  void perform(const Step& step, const Values& values, const int32_t* slots, int32_t traced);
+  void work(const Step& step, const Values& values, const int32_t* slots, int32_t traced);
+  void synchronise(const Step& step, int32_t traced);
+  void synchronise_traced(const Step& step, int32_t traced);
+  void trace_loops();
   // Runs queued steps, the oldest ready one first.
   bool drain();
 
   std::array<PipeState, kPipeCount> pipes_;
   int64_t issued_ = 0;
   int64_t issue_version_ = 0;
+  // The frame's fuel when the recorder last heard of its loops.
+  int32_t traced_fuel_ = 0;
   int backlog_ = 0;
   int backlog_limit_ = 0;
   bool gives_way_ = false;

@@ -5,6 +5,7 @@
 #include "machine/block.h"
 #include "machine/geometry.h"
 #include "machine/launch_state.h"
+#include "timing/recorder.h"
 
 namespace tilepipe {
 namespace {
@@ -131,6 +132,7 @@ Matrix Exec::touch(Matrix matrix, Mode mode) {
   append_spans(matrix, spans);
   matrix.data = matrix.memory < kOnChipMemories ? touch_on_chip(matrix, mode) : touch_global(matrix, mode);
   accessed_ = true;
+  if (core.recorder != nullptr) core.recorder->touch(matrix, mode != Mode::Read);
   return matrix;
 }
 
@@ -189,6 +191,7 @@ void Exec::start_body(OwnedFrame& frame) {
 }
 
 void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
+  if (core.recorder != nullptr) core.recorder->use(declaration, mode != Mode::Read);
   by.tick = event.tick;
   by.pipe = event.pipe;
   const int memory = on_chip_memory(Space::Vec, core.subblock());

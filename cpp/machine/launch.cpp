@@ -7,6 +7,7 @@
 #include "machine/block.h"
 #include "machine/launch_state.h"
 #include "machine/thread_pool.h"
+#include "timing/recorder.h"
 
 namespace tilepipe {
 namespace {
@@ -27,6 +28,7 @@ LaunchState::LaunchState(const Program& program, const std::vector<Argument>& ar
       options(options),
       threads(std::min(options.threads, options.block_dim)),
       memory(arguments, program.may_write),
+      recorder(options.trace ? std::make_unique<timing::LaunchRecorder>(memory, options.block_dim) : nullptr),
       accesses_(arguments.size()),
       next_poll_(std::chrono::steady_clock::now() + kPollInterval) {}
 
@@ -41,6 +43,7 @@ LaunchResult LaunchState::run() {
     find_races_between_blocks(accesses_[buffer], arguments[buffer].data, reporter);
   }
   LaunchResult result{findings_.take(), halted_};
+  if (recorder) result.trace = recorder->take(program, *options.chip, halted_);
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
   if (!fits_chip()) {

@@ -9,6 +9,10 @@
 
 namespace tilepipe {
 
+namespace timing {
+struct Trace;
+}
+
 struct Argument {
   // A tensor or a pointer. No byte outside these is ever touched.
   std::byte* data = nullptr;
@@ -28,12 +32,16 @@ struct LaunchOptions {
   const Chip* chip = &find_chip("950-32");
   // Called on the launching thread some twenty times a second. Returns whether to stop.
   std::function<bool()> interrupted;
+  // Whether to keep the trace from which a timeline is predicted.
+  bool trace = false;
 };
 
 struct LaunchResult {
   std::vector<Finding> findings;
   // Whether a block could not run to its end, as after a deadlock.
   bool halted = false;
+  // Null unless it was asked for. It refers to the program.
+  std::shared_ptr<const timing::Trace> trace;
 };
 
 constexpr int kMaxBlocks = 65535;

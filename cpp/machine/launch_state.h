@@ -15,6 +15,9 @@
 namespace tilepipe {
 
 class Block;
+namespace timing {
+class LaunchRecorder;
+}
 
 class LaunchState {
  public:
@@ -40,6 +43,8 @@ class LaunchState {
   const LaunchOptions& options;
   const int threads;
   GlobalMemory memory;
+  // Null unless the options ask for a trace.
+  const std::unique_ptr<timing::LaunchRecorder> recorder;
 
  private:
   using Lock = std::unique_lock<std::mutex>;

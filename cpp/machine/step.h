@@ -20,6 +20,8 @@ struct Channel {
     Event event;
     // What had finished when it fired.
     Clock finished;
+    // Its number in the block's trace.
+    int32_t traced = -1;
   };
 
   // Sets that have fired and are not yet taken.
@@ -53,6 +55,7 @@ struct Mutex {
   // Of the latest unlock.
   Pipe last_pipe = Pipe::ALL;
   Clock last_clock;
+  int32_t last_traced = -1;
 };
 
 // One core's part in a rendezvous.
@@ -91,6 +94,8 @@ struct Step {
 struct Task : Step {
   // Its place in the core's program order.
   int64_t order = 0;
+  // Its number in the block's trace, or -1.
+  int32_t traced = -1;
   // What the scalar unit knew at issue, if the pipe had yet to learn it.
   bool has_issue_clock = false;
   Clock issue_clock;
