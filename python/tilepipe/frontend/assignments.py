@@ -7,7 +7,7 @@ from typing import Any
 
 from tilepipe import _core
 from tilepipe.frontend.annotations import scalar_dtype
-from tilepipe.frontend.expressions import apply_operator, get_attribute, get_item, method_name
+from tilepipe.frontend.expressions import apply_operator, as_sequence, get_attribute, get_item, method_name
 from tilepipe.frontend.symbolic import Symbolic, describe
 from tilepipe.frontend.walk import Walk, handles
 
@@ -43,9 +43,10 @@ def assign(walk: Walk, target: ast.expr, value: Any) -> None:
     elif isinstance(target, ast.Attribute):
         _set_attribute(walk, walk.visit(target.value), target.attr, value)
     elif isinstance(target, (ast.Tuple, ast.List)) and not any(isinstance(each, ast.Starred) for each in target.elts):
-        if not isinstance(value, (tuple, list)) or len(value) != len(target.elts):
+        items = as_sequence(walk, value)
+        if items is None or len(items) != len(target.elts):
             walk.fail("type-mismatch", f"{describe(value)} cannot be unpacked into {len(target.elts)} names")
-        for each, item in zip(target.elts, value, strict=True):
+        for each, item in zip(target.elts, items, strict=True):
             assign(walk, each, item)
     else:
         walk.fail("unsupported", "a `*` target cannot be used in a kernel")

@@ -15,7 +15,7 @@ from tilepipe.errors import Error
 from tilepipe.frontend.enums import MEMBERS
 from tilepipe.frontend.merging import UNBOUND, leaves_of, merge_values, require_alike, resolve, with_leaves
 from tilepipe.frontend.operations import RECORDS, Method
-from tilepipe.frontend.symbolic import Symbolic, describe, is_static
+from tilepipe.frontend.symbolic import Mutable, Symbolic, describe, is_static
 from tilepipe.frontend.walk import Walk, handles
 
 # The name of each operator is also that of its operation, as in "scalar.add".
@@ -158,6 +158,8 @@ def lookup(walk: Walk, name: str) -> Any:
     scope = walk.scope
     if name in scope.names:
         return resolve(walk, scope.names[name])
+    if name in walk.constants and scope.source.function.__globals__ is walk.kernel_globals:
+        return walk.constants[name]
     return next((plain(names[name]) for names in (*scope.outer, walk.reserved) if name in names), UNBOUND)
 
 
@@ -169,8 +171,19 @@ def sequence_item(walk: Walk, items: Sequence[Any], index: Any) -> Any:
         return on_host(walk, operator.getitem, items, index)
     if not items:
         walk.fail("out-of-bounds", "an empty sequence has no items")
+    if all(type(item) is _core.Value for item in items):
+        return walk.emit("ir.select", [index, items])
     require_alike(walk, items, "")
-    chosen = [walk.emit("ir.select", [index, leaves]) for leaves in zip(*map(leaves_of, items), strict=True)]
+    columns = list(zip(*map(leaves_of, items), strict=True))
+    if not columns:
+        # Nothing depends on the index, but it must still be checked.
+        walk.emit("ir.select", [index, [0] * len(items)])
+    chosen = [
+        leaves[0].chosen(walk, index, leaves)
+        if isinstance(leaves[0], Mutable)
+        else walk.emit("ir.select", [index, leaves])
+        for leaves in columns
+    ]
     return with_leaves(items[0], iter(chosen))
 
 
@@ -215,14 +228,20 @@ def method_name(walk: Walk, owner: _core.Value, name: str, complaint: str) -> st
     return method
 
 
+def as_sequence(walk: Walk, value: Any) -> Sequence[Any] | None:
+    if isinstance(value, Symbolic):
+        return value.unpacked(walk)
+    return value if isinstance(value, (tuple, list)) else None
+
+
 def visit_items(walk: Walk, nodes: Sequence[ast.expr]) -> list[Any]:
     """The items of a display or the arguments of a call, with `*` unpacked."""
     items: list[Any] = []
     for node in nodes:
         if not isinstance(node, ast.Starred):
             items.append(walk.visit(node))
-        elif isinstance(value := walk.visit(node.value), (tuple, list)):
-            items += value
+        elif (unpacked := as_sequence(walk, value := walk.visit(node.value))) is not None:
+            items += unpacked
         else:
             walk.fail("type-mismatch", f"`*` needs a tuple or a list, not {describe(value)}")
     return items

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.frontend.symbolic import Compound, describe
+from tilepipe.frontend.symbolic import Compound, Mutable, describe
 from tilepipe.frontend.walk import Edge, Walk
 
 #: What a name holds on a path that has not assigned it.
@@ -19,7 +19,7 @@ UNBOUND: Any = object()
 
 
 def _is_leaf(value: Any) -> bool:
-    return isinstance(value, (_core.Value, int, float))
+    return isinstance(value, (_core.Value, int, float, Mutable))
 
 
 def _parts(value: Any) -> Sequence[Any] | None:
@@ -45,6 +45,8 @@ def with_leaves(model: Any, leaves: Iterator[Any]) -> Any:
 
 
 def _alike(a: Any, b: Any) -> bool:
+    if isinstance(a, Mutable) or isinstance(b, Mutable):
+        return type(a) is type(b) and bool(a.layout() == b.layout())
     a_parts, b_parts = _parts(a), _parts(b)
     if a_parts is None or b_parts is None:
         return (_is_leaf(a) and _is_leaf(b)) or a is b or (a == b) is True
@@ -61,7 +63,43 @@ def require_alike(walk: Walk, values: Sequence[Any], name: str) -> None:
 
 
 def _same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and not isinstance(a, _core.Value) and repr(a) == repr(b))
+    return a is b or (type(a) is type(b) and isinstance(a, (int, float)) and repr(a) == repr(b))
+
+
+def _variable_for(walk: Walk, leaves: Sequence[Any], name: str) -> Any:
+    return leaves[0].blank(walk) if isinstance(leaves[0], Mutable) else walk.builder.variable_for(leaves, name)
+
+
+def _assign(walk: Walk, region: _core.Region, variable: Any, leaf: Any) -> None:
+    with walk.inside(region):
+        if isinstance(variable, Mutable):
+            variable.write(walk, leaf.read(walk))
+        else:
+            walk.builder.assign(variable, leaf)
+
+
+def _copy(walk: Walk, region: _core.Region, variable: Any, name: str) -> Any:
+    if isinstance(variable, Mutable):
+        blank = variable.blank(walk)
+        _assign(walk, region, blank, variable)
+        return blank
+    with walk.inside(region):
+        copy = walk.emit("ir.copy", [variable])
+    walk.builder.name(copy, name)
+    return copy
+
+
+def _merge_leaves(walk: Walk, regions: Sequence[_core.Region], leaves: Sequence[Any], name: str, keeps: bool) -> Any:
+    first = leaves[0]
+    if all(_same(first, leaf) for leaf in leaves):
+        if keeps and isinstance(first, Mutable):
+            return first.with_indices(lambda index: _merge_leaves(walk, regions, [index] * len(regions), name, keeps))
+        if not (keeps and isinstance(first, _core.Value) and first.constant is None):
+            return first
+    variable = _variable_for(walk, leaves, name)
+    for region, leaf in zip(regions, leaves, strict=True):
+        _assign(walk, region, variable, leaf)
+    return variable
 
 
 def merge_values(walk: Walk, paths: Sequence[tuple[_core.Region, Any]], name: str = "", keeps: bool = False) -> Any:
@@ -69,15 +107,8 @@ def merge_values(walk: Walk, paths: Sequence[tuple[_core.Region, Any]], name: st
     values = [value for _, value in paths]
     require_alike(walk, values, name)
     walk.builder.location = walk.here()
-    merged = []
-    for leaves in zip(*map(leaves_of, values), strict=True):
-        if all(_same(leaves[0], leaf) for leaf in leaves) and not (keeps and isinstance(leaves[0], _core.Value)):
-            merged.append(leaves[0])
-            continue
-        merged.append(walk.builder.variable_for(leaves, name))
-        for (region, _), leaf in zip(paths, leaves, strict=True):
-            with walk.inside(region):
-                walk.builder.assign(merged[-1], leaf)
+    regions = [region for region, _ in paths]
+    merged = [_merge_leaves(walk, regions, each, name, keeps) for each in zip(*map(leaves_of, values), strict=True)]
     return with_leaves(values[0], iter(merged))
 
 
@@ -157,10 +188,7 @@ class Carried(Pending):
     def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
         # The body reads copies, so that assigning one variable cannot change what another is assigned.
         if self.copies is UNBOUND and self.make_variables(walk, model, opened) is not UNBOUND:
-            with walk.inside(self.loop.head):
-                copies = [walk.emit("ir.copy", [variable]) for variable in leaves_of(self.variables)]
-            for copy in copies:
-                walk.builder.name(copy, self.name)
+            copies = [_copy(walk, self.loop.head, variable, self.name) for variable in leaves_of(self.variables)]
             self.copies = with_leaves(self.variables, iter(copies))
         return self.copies
 
@@ -175,10 +203,9 @@ class Carried(Pending):
         walk.builder.location = walk.here()
         for index, leaf in enumerate(leaves_of(model)):
             wider, _ = walk.wider.get((self.loop.key, self.name, index), (leaf, None))
-            variables.append(walk.builder.variable_for([wider, leaf], self.name))
+            variables.append(_variable_for(walk, [wider, leaf], self.name))
             if initial is not UNBOUND:
-                with walk.inside(self.loop.entry):
-                    walk.builder.assign(variables[-1], leaf)
+                _assign(walk, self.loop.entry, variables[-1], leaf)
         self.variables = with_leaves(model, iter(variables))
         if self.loop.edges is not None:
             opened.append(self)
@@ -188,19 +215,24 @@ class Carried(Pending):
         return [edge for edge in self.loop.edges or () if edge.names[self.name] is not self]
 
     def assign_edges(self, walk: Walk, opened: list[Carried]) -> None:
-        for edge in self.assigning_edges():
+        # The body can change its copy of a struct without assigning the name.
+        is_mutable = any(isinstance(leaf, Mutable) for leaf in leaves_of(self.copies))
+        for edge in (self.loop.edges or []) if is_mutable else self.assigning_edges():
             value = _settle(walk, edge.names[self.name], self.variables, opened)
             require_alike(walk, [self.variables, value], self.name)
             for index, (variable, leaf) in enumerate(zip(leaves_of(self.variables), leaves_of(value), strict=True)):
-                key = self.loop.key, self.name, index
-                known, _ = walk.wider.get(key, (variable, None))
-                wider = walk.builder.variable_for([known, leaf], self.name)
-                if wider.type != known.type:
-                    # The builder is kept because it owns the value.
-                    walk.wider[key] = wider, walk.builder
-                    walk.is_stale = True
-                with walk.inside(edge.region):
-                    walk.builder.assign(variable, leaf)
+                if not isinstance(variable, Mutable):
+                    self._widen(walk, index, variable, leaf)
+                _assign(walk, edge.region, variable, leaf)
+
+    def _widen(self, walk: Walk, index: int, variable: _core.Value, leaf: Any) -> None:
+        key = self.loop.key, self.name, index
+        known, _ = walk.wider.get(key, (variable, None))
+        wider = walk.builder.variable_for([known, leaf], self.name)
+        if wider.type != known.type:
+            # The builder is kept because it owns the value.
+            walk.wider[key] = wider, walk.builder
+            walk.is_stale = True
 
 
 @dataclass(eq=False)

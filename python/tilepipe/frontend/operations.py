@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -28,6 +30,28 @@ class Builtin(Symbolic):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         message = f"{self.describe()} can be called only inside a kernel"
         raise compile_error([host_finding("invalid-operation", message, "decorate the function with @pl.jit()")])
+
+
+class _PythonBuiltin(Builtin):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function.__name__, function.__doc__ or "")
+        self._function = function
+        signature = inspect.signature(function)
+        self.__signature__ = signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            self.__signature__.bind(*args, **kwargs)
+        except TypeError as error:
+            problem = str(error)
+        else:
+            return self._function(walk, *args, **kwargs)
+        walk.fail("invalid-argument", f"this call does not fit {self.describe()}: {problem}")
+
+
+def builtin(function: Callable[..., Any]) -> Builtin:
+    """Makes a function of the language from one that takes the walk and then the call's arguments."""
+    return _PythonBuiltin(function)
 
 
 class Operation(Builtin):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,9 +12,10 @@ from typing import Any, NoReturn
 from tilepipe.errors import compile_error
 from tilepipe.findings import Finding, Location
 from tilepipe.frontend.annotations import Direction, Extent, Ptr, Tensor, scalar_dtype
-from tilepipe.frontend.enums import DType, Layout
+from tilepipe.frontend.enums import DataType, DType, Layout
 from tilepipe.frontend.expressions import plain
 from tilepipe.frontend.source import Source
+from tilepipe.frontend.tiling import MAX_ITEMS, Tiling, read_tiling
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Parameter:
     #: Integers and `Extent`s, and perhaps `...` last.
     shape: tuple[Any, ...] = ()
     layout: Any = Layout.ND
+    #: A tiling argument reaches the core as a pointer to its packed fields.
+    tiling: Tiling | None = None
 
 
 def read_parameters(source: Source, defining_names: Mapping[str, Any]) -> list[Parameter]:
@@ -34,7 +38,11 @@ def read_parameters(source: Source, defining_names: Mapping[str, Any]) -> list[P
     if unusual := arguments.vararg or arguments.kwarg:
         _refuse(source, unusual, "unsupported", "a kernel cannot have `*` or `**` parameters")
     nodes = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)
-    return [_read_parameter(source, node, _annotation(source, node, defining_names)) for node in nodes]
+    parameters = [_read_parameter(source, node, _annotation(source, node, defining_names)) for node in nodes]
+    for parameter in parameters[:-1]:
+        if parameter.tiling:
+            _refuse(source, parameter.node, "invalid-argument", "a tiling must be the kernel's last parameter")
+    return parameters
 
 
 def _refuse(source: Source, node: ast.arg, code: str, message: str, help: str = "") -> NoReturn:
@@ -44,10 +52,12 @@ def _refuse(source: Source, node: ast.arg, code: str, message: str, help: str = 
 
 def _annotation(source: Source, node: ast.arg, defining_names: Mapping[str, Any]) -> Any:
     annotation = source.function.__annotations__.get(node.arg)
-    if not isinstance(annotation, str):
-        return annotation
     try:
-        return eval(annotation, {}, ChainMap(dict(defining_names), *source.outer_names()))
+        # An annotation in quotes is quoted once more if annotations are postponed.
+        for _ in range(2):
+            if isinstance(annotation, str):
+                annotation = eval(annotation, {}, ChainMap(dict(defining_names), *source.outer_names()))
+        return annotation
     except Exception as error:
         _refuse(source, node, "undefined-name", f"the annotation of `{node.arg}` cannot be evaluated: {error}")
 
@@ -62,7 +72,13 @@ def _read_parameter(source: Source, node: ast.arg, annotation: Any) -> Parameter
         return Parameter(node.arg, node, "pointer", annotation.items[0])
     if isinstance(annotation, Tensor):
         return _read_tensor(source, node, [item for item in annotation.items if not isinstance(item, Direction)])
-    help = "annotate it with pl.Tensor[shape, dtype], pl.Ptr[dtype] or a dtype such as pl.DT_INT64"
+    if isinstance(annotation, type) and dataclasses.is_dataclass(annotation):
+        try:
+            return Parameter(node.arg, node, "pointer", DataType.UINT8, tiling=read_tiling(annotation))
+        except ValueError as error:
+            help = f"a tiling has fields of int, float or bool, and arrays such as int[4] of up to {MAX_ITEMS} items"
+            _refuse(source, node, "type-mismatch", str(error), help)
+    help = "annotate it with pl.Tensor[shape, dtype], pl.Ptr[dtype], a dtype such as pl.DT_INT64, or a dataclass"
     _refuse(source, node, "type-mismatch", f"the parameter `{node.arg}` has no type of the language", help)
 
 

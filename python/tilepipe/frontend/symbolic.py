@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tilepipe import _core
@@ -31,6 +31,37 @@ class Symbolic:
 
     def set_item(self, walk: Walk, index: Any, value: Any) -> None:
         walk.fail("invalid-operation", f"the items of {self.describe()} cannot be assigned")
+
+    def unpacked(self, walk: Walk) -> Sequence[Any] | None:
+        """Its items, if it can stand where a sequence is taken apart."""
+        return None
+
+
+class Mutable(Symbolic):
+    """Refers to scalars that can be assigned. Where paths meet with different ones, the name gets a copy."""
+
+    def layout(self) -> Any:
+        """Equal for two that can stand for each other."""
+        raise NotImplementedError
+
+    def read(self, walk: Walk) -> list[Any]:
+        """Its scalars as they are now."""
+        raise NotImplementedError
+
+    def write(self, walk: Walk, values: Sequence[Any]) -> None:
+        raise NotImplementedError
+
+    def blank(self, walk: Walk) -> Mutable:
+        """Another of the same layout, with scalars of its own."""
+        raise NotImplementedError
+
+    def chosen(self, walk: Walk, index: _core.Value, among: Sequence[Any]) -> Mutable:
+        """Refers to the one of `among` that a run-time index picks."""
+        raise NotImplementedError
+
+    def with_indices(self, convert: Callable[[Any], Any]) -> Mutable:
+        """The same reference, with each index that it holds passed through `convert`."""
+        raise NotImplementedError
 
 
 class Compound(Symbolic):

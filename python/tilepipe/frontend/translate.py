@@ -50,7 +50,8 @@ def translate(
 
 
 def _walk_kernel(walk: Walk, parameters: Sequence[Parameter]) -> None:
-    walk.scope.names = {each.name: value for each, value in zip(parameters, walk.builder.parameters, strict=True)}
+    for parameter, value in zip(parameters, walk.builder.parameters, strict=True):
+        walk.scope.names[parameter.name] = parameter.tiling.unpack(walk, value) if parameter.tiling else value
     try:
         walk_body(walk)
     except RecursionError:

@@ -95,6 +95,9 @@ class Walk:
         self.cube = cube
         #: Names that a kernel and its helpers use without defining them.
         self.reserved = {**RESERVED, **reserved}
+        #: Key fields and dtype variables. They hide the globals of the kernel's own module.
+        self.constants = reserved
+        self.kernel_globals = source.function.__globals__
         #: Types that loops turned out to need. If it grows, the kernel is walked again.
         self.wider = wider
         self.is_stale = False

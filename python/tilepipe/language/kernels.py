@@ -1,16 +1,30 @@
 """The names that every kernel uses: `jit`, sections, types and their short forms."""
 
+from typing import Any
+
 from tilepipe.frontend.annotations import Direction, Extent, Ptr, Scalar, Tensor, Tile
 from tilepipe.frontend.control import SectionMaker
 from tilepipe.frontend.enums import DataType, Layout
-from tilepipe.frontend.operations import Namespace
+from tilepipe.frontend.expressions import known
+from tilepipe.frontend.operations import Namespace, builtin
+from tilepipe.frontend.symbolic import describe, is_static
 from tilepipe.frontend.tile_type import TileType
+from tilepipe.frontend.walk import Walk
 from tilepipe.runtime.kernel import jit
 
 TensorLayout = Layout
 system = Namespace("system")
 section_cube = SectionMaker("cube")
 section_vector = SectionMaker("vector")
+
+
+@builtin
+def constexpr(walk: Walk, value: Any, /) -> Any:
+    """Its argument, which must be known at compile time."""
+    if not is_static(known(value)):
+        walk.fail("invalid-argument", f"`constexpr` needs a compile-time value, not {describe(value)}")
+    return value
+
 
 _SHORT_FORMS = {f"DT_{dtype.name}": dtype for dtype in DataType} | {
     member.name: member for members in (Layout, Extent, Direction) for member in members
@@ -24,6 +38,7 @@ __all__ = [
     "TensorLayout",
     "Tile",
     "TileType",
+    "constexpr",
     "jit",
     "section_cube",
     "section_vector",

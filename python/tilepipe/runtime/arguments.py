@@ -13,8 +13,9 @@ import numpy as np
 from tilepipe import _core
 from tilepipe.errors import launch_error
 from tilepipe.frontend.annotations import Extent
-from tilepipe.frontend.enums import Layout
+from tilepipe.frontend.enums import DType, Layout
 from tilepipe.frontend.parameters import Parameter
+from tilepipe.frontend.tiling import Tiling
 
 _RAW_BYTES = ("uint8", "int8")
 
@@ -58,11 +59,16 @@ class Bound:
     #: The extents that are compiled in, and -1 for the others.
     static_shape: tuple[int, ...] = ()
     is_writable: bool = True
+    #: Keeps alive the bytes that were made for this launch.
+    owner: Any = None
 
 
 def bind(parameter: Parameter, value: Any) -> Bound:
     if parameter.kind == "scalar":
-        return Bound(_scalar_bits(parameter, value))
+        return Bound(_scalar_bits(parameter.name, parameter.dtype, value))
+    if parameter.tiling:
+        packed = np.array(_tiling_bits(parameter.name, parameter.tiling, value), np.uint64)
+        return Bound((packed.ctypes.data, packed.nbytes, (), False), owner=packed)
     if value is None:
         # An absent tensor has no bytes, so that any access to it is out of bounds.
         shape = tuple(extent if isinstance(extent, int) else 0 for extent in parameter.shape if extent is not ...)
@@ -127,8 +133,27 @@ def _host_array(parameter: Parameter, value: Any) -> HostArray:
     )
 
 
-def _scalar_bits(parameter: Parameter, value: Any) -> int:
-    dtype = parameter.dtype
+def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:
+    bits = []
+    for field in tiling.fields:
+        if not hasattr(value, field.name):
+            raise launch_error(f"`{name}` must be a {tiling.name}, not {type(value).__name__}")
+        label, held = f"{name}.{field.name}", getattr(value, field.name)
+        if field.length is None:
+            bits.append(_scalar_bits(label, field.dtype, held))
+            continue
+        items = held.tolist() if hasattr(held, "tolist") else held
+        if not isinstance(items, (list, tuple, range)) or len(items) != field.length:
+            found = len(items) if isinstance(items, (list, tuple, range)) else f"be {type(held).__name__}"
+            raise launch_error(f"`{label}` must have {field.length} items, not {found}")
+        if field.dtype.is_signed() and set(map(type, items)) == {int} and min(items) >= 0 and max(items) < 1 << 63:
+            bits += items
+        else:
+            bits += [_scalar_bits(f"{label}[{index}]", field.dtype, item) for index, item in enumerate(items)]
+    return bits
+
+
+def _scalar_bits(name: str, dtype: DType, value: Any) -> int:
     if getattr(value, "ndim", None) == 0:
         value = value.item()
     if dtype.is_float() and isinstance(value, numbers.Real):
@@ -136,11 +161,11 @@ def _scalar_bits(parameter: Parameter, value: Any) -> int:
             return _core.float_bits(float(value), dtype.value)
     if not isinstance(value, int) or dtype.is_float():
         wanted = "a float" if dtype.is_float() else "an integer"
-        raise launch_error(f"`{parameter.name}` is {dtype.name} and must be {wanted}, not {type(value).__name__}")
+        raise launch_error(f"`{name}` is {dtype.name} and must be {wanted}, not {type(value).__name__}")
     bits = 1 if dtype.name == "BOOL" else dtype.bits()
     # A signed parameter also takes a bit pattern, such as that of a negative FP32 scale.
     if not (-(1 << bits - 1) if dtype.is_signed() else 0) <= value < 1 << bits:
-        raise launch_error(f"`{parameter.name}` is {dtype.name}, which cannot hold {value}")
+        raise launch_error(f"`{name}` is {dtype.name}, which cannot hold {value}")
     if dtype.is_signed() and value >> bits - 1 == 1:
         value -= 1 << bits
     return value % (1 << 64)

@@ -19,8 +19,10 @@ from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_lines
 from tilepipe.frontend.translate import translate
 from tilepipe.runtime import arguments
+from tilepipe.runtime.host_code import is_host_code
 from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, publish
+from tilepipe.runtime.specialisation import Constants, Specialisation
 
 
 class Kernel:
@@ -28,38 +30,49 @@ class Kernel:
 
     __name__: str
 
-    def __init__(self, function: FunctionType, defining_names: Mapping[str, Any], auto_mutex: bool) -> None:
+    def __init__(
+        self,
+        function: FunctionType,
+        defining_names: Mapping[str, Any],
+        specialisation: Specialisation,
+        auto_mutex: bool,
+    ) -> None:
         functools.update_wrapper(self, function)
+        self.func_name = function.__name__
         self._function = function
         self._lines = read_lines(function)
         self._defining_names = defining_names
         self._auto_mutex = auto_mutex
+        self._specialisation = specialisation
+        self._parameters_by_constants: dict[Constants, list[Parameter]] = {}
+        # PyPTO Pro's users read and clear these two. The first holds the kernel bound to its static shapes.
+        self._kernel_def_by_static_signature: dict[Any, Callable[..., _core.Module]] = {}
         self._compiled_by_signature: dict[Any, _core.Program] = {}
 
     @functools.cached_property
     def _source(self) -> Source:
         return find_source(self._function, self._lines)
 
-    @functools.cached_property
-    def _parameters(self) -> list[Parameter]:
-        return read_parameters(self._source, self._defining_names)
+    def _parameters(self, constants: Constants) -> list[Parameter]:
+        if constants not in self._parameters_by_constants:
+            names = {**self._defining_names, **dict(constants)}
+            self._parameters_by_constants[constants] = read_parameters(self._source, names)
+        return self._parameters_by_constants[constants]
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self._launch(1, *args, **kwargs)
+        self._launch(1, self._specialisation.constants(()), *args, **kwargs)
 
     def __getitem__(self, settings: Any) -> Callable[..., None]:
         # Launches run in the order in which they are made, which is right for every stream.
         _stream, block_dim, *rest = settings if isinstance(settings, tuple) and len(settings) > 1 else (None, settings)
-        if rest:
-            raise launch_error(f"`{self.__name__}` takes only [stream, block_dim]")
-        return functools.partial(self._launch, _checked_block_dim(block_dim))
+        return functools.partial(self._launch, _checked_block_dim(block_dim), self._specialisation.constants(rest))
 
-    def _launch(self, block_dim: int, /, *args: Any, **kwargs: Any) -> None:
-        parameters = self._parameters
+    def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> None:
+        parameters = self._parameters(constants)
         if kwargs or len(args) != len(parameters):
             args = self._in_order(args, kwargs)
         bound = list(map(arguments.bind, parameters, args))
-        program = self._program(tuple(each.static_shape for each in bound))
+        program = self._program(tuple(each.static_shape for each in bound), constants)
         for index, each in enumerate(bound):
             if not each.is_writable and program.may_write[index]:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
@@ -77,19 +90,23 @@ class Kernel:
         try:
             named = inspect.signature(self._function).bind(*args, **kwargs)
         except TypeError as error:
-            names = ", ".join(parameter.name for parameter in self._parameters)
+            names = ", ".join(inspect.signature(self._function).parameters)
             raise launch_error(f"the arguments do not fit {self.__name__}({names}): {error}") from None
         named.apply_defaults()
         return tuple(named.arguments.values())
 
-    def _program(self, shapes: tuple[tuple[int, ...], ...]) -> _core.Program:
+    def _program(self, shapes: tuple[tuple[int, ...], ...], constants: Constants) -> _core.Program:
         latest = current("dialect") == "latest"
-        program = self._compiled_by_signature.get((shapes, latest))
+        program = self._compiled_by_signature.get((shapes, constants, latest))
         if program is None:
-            module = translate(
-                self._source, self._parameters, shapes, latest=latest, auto_mutex=self._auto_mutex, constants={}
+            definition = self._kernel_def_by_static_signature.setdefault(
+                (shapes, constants),
+                functools.partial(
+                    translate, self._source, self._parameters(constants), shapes, constants=dict(constants)
+                ),
             )
-            program = self._compiled_by_signature[shapes, latest] = _core.compile(module)
+            module = definition(latest=latest, auto_mutex=self._auto_mutex)
+            program = self._compiled_by_signature[shapes, constants, latest] = _core.compile(module)
         return program
 
 
@@ -130,6 +147,8 @@ def jit(
     arch: str | None = None,
     auto_mutex: bool = True,
     name: str | None = None,
+    tiling_key: type | None = None,
+    datatype: Mapping[str, str] | None = None,
     compile_timeout: float | None = None,
 ) -> Any:
     """Makes a kernel of a function. `name` and `compile_timeout` concern the device's build and have no effect."""
@@ -138,9 +157,11 @@ def jit(
         raise compile_error([host_finding("unsupported", message)])
 
     def decorate(function: Any, depth: int = 1) -> Any:
-        if isinstance(function, Kernel):
+        if is_host_code(function, Kernel):
             return function
         postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
-        return Kernel(function, dict(sys._getframe(depth).f_locals) if postponed else {}, auto_mutex)
+        parameters = list(inspect.signature(function).parameters)
+        specialisation = Specialisation(function.__name__, parameters, tiling_key, datatype)
+        return Kernel(function, dict(sys._getframe(depth).f_locals) if postponed else {}, specialisation, auto_mutex)
 
     return decorate if function is None else decorate(function, 2)

@@ -1,0 +1,5 @@
+"""The fields of a tiling key."""
+
+from tilepipe.runtime.specialisation import TilingKeyField
+
+__all__ = ["TilingKeyField"]
