@@ -13,8 +13,7 @@ namespace {
 // A scalar's bits, or (address, bytes, shape, counts_pairs). The caller keeps the arrays alive.
 Argument to_argument(nb::handle object) {
   if (!nb::isinstance<nb::tuple>(object)) return {.bits = nb::cast<Slot>(object)};
-  return {reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])),
-          nb::cast<int64_t>(object[1]),  // NOLINT(performance-no-int-to-ptr)
+  return {reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])), nb::cast<int64_t>(object[1]),
           nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3])};
 }
 
