@@ -1,0 +1,296 @@
+// Moves elements between tiles by index, by byte offset or by a pattern of columns.
+#include <algorithm>
+
+#include "layout/runs.h"
+#include "layout/transfer.h"
+#include "ops/rearrange/common.h"
+#include "ops/vector/mask.h"
+#include "support/integers.h"
+
+namespace tilepipe::rearrange {
+namespace {
+
+using namespace param;
+
+enum : uint8_t { kOut, kSrc, kIndex, kCounts, kTmp, kCompare, kOffset };
+enum : uint8_t { kThreshold = kIndex, kPattern = kIndex };
+
+constexpr DTypeSet kIndices{DType::Int16, DType::UInt16, DType::Int32, DType::UInt32};
+constexpr DTypeSet kComparable = kIndices | DType::FP16 | DType::FP32;
+constexpr int64_t kBlockBytes = 32;
+// Values of `cmp_mode`.
+constexpr int64_t kEqual = 0;
+constexpr int64_t kGreater = 4;
+
+thread_local AlignedBuffer stage_buffer;
+thread_local std::vector<int32_t> places;
+thread_local std::vector<uint8_t> marks;
+
+// Fills `places` from an index tile, row by row. The hardware takes indices as unsigned.
+void read_places(Exec& exec, const Matrix& indices, int64_t offset, int64_t limit, int target, std::string_view unit) {
+  places.resize(indices.rows * indices.cols);
+  const bool is_short = bits_of(indices.dtype) == 16;
+  for (int64_t r = 0; r < indices.rows; ++r) {
+    const std::byte* row = indices.at(r, 0);
+    for (int64_t c = 0; c < indices.cols; ++c) {
+      const int64_t place = saturating_add(is_short ? element<uint16_t>(row, c) : element<uint32_t>(row, c), offset);
+      if (place < 0 || place >= limit) {
+        exec.fault("out-of-bounds",
+                   cat("`", exec.op().short_name(), "` finds ", static_cast<int64_t>(indices.get(r, c)), " at [", r,
+                       ", ", c, "] of ", exec.name(kIndex), offset != 0 ? cat(" and adds ", offset) : "", ", but ",
+                       exec.name(target), " has ", limit, " ", unit));
+      }
+      places[r * indices.cols + c] = static_cast<int32_t>(place);
+    }
+  }
+}
+
+// Reads the marked elements of `flat` and no others, since another pipe may be writing the rest.
+const std::byte* read_marked(Exec& exec, const Matrix& flat) {
+  thread_local std::vector<Span> spans;
+  spans.clear();
+  for (auto first = std::ranges::find(marks, 1); first != marks.end();) {
+    const auto last = std::find(first, marks.end(), 0);
+    append_run(spans, first - marks.begin(), last - first);
+    first = std::find(last, marks.end(), 1);
+  }
+  Matrix whole = flat;
+  for (const Span& span : spans) whole.data = exec.read(part_of(flat, span)).data;
+  return whole.at(0, 0);
+}
+
+// Calls `visit` with a value of the unsigned type that is as wide as the dtype.
+template <class Visit>
+void with_width(DType dtype, Visit visit) {
+  switch (bits_of(dtype)) {
+    case 8: return visit(uint8_t{});
+    case 16: return visit(uint16_t{});
+    case 32: return visit(uint32_t{});
+    default: return visit(uint64_t{});
+  }
+}
+
+bool compares(const Op& op) { return !op.args[kCounts].is_none() && !op.args[kTmp].is_none(); }
+
+void verify_gather(Call& call) {
+  for (const int index : {kOut, kSrc}) call.require_layout(index, Layout::ND);
+  const int64_t mode = call[kCompare].known_integer().value_or(kEqual);
+  if (compares(call.op)) {
+    call.require_dtype(kOut, {DType::Int32, DType::UInt32});
+    call.require_dtype(kCounts, {DType::Int32, DType::UInt32});
+    call.require_dtype(kSrc, kComparable);
+    require_same_width(call, kSrc, kThreshold);
+    for (const int index : {kIndex, kCounts}) call.require_layout(index, {Layout::ND, Layout::DN});
+    if (mode != kEqual && mode != kGreater)
+      call.fail("invalid-argument", cat("needs `cmp_mode` to be 0 (equal) or 4 (greater), not ", mode));
+    return;
+  }
+  call.require_layout(kIndex, Layout::ND);
+  call.require_same_dtype(kOut, kSrc);
+  call.require_dtype(kIndex, kWide.has(call[kSrc].dtype()) ? DTypeSet{DType::Int32, DType::UInt32} : kIndices);
+  if (mode != kEqual) {
+    call.fail("invalid-argument", "by index takes no `cmp_mode`",
+              "to compare, call gather(out, src, k_value, cdst, tmp, cmp_mode=...)");
+  }
+}
+
+void gather_by_index(Exec& exec) {
+  const Shape2 extent = exec.tile(kOut).valid;
+  const Matrix indices = access_covered(exec, kIndex, extent);
+  if (indices.empty()) return;
+  const Matrix flat = flat_storage(exec, kSrc);
+  read_places(exec, indices, exec.integer(kOffset), flat.cols, kSrc, "elements");
+  marks.assign(flat.cols, 0);
+  for (const int32_t place : places) marks[place] = 1;
+  const std::byte* source = read_marked(exec, flat);
+  const Matrix out = exec.access(kOut);
+  const Matrix stage = scratch_matrix(stage_buffer, out.dtype, out.rows, out.cols);
+  with_width(out.dtype, [&]<class T>(T /*tag*/) {
+    std::ranges::transform(places, reinterpret_cast<T*>(stage.data),
+                           [source](int32_t place) { return element<T>(source, place); });
+  });
+  copy(out, stage);
+}
+
+// One element for each of `rows`, from a tile that holds them in its first row or in its first column.
+Matrix per_row(Exec& exec, int param, int64_t rows) {
+  if (exec[param].tile().shape.rows == 1) return exec.access(param, {1, rows}).transposed();
+  return exec.access(param, {rows, 1});
+}
+
+void gather_by_comparison(Exec& exec) {
+  const Matrix src = staged(exec.access(kSrc), stage_buffer);
+  const Matrix thresholds = per_row(exec, kThreshold, src.rows);
+  const Shape2 room = room_of(exec, kOut);
+  const bool wants_equal = exec.integer(kCompare) == kEqual;
+  std::vector<int64_t> found;
+  places.clear();
+  for (int64_t r = 0; r < src.rows; ++r) {
+    const double threshold = to_double(extend(thresholds.get(r, 0), src.dtype), src.dtype);
+    found.push_back(0);
+    for (int64_t c = 0; c < src.cols; ++c) {
+      const double value = to_double(src.get(r, c), src.dtype);
+      if (!(wants_equal ? value == threshold : value > threshold)) continue;
+      places.push_back(static_cast<int32_t>(exec.bits(kOffset) + r * src.cols + c));
+      ++found[r];
+    }
+    if (found[r] > (r < room.rows ? room.cols : 0)) {
+      exec.fault("out-of-bounds", cat("`gather` finds ", found[r], " matches in row ", r, ", but ", exec.name(kOut),
+                                      " has room for ", room.text()));
+    }
+  }
+  const Matrix counts = per_row(exec, kCounts, src.rows);
+  std::vector<Matrix> rows;
+  for (int64_t r = 0; r < src.rows; ++r) rows.push_back(exec.write(exec.matrix(kOut).window(r, 0, 1, found[r])));
+  auto place = places.begin();
+  for (int64_t r = 0; r < src.rows; ++r) {
+    for (int64_t c = 0; c < found[r]; ++c) rows[r].set(0, c, *place++);
+    counts.set(r, 0, bytes_of(DType::UInt32, found[r]));
+  }
+}
+
+void run_gather(Exec& exec) {
+  overwrite_mask(exec);
+  (compares(exec.op()) ? gather_by_comparison : gather_by_index)(exec);
+}
+
+void verify_gatherb(Call& call) {
+  require_row_major(call);
+  call.require_same_dtype(kOut, kSrc);
+}
+
+void run_gatherb(Exec& exec) {
+  overwrite_mask(exec);
+  const Shape2 extent = exec.tile(kOut).valid;
+  const int64_t width = bytes_of(exec[kOut].dtype());
+  const int64_t row_bytes = extent.cols * width;
+  const Matrix offsets = access_covered(exec, kIndex, {extent.rows, ceil_div(row_bytes, kBlockBytes)});
+  if (offsets.empty()) return;
+  const Matrix flat = flat_storage(exec, kSrc);
+  read_places(exec, offsets, 0, flat.cols * width, kSrc, "bytes");
+  auto length_of = [&](int64_t block) { return std::min(kBlockBytes, row_bytes - block % offsets.cols * kBlockBytes); };
+  marks.assign(flat.cols, 0);
+  for (int64_t block = 0; block < std::ssize(places); ++block) {
+    const int64_t place = places[block];
+    if (place % kBlockBytes != 0)
+      exec.fault("misaligned", cat("`gatherb` needs offsets that are multiples of 32, not ", place));
+    if (place + length_of(block) > flat.cols * width)
+      exec.fault("out-of-bounds",
+                 cat("`gatherb` reads a block at byte ", place, ", past the end of ", exec.name(kSrc)));
+    std::fill_n(marks.begin() + place / width, length_of(block) / width, 1);
+  }
+  const std::byte* source = read_marked(exec, flat);
+  const Matrix out = exec.access(kOut);
+  const Matrix stage = scratch_matrix(stage_buffer, out.dtype, out.rows, out.cols);
+  for (int64_t block = 0; block < std::ssize(places); ++block) {
+    std::memcpy(stage.at(block / offsets.cols, 0) + block % offsets.cols * kBlockBytes, source + places[block],
+                length_of(block));
+  }
+  copy(out, stage);
+}
+
+void verify_gathermask(Call& call) {
+  require_row_major(call);
+  require_same_width(call, kOut, kSrc);
+  call.require_range(kPattern, 1, 7, "invalid-argument");
+}
+
+void run_gathermask(Exec& exec) {
+  overwrite_mask(exec);
+  // The first column and the step of each pattern.
+  constexpr std::array<std::pair<int, int>, 7> kPatterns{{{0, 2}, {1, 2}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {0, 1}}};
+  const auto [first, step] = kPatterns[exec.integer(kPattern) - 1];
+  Matrix src = exec.matrix(kSrc);
+  src = src.window(0, first, src.rows, ceil_div(std::max<int64_t>(src.cols - first, 0), step));
+  src.col.stride *= step;
+  if (src.empty()) return;
+  if (const int64_t pitch = exec[kOut].tile().shape.cols; src.rows > 1 && src.cols < pitch) {
+    exec.fault("pitch-mismatch",
+               cat("`gathermask` writes its rows of ", src.cols, " elements with no gaps, but the rows of ",
+                   exec.name(kOut), " have ", pitch),
+               "make the valid part of the source fill the rows of the result");
+  }
+  src = exec.read(src);
+  copy(exec.access(kOut, {src.rows, src.cols}), src);
+}
+
+void verify_scatter(Call& call) {
+  require_row_major(call);
+  call.require_same_dtype(kOut, kSrc);
+  call.require_dtype(kIndex, bits_of(call[kSrc].dtype()) <= 16 ? DTypeSet{DType::Int16, DType::UInt16}
+                                                               : DTypeSet{DType::Int32, DType::UInt32});
+}
+
+void run_scatter(Exec& exec) {
+  overwrite_mask(exec);
+  const Matrix indices = exec.access(kIndex);
+  const Matrix src = staged(access_covered(exec, kSrc, {indices.rows, indices.cols}), stage_buffer);
+  const Matrix flat = flat_storage(exec, kOut);
+  places.clear();
+  if (!indices.empty()) read_places(exec, indices, 0, flat.cols, kOut, "elements");
+  // The instruction clears the whole tile first.
+  const Matrix out = exec.write(flat);
+  if (out.empty()) return;
+  fill(out, 0);
+  marks.assign(flat.cols, 0);
+  int64_t contested = -1;
+  with_width(out.dtype, [&]<class T>(T /*tag*/) {
+    std::byte* target = out.at(0, 0);
+    for (int64_t i = 0; i < std::ssize(places); ++i) {
+      const T value = element<T>(src.data, i);
+      if (marks[places[i]] != 0 && element<T>(target, places[i]) != value) contested = places[i];
+      marks[places[i]] = 1;
+      std::memcpy(target + places[i] * sizeof(T), &value, sizeof(T));
+    }
+  });
+  if (contested >= 0) {
+    exec.report(Severity::Warning, "undefined-data",
+                cat("`scatter` writes different values to element ", contested, " of ", exec.name(kOut),
+                    ", and the device may keep any of them"));
+  }
+}
+
+const Family family([](Registry& registry) {
+  add_vector_op(
+      registry,
+      {.name = "gather",
+       .doc = "Takes elements by flat index; or, given five tiles, lists the indices of the elements that equal or "
+              "exceed each row's threshold.",
+       .params = {vec("out", kMovable).writes(), vec("src", kMovable).reads(),
+                  vec("indices_or_k_value", kComparable).also_named("idx").reads(),
+                  vec("tmp_or_cdst", DTypeSet::all()).writes().optional(),
+                  vec("tmp", DTypeSet::all()).scratch().optional(),
+                  integer("cmp_mode").constant().keyword().defaults_to(kEqual),
+                  integer("offset").keyword().defaults_to(0)},
+       .flow = Flow::Custom,
+       .cost = Cost::SlowVector,
+       .verify = verify_gather,
+       .run = run_gather});
+  add_vector_op(registry, {.name = "gatherb",
+                           .doc = "Takes blocks of 32 bytes by their byte offsets in `src`.",
+                           .params = {vec("out", kMovable - kWide).writes(), vec("src", kMovable - kWide).reads(),
+                                      vec("offsets", DType::UInt32).reads()},
+                           .flow = Flow::Custom,
+                           .cost = Cost::Vector,
+                           .verify = verify_gatherb,
+                           .run = run_gatherb});
+  add_vector_op(registry, {.name = "gathermask",
+                           .doc = "Takes one column of every two (patterns 1, 2), of every four (3 to 6), or all (7).",
+                           .params = {vec("out", kMovable).writes(), vec("src", kMovable).reads(),
+                                      integer("pattern_mode").constant().keyword()},
+                           .flow = Flow::Copy,
+                           .cost = Cost::Vector,
+                           .verify = verify_gathermask,
+                           .run = run_gathermask});
+  add_vector_op(registry, {.name = "scatter",
+                           .doc = "Clears `out`, then puts each element of `src` at the flat index that `idx` gives.",
+                           .params = {vec("out", kArithmetic).writes(), vec("src", kArithmetic).reads(),
+                                      vec("idx", kIndices).reads()},
+                           .flow = Flow::Custom,
+                           .cost = Cost::SlowVector,
+                           .verify = verify_scatter,
+                           .run = run_scatter});
+});
+
+}  // namespace
+}  // namespace tilepipe::rearrange
