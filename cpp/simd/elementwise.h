@@ -1,4 +1,4 @@
-// Kernels that combine rows of elements lane by lane.
+// Kernels that combine rows of elements lane by lane, compare and select them, and reduce them.
 #pragma once
 
 #include <cstddef>
@@ -16,13 +16,72 @@ struct Source {
   bool broadcast;
 };
 
-enum class Binary : uint8_t { Add, Sub, Mul };
+constexpr int kMaxSources = 3;
 
-using BinaryKernel = void (*)(std::byte* dst, int64_t dst_pitch, Source lhs, Source rhs, int64_t rows, int64_t cols);
+// A source may be the destination itself, but may not overlap it in any other way.
+struct Rows {
+  std::byte* dst;
+  int64_t dst_pitch;
+  int64_t rows, cols;
+  Source sources[kMaxSources];
+};
 
+enum class Lanewise : uint8_t {
+  // Of one source.
+  Copy,
+  Neg,
+  Abs,
+  Relu,
+  Not,
+  Exp,
+  Log,
+  Sqrt,
+  Rsqrt,
+  Recip,
+  // Of two.
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Rem,
+  Max,
+  Min,
+  And,
+  Or,
+  Xor,
+  Shl,
+  Shr,
+  // exp(a - b), with the difference rounded.
+  ExpDif,
+  // a * b + c, rounded once.
+  MulAdd,
+};
+
+// For which orders of its operands a comparison holds. `unordered` is for NaN.
+struct Relation {
+  bool less, equal, greater, unordered;
+};
+
+using RowKernel = void (*)(const Rows& problem);
+using CompareKernel = void (*)(const Rows& problem, Relation relation);
+
+// Each gives null for what it has no kernel for. In a mask, bit c % 8 of byte c / 8 of a row stands for column c.
 struct ElementwiseKernels {
-  // Null where the operation has no meaning for the dtype. Only `rhs` may broadcast.
-  BinaryKernel (*binary)(Binary operation, DType dtype);
+  // Integers wrap. There is no integer division and no remainder.
+  RowKernel (*lanewise)(Lanewise operation, DType dtype);
+};
+
+struct MaskKernels {
+  // Writes a mask. The spare bits of each row's last byte are zero.
+  CompareKernel (*compare)(DType dtype);
+  // The sources are what a set bit picks, what a clear bit picks, and the mask.
+  RowKernel (*select)(DType dtype);
+};
+
+struct ReduceKernels {
+  // Add, Mul, Max or Min of each row of FP32. Column c goes into partial result c % 64, in rising order. Then the upper
+  // half of the partial results goes into the lower, until one is left.
+  RowKernel (*each_row)(Lanewise operation);
 };
 
 }  // namespace tilepipe::simd

@@ -1,4 +1,4 @@
-// Kernels that copy, transpose, convert and fingerprint strided runs of elements.
+// Kernels that copy, transpose and fingerprint strided runs of elements.
 #pragma once
 
 #include <cstddef>
@@ -24,11 +24,6 @@ struct TransferKernels {
   RunKernel copy;
   // Indexed by log2 of the element's bytes.
   TransposeKernel transpose[4];
-
-  RunKernel f16_to_f32, bf16_to_f32;
-  RunKernel f32_to_f16_even, f32_to_f16_away, f32_to_bf16_even, f32_to_bf16_away;
-  // `table` gives the FP32 bits for each of the 256 codes.
-  void (*bytes_to_f32)(std::byte* dst, const std::byte* src, const Runs& runs, const uint32_t* table);
 
   // A hash of `count` runs of `length` bytes.
   uint64_t (*fingerprint)(const std::byte* data, int64_t length, int64_t count, int64_t step);

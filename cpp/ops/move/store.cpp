@@ -44,8 +44,8 @@ void add_into(const Matrix& dst, const Matrix& addend) {
   thread_local AlignedBuffer buffer;
   const Matrix sums = scratch_matrix(buffer, dst.dtype, dst.rows, dst.cols);
   copy(sums, dst);
-  const auto add = simd::kernels<simd::ElementwiseKernels>().binary(simd::Binary::Add, dst.dtype);
-  add(sums.data, sums.pitch(), {sums.data, sums.pitch()}, {addend.data, addend.pitch()}, sums.rows, sums.cols);
+  const auto add = simd::kernels<simd::ElementwiseKernels>().lanewise(simd::Lanewise::Add, dst.dtype);
+  add({sums.data, sums.pitch(), sums.rows, sums.cols, {{sums.data, sums.pitch()}, {addend.data, addend.pitch()}}});
   copy(dst, sums);
 }
 

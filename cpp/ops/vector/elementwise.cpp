@@ -1,79 +1,185 @@
-// Tile operations that combine two operands element by element. The valid shape of `out` sets the extent.
-#include "simd/elementwise.h"
-
-#include "ir/builder.h"
+// Tile operations that work element by element. The valid shape of `out` sets the extent.
 #include "layout/transfer.h"
-#include "machine/exec.h"
 #include "ops/vector/mask.h"
-#include "simd/dispatch.h"
+#include "ops/vector/operands.h"
+#include "ops/vector/reduce.h"
 
 namespace tilepipe {
 namespace {
 
-using namespace param;
+using enum Lanewise;
 
-enum : uint8_t { kOut, kLhs, kRhs };
+enum : uint8_t { kOut, kLhs, kRhs, kLast };
 
-void verify_binary(Call& call) {
-  call.require_layout(kOut, {Layout::ND, Layout::DN});
-  for (const int source : {kLhs, kRhs}) {
-    if (call[source].is_scalar()) {
-      call.cast(source, call[kOut].dtype());
-      continue;
-    }
-    call.require_same_dtype(kOut, source);
-    call.require_layout(source, call.tile(kOut).layout);
-  }
-}
-
-// An operand that overlaps `out` other than exactly is read first, so that the result is the same at any SIMD width.
-simd::Source source_of(const Matrix& operand, const Matrix& out, AlignedBuffer& buffer) {
-  const bool in_place = operand.at(0, 0) == out.at(0, 0) && operand.pitch() == out.pitch();
-  if (in_place || !may_overlap(operand, out)) return {operand.at(0, 0), operand.pitch()};
-  const Matrix stage = scratch_matrix(buffer, operand.dtype, operand.rows, operand.cols);
-  copy(stage, operand);
-  return {stage.data, stage.pitch()};
+void run_unary(Exec& exec) {
+  overwrite_mask(exec);
+  const Matrix src = read_tile(exec, kLhs, exec.tile(kOut).valid);
+  compute(exec, operation_of(exec.op()), exec.access(kOut), {src});
 }
 
 void run_binary(Exec& exec) {
   overwrite_mask(exec);
   const Shape2 extent = exec.tile(kOut).valid;
-  const bool by_columns = exec[kOut].tile().layout == Layout::DN;
-  auto access = [&](int param) {
-    return by_columns ? exec.access(param, extent).transposed() : exec.access(param, extent);
-  };
-  const Matrix lhs = access(kLhs);
-  const Matrix rhs = exec[kRhs].is_scalar() ? Matrix{} : access(kRhs);
-  const Matrix out = access(kOut);
-  if (out.empty()) return;
+  uint64_t scalar = 0;
+  const Matrix lhs = read_tile(exec, kLhs, extent);
+  const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
+  compute(exec, operation_of(exec.op()), exec.access(kOut), {lhs, rhs});
+}
 
-  thread_local std::array<AlignedBuffer, 2> buffers;
-  const Slot scalar = exec.bits(kRhs);
-  const simd::Source right = rhs.empty() ? simd::Source{reinterpret_cast<const std::byte*>(&scalar), 0, true}
-                                         : source_of(rhs, out, buffers[1]);
-  const auto kernel =
-      simd::kernels<simd::ElementwiseKernels>().binary(static_cast<simd::Binary>(exec.op().def->variant), out.dtype);
-  kernel(out.at(0, 0), out.pitch(), source_of(lhs, out, buffers[0]), right, out.rows, out.cols);
+void verify_binary(Call& call) {
+  const Lanewise operation = operation_of(call.op);
+  const DType dtype = call[kOut].dtype();
+  if ((operation == Shl || operation == Shr) && call[kRhs].is_scalar())
+    call.require_range(kRhs, 0, bits_of(dtype) - 1, "invalid-argument");
+  require_all_alike(call);
+  if ((operation == Div || operation == Rem) && is_integer(dtype) && call[kRhs].known_integer() == 0)
+    call.fail("division-by-zero", "divides an integer by zero");
+}
+
+void run_xor(Exec& exec) {
+  auto bytes = [&](int param) {
+    const Matrix matrix = exec.matrix(param);
+    const int64_t size = bytes_of(matrix.dtype);
+    return std::pair(matrix.address + matrix.index(0, 0) * size,
+                     matrix.address + (matrix.index(matrix.rows - 1, matrix.cols - 1) + 1) * size);
+  };
+  const auto [begin, end] = bytes(kLast);
+  for (const int param : {kOut, kLhs, kRhs}) {
+    if (exec[param].is_scalar() || bytes(param).second <= begin || end <= bytes(param).first) continue;
+    exec.report(Severity::Error, "invalid-argument",
+                cat("`", exec.op().short_name(), "` needs a `tmp` that does not overlap ", exec.name(param)));
+  }
+  run_binary(exec);
+}
+
+struct Unary {
+  std::string_view name;
+  Lanewise operation;
+  DTypeSet dtypes;
+  std::string_view doc;
+};
+
+constexpr std::array kUnary{
+    Unary{"neg", Neg, kArithmetic - kBytes, "Negates each element."},
+    Unary{"abs", Abs, (kSignedIntegers - kLongs) | kHalfAndFloat, "Takes the absolute value of each element."},
+    Unary{"relu", Relu, kHalfAndFloat | DType::Int32, "Replaces negative elements by zero."},
+    Unary{"not_", Not, kIntegers - kLongs, "Inverts every bit."},
+    Unary{"exp", Exp, kHalfAndFloat, "Raises e to the power of each element."},
+    Unary{"log", Log, kHalfAndFloat, "Takes the natural logarithm of each element."},
+    Unary{"sqrt", Sqrt, kHalfAndFloat, "Takes the square root of each element."},
+    Unary{"rsqrt", Rsqrt, kHalfAndFloat, "Takes one over the square root of each element."},
+    Unary{"recip", Recip, kHalfAndFloat, "Takes one over each element."},
+};
+
+struct Binary {
+  std::string_view name;
+  // The spelling that takes a scalar only.
+  std::string_view scalar_name;
+  Lanewise operation;
+  DTypeSet dtypes;
+  std::string_view doc;
+};
+
+constexpr DTypeSet kDivisible = kArithmetic - kBytes - DType::BF16;
+
+constexpr std::array kBinary{
+    Binary{"add", "adds", Add, kArithmetic, "Adds `rhs` to each element."},
+    Binary{"sub", "subs", Sub, kArithmetic, "Subtracts `rhs` from each element."},
+    Binary{"mul", "muls", Mul, kArithmetic - kBytes, "Multiplies each element by `rhs`."},
+    Binary{"div", "divs", Div, kDivisible, "Divides each element by `rhs`; integers round toward zero."},
+    Binary{"rem", "rems", Rem, kDivisible, "Takes the remainder of a division by `rhs` that rounds toward zero."},
+    Binary{"ir.maximum", "maxs", Max, kArithmetic, "Takes the larger of each element and `rhs`."},
+    Binary{"ir.minimum", "mins", Min, kArithmetic, "Takes the smaller of each element and `rhs`."},
+    Binary{"and_", "ands", And, kIntegers - kLongs, "Takes the bitwise AND of each element and `rhs`."},
+    Binary{"or_", "ors", Or, kIntegers - kLongs, "Takes the bitwise OR of each element and `rhs`."},
+    Binary{"xor", "xors", Xor, kIntegers - kLongs, "Takes the bitwise XOR of each element and `rhs`."},
+    Binary{"shl", "shls", Shl, kIntegers, "Shifts each element left by `rhs` bits."},
+    Binary{"shr", "shrs", Shr, kIntegers,
+           "Shifts each element right by `rhs` bits, keeping the sign of a signed type."},
+};
+
+void add_binary(Registry& registry, const Binary& binary) {
+  const AcceptSet scalars = binary.dtypes.has(DType::FP32) ? kNumber : Accept::Integer;
+  OpDef def{.name = binary.name,
+            .doc = binary.doc,
+            .params = {ub_tile("out", binary.dtypes).writes(), ub_tile("lhs", binary.dtypes).reads(),
+                       ub_tile("rhs", binary.dtypes).reads().or_else(scalars)},
+            .flow = Flow::Lanewise,
+            .cost = cost_of(binary.operation),
+            .variant = variant_of(binary.operation),
+            .verify = verify_binary,
+            .run = binary.operation == Xor ? run_xor : run_binary};
+  if (binary.operation == Xor) def.params.push_back(workspace());
+  add_tile_operation(registry, def);
+  def.name = binary.scalar_name;
+  def.params[kRhs] = Param{"rhs", scalars};
+  add_tile_operation(registry, def);
+}
+
+// With `dim`, `maximum` and `minimum` are reductions, and `rhs` is their `tmp`.
+Operand expand_extreme(Call& call) {
+  const bool largest = operation_of(call.op) == Max;
+  std::string_view name = largest ? "ir.maximum" : "ir.minimum";
+  if (!call[kLast].is_none()) {
+    if (call[kRhs].is_scalar()) call.fail("type-mismatch", "with `dim` needs a scratch tile as its third argument");
+    verify_reduction(call);
+    name = dim_of(call) == kPerRow ? (largest ? "row_max" : "row_min") : (largest ? "col_max" : "col_min");
+  }
+  return call.builder.call(name, {call[kOut], call[kLhs], call[kRhs]});
+}
+
+void add_extreme(Registry& registry, std::string_view name, Lanewise operation, std::string_view doc) {
+  add_tile_operation(registry, {.name = name,
+                                .doc = doc,
+                                .params = {ub_tile("out", kArithmetic).writes(), ub_tile("lhs", kArithmetic).reads(),
+                                           ub_tile("rhs").reads().or_else(kNumber),
+                                           param::integer("dim").constant().keyword().optional()},
+                                .flow = Flow::Lanewise,
+                                .variant = variant_of(operation),
+                                .expand = expand_extreme});
+}
+
+void verify_fill(Call& call) {
+  convert_scalar(call, kLhs, kOut);
+  if (call.tile(kOut).space == Space::Vec) {
+    call.require_core(CoreKind::Vector, "fills UB");
+    call.require_layout(kOut, Layout::ND);
+  } else {
+    call.require_core(CoreKind::Cube, "fills L1");
+    call.op.pipe = Pipe::MTE2;
+  }
+}
+
+void run_fill(Exec& exec) {
+  if (exec.op().pipe == Pipe::V) overwrite_mask(exec);
+  fill(exec.access(kOut), exec.bits(kLhs));
 }
 
 const Family family([](Registry& registry) {
-  auto add = [&](std::string_view name, simd::Binary operation, std::string_view doc) {
-    auto operand = [](std::string_view role) { return tile(role).in(Space::Vec).of(kArithmetic); };
-    registry.add({.name = name,
-                  .doc = doc,
-                  .params = {operand("out").writes(), operand("lhs").reads(),
-                             operand("rhs").reads().or_else({Accept::Integer, Accept::Float})},
-                  .cores = CoreKind::Vector,
-                  .pipe = Pipe::V,
-                  .flow = Flow::Lanewise,
-                  .cost = Cost::Vector,
-                  .variant = static_cast<int>(operation),
-                  .verify = verify_binary,
-                  .run = run_binary});
-  };
-  add("add", simd::Binary::Add, "Adds a tile or a scalar to a tile.");
-  add("sub", simd::Binary::Sub, "Subtracts a tile or a scalar from a tile.");
-  add("mul", simd::Binary::Mul, "Multiplies a tile by a tile or a scalar.");
+  for (const Unary& unary : kUnary) {
+    add_tile_operation(registry,
+                       {.name = unary.name,
+                        .doc = unary.doc,
+                        .params = {ub_tile("out", unary.dtypes).writes(), ub_tile("src", unary.dtypes).reads()},
+                        .flow = Flow::Lanewise,
+                        .cost = cost_of(unary.operation),
+                        .variant = variant_of(unary.operation),
+                        .verify = require_all_alike,
+                        .run = run_unary});
+  }
+  for (const Binary& binary : kBinary) add_binary(registry, binary);
+  add_extreme(registry, "maximum", Max,
+              "Takes the larger of each element and `rhs`, or with `dim` the largest of each row (0) or column (1).");
+  add_extreme(registry, "minimum", Min,
+              "Takes the smaller of each element and `rhs`, or with `dim` the smallest of each row (0) or column (1).");
+  registry.add(
+      {.name = "expands",
+       .doc = "Fills a tile with a scalar.",
+       .params = {param::tile("out").in({Space::Vec, Space::Mat}).of(kArithmetic).writes(), Param{"scalar", kNumber}},
+       .pipe = Pipe::V,
+       .cost = Cost::Vector,
+       .verify = verify_fill,
+       .run = run_fill});
 });
 
 }  // namespace

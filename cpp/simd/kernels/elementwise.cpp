@@ -1,69 +1,156 @@
-#include "simd/elementwise.h"
-
-#include "simd/kernels/lanes.h"
+#include "simd/kernels/math.h"
+#include "simd/kernels/rows.h"
 
 namespace tilepipe::simd {
 namespace {
 
-template <class Lanes, class Operation>
-void binary(std::byte* dst, int64_t dst_pitch, Source lhs, Source rhs, int64_t rows, int64_t cols) {
+template <class Lanes, class Operation, int... source>
+void map_rows(const Rows& problem) {
   using Stored = typename Lanes::Stored;
-  using Element = typename Lanes::Element;
-  const int64_t bytes = cols * static_cast<int64_t>(sizeof(Element));
-  const int64_t rest = bytes % static_cast<int64_t>(sizeof(Stored));
-  const int64_t whole = bytes - rest;
-  auto apply = [](Stored a, Stored b) { return Lanes::narrow(Operation::apply(Lanes::widen(a), Lanes::widen(b))); };
-  for (int64_t row = 0; row < rows; ++row) {
-    std::byte* out = dst + row * dst_pitch;
-    const std::byte* a = lhs.data + row * lhs.pitch;
-    const std::byte* b = rhs.data + row * rhs.pitch;
-    Stored last{};
-    if (rhs.broadcast) {
-      last = splat<Stored>(load<Element>(b));
-      for (int64_t i = 0; i < whole; i += sizeof(Stored)) store(out + i, apply(load<Stored>(a + i), last));
-    } else {
-      for (int64_t i = 0; i < whole; i += sizeof(Stored))
-        store(out + i, apply(load<Stored>(a + i), load<Stored>(b + i)));
-      if (rest > 0) last = load_part<Stored>(b + whole, rest);
+  constexpr int64_t kStep = sizeof(Stored);
+  const Rows rows = problem;
+  const int64_t bytes = rows.cols * static_cast<int64_t>(sizeof(typename Lanes::Element));
+  const int64_t rest = bytes % kStep;
+  Stored repeated[sizeof...(source)];
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    RowReader<Lanes> in[] = {{rows.sources[source], row, repeated[source]}...};
+    std::byte* out = rows.dst + row * rows.dst_pitch;
+    for (const std::byte* end = out + (bytes - rest); out != end; out += kStep) {
+      store(out, Lanes::narrow(Operation::template apply<Lanes>(Lanes::widen(in[source].whole())...)));
     }
-    if (rest > 0) store_part(out + whole, apply(load_part<Stored>(a + whole, rest), last), rest);
+    if (rest == 0) continue;
+    store_part(out, Lanes::narrow(Operation::template apply<Lanes>(Lanes::widen(in[source].part(rest))...)), rest);
   }
 }
 
-struct Add {
-  static auto apply(auto a, auto b) { return a + b; }
-};
-struct Sub {
-  static auto apply(auto a, auto b) { return a - b; }
-};
-struct Mul {
-  static auto apply(auto a, auto b) { return a * b; }
-};
+template <class V>
+constexpr int kLaneBits = sizeof(V{}[0]) * 8;
 
-// For operations that wrap, and so do not depend on the sign.
-template <class Operation>
-BinaryKernel wrapping(DType dtype) {
-  switch (dtype) {
-    case DType::FP32: return binary<F32Lanes, Operation>;
-    case DType::FP16: return binary<F16Lanes, Operation>;
-    case DType::BF16: return binary<BF16Lanes, Operation>;
-    case DType::Int8:
-    case DType::UInt8: return binary<IntegerLanes<uint8_t>, Operation>;
-    case DType::Int16:
-    case DType::UInt16: return binary<IntegerLanes<uint16_t>, Operation>;
-    case DType::Int32:
-    case DType::UInt32: return binary<IntegerLanes<uint32_t>, Operation>;
-    case DType::Int64:
-    case DType::UInt64: return binary<IntegerLanes<uint64_t>, Operation>;
-    default: return nullptr;
-  }
+// For operands so short that their product is exact. Rounding the sum to odd lets narrowing round as if once.
+inline F32 multiply_add_to_odd(F32 a, F32 b, F32 c) {
+  const F32 product = a * b;
+  const F32 sum = fused_multiply_add(a, b, c);
+  const F32 from_c = sum - product;
+  const F32 lost = (product - (sum - from_c)) + (c - from_c);
+  const I32 bits = as<I32>(sum);
+  const I32 cut = bits + ((as<I32>(lost) ^ bits) < 0);
+  return abs_f32(lost) > 0.0F ? as<F32>(cut | 1) : sum;
 }
 
-BinaryKernel find_binary(Binary operation, DType dtype) {
+template <Lanewise operation>
+struct Meaning {
+  using enum Lanewise;
+
+  template <class Lanes, class V>
+  static V apply(V a, V b = V{}, V c = V{}) {
+    if constexpr (__is_same(V, F32)) {
+      return of_floats<Lanes>(a, b, c);
+    } else {
+      return of_integers(a, b);
+    }
+  }
+
+  template <class Lanes>
+  static F32 of_floats(F32 a, F32 b, F32 c) {
+    if constexpr (operation == Neg) return -a;
+    if constexpr (operation == Abs) return abs_f32(a);
+    if constexpr (operation == Relu) return max_f32(a, F32{});
+    if constexpr (operation == Exp) return exp_f32(a);
+    if constexpr (operation == Log) return log_f32(a);
+    if constexpr (operation == Sqrt) return sqrt_f32(a);
+    if constexpr (operation == Rsqrt) return rsqrt_f32(a);
+    if constexpr (operation == Recip) return divide_f32(splat<F32>(1.0F), a);
+    if constexpr (operation == Add) return a + b;
+    if constexpr (operation == Sub) return a - b;
+    if constexpr (operation == Mul) return a * b;
+    if constexpr (operation == Div) return divide_f32(a, b);
+    if constexpr (operation == Max) return max_f32(a, b);
+    if constexpr (operation == Min) return min_f32(a, b);
+    if constexpr (operation == ExpDif)
+      return exp_f32(__is_same(Lanes, F32Lanes) ? a - b : Lanes::widen(Lanes::narrow(a - b)));
+    if constexpr (operation == MulAdd)
+      return __is_same(Lanes, F32Lanes) ? fused_multiply_add(a, b, c) : multiply_add_to_odd(a, b, c);
+  }
+
+  template <class V>
+  static V of_integers(V a, V b) {
+    constexpr int kTop = kLaneBits<V> - 1;
+    if constexpr (operation == Copy) return a;
+    if constexpr (operation == Neg) return -a;
+    if constexpr (operation == Abs) return (a >> kTop) != 0 ? -a : a;
+    if constexpr (operation == Relu) return (a >> kTop) != 0 ? V{} : a;
+    if constexpr (operation == Not) return ~a;
+    if constexpr (operation == Add) return a + b;
+    if constexpr (operation == Sub) return a - b;
+    if constexpr (operation == Mul) return a * b;
+    if constexpr (operation == Max) return a > b ? a : b;
+    if constexpr (operation == Min) return a < b ? a : b;
+    if constexpr (operation == And) return a & b;
+    if constexpr (operation == Or) return a | b;
+    if constexpr (operation == Xor) return a ^ b;
+    // A count that is negative or not below the width shifts every bit out.
+    if constexpr (operation == Shl) return (b & kTop) == b ? a << (b & kTop) : V{};
+    if constexpr (operation == Shr) return (b & kTop) == b ? a >> (b & kTop) : a >> kTop >> 1;
+  }
+
+  template <class Lanes>
+  static void of(const Rows& problem) {
+    if constexpr (operation < Add) {
+      map_rows<Lanes, Meaning, 0>(problem);
+    } else if constexpr (operation < MulAdd) {
+      map_rows<Lanes, Meaning, 0, 1>(problem);
+    } else {
+      map_rows<Lanes, Meaning, 0, 1, 2>(problem);
+    }
+  }
+};
+
+template <Lanewise operation>
+constexpr auto on_floats = for_floats<RowKernel, Meaning<operation>>;
+template <Lanewise operation>
+constexpr auto on_bits = for_bits<RowKernel, Meaning<operation>>;
+template <Lanewise operation>
+constexpr auto on_signed = for_signed<RowKernel, Meaning<operation>>;
+
+// Where signed and unsigned integers give the same bits.
+template <Lanewise operation>
+RowKernel wrapping(DType dtype) {
+  return first_of(on_floats<operation>(dtype), on_bits<operation>(dtype));
+}
+
+template <Lanewise operation>
+RowKernel ordering(DType dtype) {
+  return first_of(on_signed<operation>(dtype), wrapping<operation>(dtype));
+}
+
+RowKernel find_lanewise(Lanewise operation, DType dtype) {
+  using enum Lanewise;
+  const bool is_unsigned = dtype >= DType::UInt4 && dtype <= DType::UInt64;
   switch (operation) {
-    case Binary::Add: return wrapping<Add>(dtype);
-    case Binary::Sub: return wrapping<Sub>(dtype);
-    case Binary::Mul: return wrapping<Mul>(dtype);
+    case Copy: return on_bits<Copy>(dtype);
+    case Neg: return wrapping<Neg>(dtype);
+    case Abs: return is_unsigned ? nullptr : wrapping<Abs>(dtype);
+    case Relu: return is_unsigned ? nullptr : wrapping<Relu>(dtype);
+    case Not: return on_bits<Not>(dtype);
+    case Exp: return on_floats<Exp>(dtype);
+    case Log: return on_floats<Log>(dtype);
+    case Sqrt: return on_floats<Sqrt>(dtype);
+    case Rsqrt: return on_floats<Rsqrt>(dtype);
+    case Recip: return on_floats<Recip>(dtype);
+    case Add: return wrapping<Add>(dtype);
+    case Sub: return wrapping<Sub>(dtype);
+    case Mul: return wrapping<Mul>(dtype);
+    case Div: return on_floats<Div>(dtype);
+    case Rem: return nullptr;
+    case Max: return ordering<Max>(dtype);
+    case Min: return ordering<Min>(dtype);
+    case And: return on_bits<And>(dtype);
+    case Or: return on_bits<Or>(dtype);
+    case Xor: return on_bits<Xor>(dtype);
+    case Shl: return on_bits<Shl>(dtype);
+    case Shr: return first_of(on_signed<Shr>(dtype), on_bits<Shr>(dtype));
+    case ExpDif: return on_floats<ExpDif>(dtype);
+    case MulAdd: return on_floats<MulAdd>(dtype);
   }
   return nullptr;
 }
@@ -72,7 +159,7 @@ BinaryKernel find_binary(Binary operation, DType dtype) {
 
 template <>
 const ElementwiseKernels& table_for<ElementwiseKernels, kTarget>() {
-  static constexpr ElementwiseKernels kTable{.binary = find_binary};
+  static constexpr ElementwiseKernels kTable{.lanewise = find_lanewise};
   return kTable;
 }
 

@@ -1,61 +1,9 @@
 #include "simd/transfer.h"
 
-#include "simd/kernels/lanes.h"
+#include "simd/kernels/runs.h"
 
 namespace tilepipe::simd {
 namespace {
-
-template <class Body>
-inline void for_each_run(std::byte* dst, const std::byte* src, Runs runs, Body body) {
-  for (int64_t outer = 0; outer < runs.outer; ++outer) {
-    std::byte* to = dst + outer * runs.dst_outer_step;
-    const std::byte* from = src + outer * runs.src_outer_step;
-    for (int64_t inner = 0; inner < runs.inner; ++inner) {
-      body(to + inner * runs.dst_inner_step, from + inner * runs.src_inner_step);
-    }
-  }
-}
-
-// Maps each run, one vector of `lanes` elements at a time.
-template <class From, class To, int lanes, class Map>
-inline void map_runs(std::byte* dst, const std::byte* src, const Runs& runs, Map map) {
-  const int64_t whole = runs.length / lanes;
-  const int64_t rest = runs.length % lanes;
-  if (whole == 1 && rest == 0) {
-    for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) { store<To>(to, map(load<From>(from))); });
-    return;
-  }
-  for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) {
-    for (int64_t i = 0; i < whole; ++i, to += sizeof(To), from += sizeof(From)) store<To>(to, map(load<From>(from)));
-    if (rest > 0)
-      store_part<To>(to, map(load_part<From>(from, rest * sizeof(From) / lanes)), rest * sizeof(To) / lanes);
-  });
-}
-
-// Copies `count` runs of one V each.
-template <class V, int count>
-inline void copy_unrolled(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step) {
-  V vectors[count];
-#pragma GCC unroll 8
-  for (int i = 0; i < count; ++i) vectors[i] = load<V>(src + i * src_step);
-#pragma GCC unroll 8
-  for (int i = 0; i < count; ++i) store(dst + i * dst_step, vectors[i]);
-}
-
-// With a load instruction of its own for each line of a row, the CPU's prefetcher can follow the stride from row to
-// row. That measured faster than any software prefetch.
-template <class V>
-inline void copy_vectors(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step, int64_t count) {
-  auto take = [&]<int n>() {
-    copy_unrolled<V, n>(dst, dst_step, src, src_step);
-    dst += n * dst_step;
-    src += n * src_step;
-  };
-  for (; count >= 8; count -= 8) take.template operator()<8>();
-  if ((count & 4) != 0) take.template operator()<4>();
-  if ((count & 2) != 0) take.template operator()<2>();
-  if ((count & 1) != 0) take.template operator()<1>();
-}
 
 void copy(std::byte* dst, const std::byte* src, const Runs& given) {
   const Runs runs = given;
@@ -134,24 +82,6 @@ void transpose(std::byte* dst, int64_t dst_pitch, const std::byte* src, int64_t 
   }
 }
 
-template <class Lanes>
-void widen(std::byte* dst, const std::byte* src, const Runs& runs) {
-  map_runs<Halves, F32, kFloatLanes>(dst, src, runs, [](Halves x) { return canonical(Lanes::widen(x)); });
-}
-
-template <class Lanes, bool ties_away>
-void narrow(std::byte* dst, const std::byte* src, const Runs& runs) {
-  map_runs<F32, Halves, kFloatLanes>(dst, src, runs,
-                                     [](F32 x) { return Lanes::narrow(ties_away ? break_ties_away(x) : x); });
-}
-
-void bytes_to_f32(std::byte* dst, const std::byte* src, const Runs& runs, const uint32_t* table) {
-  const int64_t length = runs.length;
-  for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) {
-    for (int64_t i = 0; i < length; ++i) store(to + 4 * i, table[static_cast<uint8_t>(from[i])]);
-  });
-}
-
 // The state is 256 bytes on every target, which keeps several multiplies in flight. Each step is a bijection of its
 // lane, so that a change to one word always shows.
 uint64_t fingerprint(const std::byte* data, int64_t length, int64_t count, int64_t step) {
@@ -191,13 +121,6 @@ const TransferKernels& table_for<TransferKernels, kTarget>() {
   static constexpr TransferKernels kTable{
       .copy = copy,
       .transpose = {transpose<uint8_t>, transpose<uint16_t>, transpose<uint32_t>, transpose<uint64_t>},
-      .f16_to_f32 = widen<F16Lanes>,
-      .bf16_to_f32 = widen<BF16Lanes>,
-      .f32_to_f16_even = narrow<F16Lanes, false>,
-      .f32_to_f16_away = narrow<F16Lanes, true>,
-      .f32_to_bf16_even = narrow<BF16Lanes, false>,
-      .f32_to_bf16_away = narrow<BF16Lanes, true>,
-      .bytes_to_f32 = bytes_to_f32,
       .fingerprint = fingerprint,
   };
   return kTable;

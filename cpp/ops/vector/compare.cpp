@@ -1,0 +1,97 @@
+// Comparisons, which write a mask of one bit for each element, and `select`, which reads one. Each row of a mask
+// starts a row of its tile.
+#include "ops/vector/mask.h"
+#include "ops/vector/operands.h"
+#include "simd/dispatch.h"
+
+namespace tilepipe {
+namespace {
+
+struct Comparison {
+  std::string_view name;
+  simd::Relation relation;
+  std::string_view doc;
+};
+
+constexpr std::array kComparisons{
+    Comparison{"eq", {.equal = true}, "Sets a mask bit where `lhs` equals `rhs`."},
+    Comparison{
+        "ne", {.less = true, .greater = true, .unordered = true}, "Sets a mask bit where `lhs` differs from `rhs`."},
+    Comparison{"lt", {.less = true}, "Sets a mask bit where `lhs` is below `rhs`."},
+    Comparison{"le", {.less = true, .equal = true}, "Sets a mask bit where `lhs` is at most `rhs`."},
+    Comparison{"gt", {.greater = true}, "Sets a mask bit where `lhs` is above `rhs`."},
+    Comparison{"ge", {.equal = true, .greater = true}, "Sets a mask bit where `lhs` is at least `rhs`."},
+};
+
+Shape2 mask_extent(Shape2 extent) { return {extent.rows, (extent.cols + 7) / 8}; }
+
+namespace compare {
+
+enum : uint8_t { kOut, kLhs, kRhs };
+
+void verify(Call& call) {
+  call.require_layout(kOut, Layout::ND);
+  for (const int index : {kLhs, kRhs}) require_like(call, index, kLhs);
+}
+
+void run(Exec& exec) {
+  overwrite_mask(exec);
+  const Shape2 extent = exec.tile(kLhs).valid;
+  uint64_t scalar = 0;
+  const Matrix lhs = exec.access(kLhs);
+  const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
+  const Matrix mask = exec.access(kOut, mask_extent(extent));
+  if (mask.empty()) return;
+  simd::Rows problem = rows_of(mask, {lhs, rhs});
+  problem.cols = extent.cols;
+  simd::kernels<simd::MaskKernels>().compare(lhs.dtype)(problem, kComparisons.at(exec.op().def->variant).relation);
+}
+
+}  // namespace compare
+
+namespace choose {
+
+enum : uint8_t { kOut, kMask, kLhs, kRhs };
+
+void verify(Call& call) {
+  call.require_layout(kMask, Layout::ND);
+  if (call[kRhs].is_scalar()) call.require_dtype(kOut, kArithmetic - DType::BF16);
+  for (const int index : {kOut, kLhs, kRhs}) require_like(call, index, kOut);
+}
+
+void run(Exec& exec) {
+  overwrite_mask(exec);
+  const Shape2 extent = exec.tile(kOut).valid;
+  uint64_t scalar = 0;
+  const Matrix mask = exec.access(kMask, mask_extent(extent));
+  const Matrix lhs = read_tile(exec, kLhs, extent);
+  const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
+  const Matrix out = exec.access(kOut);
+  if (!out.empty()) simd::kernels<simd::MaskKernels>().select(out.dtype)(rows_of(out, {lhs, rhs, mask}));
+}
+
+}  // namespace choose
+
+const Family family([](Registry& registry) {
+  const Param lhs = ub_tile("lhs", kArithmetic).reads();
+  const Param rhs = ub_tile("rhs", kArithmetic).reads().or_else(kNumber);
+  for (int i = 0; i < static_cast<int>(kComparisons.size()); ++i) {
+    add_tile_operation(registry, {.name = kComparisons.at(i).name,
+                                  .doc = kComparisons.at(i).doc,
+                                  .params = {ub_tile("out", DType::UInt8).writes(), lhs, rhs},
+                                  .flow = Flow::Custom,
+                                  .variant = i,
+                                  .verify = compare::verify,
+                                  .run = compare::run});
+  }
+  add_tile_operation(registry, {.name = "select",
+                                .doc = "Takes `lhs` where the mask bit is set, and `rhs` elsewhere.",
+                                .params = {ub_tile("out", kArithmetic).writes(), ub_tile("mask", DType::UInt8).reads(),
+                                           lhs, rhs, workspace()},
+                                .flow = Flow::Custom,
+                                .verify = choose::verify,
+                                .run = choose::run});
+});
+
+}  // namespace
+}  // namespace tilepipe

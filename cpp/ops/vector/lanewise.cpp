@@ -1,0 +1,137 @@
+#include "ops/vector/lanewise.h"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+#include "layout/transfer.h"
+#include "machine/exec.h"
+#include "simd/dispatch.h"
+
+namespace tilepipe {
+namespace {
+
+__extension__ using Wide = __int128;
+
+Wide value_at(const Matrix& matrix, int64_t r, int64_t c) {
+  const uint64_t bits = matrix.get(r, c);
+  return is_signed(matrix.dtype) ? Wide{static_cast<int64_t>(bits)} : Wide{bits};
+}
+
+// Exact, except that a product too large for any dtype may be another such number.
+Wide exact_result(Lanewise operation, Wide a, Wide b) {
+  switch (operation) {
+    case Lanewise::Neg: return -a;
+    case Lanewise::Abs: return a < 0 ? -a : a;
+    case Lanewise::Add: return a + b;
+    case Lanewise::Sub: return a - b;
+    case Lanewise::Mul: {
+      Wide product = 0;
+      return __builtin_mul_overflow(a, b, &product) ? Wide{1} << 64 : product;
+    }
+    case Lanewise::Div: return b == 0 ? -1 : a / b;
+    case Lanewise::Rem: return b == 0 ? -1 : a % b;
+    default: throw std::logic_error("no scalar form of a lanewise operation");
+  }
+}
+
+bool may_saturate(Lanewise operation) {
+  using enum Lanewise;
+  return EnumSet<Lanewise>{Neg, Abs, Add, Sub, Mul}.has(operation);
+}
+
+// For what CPUs have no vector instruction for: remainders, integer division and saturation.
+void compute_singly(Exec& exec, Lanewise operation, const Matrix& out, const Matrix& a, const Matrix& b) {
+  const DType dtype = out.dtype;
+  const Wide highest = (Wide{1} << (bits_of(dtype) - (is_signed(dtype) ? 1 : 0))) - 1;
+  const Wide lowest = is_signed(dtype) ? -highest - 1 : 0;
+  bool divided_by_zero = false;
+  auto result_at = [&](int64_t r, int64_t c) {
+    if (is_float(dtype))
+      return from_double(std::fmod(to_double(a.get(r, c), dtype), to_double(b.get(r, c), dtype)), dtype);
+    const Wide right = value_at(b, r, c);
+    const Wide result = exact_result(operation, value_at(a, r, c), right);
+    if (may_saturate(operation)) return static_cast<uint64_t>(std::clamp(result, lowest, highest));
+    divided_by_zero = divided_by_zero || right == 0;
+    return static_cast<uint64_t>(result);
+  };
+  thread_local AlignedBuffer buffer;
+  const Matrix results = scratch_matrix(buffer, dtype, out.rows, out.cols);
+  for (int64_t r = 0; r < out.rows; ++r) {
+    for (int64_t c = 0; c < out.cols; ++c) results.set(r, c, result_at(r, c));
+  }
+  copy(out, results);
+  // Not an error, as kernels also compute on padding that they never use.
+  if (divided_by_zero) {
+    exec.report(Severity::Warning, "division-by-zero", cat("`", exec.op().short_name(), "` divides an integer by zero"),
+                "the device's result is not defined; here every bit of it is set");
+  }
+}
+
+// Null where it must be computed singly.
+simd::RowKernel kernel_for(const Exec& exec, Lanewise operation, DType dtype) {
+  if (is_integer(dtype) && exec.control.has(Control::kIntegersSaturate) && may_saturate(operation)) return nullptr;
+  return simd::kernels<simd::ElementwiseKernels>().lanewise(operation, dtype);
+}
+
+// Rows without gaps are one long row, which has one tail only.
+void join_rows(simd::Rows& problem, size_t sources, int64_t row_bytes) {
+  auto continues = [&](const simd::Source& source) { return source.pitch == (source.broadcast ? 0 : row_bytes); };
+  if (problem.dst_pitch != row_bytes || !std::all_of(problem.sources, problem.sources + sources, continues)) return;
+  problem.cols *= problem.rows;
+  problem.rows = 1;
+}
+
+}  // namespace
+
+Matrix broadcast(Matrix source, const Matrix& like) {
+  if (source.rows != like.rows) source.row.stride = 0;
+  if (source.cols != like.cols) source.col.stride = 0;
+  source.rows = like.rows;
+  source.cols = like.cols;
+  return source;
+}
+
+simd::Rows rows_of(const Matrix& out, std::initializer_list<Matrix> sources) {
+  thread_local std::array<AlignedBuffer, simd::kMaxSources> buffers;
+  simd::Rows problem{out.at(0, 0), out.pitch(), out.rows, out.cols};
+  int index = 0;
+  for (const Matrix& matrix : sources) {
+    simd::Source source{matrix.at(0, 0), matrix.pitch(), matrix.col.stride == 0};
+    const bool in_place = source.data == problem.dst && source.pitch == problem.dst_pitch && !source.broadcast &&
+                          matrix.dtype == out.dtype && matrix.cols == out.cols;
+    if (!in_place && may_overlap(matrix, out)) {
+      const Matrix stage = scratch_matrix(buffers.at(index), matrix.dtype, matrix.rows, matrix.cols);
+      copy(stage, matrix);
+      source = {stage.data, stage.pitch()};
+    }
+    problem.sources[index++] = source;
+  }
+  return problem;
+}
+
+void compute(Exec& exec, Lanewise operation, const Matrix& out, std::initializer_list<Matrix> sources) {
+  if (out.empty()) return;
+  const simd::RowKernel kernel = kernel_for(exec, operation, out.dtype);
+  if (kernel == nullptr) {
+    compute_singly(exec, operation, out, *sources.begin(), *(sources.end() - 1));
+    return;
+  }
+  simd::Rows problem = rows_of(out, sources);
+  join_rows(problem, sources.size(), bytes_of(out.dtype, out.cols));
+  kernel(problem);
+}
+
+Matrix fold_rows(Exec& exec, Lanewise operation, const Matrix& src) {
+  thread_local AlignedBuffer buffer;
+  const Matrix total = scratch_matrix(buffer, src.dtype, 1, src.cols);
+  copy(total, src.resized(1, src.cols));
+  if (const simd::RowKernel kernel = kernel_for(exec, operation, src.dtype); kernel != nullptr && src.rows > 1) {
+    kernel({total.data, 0, src.rows - 1, src.cols, {{total.data, 0}, {src.at(1, 0), src.pitch()}}});
+    return total;
+  }
+  for (int64_t r = 1; r < src.rows; ++r) compute(exec, operation, total, {total, src.window(r, 0, 1, src.cols)});
+  return total;
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,63 @@
+// Loops over strided runs of elements.
+#pragma once
+
+#include "simd/kernels/lanes.h"
+#include "simd/transfer.h"
+
+namespace tilepipe::simd {
+namespace {
+
+template <class Body>
+inline void for_each_run(std::byte* dst, const std::byte* src, Runs runs, Body body) {
+  for (int64_t outer = 0; outer < runs.outer; ++outer) {
+    std::byte* to = dst + outer * runs.dst_outer_step;
+    const std::byte* from = src + outer * runs.src_outer_step;
+    for (int64_t inner = 0; inner < runs.inner; ++inner) {
+      body(to + inner * runs.dst_inner_step, from + inner * runs.src_inner_step);
+    }
+  }
+}
+
+// Maps each run, one vector of `lanes` elements at a time.
+template <class From, class To, int lanes, class Map>
+inline void map_runs(std::byte* dst, const std::byte* src, const Runs& runs, Map map) {
+  const int64_t whole = runs.length / lanes;
+  const int64_t rest = runs.length % lanes;
+  if (whole == 1 && rest == 0) {
+    for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) { store<To>(to, map(load<From>(from))); });
+    return;
+  }
+  for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) {
+    for (int64_t i = 0; i < whole; ++i, to += sizeof(To), from += sizeof(From)) store<To>(to, map(load<From>(from)));
+    if (rest > 0)
+      store_part<To>(to, map(load_part<From>(from, rest * sizeof(From) / lanes)), rest * sizeof(To) / lanes);
+  });
+}
+
+// Copies `count` runs of one V each.
+template <class V, int count>
+inline void copy_unrolled(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step) {
+  V vectors[count];
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) vectors[i] = load<V>(src + i * src_step);
+#pragma GCC unroll 8
+  for (int i = 0; i < count; ++i) store(dst + i * dst_step, vectors[i]);
+}
+
+// With a load instruction of its own for each line of a row, the CPU's prefetcher can follow the stride from row to
+// row. That measured faster than any software prefetch.
+template <class V>
+inline void copy_vectors(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step, int64_t count) {
+  auto take = [&]<int n>() {
+    copy_unrolled<V, n>(dst, dst_step, src, src_step);
+    dst += n * dst_step;
+    src += n * src_step;
+  };
+  for (; count >= 8; count -= 8) take.template operator()<8>();
+  if ((count & 4) != 0) take.template operator()<4>();
+  if ((count & 2) != 0) take.template operator()<2>();
+  if ((count & 1) != 0) take.template operator()<1>();
+}
+
+}  // namespace
+}  // namespace tilepipe::simd
