@@ -1,11 +1,13 @@
+#include <algorithm>
+#include <set>
+
 #include "passes/passes.h"
 
 namespace tilepipe {
 namespace {
 
-// What lies in a run-time branch may never run, so it is judged only if it does. Returns whether the code that follows
-// is still certain to be reached.
-bool verify_certain(const Region& region, const Provenance& provenance) {
+// What lies in a run-time branch may never run, so it is judged only if it does. So is what follows an exit.
+void verify_certain(const Region& region, const Provenance& provenance) {
   for (const Op& op : region.ops) {
     if (op.def->verify_late != nullptr) op.def->verify_late(op, provenance);
     bool is_certain = !op.is("ir.if");
@@ -14,17 +16,20 @@ bool verify_certain(const Region& region, const Provenance& provenance) {
       const auto stop = op.args[2].known_integer();
       is_certain = start && stop && *start < *stop && op.args[3].known_integer().value_or(0) > 0;
     }
-    bool exits = op.is("ir.exit");
+    std::set<int64_t> exits;
+    std::set<int64_t> ended;
+    auto note = [&](const Op& each) {
+      if (each.is("ir.exit")) exits.insert(*each.args[0].known_integer());
+      if (each.is("ir.scope") || each.is("ir.loop") || each.is("ir.for")) ended.insert(*each.args[0].known_integer());
+    };
+    note(op);
     for (const RegionRef& inner : op.regions) {
-      if (is_certain) {
-        exits = !verify_certain(*inner, provenance) || exits;
-      } else {
-        walk(*inner, [&](const Op& nested) { exits = exits || nested.is("ir.exit"); });
-      }
+      if (is_certain) verify_certain(*inner, provenance);
+      walk(*inner, note);
     }
-    if (exits) return false;
+    // The `return` of a helper, or a `break`, stays within the operation that it ends.
+    if (!std::ranges::includes(ended, exits)) return;
   }
-  return true;
 }
 
 }  // namespace
