@@ -20,7 +20,7 @@ Provenance::Provenance(const Module& module, const Function& function)
       if (!op.args[0].is_scalar()) flows.emplace_back(op.args[0].value(), op.args[1].value());
       return;
     }
-    if (op.is("set_validshape")) reshaped.push_back(op.args[0].value());
+    if (op.is("set_validshape") || op.is("set_stride")) reshaped.push_back(op.args[0].value());
     for (Value result : op.results) {
       if (result->type.kind == Kind::Scalar) continue;
       for (int i = 0; i < op.declaration_count; ++i) declarations_[result->id].push_back(op.declaration + i);
@@ -61,6 +61,10 @@ std::optional<Shape2> Provenance::valid_shape(Value tile) const {
     if (is_reshaped_[declaration] || module_.declarations[declaration].type.tile.valid != valid) return std::nullopt;
   }
   return valid;
+}
+
+bool Provenance::may_have_steps(Value tensor) const {
+  return std::ranges::any_of(declarations(tensor), [&](int declaration) { return is_reshaped_[declaration]; });
 }
 
 }  // namespace tilepipe

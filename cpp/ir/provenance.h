@@ -16,6 +16,8 @@ class Provenance {
   const std::vector<int>& declarations(Value value) const { return declarations_[value->id]; }
   // The valid shape that a tile always has, if nothing in the function changes it.
   std::optional<Shape2> valid_shape(Value tile) const;
+  // Whether set_stride may have been called on a tensor.
+  bool may_have_steps(Value tensor) const;
 
  private:
   bool inherit(Value to, Value from);

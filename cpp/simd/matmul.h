@@ -6,6 +6,8 @@
 namespace tilepipe::simd {
 
 constexpr int64_t kPanelWidth = 16;
+// The elements along k that share an MX scale.
+constexpr int64_t kScaleGroup = 32;
 
 // Element (r, c) of a matrix is at [c / 16 * step + r * 16 + c % 16].
 struct MatmulProblem {
@@ -18,11 +20,32 @@ struct MatmulProblem {
   bool accumulate;
   // Whether each product is exact in FP32, so that a CPU with no fused multiply-add need not imitate one.
   bool exact_products;
+  // C holds INT32. The sum of this problem's products must be exact in FP32.
+  bool integer_sums;
+};
+
+// One panel on its way out of L0C.
+struct Rescaling {
+  float* dst;
+  // FP32 or INT32.
+  const void* src;
+  int64_t rows;
+  bool from_integers;
+  bool relu;
+  // One for each column, or null. With no factors, integers stay integers.
+  const float* factors;
+  // Added after rounding to an integer. Null leaves out both.
+  const float* offsets;
 };
 
 struct MatmulKernels {
   // Adds the products to C, or to zero, one at a time in rising k, and rounds each sum once.
   void (*multiply)(const MatmulProblem& problem);
+  // With E8M0 scales, m x (k / 32) and (k / 32) x n, by rows. Every addition truncates, as boards are reported to.
+  void (*multiply_scaled)(const MatmulProblem& problem, const uint8_t* a_scales, const uint8_t* b_scales);
+  // To 10 fraction bits. `count` is a multiple of 16.
+  void (*round_to_hf32)(float* values, int64_t count, bool ties_away);
+  void (*rescale)(const Rescaling& panel);
 };
 
 }  // namespace tilepipe::simd

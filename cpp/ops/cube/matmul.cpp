@@ -1,9 +1,13 @@
 // Matrix products from L0A and L0B into L0C. The valid shape of `lhs` gives m and k, and that of `rhs` gives n.
+#include "simd/matmul.h"
+
 #include <algorithm>
 
 #include "ir/provenance.h"
 #include "layout/transfer.h"
+#include "machine/geometry.h"
 #include "ops/cube/phase.h"
+#include "ops/cube/pitch.h"
 #include "ops/cube/product.h"
 #include "support/integers.h"
 
@@ -11,16 +15,24 @@ namespace tilepipe {
 namespace {
 
 using namespace param;
+using simd::kScaleGroup;
 
 // Where each form has its operands. -1 for those that it lacks.
 struct Form {
-  int dst, old_sums, lhs, rhs, bias, phase;
+  int dst, old_sums, lhs, rhs, lhs_scales, rhs_scales, bias, phase;
+  bool is_mx() const { return lhs_scales >= 0; }
 };
-constexpr std::array<Form, 2> kForms{{{0, -1, 1, 2, 3, 4}, {0, 1, 2, 3, -1, 4}}};
+constexpr std::array<Form, 4> kForms{{
+    {0, -1, 1, 2, -1, -1, 3, 4},
+    {0, 1, 2, 3, -1, -1, -1, 4},
+    {0, -1, 1, 2, 3, 4, 5, 6},
+    {0, 1, 2, 3, 4, 5, -1, 6},
+}};
 
 const Form& form_of(const Op& op) { return kForms.at(op.def->variant); }
 
 constexpr DTypeSet kFloat8{DType::FP8E4M3FN, DType::FP8E5M2};
+constexpr DTypeSet kFloat4{DType::FP4E2M1, DType::FP4E1M2};
 constexpr DTypeSet kInputs = kFloats | kFloat8 | DType::HF8 | DType::Int8;
 constexpr DTypeSet kSums{DType::FP32, DType::Int32};
 
@@ -28,13 +40,34 @@ constexpr int64_t kTargetAlignment = 1024;
 constexpr int64_t kMaxExtent = 4095;
 // A matmul of at least this many fractals finishes before the next one reaches the same part of L0C.
 constexpr int64_t kOrderedFractals = 10;
+// Scales lie in pairs of groups.
+constexpr int64_t kMxDepthUnit = 2 * kScaleGroup;
+// The cube finds the scales of an operand at its address divided by this.
+constexpr int64_t kBytesPerScaleByte = 16;
+
+void verify_scales(const Call& call, const Form& form) {
+  const Shape2 lhs = call.tile(form.lhs).shape;
+  const Shape2 rhs = call.tile(form.rhs).shape;
+  if (lhs.cols != rhs.rows || lhs.cols % kMxDepthUnit != 0) {
+    call.fail("shape-mismatch", cat("needs one inner extent that is a multiple of ", kMxDepthUnit, ", but multiplies ",
+                                    lhs.text(), " by ", rhs.text()));
+  }
+  auto require_shape = [&](int scales, Shape2 wanted) {
+    if (call.tile(scales).shape == wanted) return;
+    call.fail("shape-mismatch", cat("needs ", call.name(scales), " to be ", wanted.text(), ", one scale to each ",
+                                    kScaleGroup, " elements along K, not ", call.tile(scales).shape.text()));
+  };
+  require_shape(form.lhs_scales, {lhs.rows, lhs.cols / kScaleGroup});
+  require_shape(form.rhs_scales, {rhs.rows / kScaleGroup, rhs.cols});
+}
 
 void verify_matmul(Call& call) {
   const Form& form = form_of(call.op);
-  if (!kFloat8.has(call[form.lhs].dtype()) || !kFloat8.has(call[form.rhs].dtype()))
-    call.require_same_dtype(form.lhs, form.rhs);
+  auto both_in = [&](DTypeSet set) { return set.has(call[form.lhs].dtype()) && set.has(call[form.rhs].dtype()); };
+  if (!both_in(kFloat8) && !both_in(kFloat4)) call.require_same_dtype(form.lhs, form.rhs);
   call.require_dtype(form.dst, call[form.lhs].dtype() == DType::Int8 ? DType::Int32 : DType::FP32);
   verify_phase(call, form.phase, form.dst);
+  if (form.is_mx()) verify_scales(call, form);
   if (form.old_sums >= 0) {
     call.require_same_dtype(form.dst, form.old_sums);
     if (call.tile(form.dst).shape != call.tile(form.old_sums).shape) {
@@ -50,13 +83,21 @@ void verify_matmul(Call& call) {
   }
 }
 
-// Empty if the valid shapes fit each other.
-std::string shape_problem(Shape2 lhs, Shape2 rhs, Shape2 rhs_room, Shape2 dst_room) {
-  if (lhs.cols > rhs_room.rows)
-    return cat("multiplies ", lhs.text(), " by ", rhs.text(), ", whose inner extents differ");
-  if (lhs.rows > dst_room.rows || rhs.cols > dst_room.cols) {
-    return cat("gives a result of ", Shape2{lhs.rows, rhs.cols}.text(), ", but the accumulator is ", dst_room.text());
-  }
+std::string inner_extents_text(Shape2 lhs, Shape2 rhs) {
+  return cat("multiplies ", lhs.text(), " by ", rhs.text(), ", whose inner extents differ");
+}
+
+// Empty if the valid shapes can be multiplied.
+std::string shape_problem(const Op& op, Shape2 lhs, Shape2 rhs) {
+  const Form& form = form_of(op);
+  const Shape2 room = op.args[form.dst].tile().shape;
+  if (lhs.cols > op.args[form.rhs].tile().shape.rows) return inner_extents_text(lhs, rhs);
+  if (lhs.rows > room.rows || rhs.cols > room.cols)
+    return cat("gives a result of ", Shape2{lhs.rows, rhs.cols}.text(), ", but the accumulator is ", room.text());
+  if (form.bias >= 0 && !op.args[form.bias].is_none() && op.args[form.bias].tile().shape.cols < rhs.cols)
+    return cat("gives ", rhs.cols, " columns, but the bias has ", op.args[form.bias].tile().shape.cols);
+  if (form.is_mx() && lhs.cols % kMxDepthUnit != 0)
+    return cat("needs an inner extent that is a multiple of ", kMxDepthUnit, ", not ", lhs.cols);
   return std::max({lhs.rows, lhs.cols, rhs.cols}) > kMaxExtent ? cat("needs extents of at most ", kMaxExtent) : "";
 }
 
@@ -65,45 +106,68 @@ void verify_shapes(const Op& op, const Provenance& provenance) {
   const auto lhs = provenance.valid_shape(op.args[form.lhs].value());
   const auto rhs = provenance.valid_shape(op.args[form.rhs].value());
   if (!lhs || !rhs) return;
-  std::string problem = shape_problem(*lhs, *rhs, *rhs, op.args[form.dst].tile().shape);
-  if (lhs->cols != rhs->rows)
-    problem = cat("multiplies ", lhs->text(), " by ", rhs->text(), ", whose inner extents differ");
+  // A tail along k needs to be declared only on the left.
+  const bool is_tail =
+      lhs->cols < rhs->rows && op.args[form.lhs].tile().shape.cols == op.args[form.rhs].tile().shape.rows;
+  const std::string problem =
+      lhs->cols == rhs->rows || is_tail ? shape_problem(op, *lhs, *rhs) : inner_extents_text(*lhs, *rhs);
   if (!problem.empty()) refuse(op.location, "shape-mismatch", cat("`", op.short_name(), "` ", problem));
 }
 
 // The cube takes no pitch: it finds its operands packed to the extents of the product, whatever their tiles declare.
 Matrix packed(Exec& exec, int param, Shape2 extent) {
+  const Matrix declared = exec.matrix(param);
   TileType type = exec[param].tile();
-  TileValue value = exec.tile(param);
-  value.valid = extent;
   type.compact = Compact::Normal;
-  if (!value.is_view) value.packed = extent;
-  return exec.matrix(type, value);
+  Matrix result = tile_geometry(type, extent).resized(extent.rows, extent.cols);
+  result.address = declared.address;
+  result.origin = declared.index(0, 0);
+  result.memory = declared.memory;
+  result.declaration = declared.declaration;
+  return result;
 }
 
-Matrix checked(Exec& exec, int param, Shape2 extent) {
-  const Matrix actual = packed(exec, param, extent);
-  const Matrix declared = exec.matrix(param);
-  if (!actual.empty() &&
-      actual.index(extent.rows - 1, extent.cols - 1) != declared.index(extent.rows - 1, extent.cols - 1)) {
-    exec.report(
-        Severity::Error, "pitch-mismatch",
-        cat("`", exec.op().short_name(), "` lays out ", exec.name(param), " packed to ", extent.text(),
-            ", but other operations step through it by ",
-            (exec[param].tile().compact == Compact::Off ? exec[param].tile().shape : exec.tile(param).packed).text()),
-        cat("declare the tile (", line_text(exec.module().declarations[actual.declaration].location),
-            ") with compact=1, and give it the valid shape ", extent.text()));
+Matrix read_packed(Exec& exec, int param, Shape2 extent) {
+  return read_with_pitch(exec, param, packed(exec, param, extent));
+}
+
+Matrix read_scales(Exec& exec, int param, int operand, Shape2 extent) {
+  Matrix scales = packed(exec, param, extent);
+  const int64_t bound = exec.tile(operand).address / kBytesPerScaleByte;
+  if (scales.address != bound) {
+    exec.report(Severity::Error, "invalid-argument",
+                cat(exec.name(param), " is at ", hex(scales.address), ", but the cube reads the scales of ",
+                    exec.name(operand), " at ", hex(bound)),
+                "place each scale tile at the address of its operand, shifted right by 4");
+    scales.address = bound;
   }
-  return actual;
+  return read_with_pitch(exec, param, scales);
 }
 
 Shape2 result_shape(Exec& exec) {
   const Form& form = form_of(exec.op());
   const Shape2 lhs = exec.tile(form.lhs).valid;
   const Shape2 rhs = exec.tile(form.rhs).valid;
-  const std::string problem = shape_problem(lhs, rhs, exec[form.rhs].tile().shape, exec[form.dst].tile().shape);
+  const std::string problem = shape_problem(exec.op(), lhs, rhs);
   if (!problem.empty()) exec.fault("shape-mismatch", cat("`", exec.op().short_name(), "` ", problem));
   return {lhs.rows, rhs.cols};
+}
+
+// What the sums start from. Empty for zero.
+Matrix read_start(Exec& exec, const Form& form, Shape2 shape) {
+  if (form.old_sums >= 0) {
+    const Matrix old_sums = read_packed(exec, form.old_sums, shape);
+    if (exec.module().dialect == Dialect::Latest && old_sums.address != exec.tile(form.dst).address) {
+      exec.report(Severity::Error, "invalid-argument",
+                  cat("`", exec.op().short_name(), "` accumulates in place, but ", exec.name(form.old_sums), " is not ",
+                      exec.name(form.dst)));
+    }
+    return old_sums;
+  }
+  if (!exec.has(form.bias)) return {};
+  Matrix bias = exec.access(form.bias, {1, shape.cols}).resized(shape.rows, shape.cols);
+  bias.row.stride = 0;
+  return bias;
 }
 
 bool gate_matmul(Exec& exec, std::string* why_not) {
@@ -120,29 +184,40 @@ void run_matmul(Exec& exec) {
                 cat(exec.name(form.dst), " is at ", hex(address),
                     ", but the target of a matmul must be at a multiple of ", kTargetAlignment));
   }
-  Matrix dst = checked(exec, form.dst, shape);
+  const Matrix dst = packed(exec, form.dst, shape);
   take_phase(exec, form.phase, dst);
   if (dst.empty() || k == 0) return;
+  if (const Shape2 rhs = exec.tile(form.rhs).valid; k > rhs.rows) {
+    exec.report(Severity::Warning, "shape-mismatch",
+                cat("`", exec.op().short_name(), "` ", inner_extents_text({shape.rows, k}, rhs)),
+                "the left operand's valid shape gives k");
+  }
   if (ceil_div(shape.rows, kFractalRows) * ceil_div(shape.cols, kFractalRows) >= kOrderedFractals) exec.keep_order();
 
-  const Matrix lhs = exec.read(checked(exec, form.lhs, {shape.rows, k}));
-  const Matrix rhs = exec.read(checked(exec, form.rhs, {k, shape.cols}));
-  Matrix start;
-  if (form.old_sums >= 0) start = exec.read(packed(exec, form.old_sums, shape));
-  if (form.bias >= 0 && exec.has(form.bias)) {
-    start = exec.access(form.bias, {1, shape.cols}).resized(shape.rows, shape.cols);
-    start.row.stride = 0;
+  Product product{.a = read_packed(exec, form.lhs, {shape.rows, k}), .b = read_packed(exec, form.rhs, {k, shape.cols})};
+  if (form.is_mx()) {
+    product.a_scales = read_scales(exec, form.lhs_scales, form.lhs, {shape.rows, k / kScaleGroup});
+    product.b_scales = read_scales(exec, form.rhs_scales, form.rhs, {k / kScaleGroup, shape.cols});
   }
-  dst = exec.write(dst);
-  if (!start.empty() && start.at(0, 0) != dst.at(0, 0)) copy(dst, start);
-  multiply(dst, lhs, rhs, !start.empty());
+  const Matrix start = read_start(exec, form, shape);
+  product.c = write_with_pitch(exec, form.dst, dst);
+  product.accumulate = !start.empty();
+  if (product.accumulate && start.at(0, 0) != product.c.at(0, 0)) copy(product.c, start);
+  multiply(product, exec.control);
 }
 
 const Family family([](Registry& registry) {
   const Param dst = tile("dst_tile").writes().in(Space::Acc).of(kSums);
+  const Param old_sums = tile("acc_tile").reads().in(Space::Acc).of(kSums);
   const Param lhs = tile("lhs_tile").reads().in(Space::Left).of(kInputs);
   const Param rhs = tile("rhs_tile").reads().in(Space::Right).of(kInputs);
+  const Param mx_lhs = lhs.of(kFloat8 | kFloat4);
+  const Param mx_rhs = rhs.of(kFloat8 | kFloat4);
+  const Param lhs_scales = tile("scale_a").reads().in(Space::ScaleLeft).of(DType::FP8E8M0);
+  const Param rhs_scales = tile("scale_b").reads().in(Space::ScaleRight).of(DType::FP8E8M0);
+  const Param bias = tile("bias_tile").reads().in(Space::Bias).of(kSums).optional();
   auto add = [&](std::string_view name, std::string_view doc, int form, std::vector<Param> params) {
+    params.push_back(matmul_phase_param());
     registry.add({.name = name,
                   .doc = doc,
                   .params = std::move(params),
@@ -157,9 +232,12 @@ const Family family([](Registry& registry) {
                   .run = run_matmul});
   };
   add("matmul", "Multiplies two matrices, and adds a bias to each row if one is given.", 0,
-      {dst, lhs, rhs, tile("bias_tile").reads().in(Space::Bias).optional().positional(), matmul_phase_param()});
-  add("matmul_acc", "Multiplies two matrices and adds the result to an accumulator.", 1,
-      {dst, tile("acc_tile").reads().in(Space::Acc), lhs, rhs, matmul_phase_param()});
+      {dst, lhs, rhs, bias.positional()});
+  add("matmul_acc", "Multiplies two matrices and adds the result to an accumulator.", 1, {dst, old_sums, lhs, rhs});
+  add("matmul_mx", "Multiplies two matrices that have a scale for each 32 elements along K, with an optional bias.", 2,
+      {dst, mx_lhs, mx_rhs, lhs_scales, rhs_scales, bias});
+  add("matmul_mx_acc", "Multiplies two matrices with MX scales and adds the result to an accumulator.", 3,
+      {dst, old_sums, mx_lhs, mx_rhs, lhs_scales, rhs_scales});
 });
 
 }  // namespace

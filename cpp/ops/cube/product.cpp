@@ -4,6 +4,7 @@
 
 #include "layout/transfer.h"
 #include "machine/geometry.h"
+#include "ops/cube/control_bits.h"
 #include "simd/dispatch.h"
 #include "simd/matmul.h"
 #include "support/integers.h"
@@ -12,6 +13,8 @@ namespace tilepipe {
 namespace {
 
 using simd::kPanelWidth;
+using simd::MatmulKernels;
+using simd::MatmulProblem;
 
 // This many products of two INT8 values sum exactly in FP32.
 constexpr int64_t kExactInt8Terms = 1024;
@@ -22,70 +25,102 @@ Matrix panels(AlignedBuffer& buffer, DType dtype, int64_t rows, int64_t cols) {
   return matrix;
 }
 
-Matrix widened(const Matrix& source, AlignedBuffer& buffer) {
-  const Matrix wide = panels(buffer, DType::FP32, source.rows, source.cols);
-  if (source.col.stride == 1 || source.dtype == DType::FP32) {
-    convert(wide, source);
-    return wide;
-  }
-  // Transposing is cheaper while the elements are narrow.
-  thread_local AlignedBuffer narrow_buffer;
-  const Matrix narrow = panels(narrow_buffer, source.dtype, source.rows, source.cols);
-  copy(narrow, source);
-  convert(wide, narrow);
-  return wide;
+// The columns that complete the last panel.
+void clear_margin(const Matrix& matrix) {
+  if (const int64_t margin = -matrix.cols & (kPanelWidth - 1); margin != 0)
+    fill(matrix.window(0, matrix.cols, matrix.rows, margin), 0);
 }
 
 float* floats(const Matrix& matrix) { return reinterpret_cast<float*>(matrix.at(0, 0)); }
 
-void multiply_floats(const Matrix& c, const Matrix& a, const Matrix& b, bool accumulate) {
-  thread_local std::array<AlignedBuffer, 3> buffers;
-  const Matrix left = widened(a, buffers[0]);
-  const Matrix right = widened(b, buffers[1]);
-  // The kernel works on whole panels, and must not change the columns past the result.
-  const int64_t width = round_up(c.cols, kPanelWidth);
-  const bool is_direct = width == c.cols && c.col.first == 0;
-  const Matrix sums = is_direct ? c : panels(buffers[2], DType::FP32, c.rows, c.cols);
-  if (!is_direct) {
-    fill(right.window(0, c.cols, right.rows, width - c.cols), 0);
-    fill(sums.window(0, c.cols, sums.rows, width - c.cols), 0);
-    if (accumulate) copy(sums, c);
+void widen(const Matrix& wide, const Matrix& source) {
+  if (source.col.stride == 1 || source.dtype == DType::FP32) {
+    convert(wide, source);
+    return;
   }
-  // BF16 has the range of FP32, so its products can overflow or lose low bits.
-  const bool exact_products = a.dtype != DType::FP32 && a.dtype != DType::BF16;
-  simd::kernels<simd::MatmulKernels>().multiply({floats(sums), floats(left), floats(right), sums.col.block_stride,
-                                                 left.col.block_stride, right.col.block_stride, c.rows, width, a.cols,
-                                                 accumulate, exact_products});
-  if (!is_direct) copy(c, sums);
+  // Transposing is cheaper while the elements are narrow.
+  thread_local AlignedBuffer buffer;
+  const Matrix narrow = panels(buffer, source.dtype, source.rows, source.cols);
+  copy(narrow, source);
+  convert(wide, narrow);
 }
 
-void multiply_integers(const Matrix& c, const Matrix& a, const Matrix& b, bool accumulate) {
-  thread_local AlignedBuffer buffer;
-  const Matrix part = panels(buffer, DType::FP32, c.rows, c.cols);
-  if (!accumulate) fill(c, 0);
-  for (int64_t first = 0; first < a.cols; first += kExactInt8Terms) {
-    const int64_t terms = std::min(kExactInt8Terms, a.cols - first);
-    multiply_floats(part, a.window(0, first, a.rows, terms), b.window(first, 0, terms, b.cols), false);
-    for (int64_t col = 0, run = 0; col < c.cols; col += run) {
-      run = std::min(c.col.run(col, c.cols), part.col.run(col, c.cols));
-      for (int64_t row = 0; row < c.rows; ++row) {
-        auto* sums = reinterpret_cast<uint32_t*>(c.at(row, col));
-        const auto* parts = reinterpret_cast<const float*>(part.at(row, col));
-        for (int64_t i = 0; i < run; ++i) sums[i] += static_cast<uint32_t>(static_cast<int32_t>(parts[i]));
-      }
-    }
+// The values that the cube multiplies, as FP32.
+Matrix operand(const Matrix& source, const Control& control, AlignedBuffer& buffer) {
+  const Matrix wide = panels(buffer, DType::FP32, source.rows, source.cols);
+  widen(wide, source);
+  clear_margin(wide);
+  if (source.dtype == DType::FP32 && control.hf32) {
+    simd::kernels<MatmulKernels>().round_to_hf32(floats(wide), wide.rows * round_up(wide.cols, kPanelWidth),
+                                                 control.hf32_rounding == Rounding::NearestAway);
+  } else if (source.dtype == DType::FP8E4M3FN && control.has(kMatmulInHf8Bit)) {
+    thread_local AlignedBuffer narrow_buffer;
+    const Matrix narrow = panels(narrow_buffer, DType::HF8, wide.rows, wide.cols);
+    convert(narrow, wide, {Rounding::NearestAway});
+    convert(wide, narrow);
   }
+  return wide;
+}
+
+void multiply_integers(MatmulProblem problem) {
+  for (int64_t left = problem.k; left > 0; left -= kExactInt8Terms) {
+    problem.k = std::min(left, kExactInt8Terms);
+    simd::kernels<MatmulKernels>().multiply(problem);
+    if (left <= kExactInt8Terms) break;
+    problem.a += kExactInt8Terms / kPanelWidth * problem.a_step;
+    problem.b += kExactInt8Terms * kPanelWidth;
+    problem.accumulate = true;
+  }
+}
+
+void multiply_scaled(const MatmulProblem& problem, const Product& product) {
+  thread_local std::array<AlignedBuffer, 2> buffers;
+  const int64_t groups = problem.k / simd::kScaleGroup;
+  const Matrix left = scratch_matrix(buffers[0], DType::FP8E8M0, problem.m, groups);
+  const Matrix right = scratch_matrix(buffers[1], DType::FP8E8M0, groups, problem.n);
+  fill(right, 0);
+  copy(left, product.a_scales);
+  copy(right.resized(groups, product.c.cols), product.b_scales);
+  simd::kernels<MatmulKernels>().multiply_scaled(problem, reinterpret_cast<const uint8_t*>(left.data),
+                                                 reinterpret_cast<const uint8_t*>(right.data));
 }
 
 }  // namespace
 
-void multiply(const Matrix& c, const Matrix& a, const Matrix& b, bool accumulate) {
-  if (c.empty() || a.empty()) return;
-  if (c.dtype == DType::FP32) {
-    multiply_floats(c, a, b, accumulate);
-  } else {
-    multiply_integers(c, a, b, accumulate);
+void multiply(const Product& product, const Control& control) {
+  const Matrix& c = product.c;
+  if (c.empty() || product.a.empty()) return;
+  thread_local std::array<AlignedBuffer, 3> buffers;
+  const Matrix left = operand(product.a, control, buffers[0]);
+  const Matrix right = operand(product.b, control, buffers[1]);
+  // The kernels work on whole panels, and must not change the columns past the result.
+  const bool is_direct = c.cols % kPanelWidth == 0 && c.col.first == 0;
+  const Matrix sums = is_direct ? c : panels(buffers[2], c.dtype, c.rows, c.cols);
+  if (!is_direct && product.accumulate) {
+    clear_margin(sums);
+    copy(sums, c);
   }
+  // BF16 has the range of FP32, so its products can overflow or lose low bits.
+  const MatmulProblem problem{.c = floats(sums),
+                              .a = floats(left),
+                              .b = floats(right),
+                              .c_step = sums.col.block_stride,
+                              .a_step = left.col.block_stride,
+                              .b_step = right.col.block_stride,
+                              .m = c.rows,
+                              .n = round_up(c.cols, kPanelWidth),
+                              .k = left.cols,
+                              .accumulate = product.accumulate,
+                              .exact_products = product.a.dtype != DType::FP32 && product.a.dtype != DType::BF16,
+                              .integer_sums = c.dtype == DType::Int32};
+  if (!product.a_scales.empty()) {
+    multiply_scaled(problem, product);
+  } else if (problem.integer_sums) {
+    multiply_integers(problem);
+  } else {
+    simd::kernels<MatmulKernels>().multiply(problem);
+  }
+  if (!is_direct) copy(c, sums);
 }
 
 }  // namespace tilepipe

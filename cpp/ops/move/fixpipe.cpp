@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
 #include "layout/transfer.h"
+#include "machine/geometry.h"
 #include "ops/cube/phase.h"
+#include "simd/dispatch.h"
+#include "simd/matmul.h"
+#include "support/integers.h"
 
 namespace tilepipe {
 namespace {
@@ -74,7 +77,7 @@ void verify_fixpipe(Call& call, const FixpipeParams& params) {
 }
 
 Fixpipe::Fixpipe(Exec& exec, const FixpipeParams& params, int64_t cols)
-    : relu_(exec[params.relu].integer() != 0), scales_(exec.has(params.scale)) {
+    : control_(exec.control), relu_(exec[params.relu].integer() != 0), scales_(exec.has(params.scale)) {
   if (exec[params.scale].is(Kind::Tile)) {
     column_words_ = exec.access(params.scale, {1, cols});
   } else if (scales_) {
@@ -85,34 +88,39 @@ Fixpipe::Fixpipe(Exec& exec, const FixpipeParams& params, int64_t cols)
 
 void Fixpipe::apply(const Matrix& dst, const Matrix& src, int64_t first_col) const {
   if (dst.empty()) return;
-  const ConvertMode mode{dst.dtype == DType::HF8 ? Rounding::NearestAway : Rounding::NearestEven};
-  if (!relu_ && !scales_) {
-    convert(dst, src, mode);
-    return;
-  }
+  // Integers saturate whatever the control register says.
+  const ConvertMode mode{dst.dtype == DType::HF8 ? Rounding::NearestAway : Rounding::NearestEven,
+                         is_float(dst.dtype) ? control_.overflow(dst.dtype) : Overflow::Default};
+  convert(dst, relu_ || scales_ ? rescaled(src, first_col, is_integer(dst.dtype)) : src, mode);
+}
+
+// Works on whole rows of each fractal. The columns beside `src` come along, and are not used.
+Matrix Fixpipe::rescaled(const Matrix& src, int64_t first_col, bool adds_offsets) const {
+  using simd::kPanelWidth;
   thread_local AlignedBuffer buffer;
-  const Matrix stage = scratch_matrix(buffer, scales_ ? DType::FP32 : src.dtype, src.rows, src.cols);
-  convert(stage, src);
-  if (relu_) {
-    // As integers, the floats that ReLU clears are the negative ones that are not NaN.
-    const int32_t lowest_kept = stage.dtype == DType::FP32 ? static_cast<int32_t>(0xFF800001) : 0;
-    auto* words = reinterpret_cast<int32_t*>(stage.data);
-    for (int64_t i = 0; i < src.rows * src.cols; ++i) words[i] = words[i] < lowest_kept ? 0 : words[i];
-  }
-  if (scales_) {
-    std::vector<uint64_t> words(src.cols, common_word_);
-    for (int64_t col = 0; col < src.cols && !column_words_.empty(); ++col)
-      words[col] = column_words_.get(0, first_col + col);
-    auto* values = reinterpret_cast<float*>(stage.data);
-    for (int64_t row = 0; row < src.rows; ++row, values += src.cols) {
-      for (int64_t col = 0; col < src.cols; ++col) {
-        values[col] *= factor_of(words[col]);
-        if (is_integer(dst.dtype) && offset_of(words[col]) != 0)
-          values[col] = std::nearbyint(values[col]) + offset_of(words[col]);
-      }
+  const int64_t margin = src.col.first;
+  Matrix stage = nz_matrix(scales_ ? DType::FP32 : src.dtype, {}, kPanelWidth, src.rows);
+  stage.data = buffer.reserve(bytes_of(stage.dtype, src.rows * round_up(margin + src.cols, kPanelWidth)));
+  std::array<float, kPanelWidth> factors{};
+  std::array<float, kPanelWidth> offsets{};
+  factors.fill(factor_of(common_word_));
+  const bool has_offsets = adds_offsets && !column_words_.empty();
+  for (int64_t start = -margin; start < src.cols; start += kPanelWidth) {
+    const int64_t end = column_words_.empty() ? 0 : std::min(start + kPanelWidth, src.cols);
+    for (int64_t col = std::max<int64_t>(start, 0); col < end; ++col) {
+      const uint64_t word = column_words_.get(0, first_col + col);
+      factors[col - start] = factor_of(word);
+      offsets[col - start] = offset_of(word);
     }
+    simd::kernels<simd::MatmulKernels>().rescale({.dst = reinterpret_cast<float*>(stage.at(0, margin + start)),
+                                                  .src = src.at(0, start),
+                                                  .rows = src.rows,
+                                                  .from_integers = src.dtype == DType::Int32,
+                                                  .relu = relu_,
+                                                  .factors = scales_ ? factors.data() : nullptr,
+                                                  .offsets = has_offsets ? offsets.data() : nullptr});
   }
-  convert(dst, stage, mode);
+  return stage.window(0, margin, src.rows, src.cols);
 }
 
 }  // namespace tilepipe

@@ -27,6 +27,9 @@ class Fixpipe {
   void apply(const Matrix& dst, const Matrix& src, int64_t first_col = 0) const;
 
  private:
+  Matrix rescaled(const Matrix& src, int64_t first_col, bool adds_offsets) const;
+
+  Control control_;
   bool relu_ = false;
   bool scales_ = false;
   uint64_t common_word_ = 0;

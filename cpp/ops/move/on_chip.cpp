@@ -5,6 +5,7 @@
 #include "layout/transfer.h"
 #include "machine/geometry.h"
 #include "ops/cube/phase.h"
+#include "ops/cube/pitch.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/transfer_rules.h"
 #include "ops/vector/mask.h"
@@ -18,7 +19,8 @@ using namespace param;
 enum : uint8_t { kDst, kSrc, kOffset, kRelu, kScale, kPhase, kSplit };
 constexpr FixpipeParams kFixpipe{kDst, kSrc, kRelu, kScale, kPhase};
 
-enum : uint8_t { kMove, kInsert };
+// `gemm` reads its source transposed if it is asked to.
+enum : uint8_t { kMove, kInsert, kTransposingMove };
 
 enum class Split : uint8_t { FirstCore, SecondCore, ByRows, ByColumns };
 const EnumDef kSplitMode{"AccToVecMode", {"SingleModeVec0", "SingleModeVec1", "DualModeSplitM", "DualModeSplitN"}};
@@ -38,6 +40,19 @@ constexpr std::array<Path, 5> kPaths{{
 
 Split split_of(const Op& op) { return op.def->variant == kMove ? op.args[kSplit].as<Split>() : Split::FirstCore; }
 
+// As the operation reads it.
+Shape2 source_shape(const Op& op) {
+  const Shape2 shape = op.args[kSrc].tile().shape;
+  return op.def->variant == kTransposingMove ? shape.transposed() : shape;
+}
+
+// From UB to L1 nothing is rearranged, so a tile without fractals arrives as the bytes that it is.
+bool copies_bytes(const Op& op) {
+  const TileType& src = op.args[kSrc].tile();
+  return op.pipe == Pipe::MTE3 && op.def->variant == kMove && op.args[kOffset].is_none() && !src.is_fractal() &&
+         op.args[kDst].tile().is_fractal();
+}
+
 // UB to L1 copies fractals as they are, so between NZ and ZN it is the transpose that arrives. Offsets then count along
 // the source's axes.
 bool flips(const Op& op) {
@@ -47,22 +62,51 @@ bool flips(const Op& op) {
 
 // Whether the offset is a place in the destination. Otherwise it is one in the source.
 bool inserts(const Op& op) {
-  if (op.def->variant == kInsert || op.pipe == Pipe::MTE3) return true;
-  const Shape2 dst = op.args[kDst].tile().shape;
+  if (op.def->variant == kInsert) return true;
+  if (op.pipe == Pipe::MTE1 || op.args[kDst].tile().space == Space::Scaling || split_of(op) >= Split::ByRows)
+    return false;
+  const Shape2 dst = flips(op) ? op.args[kDst].tile().shape.transposed() : op.args[kDst].tile().shape;
   const Shape2 src = op.args[kSrc].tile().shape;
-  return op.pipe != Pipe::MTE1 && split_of(op) <= Split::SecondCore && dst != src && dst.rows >= src.rows &&
-         dst.cols >= src.cols;
+  auto is_within = [](Shape2 inner, Shape2 outer) {
+    return inner != outer && inner.rows <= outer.rows && inner.cols <= outer.cols;
+  };
+  const bool has_offset = !op.args[kOffset].is_none();
+  return op.pipe == Pipe::MTE3 ? !(has_offset && is_within(dst, src)) : has_offset && is_within(src, dst);
 }
 
 void verify_dtypes(const Call& call) {
+  const Space target = call.tile(kDst).space;
   if (call.tile(kSrc).space == Space::Acc) return;
-  if (call.tile(kDst).space == Space::Bias && call[kDst].dtype() == DType::FP32) {
+  if (target == Space::Bias) call.require_dtype(kDst, {DType::FP32, DType::Int32});
+  if (target == Space::ScaleLeft || target == Space::ScaleRight) call.require_dtype(kDst, DType::FP8E8M0);
+  if (target == Space::Bias && call[kDst].dtype() == DType::FP32) {
     call.require_dtype(kSrc, kFloats);
   } else if (call.op.pipe == Pipe::MTE1) {
     call.require_same_dtype(kDst, kSrc);
   } else {
     require_same_width(call, kDst, kSrc);
   }
+}
+
+void verify_layouts(const Call& call, const std::string& route) {
+  const TileType& dst = call.tile(kDst);
+  const TileType& src = call.tile(kSrc);
+  if (dst.space == Space::ScaleLeft || dst.space == Space::ScaleRight) call.require_layout(kSrc, dst.layout);
+  if (dst.space == Space::Bias && dst.shape.rows != 1)
+    call.fail("shape-mismatch", cat(route, " takes one row, but ", call.name(kDst), " is ", dst.shape.text()));
+  if (src.space == Space::Acc) {
+    using enum Layout;
+    call.require_layout(kDst, dst.space == Space::Mat              ? EnumSet<Layout>{NZ}
+                              : split_of(call.op) >= Split::ByRows ? EnumSet<Layout>{ND, NZ}
+                                                                   : EnumSet<Layout>{ND, DN, NZ});
+    require_whole_units(call, kDst);
+  }
+  if (call.op.pipe != Pipe::MTE3 || flips(call.op) || src.has_layout(dst.layout)) return;
+  const std::string problem = cat(route, " keeps the layout, but ", call.name(kSrc), " is ", src.layout, " and ",
+                                  call.name(kDst), " is ", dst.layout);
+  const char* help = "convert it first, with pl.move to a UB tile of that layout";
+  if (!copies_bytes(call.op) || src.bytes() > dst.bytes()) call.fail("layout-mismatch", problem, help);
+  call.builder.remark(Severity::Warning, "layout-mismatch", cat("`move` ", problem), help);
 }
 
 void verify_move(Call& call) {
@@ -77,17 +121,9 @@ void verify_move(Call& call) {
   verify_fixpipe(call, kFixpipe);
   verify_dtypes(call);
   if (!call[kOffset].is_none()) call.require_length(kOffset, 2);
-  for (const Operand& offset : call[kOffset].items()) {
-    if (offset.known_integer().value_or(0) < 0)
-      call.fail("out-of-bounds", cat("takes no negative offset, and has ", offset.describe()));
-  }
-  if (call.op.pipe == Pipe::MTE3 && !flips(call.op) && !src.has_layout(dst.layout)) {
-    call.fail("layout-mismatch",
-              cat(route, " keeps the layout, but ", call.name(kSrc), " is ", src.layout, " and ", call.name(kDst),
-                  " is ", dst.layout),
-              "convert it first, with pl.move to a UB tile of that layout");
-  }
-  if (call.op.def->variant == kInsert || call[kSplit].is_none()) return;
+  refuse_negative_offsets(call, kOffset);
+  verify_layouts(call, route);
+  if (call.op.def->variant != kMove || call[kSplit].is_none()) return;
   if (src.space != Space::Acc || dst.space != Space::Vec)
     call.fail("invalid-argument", cat("takes `acc_to_vec_mode` only from L0C to UB, not ", route));
   if (split_of(call.op) >= Split::ByRows && call[kScale].is(Kind::Tile))
@@ -111,7 +147,7 @@ struct Placement {
 Placement place(const Op& op, Shape2 offset, Shape2 dst_valid, Shape2 src_valid) {
   const Shape2 dst = op.args[kDst].tile().shape;
   if (inserts(op)) return {src_valid, offset, flips(op) ? dst.transposed() : dst};
-  const Shape2 src = op.args[kSrc].tile().shape;
+  const Shape2 src = source_shape(op);
   const bool has_offset = !op.args[kOffset].is_none();
   if (op.pipe == Pipe::MTE1 || (has_offset && split_of(op) <= Split::SecondCore)) return {dst_valid, offset, src};
   if (op.args[kSrc].tile().space == Space::Acc) return {src_valid, offset, src};
@@ -121,7 +157,7 @@ Placement place(const Op& op, Shape2 offset, Shape2 dst_valid, Shape2 src_valid)
 void verify_placement(const Op& op, const Provenance& provenance) {
   const auto dst = provenance.valid_shape(op.args[kDst].value());
   const auto src = provenance.valid_shape(op.args[kSrc].value());
-  if (!src || (!dst && !inserts(op))) return;
+  if (!src || (!dst && !inserts(op)) || copies_bytes(op)) return;
   // An unknown offset is at best 0.
   auto offset = [&](int axis) {
     return op.args[kOffset].is_none() ? 0 : op.args[kOffset].items()[axis].known_integer().value_or(0);
@@ -132,22 +168,66 @@ void verify_placement(const Op& op, const Provenance& provenance) {
   refuse(op.location, "out-of-bounds", placement.text(op, op.args[whole].name_or(op.def->params[whole].name)));
 }
 
+// An operand goes to L0 in whole 32-byte blocks, and so brings along the zeros that a load put after its valid part.
+Shape2 in_whole_blocks(const Matrix& dst, const Matrix& src, Shape2 dst_room, Shape2 src_room) {
+  if (src.col.stride != 1) {
+    return in_whole_blocks(dst.transposed(), src.transposed(), dst_room.transposed(), src_room.transposed())
+        .transposed();
+  }
+  const int64_t unit = std::min<int64_t>(unit_elements(src.dtype), dst.col.block != 0 ? dst.col.block : kFractalRows);
+  return {src.rows, completed(src.cols, 0, unit, std::min(dst_room.cols, src_room.cols))};
+}
+
+// The manual asks for it, though the hardware does not know the source's valid shape.
+void check_within_valid_part(Exec& exec, Placement placement) {
+  placement.room = exec.tile(kSrc).valid;
+  if (placement.fits()) return;
+  exec.report(Severity::Warning, "out-of-bounds",
+              placement.text(exec.op(), cat("the valid part of ", exec.name(kSrc))));
+}
+
 struct Ends {
   Matrix dst, src;
+  // Where `src` starts in its tile.
+  Shape2 src_offset;
 };
 
 Ends find_ends(Exec& exec) {
   const Op& op = exec.op();
   const Shape2 offset = exec.has(kOffset) ? Shape2{exec.integer(kOffset, 0), exec.integer(kOffset, 1)} : Shape2{};
-  const Placement placement = place(op, offset, exec.tile(kDst).valid, exec.tile(kSrc).valid);
+  Placement placement = place(op, offset, exec.tile(kDst).valid, exec.tile(kSrc).valid);
   const auto [rows, cols] = placement.extent;
   if (rows * cols == 0) return {};
-  if (!placement.fits()) exec.fault("out-of-bounds", placement.text(op, exec.name(inserts(op) ? kDst : kSrc)));
+  const int whole = inserts(op) ? kDst : kSrc;
+  Shape2 corner{exec.tile(whole).first_row, exec.tile(whole).first_col};
+  if ((flips(op) && whole == kDst) || op.def->variant == kTransposingMove) corner = corner.transposed();
+  placement.room = {placement.room.rows - corner.rows, placement.room.cols - corner.cols};
+  if (!placement.fits()) exec.fault("out-of-bounds", placement.text(op, exec.name(whole)));
+
+  if (whole == kSrc && offset != Shape2{}) check_within_valid_part(exec, placement);
+
   Matrix dst = exec.matrix(kDst, split_of(op) == Split::SecondCore ? 1 : 0);
+  Matrix src = exec.matrix(kSrc);
   if (flips(op)) dst = dst.transposed();
-  const Matrix src = exec.matrix(kSrc);
-  if (inserts(op)) return {dst.window(offset.rows, offset.cols, rows, cols), src.resized(rows, cols)};
-  return {dst.resized(rows, cols), src.window(offset.rows, offset.cols, rows, cols)};
+  if (op.def->variant == kTransposingMove) src = src.transposed();
+  if (whole == kDst) return {dst.window(offset.rows, offset.cols, rows, cols), src.resized(rows, cols)};
+  src = src.window(offset.rows, offset.cols, rows, cols);
+  Shape2 extent = placement.extent;
+  if (const TileType& target = op.args[kDst].tile();
+      SpaceSet{Space::Left, Space::Right}.has(target.space) && op.args[kSrc].tile().is_fractal())
+    extent =
+        in_whole_blocks(dst, src, target.shape, {placement.room.rows - offset.rows, placement.room.cols - offset.cols});
+  return {dst.resized(extent.rows, extent.cols), src.resized(extent.rows, extent.cols), offset};
+}
+
+// What leaves L0C is not cut to the tile that receives it.
+void check_room(Exec& exec, const Matrix& dst) {
+  const Shape2 shape = exec[kDst].tile().shape;
+  if (dst.rows <= shape.rows && dst.cols <= shape.cols) return;
+  exec.report(Severity::Error, "out-of-bounds",
+              cat("`", exec.op().short_name(), "` writes ", Shape2{dst.rows, dst.cols}.text(), " elements to ",
+                  exec.name(kDst), ", which is ", shape.text()),
+              "the valid shape of the source sets how much is moved");
 }
 
 // Each vector core gets half, at the same address.
@@ -160,8 +240,21 @@ void run_split(Exec& exec, const Matrix& src) {
   const Fixpipe fixpipe(exec, kFixpipe, src.cols);
   const Matrix first_dst = exec.write(exec.matrix(kDst, 0).resized(half.rows, std::min(half.cols, src.cols)));
   const Matrix second_dst = exec.write(exec.matrix(kDst, 1).resized(rest.rows, rest.cols));
+  check_room(exec, first_dst);
   fixpipe.apply(first_dst, src.resized(first_dst.rows, first_dst.cols));
   fixpipe.apply(second_dst, src.window(second.rows, second.cols, rest.rows, rest.cols), second.cols);
+}
+
+void run_byte_copy(Exec& exec) {
+  const Shape2 valid = exec.tile(kSrc).valid;
+  auto as_line = [&](Matrix tile) {
+    tile.origin = tile.index(0, 0);
+    tile.row = {0};
+    tile.col = {1};
+    return tile.resized(1, valid.rows * valid.cols);
+  };
+  const Matrix src = exec.read(as_line(exec.matrix(kSrc)));
+  copy(exec.write(as_line(exec.matrix(kDst))), src);
 }
 
 bool gate_move(Exec& exec, std::string* why_not) {
@@ -170,17 +263,23 @@ bool gate_move(Exec& exec, std::string* why_not) {
 
 void run_move(Exec& exec) {
   if (exec.event.pipe == Pipe::V) overwrite_mask(exec);
-  auto [dst, src] = find_ends(exec);
+  if (copies_bytes(exec.op())) {
+    run_byte_copy(exec);
+    return;
+  }
+  auto [dst, src, src_offset] = find_ends(exec);
   if (src.empty()) return;
+  if (exec.event.pipe == Pipe::MTE3) check_start(exec, kSrc, exec.matrix(kSrc));
   take_phase(exec, kPhase, src);
-  src = exec.read(src);
+  src = read_with_pitch(exec, kSrc, src, src_offset);
   if (split_of(exec.op()) >= Split::ByRows) {
     run_split(exec, src);
   } else if (exec[kSrc].tile().space == Space::Acc) {
+    check_room(exec, dst);
     const Fixpipe fixpipe(exec, kFixpipe, src.cols);
     fixpipe.apply(exec.write(dst), src);
   } else if (bits_of(dst.dtype) == bits_of(src.dtype)) {
-    copy(exec.write(dst), src);
+    copy(write_with_pitch(exec, kDst, dst), src);
   } else {
     convert(exec.write(dst), src);
   }
@@ -208,6 +307,8 @@ const Family family([](Registry& registry) {
   add("insert", "Copies a tile into a larger one, at `offset`.", kInsert,
       {dst.in({Space::Mat, Space::Vec}), src.in({Space::Vec, Space::Acc}), integers("offset"), relu_param(),
        scale_param(), read_phase_param()});
+  add("ir.transposing_move", "", kTransposingMove,
+      {dst, src, integers("offset").optional(), relu_param(), scale_param(), read_phase_param()});
 });
 
 }  // namespace

@@ -1,6 +1,8 @@
 // From UB and L0C to global memory.
 #include "layout/transfer.h"
+#include "ops/cube/control_bits.h"
 #include "ops/cube/phase.h"
+#include "ops/cube/pitch.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/tensor_window.h"
 #include "ops/move/transfer_rules.h"
@@ -18,6 +20,10 @@ constexpr FixpipeParams kFixpipe{kTensor, kTile, kRelu, kScale, kPhase};
 
 enum class Atomic : uint8_t { None, Add };
 const EnumDef kAtomicType{"AtomicType", {"AtomicNone", "AtomicAdd"}};
+
+// They change no result.
+const EnumDef kCacheHint{"TStoreL2Hint",
+                         {"NormalFirstVictim", "NormalLastVictim", "NormalPersistent", "NotAllocClean"}};
 
 constexpr DTypeSet kStorable = kArithmetic | DTypeSet{DType::Bool, DType::FP8E8M0, DType::FP8E4M3FN, DType::FP8E5M2,
                                                       DType::HF8,  DType::FP4,     DType::FP4E2M1,   DType::FP4E1M2};
@@ -37,16 +43,54 @@ void verify_store(Call& call) {
   } else if (layout == Layout::DN) {
     call.fail("layout-mismatch", "from L0C needs an ND or NZ tensor, not DN");
   }
-  if (call[kAtomic].as<Atomic>() == Atomic::Add) call.require_dtype(kTensor, kArithmetic);
+  if (call[kAtomic].as<Atomic>() == Atomic::None) return;
+  call.require_dtype(kTensor, kArithmetic);
+  // The page of store_tile has no such rule.
+  if (call[kScale].is(Kind::Tile) && call.op.is("store") && call.dialect() == Dialect::Latest)
+    call.fail("invalid-argument", "cannot be atomic when it has a scale tile");
 }
 
-void add_into(const Matrix& dst, const Matrix& addend) {
+// How a store combines with what the tensor holds.
+struct Update {
+  simd::Lanewise operation;
+  DType dtype;
+};
+
+// Nothing for a store that overwrites.
+std::optional<Update> update_of(Exec& exec) {
+  using enum DType;
+  const DType stored = exec[kTensor].dtype();
+  if (exec[kAtomic].as<Atomic>() == Atomic::Add) return Update{simd::Lanewise::Add, stored};
+  constexpr std::array kTypes{FP32, FP16, Int16, Int32, Int8, BF16};
+  constexpr std::array kOperations{simd::Lanewise::Add, simd::Lanewise::Max, simd::Lanewise::Min};
+  const uint64_t type = exec.control.bits >> kAtomicTypeBit & 7;
+  const uint64_t operation = exec.control.bits >> kAtomicOperationBit & 3;
+  if (type == 0) return std::nullopt;
+  if (type > kTypes.size() || operation >= kOperations.size()) {
+    exec.fault("invalid-argument", cat("the control register asks for atomic type ", type, " and operation ", operation,
+                                       ", but there are only types 1 to 6 and operations 0 to 2"));
+  }
+  const DType dtype = kTypes[type - 1];
+  if (dtype != stored && !(is_integer(dtype) && is_integer(stored) && bits_of(dtype) == bits_of(stored))) {
+    exec.fault("dtype-mismatch",
+               cat("the control register makes stores atomic in ", dtype, ", but ", exec.name(kTensor), " is ", stored),
+               "end atomic stores with pl.reset_ctrl_spr(6, 8)");
+  }
+  return Update{kOperations[operation], dtype};
+}
+
+void combine(const Matrix& dst, const Matrix& values, Update update) {
   thread_local AlignedBuffer buffer;
-  const Matrix sums = scratch_matrix(buffer, dst.dtype, dst.rows, dst.cols);
-  copy(sums, dst);
-  const auto add = simd::kernels<simd::ElementwiseKernels>().lanewise(simd::Lanewise::Add, dst.dtype);
-  add({sums.data, sums.pitch(), sums.rows, sums.cols, {{sums.data, sums.pitch()}, {addend.data, addend.pitch()}}});
-  copy(dst, sums);
+  const bool is_direct = dst.has_plain_rows();
+  const Matrix rows = is_direct ? dst : scratch_matrix(buffer, dst.dtype, dst.rows, dst.cols);
+  if (!is_direct) copy(rows, dst);
+  const auto kernel = simd::kernels<simd::ElementwiseKernels>().lanewise(update.operation, update.dtype);
+  kernel({rows.at(0, 0),
+          rows.pitch(),
+          rows.rows,
+          rows.cols,
+          {{rows.at(0, 0), rows.pitch()}, {values.at(0, 0), values.pitch()}}});
+  if (!is_direct) copy(dst, rows);
 }
 
 bool gate_store(Exec& exec, std::string* why_not) {
@@ -57,17 +101,23 @@ void run_store(Exec& exec) {
   take_phase(exec, kPhase, exec.matrix(kTile));
   const Matrix window = tensor_window(exec, kWindow);
   if (window.empty()) return;
-  const Matrix src = exec.access(kTile, {window.rows, window.cols});
+  const Matrix tile = exec.matrix(kTile).resized(window.rows, window.cols);
+  check_start(exec, kTile, tile);
+  const std::optional<Update> update = update_of(exec);
+  const Matrix src = read_with_pitch(exec, kTile, tile);
   const Fixpipe fixpipe(exec, kFixpipe, src.cols);
   auto produce = [&](const Matrix& dst) { exec.event.pipe == Pipe::FIX ? fixpipe.apply(dst, src) : copy(dst, src); };
-  if (exec[kAtomic].as<Atomic>() == Atomic::None) {
+  if (!update) {
     produce(exec.write(window));
     return;
   }
   thread_local AlignedBuffer buffer;
-  const Matrix addend = scratch_matrix(buffer, window.dtype, window.rows, window.cols);
-  produce(addend);
-  add_into(exec.atomic(window), addend);
+  Matrix values = src;
+  if (exec.event.pipe == Pipe::FIX || !src.has_plain_rows()) {
+    values = scratch_matrix(buffer, window.dtype, window.rows, window.cols);
+    produce(values);
+  }
+  combine(exec.atomic(window), values, *update);
 }
 
 const Family family([](Registry& registry) {
@@ -77,7 +127,8 @@ const Family family([](Registry& registry) {
                   .params = {tensor("dst_tensor").writes().of(kStorable),
                              tile("src_tile").reads().in({Space::Vec, Space::Acc}).of(kStorable), integers(offsets),
                              relu_param(), scale_param(), integers("order").keyword().optional(),
-                             choice("atomic", kAtomicType).keyword().defaults_to(Atomic::None), read_phase_param()},
+                             choice("atomic", kAtomicType).keyword().defaults_to(Atomic::None), read_phase_param(),
+                             choice("l2_cache_mode", kCacheHint).keyword().optional()},
                   .pipe = Pipe::MTE3,
                   .flow = Flow::Copy,
                   .cost = Cost::Transfer,

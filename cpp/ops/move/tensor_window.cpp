@@ -4,6 +4,7 @@
 
 #include "ir/provenance.h"
 #include "machine/geometry.h"
+#include "ops/move/transfer_rules.h"
 #include "support/integers.h"
 
 namespace tilepipe {
@@ -15,27 +16,35 @@ int rank_of(const Op& op, const WindowParams& params) {
   return static_cast<int>(op.args[params.tensor].type().shape.size());
 }
 
-WindowAxes axes_of(const Op& op, const WindowParams& params) {
-  const std::vector<Operand>& order = op.args[params.order].items();
-  if (order.empty()) return {rank_of(op, params) - 2, rank_of(op, params) - 1};
-  return {static_cast<int>(*order[0].known_integer()), static_cast<int>(*order[1].known_integer())};
-}
-
 // A window, in elements along each axis of its tensor.
 struct Box {
   Extents first{}, size{};
 };
 
-Box box_of(const Op& op, const WindowParams& params, const Extents& offsets, Shape2 valid) {
+// `merged_extent` is that of the merged axis, if there is one.
+Box box_of(const Op& op, const WindowParams& params, const Extents& offsets, Shape2 valid, int64_t merged_extent) {
   const WindowAxes axes = axes_of(op, params);
-  const bool in_tiles = static_cast<OffsetUnit>(op.def->variant) == OffsetUnit::Tiles;
-  const Shape2 shape = op.args[params.tile].tile().shape;
+  const TileType& tile = op.args[params.tile].tile();
   Box box{offsets};
   box.size.fill(1);
   if (axes.row >= 0) box.size[axes.row] = valid.rows;
   box.size[axes.col] = valid.cols;
-  if (in_tiles && axes.row >= 0) box.first[axes.row] = saturating_mul(offsets[axes.row], shape.rows);
-  if (in_tiles) box.first[axes.col] = saturating_mul(offsets[axes.col], shape.cols);
+  Shape2 shape = tile.shape;
+  if (holds_mx_scales(tile)) {
+    const bool by_rows = tile.layout == Layout::ZZ;
+    int64_t& pairs = box.size[by_rows ? axes.col : axes.row];
+    pairs = ceil_div(pairs, 2);
+    (by_rows ? shape.cols : shape.rows) /= 2;
+    box.size[rank_of(op, params) - 1] = 2;
+  }
+  if (axes.merged >= 0) {
+    int64_t& outer = box.size[std::min(axes.row, axes.col)];
+    outer = ceil_div(outer, std::max<int64_t>(merged_extent, 1));
+  }
+  if (static_cast<OffsetUnit>(op.def->variant) == OffsetUnit::Tiles) {
+    if (axes.row >= 0) box.first[axes.row] = saturating_mul(offsets[axes.row], shape.rows);
+    box.first[axes.col] = saturating_mul(offsets[axes.col], shape.cols);
+  }
   return box;
 }
 
@@ -60,24 +69,103 @@ std::string nz_misalignment(const Op& op, const WindowParams& params, const Box&
              kFractalRows, " and ", unit_elements(type.dtype));
 }
 
+void verify_merging_order(const Call& call, const WindowParams& params) {
+  const std::vector<int64_t> order = call.constants(params.order);
+  const TileType& tile = call.tile(params.tile);
+  const bool rises = order[0] < order[1] && order[1] < order[2];
+  const bool falls = order[0] > order[1] && order[1] > order[2];
+  if (call[params.tensor].type().layout != Layout::ND ||
+      !(tile.layout == Layout::NZ ? rises : tile.layout == Layout::ZN && falls)) {
+    call.fail("layout-mismatch",
+              cat("with an `order` of three needs an ND tensor, and an order that rises for an NZ tile "
+                  "or falls for a ZN tile, not ",
+                  list_text(order), " for ", tile.layout));
+  }
+  if (call[params.offsets].items()[order[1]].known_integer() != 0)
+    call.fail("invalid-argument", cat("needs the constant offset 0 in dimension ", order[1], ", which is merged"));
+}
+
+void verify_order(const Call& call, const WindowParams& params, int axes) {
+  const std::vector<int64_t> order = call.constants(params.order);
+  const bool merges = order.size() == 3 && call.op.is("load") && call.tile(params.tile).space == Space::Mat;
+  if (!merges) call.require_length(params.order, 2);
+  if (order[0] == order[1] || std::ranges::min(order) < 0 || std::ranges::max(order) >= axes) {
+    call.fail("invalid-argument",
+              cat("needs `order` to be different dimensions from 0 to ", axes - 1, ", not ", list_text(order)));
+  }
+  if (merges) verify_merging_order(call, params);
+}
+
+constexpr const char* kScaleTensorText = "of MX scales needs an ND tensor whose last dimension is a pair of groups";
+constexpr const char* kScaleTensorHelp = "declare it as [M, K / 64, 2] or [K / 64, N, 2]";
+
+void verify_scale_tensor(const Call& call, const WindowParams& params) {
+  const Type& type = call[params.tensor].type();
+  if (type.layout != Layout::ND || type.shape.size() < 3 || (type.shape.back() != 2 && type.shape.back() != kDynamic))
+    call.fail("shape-mismatch", kScaleTensorText, kScaleTensorHelp);
+  const TileType& tile = call.tile(params.tile);
+  if ((tile.layout == Layout::ZZ ? tile.shape.cols : tile.shape.rows) % 2 != 0)
+    call.fail("shape-mismatch", cat("needs an even number of groups in a tile of MX scales, not ", tile.shape.text()));
+}
+
+// Cuts the box at the tensor's end, and reports that. Returns whether anything is left.
+bool clip(Exec& exec, const WindowParams& params, Box& box) {
+  const TensorValue& tensor = exec.tensor(params.tensor);
+  const WindowAxes axes = axes_of(exec.op(), params);
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    const int64_t extent = tensor.shape[axis];
+    const bool starts_inside = box.first[axis] >= 0 && box.first[axis] < extent;
+    // After set_stride a tile no longer follows these axes, and only the argument's bytes bound it.
+    const bool has_own_steps = tensor.steps.rows >= 0 && (axis == axes.row || axis == axes.col);
+    if (fits(box, axis, extent) || (has_own_steps && starts_inside)) continue;
+    exec.report(Severity::Error, "out-of-bounds", overrun_text(exec.op(), box, axis, extent, exec.name(params.tensor)),
+                kOverrunHelp);
+    if (!starts_inside) return false;
+    box.size[axis] = extent - box.first[axis];
+  }
+  return true;
+}
+
+void apply_steps(Exec& exec, Shape2 steps, Matrix& window) {
+  const int64_t reach =
+      saturating_add(saturating_mul(window.rows - 1, steps.rows), saturating_mul(window.cols - 1, steps.cols));
+  if (reach > Pointer::kMaxOffset) exec.fault("out-of-bounds", cat("the strides ", steps.text(), " leave all memory"));
+  window.row = {steps.rows};
+  window.col = {steps.cols};
+}
+
+// Spreads each pair of groups along the axis that counts them.
+void unfold_pairs(Exec& exec, const WindowParams& params, Matrix& window) {
+  const TensorValue& tensor = exec.tensor(params.tensor);
+  if (tensor.shape[tensor.rank - 1] != 2 || exec.integer(params.offsets, tensor.rank - 1) != 0)
+    exec.fault("shape-mismatch", cat("`", exec.op().short_name(), "` ", kScaleTensorText), kScaleTensorHelp);
+  const bool by_rows = exec[params.tile].tile().layout == Layout::ZZ;
+  const Shape2 valid = exec.tile(params.tile).valid;
+  if ((by_rows ? valid.cols : valid.rows) % 2 != 0)
+    exec.fault("shape-mismatch", cat("MX scales are loaded in pairs of groups, but the valid shape is ", valid.text()));
+  Axis& groups = by_rows ? window.col : window.row;
+  groups = Axis::blocked(2, tensor.stride[tensor.rank - 1], groups.stride);
+  (by_rows ? window.cols : window.rows) *= 2;
+}
+
 }  // namespace
+
+WindowAxes axes_of(const Op& op, const WindowParams& params) {
+  const std::vector<Operand>& order = op.args[params.order].items();
+  const int axes = rank_of(op, params) - (holds_mx_scales(op.args[params.tile].tile()) ? 1 : 0);
+  if (order.empty()) return {axes - 2, axes - 1};
+  auto axis = [](const Operand& item) { return static_cast<int>(*item.known_integer()); };
+  return {axis(order.front()), axis(order.back()), order.size() == 3 ? axis(order[1]) : -1};
+}
 
 WindowAxes verify_window(const Call& call, const WindowParams& params) {
   const int rank = rank_of(call.op, params);
   if (rank == 0) call.fail("shape-mismatch", "needs a tensor with at least one dimension");
+  const bool of_scales = holds_mx_scales(call.tile(params.tile));
+  if (of_scales) verify_scale_tensor(call, params);
   call.require_length(params.offsets, rank);
-  for (const Operand& offset : call[params.offsets].items()) {
-    if (offset.known_integer().value_or(0) < 0)
-      call.fail("out-of-bounds", cat("takes no negative offset, and has ", offset.describe()));
-  }
-  if (!call[params.order].is_none()) {
-    call.require_length(params.order, 2);
-    const std::vector<int64_t> order = call.constants(params.order);
-    if (order[0] == order[1] || std::ranges::min(order) < 0 || std::ranges::max(order) >= rank) {
-      call.fail("invalid-argument",
-                cat("needs `order` to be two different dimensions from 0 to ", rank - 1, ", not ", list_text(order)));
-    }
-  }
+  refuse_negative_offsets(call, params.offsets);
+  if (!call[params.order].is_none()) verify_order(call, params, of_scales ? rank - 1 : rank);
   const WindowAxes axes = axes_of(call.op, params);
   if (call[params.tensor].type().layout == Layout::NZ && (rank < 2 || std::min(axes.row, axes.col) != rank - 2)) {
     call.fail("layout-mismatch", "can move only the last two dimensions of an NZ tensor");
@@ -95,10 +183,13 @@ void verify_window_bounds(const Op& op, const Provenance& provenance, const Wind
   Extents offsets{};
   for (int axis = 0; axis < rank; ++axis)
     offsets[axis] = op.args[params.offsets].items()[axis].known_integer().value_or(0);
-  const Box box = box_of(op, params, offsets, *valid);
+  const int merged = axes_of(op, params).merged;
+  if (merged >= 0 && tensor.type().shape[merged] == kDynamic) return;
+  const Box box = box_of(op, params, offsets, *valid, merged >= 0 ? tensor.type().shape[merged] : 1);
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t extent = tensor.type().shape[axis];
     if (extent == kDynamic || fits(box, axis, extent)) continue;
+    if (provenance.may_have_steps(tensor.value()) && box.first[axis] < extent) continue;
     refuse(op.location, "out-of-bounds", overrun_text(op, box, axis, extent, tensor.name_or("the tensor")),
            kOverrunHelp);
   }
@@ -120,16 +211,9 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
   const int last = tensor.rank - 1;
   Extents offsets{};
   for (int axis = 0; axis <= last; ++axis) offsets[axis] = exec.integer(params.offsets, axis);
-  Box box = box_of(op, params, offsets, valid);
+  Box box = box_of(op, params, offsets, valid, axes.merged >= 0 ? tensor.shape[axes.merged] : 1);
   if (tensor.counts_pairs) box.first[last] = saturating_mul(box.first[last], 2);
-  for (int axis = 0; axis <= last; ++axis) {
-    const int64_t extent = tensor.shape[axis];
-    if (fits(box, axis, extent)) continue;
-    exec.report(Severity::Error, "out-of-bounds", overrun_text(op, box, axis, extent, exec.name(params.tensor)),
-                kOverrunHelp);
-    if (box.first[axis] < 0 || box.first[axis] >= extent) return {};
-    box.size[axis] = extent - box.first[axis];
-  }
+  if (!clip(exec, params, box)) return {};
   if (const std::string problem = nz_misalignment(op, params, box); !problem.empty())
     exec.report(Severity::Error, "misaligned", problem);
 
@@ -138,14 +222,8 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
                 .row = {axes.row < 0 ? 0 : tensor.stride[axes.row]},
                 .col = {tensor.stride[axes.col]},
                 .dtype = type.dtype};
-  if (tensor.steps.rows >= 0) {
-    const int64_t reach = saturating_add(saturating_mul(window.rows - 1, tensor.steps.rows),
-                                         saturating_mul(window.cols - 1, tensor.steps.cols));
-    if (reach > Pointer::kMaxOffset)
-      exec.fault("out-of-bounds", cat("the strides ", tensor.steps.text(), " leave all memory"));
-    window.row = {tensor.steps.rows};
-    window.col = {tensor.steps.cols};
-  }
+  if (tensor.steps.rows >= 0) apply_steps(exec, tensor.steps, window);
+  if (holds_mx_scales(exec[params.tile].tile())) unfold_pairs(exec, params, window);
   int strided_axes = tensor.rank;
   if (type.layout == Layout::NZ) {
     const Matrix whole =

@@ -18,8 +18,17 @@ enum class OffsetUnit : uint8_t { Elements, Tiles };
 // The tensor's axes that the tile's rows and columns follow. `row` is -1 for a tensor of rank 1.
 struct WindowAxes {
   int row, col;
+  // With an `order` of three: the axis that runs fastest within the lower of the two. Otherwise -1.
+  int merged = -1;
   bool transposes() const { return row > col; }
 };
+
+// Whether a load into the tile takes its groups in pairs from the tensor's last axis.
+inline bool holds_mx_scales(const TileType& tile) {
+  return tile.space == Space::Mat && (tile.layout == Layout::ZZ || tile.layout == Layout::NN);
+}
+
+WindowAxes axes_of(const Op& op, const WindowParams& params);
 
 WindowAxes verify_window(const Call& call, const WindowParams& params);
 // Refuses a window that is out of bounds whatever the arguments are.
@@ -27,6 +36,7 @@ void verify_window_bounds(const Op& op, const Provenance& provenance, const Wind
 
 // The window for the tile's valid shape, not yet accessed. If it passes the tensor's end, that is reported and the
 // window is cut there.
+// With an `order` of three, it covers only index 0 of the merged axis.
 Matrix tensor_window(Exec& exec, const WindowParams& params);
 
 }  // namespace tilepipe

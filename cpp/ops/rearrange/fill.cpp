@@ -1,9 +1,9 @@
 // Padding, index sequences and transposition.
 #include <algorithm>
-#include <limits>
 
 #include "layout/transfer.h"
 #include "machine/geometry.h"
+#include "ops/move/padding.h"
 #include "ops/rearrange/common.h"
 #include "ops/vector/mask.h"
 #include "support/integers.h"
@@ -51,16 +51,6 @@ void verify_fillpad(Call& call) {
     call.fail("shape-mismatch", cat("cannot pad a tile of ", src.shape.text(), " to ", out.shape.text()),
               fits ? "pass mode=pl.FillPadMode.EXPAND" : "");
   }
-}
-
-// Infinities where the type has them, and otherwise its limits.
-uint64_t padding_of(const TileType& type) {
-  if (type.pad <= Pad::Zero) return 0;
-  const double infinity = std::numeric_limits<double>::infinity();
-  const double limit = type.pad == Pad::Max ? infinity : -infinity;
-  const uint64_t bits = from_double(limit, type.dtype);
-  if (to_double(bits, type.dtype) == limit) return bits;
-  return from_double(limit, type.dtype, {.overflow = Overflow::Saturate});
 }
 
 void run_fillpad(Exec& exec) {
