@@ -18,6 +18,9 @@ struct Event {
   Tick tick = 0;
   uint8_t core = 0;
   Pipe pipe = Pipe::S;
+  // Into Module::stages, or -1 outside an automatic pipeline.
+  int16_t stage = -1;
+  int32_t task = 0;
 
   int lane() const { return lane_of(core, pipe); }
   const LocationRef& location() const { return site->op->location; }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "check/task_order.h"
+
 namespace tilepipe {
 namespace {
 
@@ -65,6 +67,7 @@ Finding RaceReporter::describe(const Race& race) const {
                                 line_text(buffer.location), ") share these bytes"));
   }
   if (!race.reason.empty()) finding.notes.emplace_back(race.reason);
+  explain_stages(module_, earlier.event, later.event, later.declaration, finding);
   return finding;
 }
 

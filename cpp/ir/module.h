@@ -67,6 +67,8 @@ struct Declaration {
   uint32_t mutexes = 0;
   // Its place in a tile group, or -1.
   int slot = -1;
+  // Whether its group has `fwd_ids` or `bwd_ids`.
+  bool has_event_ids = false;
 };
 
 struct Function {
@@ -76,6 +78,18 @@ struct Function {
   std::vector<Value> parameters;
   RegionRef body = std::make_shared<Region>();
   int labels = 0;
+};
+
+// One step of an automatic pipeline. A task is one iteration of the loop as it was written.
+struct Stage {
+  std::string name;
+  CoreKind core = CoreKind::Vector;
+  // Numbers the pipelined loops of the kernel.
+  int loop = 0;
+  // How many tasks have started since the one that it runs.
+  int delay = 0;
+  // Whether it may run ahead of another stage.
+  bool leads = false;
 };
 
 enum class Dialect : uint8_t { August2026, Latest };
@@ -91,6 +105,8 @@ struct Module {
   std::array<std::shared_ptr<Function>, 2> functions;
   // Warnings and notes from compilation, which each launch repeats.
   std::vector<Finding> findings;
+  // In the order of the source.
+  std::vector<Stage> stages;
 };
 
 // Deterministic text that keeps the user's names.

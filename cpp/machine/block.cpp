@@ -1,12 +1,16 @@
 #include "machine/block.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "machine/deadlock.h"
 #include "machine/launch_state.h"
 
 namespace tilepipe {
 namespace {
+
+// In a kernel that polls, how often a block goes round its cores before other blocks have a turn.
+constexpr int kTurns = 64;
 
 void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState& launch) {
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
@@ -47,6 +51,7 @@ void Block::start() {
   for (OnChipMemory& memory : memories) memory.reset();
   sync.reset(*this);
   unit_flags.reset();
+  tasks.reset();
   pitches.reset();
   races.reset(argument_memory(program.module->parameter_count),
               {*program.module, launch->memory.offsets_in_buffer(), findings});
@@ -55,6 +60,8 @@ void Block::start() {
 
 Block::Status Block::run() {
   if (!started_) start();
+  has_worked_ = false;
+  for (const Core* core : active_cores) idle_before_[core->index] = core->spin.idle;
   Status status = Status::Ended;
   try {
     status = interleave();
@@ -62,23 +69,30 @@ Block::Status Block::run() {
     halted = true;
   }
   if (status == Status::Ended) races.finish_block();
+  // It may have written what a parked block spins on.
+  if (launch->program.polls && has_worked_) launch->wake_parked();
   return status;
 }
 
 Block::Status Block::interleave() {
-  while (!launch->is_cancelled()) {
+  for (int turns = 0; !launch->is_cancelled();) {
     if (advance_cores()) {
-      const bool spins = launch->program.polls &&
-                         std::ranges::any_of(active_cores, [](const Core* core) { return core->frame.fuel == 0; });
-      if (spins) return Status::Paused;
+      if (!launch->program.polls) continue;
+      if (only_spins()) {
+        meet_other_blocks();
+        return has_worked_ ? Status::Paused : Status::Waiting;
+      }
+      auto is_out_of_fuel = [](const Core* core) { return core->frame.fuel == 0; };
+      if (++turns < kTurns && std::ranges::none_of(active_cores, is_out_of_fuel)) continue;
+      // While one core polls the block never comes to a standstill, which its other cores may be waiting for.
+      if (waits_for_other_blocks()) meet_other_blocks();
+      widen_backlog();
+      return Status::Paused;
     } else if (std::ranges::all_of(active_cores, &Core::has_ended)) {
       report_leftovers();
       break;
     } else if (waits_for_other_blocks()) {
-      sees_other_blocks = true;
-      const bool advanced = advance_cores();
-      sees_other_blocks = false;
-      if (!advanced) return Status::Waiting;
+      if (!meet_other_blocks()) return Status::Waiting;
     } else if (!widen_backlog()) {
       report_deadlock();
       break;
@@ -89,8 +103,28 @@ Block::Status Block::interleave() {
 
 bool Block::advance_cores() {
   bool advanced = false;
-  for (Core* core : active_cores) advanced = core->advance() || advanced;
+  for (Core* core : active_cores) {
+    const bool was_spinning = core->spin.idle > 0;
+    const int backlog = core->backlog();
+    if (!core->advance()) continue;
+    advanced = true;
+    if (std::exchange(core->spin.was_broken, false) || !was_spinning || backlog != core->backlog()) has_worked_ = true;
+  }
   return advanced;
+}
+
+bool Block::meet_other_blocks() {
+  sees_other_blocks = true;
+  const bool advanced = advance_cores();
+  sees_other_blocks = false;
+  return advanced;
+}
+
+// Two more starts of an iteration enclose a whole one, which has seen memory as it is now.
+bool Block::only_spins() const {
+  return !has_worked_ && std::ranges::all_of(active_cores, [&](const Core* core) {
+    return core->spin.idle == 0 || core->spin.idle >= idle_before_[core->index] + 2;
+  });
 }
 
 bool Block::widen_backlog() {
@@ -110,6 +144,14 @@ bool Block::waits_for_other_blocks() {
 }
 
 void Block::report_deadlock() {
+  auto spinner = std::ranges::find_if(active_cores, [](const Core* core) { return core->spin.idle > 0; });
+  if (spinner != active_cores.end()) {
+    findings.report("deadlock", Severity::Error, (*spinner)->spin.loop,
+                    "this loop waits for a change in memory, but every core has ended or waits too",
+                    "check which core should write the value, and that it gets there");
+    halted = true;
+    return;
+  }
   auto [event, finding] = describe_deadlock(*this);
   findings.report("deadlock", Severity::Error, event, event, [&finding = finding] { return std::move(finding); });
   halted = true;

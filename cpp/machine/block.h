@@ -4,6 +4,7 @@
 #include <array>
 
 #include "check/block_races.h"
+#include "check/task_order.h"
 #include "machine/core.h"
 #include "machine/memory.h"
 #include "machine/pitch_log.h"
@@ -47,6 +48,7 @@ class Block {
   UnitFlags unit_flags;
   PitchLog pitches;
   BlockRaces races;
+  TaskOrder tasks;
   FindingLog findings;
   bool halted = false;
   // Only when the block has nothing else to do, so that how it interleaves its pipes does not depend on threads.
@@ -56,9 +58,15 @@ class Block {
   void start();
   Status interleave();
   bool advance_cores();
+  // Lets the cores see the other blocks. Returns whether any could then go on.
+  bool meet_other_blocks();
+  bool only_spins() const;
   bool waits_for_other_blocks();
   void report_leftovers();
 
+  // Of this call of run(): whether any core has done more than spin, and each core's idle iterations as it began.
+  bool has_worked_ = false;
+  std::array<int64_t, kCoresPerBlock> idle_before_{};
   bool started_ = false;
   bool checks_ = false;
 };

@@ -29,6 +29,8 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   mask = {};
   squeezed = {};
   control = {};
+  stage = -1;
+  spin.end();
   for (PipeState& pipe : pipes_) {
     pipe.queue.clear();
     pipe.known = {};
@@ -58,7 +60,8 @@ void Core::trace_loops() {
 }
 
 bool Core::widen_backlog() {
-  if (frame.resume == nullptr || !pipes_[0].queue.empty() || backlog_limit_ >= kMaxBacklog) return false;
+  if (frame.resume == nullptr || spin.idle > 0 || !pipes_[0].queue.empty() || backlog_limit_ >= kMaxBacklog)
+    return false;
   backlog_limit_ *= 2;
   return true;
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 
+#include "machine/spin.h"
 #include "machine/step.h"
 
 namespace tilepipe {
@@ -37,6 +38,7 @@ class Core {
   bool has_ended() const { return frame.resume == nullptr && backlog_ == 0; }
   // Lets issue run further ahead, if that is what holds the core back.
   bool widen_backlog();
+  int backlog() const { return backlog_; }
 
   // For the handler of operations that have a `run` hook.
   void issue(Frame& source, const Site& site);
@@ -68,6 +70,10 @@ class Core {
     int64_t stored = 0, waiting = 0;
   } squeezed;
   Control control;
+  // What it is issuing, as in Event.
+  int16_t stage = -1;
+  int32_t task = 0;
+  Spin spin;
   // Null unless the launch records a timeline.
   timing::BlockRecorder* recorder = nullptr;
 

@@ -132,6 +132,11 @@ Matrix Exec::touch(Matrix matrix, Mode mode) {
   append_spans(matrix, spans);
   matrix.data = matrix.memory < kOnChipMemories ? touch_on_chip(matrix, mode) : touch_global(matrix, mode);
   accessed_ = true;
+  if (event.stage >= 0 && mode != Mode::Atomic && block().checks()) {
+    for (const Span& span : spans)
+      block().tasks.access(module(), block().findings, event, matrix.memory, span, mode == Mode::Write,
+                           matrix.declaration);
+  }
   if (core.recorder != nullptr) core.recorder->touch(matrix, mode != Mode::Read);
   return matrix;
 }
@@ -194,9 +199,13 @@ void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
   if (core.recorder != nullptr) core.recorder->use(declaration, mode != Mode::Read);
   by.tick = event.tick;
   by.pipe = event.pipe;
+  by.stage = event.stage;
+  by.task = event.task;
   const int memory = on_chip_memory(Space::Vec, core.subblock());
   std::byte* data = block().memories[memory].prepare(Space::Vec, span.end());
   block().races.access({memory, Space::Vec, data}, {span, by, mode, in_order_, declaration}, core.known(event.pipe));
+  if (by.stage >= 0 && mode != Mode::Atomic)
+    block().tasks.access(module(), block().findings, by, memory, span, mode == Mode::Write, declaration);
   accessed_ = true;
 }
 

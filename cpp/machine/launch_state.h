@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "check/access_log.h"
+#include "check/atomic_order.h"
 #include "check/finding_log.h"
 #include "machine/memory.h"
 #include "machine/rendezvous.h"
@@ -43,6 +44,7 @@ class LaunchState {
   const LaunchOptions& options;
   const int threads;
   GlobalMemory memory;
+  AtomicOrder atomics;
   // Null unless the options ask for a trace.
   const std::unique_ptr<timing::LaunchRecorder> recorder;
 

@@ -23,12 +23,6 @@ void summarise_effects(const Function& function, const Provenance& provenance, P
       if (!param.may_write()) return;
       for (const int argument : provenance.declarations(value)) program.may_write.at(argument) = true;
     });
-    if (!op.is("ir.loop")) return;
-    walk(*op.regions[0], [&](const Op& inner) {
-      for_each_global_operand(inner, [&](const Param& /*param*/, Value /*value*/) {
-        program.polls = program.polls || !inner.results.empty();
-      });
-    });
   });
 }
 

@@ -61,8 +61,14 @@ class Lowering {
       lower_if(op);
     } else if (op.is("ir.exit")) {
       exits_[op.args[0].integer()].push_back(emit(handlers::jump, site_of(op)));
-    } else if (op.is("ir.section")) {
+    } else if (op.is("ir.section") || op.is("ir.stage")) {
       lower_region(*op.regions.at(0));
+    } else if (op.is("ir.task")) {
+      std::vector<Value> shown;
+      for (const Operand& index : op.args[0].items()) shown.push_back(index.value());
+      loops_.swap(shown);
+      lower_region(*op.regions.at(0));
+      loops_.swap(shown);
     } else {
       lower_labelled(op);
     }

@@ -14,11 +14,20 @@ std::shared_ptr<Program> compile(const std::shared_ptr<Module>& module);
 // Runs the checks that need a whole function.
 void verify(const Function& function, const Provenance& provenance);
 
+// Gives ids to the tiles of groups with mutex_ids="auto".
+void assign_mutex_ids(Module& module, const Function& function);
+
+// Delays the stages of each pipelined loop, and inserts the events between them.
+void build_pipelines(const std::shared_ptr<Module>& module);
+
+// Returns whether a loop may wait on global memory, and marks those that do nothing else. See machine/spin.h.
+bool mark_polling(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function);
+
 // Puts each operation between a lock and an unlock of the mutex ids of its tiles.
 void insert_auto_mutex(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function,
                        const Provenance& provenance);
 
-// Adds to the program which arguments the function may write, and whether it may spin on global memory.
+// Adds to the program which arguments the function may write.
 void summarise_effects(const Function& function, const Provenance& provenance, Program& program);
 
 // Adds the function's routines to the program, and returns its entry. Must run last: the program points into the IR.

@@ -76,8 +76,14 @@ uint32_t read_mutexes(const Call& call, const Operand& ids) {
 }
 
 int64_t read_depth(const Call& call) {
+  if (call[kMutexes].tag() == Operand::Tag::String) {
+    if (call[kMutexes].string() != "auto")
+      call.fail("invalid-argument", cat("needs `mutex_ids` to be a list or \"auto\", not ", call[kMutexes].describe()));
+    if (!call.builder.module().auto_mutex) call.fail("invalid-argument", "needs auto_mutex=True to choose mutex ids");
+  }
   const int64_t listed = std::ssize(call[kMutexes].items());
-  if (listed == 0 && call[kDepth].is_none()) call.fail("invalid-argument", "needs `depth` when it has no `mutex_ids`");
+  if (listed == 0 && call[kDepth].is_none())
+    call.fail("invalid-argument", "needs `depth` when it lists no `mutex_ids`");
   const int64_t depth = call[kDepth].known_integer().value_or(listed);
   if (depth < 1 || depth > kMaxDepth)
     call.fail("invalid-argument", cat("needs from 1 to ", kMaxDepth, " tiles, not ", depth));
@@ -103,6 +109,8 @@ void verify_make_group(Call& call) {
         listed ? call.constants(kAddresses)[slot] : *call[kAddresses].known_integer() + slot * spacing;
     const std::vector<Operand>& ids = call[kMutexes].items();
     declare_tile(call, type, address, ids.empty() ? 0 : read_mutexes(call, ids[slot]), slot);
+    call.builder.module().declarations.back().has_event_ids =
+        !call[kForwardIds].items().empty() || !call[kBackwardIds].items().empty();
   }
   call.returns(Type::group(type, depth));
 }
@@ -190,7 +198,7 @@ const Family family([](Registry& registry) {
                 .doc = "Places tiles of one type that are used in turn, each with its mutex ids.",
                 .params = {Param{"type", Accept::TileType}.keyword(),
                            integer("addrs").or_else(Accept::Integers).constant().keyword(),
-                           Param{"mutex_ids", Accept::List}.constant().keyword().optional(),
+                           Param{"mutex_ids", Accept::List}.or_else(Accept::String).constant().keyword().optional(),
                            integer("depth").constant().keyword().optional(), integers("fwd_ids").keyword().optional(),
                            integers("bwd_ids").keyword().optional()},
                 .verify = verify_make_group,

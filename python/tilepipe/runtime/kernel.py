@@ -15,6 +15,7 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.errors import KernelError, KernelWarning, compile_error, host_finding, launch_error
 from tilepipe.findings import Finding
+from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_lines
 from tilepipe.frontend.translate import translate
@@ -36,6 +37,7 @@ class Kernel:
         defining_names: Mapping[str, Any],
         specialisation: Specialisation,
         auto_mutex: bool,
+        pipeline: stages.PipelineConfig | None,
     ) -> None:
         functools.update_wrapper(self, function)
         self.func_name = function.__name__
@@ -43,6 +45,7 @@ class Kernel:
         self._lines = read_lines(function)
         self._defining_names = defining_names
         self._auto_mutex = auto_mutex
+        self._pipeline = {stages.CONFIG: pipeline}
         self._specialisation = specialisation
         self._parameters_by_constants: dict[Constants, list[Parameter]] = {}
         # PyPTO Pro's users read and clear these two. The first holds the kernel bound to its static shapes.
@@ -102,7 +105,11 @@ class Kernel:
             definition = self._kernel_def_by_static_signature.setdefault(
                 (shapes, constants),
                 functools.partial(
-                    translate, self._source, self._parameters(constants), shapes, constants=dict(constants)
+                    translate,
+                    self._source,
+                    self._parameters(constants),
+                    shapes,
+                    constants=dict(constants) | self._pipeline,
                 ),
             )
             module = definition(latest=latest, auto_mutex=self._auto_mutex)
@@ -147,6 +154,7 @@ def jit(
     arch: str | None = None,
     auto_mutex: bool = True,
     name: str | None = None,
+    pipeline: stages.PipelineConfig | None = None,
     tiling_key: type | None = None,
     datatype: Mapping[str, str] | None = None,
     compile_timeout: float | None = None,
@@ -155,6 +163,9 @@ def jit(
     if arch not in (None, "a5", "3510"):
         message = f"Tilepipe models the Ascend 950 (arch 'a5' or '3510'), not {arch!r}"
         raise compile_error([host_finding("unsupported", message)])
+    if pipeline is not None and not isinstance(pipeline, stages.PipelineConfig):
+        message = f"`pipeline` must be a pl.pipeline.PipelineConfig, not {pipeline!r}"
+        raise compile_error([host_finding("invalid-argument", message)])
 
     def decorate(function: Any, depth: int = 1) -> Any:
         if is_host_code(function, Kernel):
@@ -162,6 +173,8 @@ def jit(
         postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
         parameters = list(inspect.signature(function).parameters)
         specialisation = Specialisation(function.__name__, parameters, tiling_key, datatype)
-        return Kernel(function, dict(sys._getframe(depth).f_locals) if postponed else {}, specialisation, auto_mutex)
+        return Kernel(
+            function, dict(sys._getframe(depth).f_locals) if postponed else {}, specialisation, auto_mutex, pipeline
+        )
 
     return decorate if function is None else decorate(function, 2)

@@ -1,0 +1,31 @@
+#include "check/atomic_order.h"
+
+#include <algorithm>
+
+namespace tilepipe {
+
+void AtomicOrder::publish(const std::byte* element, int block, const Clock& finished) {
+  const std::scoped_lock lock(mutex_);
+  History& history = histories_[element];
+  join_into(history.own[block], finished.own);
+  if (history.others != finished.others) history.others = join(history.others, finished.others);
+  history.all = nullptr;
+  history.observers.clear();
+}
+
+void AtomicOrder::observe(const std::byte* element, int block, int core, int blocks, Clock& known) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = histories_.find(element);
+  if (found == histories_.end()) return;
+  History& history = found->second;
+  if (std::ranges::find(history.observers, std::pair(block, core)) != history.observers.end()) return;
+  history.observers.emplace_back(block, core);
+  if (!history.all) {
+    std::vector<BlockClock> all = history.others ? *history.others : std::vector<BlockClock>(blocks);
+    for (const auto& [publisher, clock] : history.own) join_into(all[publisher], clock);
+    history.all = std::make_shared<const std::vector<BlockClock>>(std::move(all));
+  }
+  known.join({(*history.all)[block], history.all});
+}
+
+}  // namespace tilepipe

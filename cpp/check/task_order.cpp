@@ -1,0 +1,86 @@
+#include "check/task_order.h"
+
+#include <algorithm>
+
+namespace tilepipe {
+namespace {
+
+// For each memory. Forgetting a write can only hide a mistake.
+constexpr size_t kRemembered = 64;
+
+// Whether `ahead` belongs to an earlier stage, and to a later task, than `behind`.
+bool overtakes(const Module& module, const Event& ahead, const Event& behind) {
+  return ahead.stage >= 0 && ahead.stage < behind.stage && ahead.task > behind.task &&
+         module.stages[ahead.stage].loop == module.stages[behind.stage].loop;
+}
+
+void explain_overtaking(const Module& module, const Event& ahead, const Event& behind, int declaration,
+                        Finding& finding) {
+  const Stage& producer = module.stages[ahead.stage];
+  const Stage& consumer = module.stages[behind.stage];
+  const Declaration& buffer = module.declarations[declaration];
+  finding.notes.push_back(cat("`", producer.name, "` of task ", ahead.task, " reuses ", name_text(buffer), " before `",
+                              consumer.name, "` of task ", behind.task, " is done with it"));
+  if (producer.core == consumer.core) {
+    const int lead = consumer.delay - producer.delay;
+    finding.help = cat("`", producer.name, "` runs ahead of `", consumer.name, "` by ", lead, ", so the buffer needs ",
+                       lead + 1, " slots; or lower `preload`");
+  } else if (producer.delay == 0) {
+    finding.help = "give the tile group `bwd_ids`, so that a slot is written only after it has been read";
+  } else {
+    // Only the stage before the producer, which runs on the consumer's core, holds the producer back.
+    const int slots = consumer.delay - module.stages[ahead.stage - 1].delay + 1;
+    finding.help = cat("without `bwd_ids` the buffer needs ", slots, " slots; add either, or lower `preload`");
+  }
+}
+
+}  // namespace
+
+void TaskOrder::access(const Module& module, FindingLog& findings, const Event& event, int memory, const Span& span,
+                       bool writes, int declaration) {
+  if (std::ssize(writes_) <= memory) writes_.resize(memory + 1);
+  std::vector<Write>& latest = writes_[memory];
+  auto overlaps = [&](const Write& write) {
+    return write.span.offset < span.end() && span.offset < write.span.end() && first_overlap(write.span, span);
+  };
+  if (writes) {
+    // Stages may share scratch, and compute on padding that the other one left.
+    std::erase_if(latest, [&](const Write& write) {
+      return (write.declaration == declaration && write.event.stage != event.stage) || overlaps(write);
+    });
+    if (latest.size() == kRemembered) latest.erase(latest.begin());
+    if (module.stages[event.stage].leads) latest.push_back({event, span, declaration});
+    return;
+  }
+  for (const Write& write : latest) {
+    if (!overtakes(module, write.event, event) || !overlaps(write)) continue;
+    findings.report("race", Severity::Error, write.event, event, [&] {
+      Finding finding{.message = cat(name_text(module.declarations[declaration]), " is read for task ", event.task,
+                                     " after task ", write.event.task, " has overwritten it"),
+                      .places = {event.place("read"), write.event.place("write")}};
+      explain_overtaking(module, write.event, event, declaration, finding);
+      return finding;
+    });
+  }
+}
+
+void explain_stages(const Module& module, const Event& first, const Event& second, int declaration, Finding& finding) {
+  if (first.block != second.block) return;
+  const Declaration& buffer = module.declarations[declaration];
+  const bool crosses = kind_of_core(first.core) != kind_of_core(second.core);
+  if (overtakes(module, first, second)) {
+    explain_overtaking(module, first, second, declaration, finding);
+  } else if (overtakes(module, second, first)) {
+    explain_overtaking(module, second, first, declaration, finding);
+  } else if (crosses && buffer.has_event_ids && module.stages.empty()) {
+    finding.notes.push_back(
+        cat("the `fwd_ids` and `bwd_ids` at ", line_text(buffer.location), " do nothing without `pipeline=`"));
+    finding.help =
+        "pass pipeline=pl.pipeline.PipelineConfig(preload=...) to pl.jit, with each step a @pl.pipeline.stage";
+  } else if (crosses && first.stage >= 0 && second.stage >= 0 && !buffer.has_event_ids &&
+             declaration >= module.parameter_count) {
+    finding.help = "make it a tile group with `fwd_ids` and `bwd_ids`, so that the pipeline inserts the events";
+  }
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,140 @@
+// Indivisible updates of one element of global memory by the scalar unit, and the marks of loops that spin on one.
+#include <cmath>
+#include <utility>
+
+#include "machine/block.h"
+#include "machine/launch_state.h"
+#include "ops/storage/elements.h"
+
+namespace tilepipe {
+namespace {
+
+using namespace param;
+
+enum : uint8_t { kTensor, kOffset, kOperand, kReplacement };
+enum class Atomic : uint8_t { Load, Store, Add, Sub, Exchange, Max, Min, And, Or, Xor, Increment, Decrement, Compare };
+
+// As boards are reported to do it in SIMT code: a NaN loses to any number, and -0 lies below +0.
+Slot extreme(Slot old, Slot operand, DType dtype, bool highest) {
+  bool is_above = is_signed(dtype) ? static_cast<int64_t>(operand) > static_cast<int64_t>(old) : operand > old;
+  if (is_float(dtype)) {
+    const double was = to_double(old, dtype);
+    const double given = to_double(operand, dtype);
+    if (std::isnan(given) || std::isnan(was)) return std::isnan(given) ? old : operand;
+    is_above = given > was || (given == was && std::signbit(was));
+  }
+  return is_above == highest ? operand : old;
+}
+
+Slot sum(Slot old, Slot operand, DType dtype, int sign) {
+  if (is_float(dtype)) return from_double(to_double(old, dtype) + sign * to_double(operand, dtype), dtype);
+  return extend(old + sign * operand, dtype);
+}
+
+Slot updated(const Exec& exec, Atomic atomic, Slot old) {
+  const DType dtype = exec[kTensor].dtype();
+  const Slot operand = exec.bits(kOperand);
+  switch (atomic) {
+    case Atomic::Add: return sum(old, operand, dtype, 1);
+    case Atomic::Sub: return sum(old, operand, dtype, -1);
+    case Atomic::Max: return extreme(old, operand, dtype, true);
+    case Atomic::Min: return extreme(old, operand, dtype, false);
+    case Atomic::And: return old & operand;
+    case Atomic::Or: return old | operand;
+    case Atomic::Xor: return old ^ operand;
+    case Atomic::Increment: return old >= operand ? 0 : old + 1;
+    case Atomic::Decrement: return old == 0 || old > operand ? operand : old - 1;
+    case Atomic::Compare: return old == operand ? exec.bits(kReplacement) : old;
+    default: return operand;
+  }
+}
+
+void pass_order(Exec& exec, const std::byte* element, bool observes, bool publishes) {
+  LaunchState& launch = *exec.block().launch;
+  Core& core = exec.core;
+  if (observes)
+    launch.atomics.observe(element, exec.event.block, core.index, launch.options.block_dim, core.known(Pipe::S));
+  if (!publishes) return;
+  Clock finished = core.known(Pipe::S);
+  finished.own[exec.event.lane()] = finished.own[issue_lane(core.index)] = exec.event.tick;
+  launch.atomics.publish(element, exec.event.block, finished);
+}
+
+void run_atomic(Exec& exec) {
+  const auto atomic = static_cast<Atomic>(exec.op().def->variant);
+  // A result that nothing uses has been dropped, and then nothing can depend on what the core saw.
+  const bool observes = !exec.site.results.empty();
+  if (observes) exec.set_result(0);
+  const Matrix element = exec.atomic(element_at(exec, kTensor, kOffset));
+  const Slot old = element.get(0, 0);
+  const Slot fresh = atomic == Atomic::Load ? old : updated(exec, atomic, old);
+  if (observes) exec.set_result(old);
+  if (fresh != old) {
+    element.set(0, 0, fresh);
+    exec.core.spin.end();
+  }
+  if (exec.block().checks()) pass_order(exec, element.at(0, 0), observes, fresh != old);
+}
+
+void verify_atomic(Call& call) {
+  const DType dtype = call[kTensor].dtype();
+  for (int i = kOperand; i < std::ssize(call.op.args); ++i) {
+    if (is_float(call[i].dtype()) && !is_float(dtype))
+      call.fail("dtype-mismatch", cat("needs an integer for a tensor of ", dtype, ", not ", call[i].describe()));
+    call.cast(i, dtype);
+  }
+  if (static_cast<Atomic>(call.op.def->variant) != Atomic::Store) call.returns(Type::scalar(dtype));
+}
+
+void run_spin(Exec& exec) {
+  Spin& spin = exec.core.spin;
+  bool is_idle = spin.loop.site == &exec.site;
+  spin.variables.resize(exec[0].items().size());
+  for (int i = 0; i < std::ssize(spin.variables); ++i)
+    is_idle = std::exchange(spin.variables[i], exec.bits(0, i)) == exec.bits(0, i) && is_idle;
+  if (is_idle) {
+    ++spin.idle;
+    exec.core.give_way();
+  } else {
+    spin.end();
+  }
+  spin.loop = exec.event;
+}
+
+const Family family([](Registry& registry) {
+  const DTypeSet counters{DType::UInt32, DType::UInt64};
+  const DTypeSet whole = counters | DTypeSet{DType::Int32, DType::Int64};
+  const DTypeSet numbers = whole | DType::FP32;
+  auto add = [&](std::string_view name, Atomic atomic, DTypeSet dtypes, std::vector<std::string_view> operands,
+                 std::string_view doc) {
+    const Param target = tensor("tensor").of(dtypes);
+    std::vector<Param> params{atomic == Atomic::Load ? target.reads() : target.updates(), integer("offset")};
+    for (const std::string_view operand : operands) params.push_back(scalar(operand));
+    registry.add({.name = name,
+                  .doc = doc,
+                  .params = std::move(params),
+                  .variant = static_cast<int>(atomic),
+                  .verify = verify_atomic,
+                  .run = run_atomic});
+  };
+  add("atomic_load", Atomic::Load, numbers, {}, "Reads an element past the data cache.");
+  add("atomic_store", Atomic::Store, numbers, {"value"}, "Writes an element past the data cache.");
+  add("atomic_add", Atomic::Add, numbers, {"value"}, "Adds to an element, and gives its old value.");
+  add("atomic_sub", Atomic::Sub, numbers, {"value"}, "Subtracts from an element, and gives its old value.");
+  add("atomic_exch", Atomic::Exchange, numbers, {"value"}, "Replaces an element, and gives its old value.");
+  add("atomic_max", Atomic::Max, numbers, {"value"}, "Raises an element to `value`, and gives its old value.");
+  add("atomic_min", Atomic::Min, numbers, {"value"}, "Lowers an element to `value`, and gives its old value.");
+  add("atomic_and", Atomic::And, whole, {"value"}, "Clears the bits that `value` lacks, and gives the old value.");
+  add("atomic_or", Atomic::Or, whole, {"value"}, "Sets the bits that `value` has, and gives the old value.");
+  add("atomic_xor", Atomic::Xor, whole, {"value"}, "Flips the bits that `value` has, and gives the old value.");
+  add("atomic_inc", Atomic::Increment, counters, {"limit"}, "Counts up, from `limit` to 0, and gives the old value.");
+  add("atomic_dec", Atomic::Decrement, counters, {"limit"}, "Counts down, from 0 to `limit`, and gives the old value.");
+  add("atomic_cas", Atomic::Compare, numbers, {"compare", "value"},
+      "Replaces an element whose bits equal those of `compare`, and gives its old value.");
+
+  registry.add({.name = "ir.spin", .params = {{"variables", Accept::List}}, .run = run_spin});
+  registry.add({.name = "ir.end_spin", .run = [](Exec& exec) { exec.core.spin.end(); }});
+});
+
+}  // namespace
+}  // namespace tilepipe

@@ -1,0 +1,26 @@
+// The marks of an automatic pipeline. passes/pipeline.cpp gives their meaning.
+#include "ir/builder.h"
+#include "machine/core.h"
+
+namespace tilepipe {
+namespace {
+
+using namespace param;
+
+const Instruction* enter_stage(Frame& frame, const Instruction* instruction) {
+  frame.core->stage = static_cast<int16_t>(frame.slots[instruction->slot[0]]);
+  frame.core->task = static_cast<int32_t>(frame.slots[instruction->slot[1]]);
+  return instruction + 1;
+}
+
+const Family family([](Registry& registry) {
+  registry.add(
+      {.name = "ir.stage", .params = {string("name"), integer("preload").or_else(Accept::Integers).constant()}});
+  registry.add({.name = "ir.task", .params = {integers("loops")}});
+  registry.add({.name = "ir.enter_stage",
+                .params = {integer("stage"), integer("task")},
+                .decode = [](const Op& /*op*/) -> Handler { return enter_stage; }});
+});
+
+}  // namespace
+}  // namespace tilepipe

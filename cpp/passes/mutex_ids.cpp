@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <bit>
+
+#include "machine/geometry.h"
+#include "passes/passes.h"
+
+namespace tilepipe {
+namespace {
+
+int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
+
+bool overlap(const Declaration& a, const Declaration& b) {
+  return a.type.tile.space == b.type.tile.space && a.address < end_of(b) && b.address < end_of(a);
+}
+
+bool encloses(const Declaration& outer, const Declaration& inner) {
+  return outer.address <= inner.address && end_of(inner) <= end_of(outer);
+}
+
+bool asks_for_ids(const Op& op) {
+  return std::ranges::any_of(op.args, [](const Operand& arg) { return arg.tag() == Operand::Tag::String; });
+}
+
+}  // namespace
+
+void assign_mutex_ids(Module& module, const Function& function) {
+  std::vector<Declaration*> numbered;
+  std::vector<Declaration*> waiting;
+  uint32_t taken = 0;
+  walk(*function.body, [&](const Op& op) {
+    if (op.is("system.mutex_lock")) {
+      if (const auto id = op.args[1].known_integer()) taken |= 1U << *id;
+    }
+    for (int i = 0; i < op.declaration_count && op.is("make_tile_group"); ++i) {
+      Declaration& tile = module.declarations[op.declaration + i];
+      if (asks_for_ids(op)) waiting.push_back(&tile);
+      if (tile.mutexes != 0) numbered.push_back(&tile);
+      taken |= tile.mutexes;
+    }
+  });
+  // Small tiles first, so that a tile which encloses several takes all their ids and leaves them independent.
+  std::ranges::stable_sort(waiting, {}, [](const Declaration* tile) { return end_of(*tile) - tile->address; });
+  for (Declaration* tile : waiting) {
+    for (const Declaration* other : numbered) {
+      if (!overlap(*tile, *other)) continue;
+      if (!encloses(*tile, *other) && !encloses(*other, *tile)) {
+        refuse(tile->location, "invalid-argument",
+               cat("this tile has automatic mutex ids, but overlaps only in part with the tile declared at ",
+                   line_text(other->location)),
+               "move one of them, or give both the same mutex id");
+      }
+      tile->mutexes |= other->mutexes;
+    }
+    if (tile->mutexes == 0) {
+      const int id = std::countr_one(taken);
+      if (id >= kMutexIds) {
+        refuse(tile->location, "limit", cat("the ", function.core, " core has only ", kMutexIds, " mutex ids"),
+               "declare each group in the section that uses it, or let groups share ids");
+      }
+      tile->mutexes = 1U << id;
+      taken |= tile->mutexes;
+    }
+    numbered.push_back(tile);
+  }
+}
+
+}  // namespace tilepipe

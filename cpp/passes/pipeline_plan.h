@@ -1,0 +1,51 @@
+// What an automatic pipeline consists of, found from the functions of both kinds of core.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "ir/module.h"
+
+namespace tilepipe {
+
+// One cross-core event of each task, before or after a stage.
+struct Signal {
+  Pipe pipe;
+  // Used in turn.
+  std::vector<int64_t> ids;
+  // It frees a slot. Slots start free, so each id is also set before the loop and awaited after it.
+  bool is_backward = false;
+};
+
+struct PlannedStage {
+  // Into Module::stages.
+  int index = -1;
+  CoreKind core = CoreKind::Vector;
+  // The section that holds the call, and the loops around it from the outermost. Operations move, but regions do not.
+  RegionRef section;
+  LocationRef section_location;
+  std::vector<RegionRef> loops;
+  std::vector<Value> loop_variables;
+  // The call.
+  RegionRef body;
+  LocationRef location;
+  std::vector<Signal> waits, sets;
+};
+
+struct PlannedLoop {
+  // In the order of the source.
+  std::vector<PlannedStage> stages;
+  // How many of the outermost loops hold another pipeline too. This one fills and drains inside those.
+  size_t shared_loops = 0;
+};
+
+// Also fills in Module::stages. Throws UserError.
+std::vector<PlannedLoop> plan_pipelines(Module& module);
+
+// Adds the waits and sets for the tile groups that have `fwd_ids` or `bwd_ids`. Throws UserError.
+void plan_signals(const Module& module, std::vector<PlannedLoop>& loops);
+
+// Whether two operations, perhaps of different functions, come from the same source by the same calls.
+bool same_source(const LocationRef& a, const LocationRef& b);
+
+}  // namespace tilepipe
