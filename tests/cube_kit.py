@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pypto_pro.language as pl
+
 from kit import NUMPY, tile
 
 UB, L1, L0A, L0B, L0C = (pl.MemorySpace[name] for name in ("Vec", "Mat", "Left", "Right", "Acc"))

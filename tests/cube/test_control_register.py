@@ -3,10 +3,10 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from cube_kit import any_shape, loaded, multiplied
-from kit import assert_refused, grades_of, small_integers
 
 import tilepipe
+from cube_kit import any_shape, loaded, multiplied
+from kit import assert_refused, grades_of, small_integers
 
 Flag = pl.SaturationFlagMode
 F32 = any_shape(pl.DT_FP32)

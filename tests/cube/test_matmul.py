@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from cube_kit import L0A, L0B, L0C, L1, any_shape, decode_hf8, encode_hf8, loaded, multiplied, staged
-from kit import NUMPY, assert_refused, assert_same_values, grades_of, small_integers, tile, to_nz
 
 import tilepipe
+from cube_kit import L0A, L0B, L0C, L1, any_shape, decode_hf8, encode_hf8, loaded, multiplied, staged
+from kit import NUMPY, assert_refused, assert_same_values, grades_of, small_integers, tile, to_nz
 
 F16, F32 = any_shape(pl.DT_FP16), any_shape(pl.DT_FP32)
 E4M3, E5M2 = pl.DT_FP8E4M3FN, pl.DT_FP8E5M2

@@ -3,6 +3,7 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
 from cube_kit import (
     L0A,
     L0B,

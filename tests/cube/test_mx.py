@@ -3,6 +3,7 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
 from cube_kit import FP4_VALUES, L0A, L0B, L0C, L1, any_shape, loaded, pack_nibbles
 from kit import NUMPY, assert_refused, assert_same_values, grades_of, tile
 

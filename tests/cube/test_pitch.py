@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
 from cube_kit import L0A, L0B, L0C, L1, any_shape, loaded, multiplied
 from kit import assert_blames, findings_of, small_integers, tile
 

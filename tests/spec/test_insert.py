@@ -3,6 +3,7 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
 from cube_kit import L0A, L0B, L0C, L1, UB, any_shape, hand_over, loaded, staged, take_over
 from kit import MTE1, MTE2, MTE3, assert_refused, findings_of, grades_of, random_bits, small_integers, tile, to_nz
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
+import tilepipe
 from cube_kit import (
     ADD,
     L0C,
@@ -19,8 +21,6 @@ from cube_kit import (
     ten_bits,
 )
 from kit import assert_refused, assert_same_values, grades_of, small_integers, tile, to_nz
-
-import tilepipe
 
 PLAIN = [(source, target) for source in (pl.DT_FP32, pl.DT_INT32) for target in (source, pl.DT_FP16, pl.DT_BF16)]
 SCALED = [

@@ -3,6 +3,8 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
+import tilepipe
 from cube_kit import ADD, FP4_VALUES, L0A, L1, RELU, UB, Guarded, any_shape, host_dtype, loaded
 from kit import (
     FLOATS,
@@ -18,8 +20,6 @@ from kit import (
     tile,
     to_nz,
 )
-
-import tilepipe
 
 EVERY_DTYPE = [*NUMPY, pl.DT_HF8, *FP4_VALUES]
 F32 = any_shape(pl.DT_FP32)
