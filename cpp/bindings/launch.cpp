@@ -17,6 +17,14 @@ Argument to_argument(nb::handle object) {
           nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3])};
 }
 
+// Also after an interrupt, as what a kernel printed shows where it hung.
+void print_output(const std::string& output) {
+  if (output.empty()) return;
+  const nb::error_scope pending;
+  const nb::object text = nb::bytes(output.data(), output.size()).attr("decode")("utf-8", "replace");
+  nb::module_::import_("builtins").attr("print")(text, nb::arg("end") = "");
+}
+
 nb::tuple run(const Program& program, const nb::list& objects, int block_dim, int threads, bool check,
               std::string_view chip) {
   std::vector<Argument> arguments;
@@ -31,15 +39,25 @@ nb::tuple run(const Program& program, const nb::list& objects, int block_dim, in
     const nb::gil_scoped_release release;
     result = launch(program, arguments, options);
   }
+  print_output(options.printout->take());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   return nb::make_tuple(to_python(result.findings), result.halted);
+}
+
+// Cube cores, then vector cores.
+nb::tuple cores_per_block(const Program& program) {
+  const int cube = program.uses(CoreKind::Cube) ? 1 : 0;
+  return nb::make_tuple(cube, program.uses(CoreKind::Vector) ? 1 + cube : 0);
 }
 
 }  // namespace
 
 void bind_launch(nb::module_& module) {
   module.attr("MAX_BLOCKS") = kMaxBlocks;
-  nb::class_<Program>(module, "Program").def_ro("may_write", &Program::may_write).def("launch", run);
+  nb::class_<Program>(module, "Program")
+      .def_ro("may_write", &Program::may_write)
+      .def("cores_per_block", cores_per_block)
+      .def("launch", run);
   module.def("compile", compile);
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "machine/printout.h"
 
 namespace tilepipe {
 
@@ -34,6 +35,8 @@ struct LaunchOptions {
   std::function<bool()> interrupted;
   // Whether to keep the trace from which a timeline is predicted.
   bool trace = false;
+  // Receives what the kernel prints.
+  std::shared_ptr<Printout> printout = std::make_shared<Printout>();
 };
 
 struct LaunchResult {

@@ -48,6 +48,7 @@ class Builder:
 
 class Program:
     may_write: list[bool]
+    def cores_per_block(self) -> tuple[int, int]: ...
     def launch(
         self, arguments: list[Any], block_dim: int, threads: int, check: bool, chip: str
     ) -> tuple[list[Any], bool]: ...

@@ -21,6 +21,7 @@ enum class Operator : uint8_t {
   Div,
   FloorDiv,
   FloorMod,
+  CeilDiv,
   TruncDiv,
   TruncMod,
   And,
@@ -53,13 +54,14 @@ bool compare(T a, T b) {
 
 template <Operator op, class T>
 Slot divide(T a, T b) {
-  constexpr bool is_quotient = op == FloorDiv || op == TruncDiv;
+  constexpr bool is_quotient = op == FloorDiv || op == CeilDiv || op == TruncDiv;
   if constexpr (std::is_signed_v<T>) {
     // The lowest value divided by -1 traps on x86.
     if (b == -1) return is_quotient ? 0 - static_cast<Slot>(a) : 0;
     if ((op == FloorDiv || op == FloorMod) && a % b != 0 && (a < 0) != (b < 0))
       return is_quotient ? a / b - 1 : a % b + b;
   }
+  if (op == CeilDiv && a % b != 0 && (a > 0) == (b > 0)) return a / b + 1;
   return is_quotient ? a / b : a % b;
 }
 
@@ -92,6 +94,7 @@ float float_result(float a, float b) {
     return (a == b ? std::signbit(a) : a < b) == (op == Min) ? a : b;
   }
   if constexpr (op == FloorDiv || op == TruncDiv) return std::floor(a / b);
+  if constexpr (op == CeilDiv) return std::ceil(a / b);
   const float rest = std::fmod(a, b);
   return op == FloorMod && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
@@ -237,6 +240,7 @@ const Family family([](Registry& registry) {
   add("scalar.le", Le);
   add("scalar.gt", Gt);
   add("scalar.ge", Ge);
+  add("ceildiv", CeilDiv, "The quotient of two scalars, rounded up.");
   add("min", Min, "The smaller of two scalars.");
   add("max", Max, "The larger of two scalars.");
   registry.add({.name = "scalar.neg", .params = {scalar("value")}, .expand = [](Call& call) {

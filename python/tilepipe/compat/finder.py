@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
-from tilepipe.errors import unsupported
+from tilepipe.unsupported import Unsupported
 
 
 @dataclass(frozen=True)
@@ -25,23 +25,6 @@ class Refused:
 
 #: One of our modules by name, or attributes as "module:name", or a refusal.
 Entry = str | Mapping[str, str] | Refused
-
-
-class _RefusedName:
-    def __init__(self, name: str, reason: str) -> None:
-        self._name = name
-        self._reason = reason
-
-    def __getattr__(self, name: str) -> _RefusedName:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return _RefusedName(f"{self._name}.{name}", self._reason)
-
-    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
-        raise unsupported(f"`{self._name}` is not supported: {self._reason}")
-
-    def __repr__(self) -> str:
-        return f"<unsupported {self._name}>"
 
 
 class TableFinder(Loader):
@@ -96,5 +79,5 @@ class TableFinder(Loader):
             if name in entry:
                 return pkgutil.resolve_name(entry[name])
         elif not name.startswith("__"):
-            return _RefusedName(f"{module}.{name}", entry.reason)
+            return Unsupported(f"{module}.{name}", entry.reason)
         raise AttributeError(f"Tilepipe's stand-in for module {module!r} has no attribute {name!r}")

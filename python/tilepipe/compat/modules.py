@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tilepipe.compat.finder import Refused, TableFinder
+from tilepipe.unsupported import NAMES
 
 
 def _names(module: str, *same: str, **renamed: str) -> dict[str, str]:
@@ -40,7 +41,7 @@ PYPTO_PRO = TableFinder(
     {
         "pypto_pro._errors": _ERRORS,
         "pypto_pro.language": "tilepipe.language",
-        "pypto_pro.language.distribute": Refused("Tilepipe models one chip"),
+        "pypto_pro.language.distribute": Refused(NAMES["distribute"]),
         "pypto_pro.language.parser.diagnostics": _PARSER_ERRORS,
         "pypto_pro.language.parser.diagnostics._exceptions": _PARSER_ERRORS,
         "pypto_pro.runtime.opc": _OFFLINE_COMPILE,

@@ -14,13 +14,13 @@ from tilepipe import _core
 from tilepipe.frontend.control import RETURNED
 from tilepipe.frontend.enums import DataType
 from tilepipe.frontend.expressions import known, on_host, truth, visit_items
+from tilepipe.frontend.limits import MAX_INLINING_DEPTH
 from tilepipe.frontend.merging import merge_values
 from tilepipe.frontend.source import find_source
 from tilepipe.frontend.symbolic import Symbolic, describe, is_static
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.frontend.walk import Edge, Scope, Target, Walk, handles
-
-MAX_INLINING_DEPTH = 40
+from tilepipe.unsupported import Unsupported
 
 _HAVE_EFFECTS = (builtins.print, builtins.open, builtins.input, builtins.exec, builtins.eval, builtins.setattr)
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -86,6 +86,8 @@ def _call_builtin(walk: Walk, function: Any, args: list[Any]) -> Any:
             return function(args[0])
         if function in (builtins.int, builtins.float):
             return walk.emit("astype", [args[0], DataType.INT64 if function is builtins.int else DataType.FP32])
+        if function is builtins.abs:
+            return walk.emit("scalar_abs", args)
         if function is builtins.bool:
             return truth(walk, args[0])
     name = getattr(function, "__name__", "this function")
@@ -95,6 +97,8 @@ def _call_builtin(walk: Walk, function: Any, args: list[Any]) -> Any:
 def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if isinstance(function, Symbolic):
         return function.call(walk, args, kwargs)
+    if isinstance(function, Unsupported):
+        walk.fail("unsupported", str(function))
     if function is TileType:
         tile_type = on_host(walk, TileType, *args, **kwargs)
         walk.emit("ir.TileType", (), vars(tile_type))

@@ -9,9 +9,10 @@ from typing import Any
 
 from tilepipe import _core
 from tilepipe.frontend.assignments import bind
-from tilepipe.frontend.expressions import truth, visit_items
+from tilepipe.frontend.expressions import truth
 from tilepipe.frontend.merging import UNBOUND, Carried, Loop, close_loop, merge_names
-from tilepipe.frontend.operations import Builtin, Operation
+from tilepipe.frontend.operations import Builtin
+from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import Symbolic, describe
 from tilepipe.frontend.walk import Edge, Target, Walk, handles
 
@@ -82,17 +83,15 @@ def _walk_loop(
 
 @handles(ast.For)
 def _for(walk: Walk, node: ast.For) -> bool:
-    call = node.iter
-    function = walk.visit(call.func) if isinstance(call, ast.Call) else None
-    if not (isinstance(call, ast.Call) and isinstance(function, Operation) and function.record.name == "range"):
-        walk.node = call
+    values = walk.visit(node.iter)
+    if not isinstance(values, Range):
+        walk.node = node.iter
         walk.fail("unsupported", "`for` can loop only over pl.range(...)", "loop over indices, and index with them")
-    if not isinstance(node.target, ast.Name) or call.keywords:
-        walk.fail("syntax", "`for` needs one name as its variable, and `range` takes no keywords")
+    if not isinstance(node.target, ast.Name):
+        walk.fail("syntax", "`for` needs one name as its variable")
     name = node.target.id
-    bounds = walk.emit("range", visit_items(walk, call.args))
     entry, body, leave = walk.placeholder(), _core.Region(), Target(walk.builder.new_label())
-    index = walk.emit("ir.for", [leave.label, *bounds], regions=[body])
+    index = walk.emit("ir.for", [leave.label, *values.bounds], regions=[body])
     walk.builder.name(index, name)
     _walk_loop(walk, node, leave, body, entry, lambda: bind(walk, name, index))
     return True

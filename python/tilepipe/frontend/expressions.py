@@ -13,8 +13,10 @@ import numpy as np
 from tilepipe import _core
 from tilepipe.errors import Error
 from tilepipe.frontend.enums import MEMBERS
+from tilepipe.frontend.limits import require_small, require_small_result
 from tilepipe.frontend.merging import UNBOUND, leaves_of, merge_values, require_alike, resolve, with_leaves
 from tilepipe.frontend.operations import RECORDS, Method
+from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import Mutable, Symbolic, describe, is_static
 from tilepipe.frontend.walk import Walk, handles
 
@@ -92,8 +94,7 @@ def apply_operator(walk: Walk, node: ast.AST, *operands: Any) -> Any:
     if not kinds:
         if isinstance(node, ast.cmpop) and not is_static(operands) and all(map(leaves_of, operands)):
             walk.fail("unsupported", "sequences of run-time values cannot be compared", "compare their items")
-        if name in ("pow", "lshift") and isinstance(operands[1], int) and operands[1] > 4096:
-            walk.fail("limit", "this number is too large")
+        require_small_result(walk, name, operands)
         return on_host(walk, getattr(operator, f"__{name}__"), *operands)
     kind = next((each for each in kinds if each != "scalar"), "scalar")
     if (kind, name) == ("scalar", "pos"):
@@ -136,10 +137,15 @@ def _negate(walk: Walk, value: Any) -> Any:
 def _contains(walk: Walk, item: Any, container: Any) -> Any:
     if is_static((item, container)):
         return on_host(walk, operator.contains, container, item)
-    if not isinstance(container, (tuple, list)):
-        walk.fail("type-mismatch", f"`in` needs a tuple or a list, not {describe(container)}")
+    if isinstance(container, range):
+        container = Range((container.start, container.stop, container.step))
+    if isinstance(container, Range):
+        return truth(walk, container.contains(walk, item))
+    candidates = as_sequence(walk, container)
+    if candidates is None:
+        walk.fail("type-mismatch", f"`in` needs a tuple, a list or a range, not {describe(container)}")
     found: Any = False
-    for candidate in container:
+    for candidate in candidates:
         found = apply_operator(walk, ast.BitOr(), found, apply_operator(walk, ast.Eq(), item, candidate))
     return truth(walk, found)
 
@@ -266,12 +272,12 @@ def _name(walk: Walk, node: ast.Name) -> Any:
 
 @handles(ast.Tuple)
 def _tuple(walk: Walk, node: ast.Tuple) -> Any:
-    return tuple(visit_items(walk, node.elts))
+    return tuple(require_small(walk, visit_items(walk, node.elts)))
 
 
 @handles(ast.List)
 def _list(walk: Walk, node: ast.List) -> Any:
-    return visit_items(walk, node.elts)
+    return require_small(walk, visit_items(walk, node.elts))
 
 
 @handles(ast.Slice)

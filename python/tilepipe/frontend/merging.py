@@ -247,6 +247,10 @@ class AfterLoop(Pending):
         if self.value is UNBOUND:
             # The name is new in the loop. A constant stays one, unless the loop turns out to carry it.
             self.value = Merged(carried.name, carried.assigning_edges(), keeps=True).settle(walk, model, opened)
+            model = model if self.value is UNBOUND else self.value
+            # If the loop does not run, the name is as an earlier iteration of an outer loop left it.
+            if model is not UNBOUND and _settle(walk, carried.initial, model, opened) is not UNBOUND:
+                carried.make_variables(walk, model, opened)
             if carried.variables is not UNBOUND:
                 self.value = carried.variables
         return self.value

@@ -16,6 +16,7 @@ from tilepipe.frontend.enums import DataType, DType, Layout
 from tilepipe.frontend.expressions import plain
 from tilepipe.frontend.source import Source
 from tilepipe.frontend.tiling import MAX_ITEMS, Tiling, read_tiling
+from tilepipe.unsupported import Unsupported
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,9 @@ def _annotation(source: Source, node: ast.arg, defining_names: Mapping[str, Any]
 
 
 def _read_parameter(source: Source, node: ast.arg, annotation: Any) -> Parameter:
+    for part in annotation.items if isinstance(annotation, Tensor) else [annotation]:
+        if isinstance(part, Unsupported):
+            _refuse(source, node, "unsupported", str(part))
     dtype = scalar_dtype(annotation)
     if dtype is not None:
         if dtype.bits() < (16 if dtype.is_float() else 8):

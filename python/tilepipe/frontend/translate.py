@@ -33,6 +33,7 @@ def translate(
     used = source.function.__code__.co_names
     kinds = {cube for cube in (False, True) if ("section_cube" if cube else "section_vector") in used} or {False}
     wider: dict[Any, Any] = {}
+    is_guess = True
     while True:
         module = _core.Module(source.function.__name__, latest, auto_mutex)
         for parameter, shape in zip(parameters, shapes, strict=True):
@@ -44,9 +45,11 @@ def translate(
         for walk in walks:
             _walk_kernel(walk, parameters)
         met = {cube for walk in walks for cube in walk.sections} or {False}
-        if met == kinds and not any(walk.is_stale for walk in walks):
+        if (met == kinds or (met < kinds and not is_guess)) and not any(walk.is_stale for walk in walks):
             return module
-        kinds = met
+        if met != kinds:
+            # Only the guess may shrink, or two kinds that each hide the other's sections would alternate for ever.
+            kinds, is_guess = met if is_guess else kinds | met, False
 
 
 def _walk_kernel(walk: Walk, parameters: Sequence[Parameter]) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from tilepipe import _core
+from tilepipe.frontend.limits import MAX_STATEMENTS
 from tilepipe.frontend.operations import RECORDS
 from tilepipe.frontend.source import Source
 
@@ -19,6 +20,7 @@ _HANDLERS: dict[type[ast.AST], Callable[[Walk, Any], Any]] = {}
 RESERVED: dict[str, Any] = {}
 
 _SYNTAX_NAMES = {
+    "AsyncFunctionDef": "a nested `def`",
     "ClassDef": "a class definition",
     "Delete": "`del`",
     "Dict": "a dict",
@@ -32,6 +34,7 @@ _SYNTAX_NAMES = {
     "Set": "a set",
     "SetComp": "a comprehension",
     "Starred": "`*` unpacking here",
+    "TryStar": "`try`",
     "YieldFrom": "`yield from`",
 }
 
@@ -104,6 +107,7 @@ class Walk:
         #: For each section met, whether it is a cube section.
         self.sections: set[bool] = set()
         self.in_section = False
+        self.statements = 0
         self.scope = Scope(source, {}, Target(builder.new_label()), source.outer_names())
         #: What errors and operations are blamed on.
         self.node: ast.AST = source.node
@@ -120,7 +124,15 @@ class Walk:
 
     def run(self, statements: Sequence[ast.stmt]) -> bool:
         """Returns whether control reaches their end."""
-        return all(map(self.visit, statements))
+        self.statements += len(statements)
+        if self.statements > MAX_STATEMENTS:
+            message = f"the kernel has more than {MAX_STATEMENTS} statements once its helpers are inlined"
+            self.fail("limit", message, "call a helper from a loop, and not many times over")
+        # A loop here, and not `all`, keeps the recursion off the C stack.
+        for statement in statements:  # noqa: SIM110
+            if not self.visit(statement):
+                return False
+        return True
 
     def here(self) -> _core.Location:
         return locate(self.scope.source.file, self.node, self.scope.caller)

@@ -7,12 +7,13 @@ from typing import Any
 from tilepipe.frontend.cells import Array, Struct, StructArray, is_scalar
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.limits import require_small
 from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.operations import builtin
 from tilepipe.frontend.symbolic import describe
 from tilepipe.frontend.walk import Walk
 
-__all__ = ["array", "make_tuple", "struct", "struct_array"]
+__all__ = ["array", "make_tuple", "ssbuf_load", "ssbuf_store", "struct", "struct_array"]
 
 
 def _checked_size(walk: Walk, size: Any) -> int:
@@ -65,9 +66,28 @@ def array(walk: Walk, size: Any, /, *, dtype: Any) -> Array:
     return made
 
 
+def _scalars_of(walk: Walk, message: Any) -> list[Any]:
+    if not isinstance(message, Struct):
+        walk.fail("type-mismatch", f"only a pl.struct can pass through SSBUF, not {describe(message)}")
+    return message.read(walk)
+
+
+@builtin
+def ssbuf_store(walk: Walk, /, struct_var: Any, offset: Any) -> None:
+    """Copies a struct to a byte offset of the buffer that the cores of a block share."""
+    walk.emit("ir.ssbuf_store", [_scalars_of(walk, struct_var), offset])
+
+
+@builtin
+def ssbuf_load(walk: Walk, /, struct_var: Any, offset: Any) -> None:
+    """Fills a struct from a byte offset of the buffer that the cores of a block share."""
+    loaded = walk.emit("ir.ssbuf_load", [_scalars_of(walk, struct_var), offset])
+    struct_var.write(walk, loaded if isinstance(loaded, tuple) else [loaded])
+
+
 @builtin
 def make_tuple(walk: Walk, /, **fields: Any) -> NamedTuple:
     """Names any values, so that they can be passed and returned together."""
     if not fields:
         walk.fail("invalid-argument", "`make_tuple` needs at least one field", "write each as name=value")
-    return NamedTuple(fields)
+    return require_small(walk, NamedTuple(fields))

@@ -7,6 +7,7 @@ from tilepipe.frontend.control import SectionMaker
 from tilepipe.frontend.enums import DataType, Layout
 from tilepipe.frontend.expressions import known
 from tilepipe.frontend.operations import Namespace, builtin
+from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import describe, is_static
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.frontend.walk import Walk
@@ -16,6 +17,12 @@ TensorLayout = Layout
 system = Namespace("system")
 section_cube = SectionMaker("cube")
 section_vector = SectionMaker("vector")
+
+
+@builtin
+def range(walk: Walk, start: Any, stop: Any = None, step: Any = 1, /) -> Range:
+    """The values of a `for` loop's variable, as Python's range gives them. `in` also takes it."""
+    return Range(walk.emit("range", [start, stop, step]))
 
 
 @builtin
@@ -40,6 +47,7 @@ __all__ = [
     "TileType",
     "constexpr",
     "jit",
+    "range",
     "section_cube",
     "section_vector",
     "system",

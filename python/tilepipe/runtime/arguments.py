@@ -123,10 +123,13 @@ def _host_array(parameter: Parameter, value: Any) -> HostArray:
     if torch is None or not isinstance(value, torch.Tensor):
         raise launch_error(f"`{parameter.name}` must be a NumPy array or a torch tensor, not {type(value).__name__}")
     tensor = getattr(value, "_tilepipe_host", value)
-    if not tensor.is_cpu or tensor.layout != torch.strided:
+    if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
         raise launch_error(
             f"`{parameter.name}` must be a dense tensor on cpu or npu, not {tensor.layout} on {tensor.device}"
         )
+    if tensor.is_neg() or tensor.is_conj():
+        message = f"`{parameter.name}` is a view that torch negates or conjugates on access, and a kernel would not"
+        raise launch_error(message, "pass .resolve_conj().resolve_neg()")
     is_contiguous = tensor.is_contiguous() or (by_columns and tensor.dim() > 1 and tensor.mT.is_contiguous())
     return HostArray(
         tensor.data_ptr(), tensor.nbytes, tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), is_contiguous
