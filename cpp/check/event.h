@@ -16,6 +16,8 @@ struct Event {
   int32_t block = 0;
   // Its number among the operations of its pipe, from 1.
   Tick tick = 0;
+  // Its place in its core's program order. It wraps.
+  uint32_t order = 0;
   uint8_t core = 0;
   Pipe pipe = Pipe::S;
   // Into Module::stages, or -1 outside an automatic pipeline.
@@ -23,6 +25,8 @@ struct Event {
   int32_t task = 0;
 
   int lane() const { return lane_of(core, pipe); }
+  // Of two events of one core.
+  bool is_issued_before(const Event& other) const { return static_cast<int32_t>(order - other.order) < 0; }
   const LocationRef& location() const { return site->op->location; }
   // "block 3, vector core 1"
   std::string core_text() const;

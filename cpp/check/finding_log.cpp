@@ -4,20 +4,20 @@
 
 namespace tilepipe {
 
-Finding* FindingLog::count(std::string_view code, Severity severity, const Event& first, const Event& second) {
-  const auto [place, fresh] = entries_.try_emplace({first.site, second.site, severity, code});
-  Entry& entry = place->second;
-  if (!fresh) {
-    ++entry.finding.count;
-    return nullptr;
+Finding& FindingLog::find(const Key& key, int block) {
+  const auto [place, fresh] = entries_.try_emplace(key);
+  if (fresh) {
+    place->second = {{.code = std::string(key.code), .severity = key.severity, .count = 0},
+                     block,
+                     static_cast<int64_t>(entries_.size())};
   }
-  entry = {{std::string(code), severity}, second.block, static_cast<int64_t>(entries_.size())};
-  return &entry.finding;
+  return place->second.finding;
 }
 
 void FindingLog::adopt(Finding& finding, Finding&& description) {
   description.code = std::move(finding.code);
   description.severity = finding.severity;
+  description.count = finding.count;
   finding = std::move(description);
 }
 
@@ -41,8 +41,12 @@ void FindingLog::merge(FindingLog&& other) {
 std::vector<Finding> FindingLog::take() {
   using Lines = std::vector<std::pair<int, std::string>>;
   std::map<std::tuple<Severity, Lines, std::string>, Entry> by_lines;
+  // A read that comes too early, or an operation that was abandoned, leaves undefined data. That is no second mistake.
+  const bool has_error =
+      std::ranges::any_of(entries_, [](const auto& keyed) { return keyed.second.finding.severity == Severity::Error; });
   for (auto& keyed : entries_) {
     Entry& entry = keyed.second;
+    if (has_error && entry.finding.code == "undefined-data" && entry.finding.severity != Severity::Error) continue;
     Lines lines;
     for (const Place& place : entry.finding.places) lines.emplace_back(place.location->line, place.location->file);
     std::ranges::sort(lines);

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <map>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 #include "check/event.h"
@@ -13,12 +12,28 @@ namespace tilepipe {
 
 class FindingLog {
  public:
+  // What makes two reports one finding. `code` must be a literal.
+  struct Key {
+    std::string_view code;
+    Severity severity;
+    const Site* first;
+    const Site* second;
+    int variant = 0;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  // The finding, with a count of 0 if it is new. The caller fills it in and counts it.
+  Finding& find(const Key& key, int block);
   // Counts a repeat of the finding between two sites, or of one site twice. `describe` runs only for the first, and
-  // returns the finding without its code and severity. `code` must be a literal.
+  // returns the finding without its code and severity.
   template <class Describe>
   void report(std::string_view code, Severity severity, const Event& first, const Event& second, Describe describe) {
-    if (Finding* fresh = count(code, severity, first, second)) adopt(*fresh, describe());
+    Finding& finding = find({code, severity, first.site, second.site}, second.block);
+    if (finding.count++ == 0) adopt(finding, describe());
   }
+  // Gives `finding` the text of `description`.
+  static void adopt(Finding& finding, Finding&& description);
   void report(std::string_view code, Severity severity, const Event& event, std::string message, std::string help = {});
 
   // Of a finding that both logs have, the text from the lower block is kept.
@@ -33,11 +48,7 @@ class FindingLog {
     int64_t order = 0;
   };
 
-  // The finding to fill in, if it is new.
-  Finding* count(std::string_view code, Severity severity, const Event& first, const Event& second);
-  static void adopt(Finding& finding, Finding&& description);
-
-  std::map<std::tuple<const Site*, const Site*, Severity, std::string_view>, Entry> entries_;
+  std::map<Key, Entry> entries_;
 };
 
 }  // namespace tilepipe

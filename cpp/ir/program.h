@@ -74,6 +74,13 @@ struct Routine {
   int32_t tensor_count = 1;
 };
 
+// A comment on a line that drops the findings of one code there.
+struct Silence {
+  std::string file;
+  int line;
+  std::string code;
+};
+
 struct Program {
   std::shared_ptr<const Module> module;
   // Indexed by CoreKind. Null for a kind of core that the kernel does not use.
@@ -82,6 +89,7 @@ struct Program {
   std::vector<bool> may_write;
   // Whether a block may spin on global memory, so that blocks must take turns.
   bool polls = false;
+  std::vector<Silence> silences;
 
   std::deque<Routine> routines;
   std::deque<Site> sites;

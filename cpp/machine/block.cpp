@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "check/checker.h"
 #include "machine/deadlock.h"
 #include "machine/launch_state.h"
 
@@ -30,10 +31,13 @@ void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState
 
 }  // namespace
 
+Block::Block() : checker(std::make_unique<Checker>()) {}
+Block::~Block() = default;
+
 void Block::assign(LaunchState& owner, int block_index) {
   launch = &owner;
   index = block_index;
-  started_ = halted = sees_other_blocks = false;
+  started_ = halted = sees_other_blocks = is_settled = false;
   checks_ = owner.options.check;
 }
 
@@ -53,8 +57,10 @@ void Block::start() {
   unit_flags.reset();
   tasks.reset();
   pitches.reset();
-  races.reset(argument_memory(program.module->parameter_count),
-              {*program.module, launch->memory.offsets_in_buffer(), findings});
+  checker->event_ids.reset();
+  checker->undefined.reset(*program.module, findings);
+  checker->races.reset(argument_memory(program.module->parameter_count),
+                       {*program.module, launch->memory.offsets_in_buffer(), findings});
   started_ = true;
 }
 
@@ -68,7 +74,7 @@ Block::Status Block::run() {
   } catch (const Halt&) {
     halted = true;
   }
-  if (status == Status::Ended) races.finish_block();
+  if (status == Status::Ended) checker->races.finish_block();
   // It may have written what a parked block spins on.
   if (launch->program.polls && has_worked_) launch->wake_parked();
   return status;
@@ -91,6 +97,8 @@ Block::Status Block::interleave() {
     } else if (std::ranges::all_of(active_cores, &Core::has_ended)) {
       report_leftovers();
       break;
+    } else if (advance_settled()) {
+      continue;
     } else if (waits_for_other_blocks()) {
       if (!meet_other_blocks()) return Status::Waiting;
     } else if (!widen_backlog()) {
@@ -125,6 +133,14 @@ bool Block::only_spins() const {
   return !has_worked_ && std::ranges::all_of(active_cores, [&](const Core* core) {
     return core->spin.idle == 0 || core->spin.idle >= idle_before_[core->index] + 2;
   });
+}
+
+bool Block::advance_settled() {
+  if (std::ranges::none_of(sync.channels(), &Channel::has_rival_pipes)) return false;
+  is_settled = true;
+  const bool advanced = std::ranges::any_of(active_cores, &Core::advance);
+  is_settled = false;
+  return advanced;
 }
 
 bool Block::widen_backlog() {

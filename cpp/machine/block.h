@@ -2,8 +2,9 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
-#include "check/block_races.h"
+#include "check/finding_log.h"
 #include "check/task_order.h"
 #include "machine/core.h"
 #include "machine/memory.h"
@@ -14,6 +15,7 @@
 namespace tilepipe {
 
 class LaunchState;
+struct Checker;
 
 class Block {
  public:
@@ -24,6 +26,9 @@ class Block {
     // So that other blocks have a turn.
     Paused,
   };
+
+  Block();
+  ~Block();
 
   // Makes this the launch's block `block_index`, whatever it was before.
   void assign(LaunchState& owner, int block_index);
@@ -47,12 +52,16 @@ class Block {
   SyncUnit sync;
   UnitFlags unit_flags;
   PitchLog pitches;
-  BlockRaces races;
   TaskOrder tasks;
+  // Used only while checks are on.
+  const std::unique_ptr<Checker> checker;
   FindingLog findings;
   bool halted = false;
   // Only when the block has nothing else to do, so that how it interleaves its pipes does not depend on threads.
   bool sees_other_blocks = false;
+  // Whether everything else has run as far as it can. A wait for a counter that several pipes raise starts only then,
+  // so that it sees every set that could satisfy it.
+  bool is_settled = false;
 
  private:
   void start();
@@ -61,6 +70,7 @@ class Block {
   // Lets the cores see the other blocks. Returns whether any could then go on.
   bool meet_other_blocks();
   bool only_spins() const;
+  bool advance_settled();
   bool waits_for_other_blocks();
   void report_leftovers();
 

@@ -1,11 +1,14 @@
 #include "machine/core.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "machine/block.h"
+#include "machine/counters.h"
 #include "machine/exec.h"
 #include "machine/handlers.h"
 #include "machine/launch_state.h"
+#include "machine/scalar_trace.h"
 #include "timing/recorder.h"
 
 namespace tilepipe {
@@ -31,6 +34,8 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   control = {};
   stage = -1;
   spin.end();
+  traces_scalars = false;
+  last_order = 0;
   for (PipeState& pipe : pipes_) {
     pipe.queue.clear();
     pipe.known = {};
@@ -48,7 +53,7 @@ bool Core::advance() {
   const bool drained = drain();
   if (frame.resume == nullptr || must_pause()) return drained;
   traced_fuel_ = Frame::kFuel;
-  frame.interpret();
+  traces_scalars ? interpret_traced(*this) : frame.interpret();
   if (recorder != nullptr) trace_loops();
   return true;
 }
@@ -67,7 +72,8 @@ bool Core::widen_backlog() {
 }
 
 void Core::issue(Frame& source, const Site& site) {
-  const Step step{.event = event_at(source, site), .control = control};
+  Step step{.event = event_at(source, site), .control = control};
+  step.event.order = source.owner == nullptr ? ++last_order : source.owner->event.order;
   // What a body does counts towards the operation that owns it.
   const bool is_traced = recorder != nullptr && source.owner == nullptr;
   if (is_traced) trace_loops();
@@ -157,7 +163,9 @@ bool Core::is_ready(const Step& step, const Values& values, const int32_t* slots
       return exec.may_start(nullptr);
     }
     case Step::Action::Wait:
-      return !step.channels[0]->signals.empty() && (step.channels[1] == nullptr || !step.channels[1]->signals.empty());
+      return std::ranges::all_of(step.channels, [&](const Channel* channel) {
+        return channel == nullptr || (!channel->signals.empty() && (!channel->has_rival_pipes || block->is_settled));
+      });
     case Step::Action::Lock:
     case Step::Action::Unlock: return step.mutex->released == step.ticket;
     case Step::Action::Drain: return backlog_ == static_cast<int>(pipes_[0].queue.size());
@@ -197,14 +205,22 @@ void Core::work(const Step& step, const Values& values, const int32_t* slots, in
   const bool accessed = exec.run();
   if (traced >= 0) recorder->finish_work(traced, exec);
   if (traced == kTracedIfItAccesses) recorder->finish_scalar(step, exec);
-  if (!accessed || !checks_) return;
+  if (accessed && checks_) count_step(event);
+}
+
+Tick Core::count_step(const Event& event) {
+  PipeState& pipe = pipes_[static_cast<int>(event.pipe)];
   if (++pipe.started == std::numeric_limits<Tick>::max() - 1) {
-    exec.halt("limit", "this pipe has run more operations than the checker can count", "launch with check=\"off\"");
+    block->halt("limit", event,
+                {.message = "this pipe has run more operations than the checker can count",
+                 .help = "launch with check=\"off\"",
+                 .places = {event.place()}});
   }
   if (event.pipe == Pipe::S) {
     pipe.known.own[issue_lane(index)] = pipe.started;
     ++issue_version_;
   }
+  return pipe.started;
 }
 
 void Core::synchronise_traced(const Step& step, int32_t traced) {
@@ -229,12 +245,16 @@ void Core::synchronise(const Step& step, int32_t traced) {
         Channel::Signal& signal = channel->signals.push();
         signal.event = step.event;
         signal.traced = traced;
-        if (checks_) signal.finished = finished(pipe);
+        if (!checks_) continue;
+        if (channel->use == Channel::Use::CrossCore) signal.event.tick = count_step(step.event);
+        signal.finished = finished(pipe);
+        if (channel->use == Channel::Use::CrossCore) check_raise(*block, *channel);
       }
       break;
     case Step::Action::Wait:
       for (Channel* channel : step.channels) {
         if (channel == nullptr) continue;
+        if (checks_ && channel->use == Channel::Use::CrossCore) check_take(*this, *channel, step.event);
         if (checks_) clock.join(channel->signals.front().finished);
         channel->signals.pop();
         ++channel->taken;
@@ -245,6 +265,8 @@ void Core::synchronise(const Step& step, int32_t traced) {
       if (checks_ && step.mutex->last_pipe != pipe) clock.join(step.mutex->last_clock);
       break;
     case Step::Action::Unlock:
+      // For a lock that left the waiting to its unlock.
+      if (checks_ && step.is_late_lock && step.mutex->last_pipe != pipe) clock.join(step.mutex->last_clock);
       ++step.mutex->released;
       step.mutex->last_pipe = pipe;
       step.mutex->last_traced = traced;

@@ -51,6 +51,8 @@ class Core {
   Clock& known(Pipe pipe) { return pipes_[static_cast<int>(pipe)].known; }
   // What has finished once all that the pipe has started has.
   Clock finished(Pipe pipe) const;
+  // Gives the pipe's current step a tick, so that clocks tell what follows it.
+  Tick count_step(const Event& event);
   // The step that blocks the pipe, or null.
   Task* blocked_step(Pipe pipe);
   // Asks the gate of a blocked operation what it waits for.
@@ -76,6 +78,10 @@ class Core {
   Spin spin;
   // Null unless the launch records a timeline.
   timing::BlockRecorder* recorder = nullptr;
+  // Whether any of its scalars is undefined.
+  bool traces_scalars = false;
+  // Event::order of the latest operation that it has issued.
+  uint32_t last_order = 0;
 
  private:
   struct PipeState {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "check/checker.h"
 #include "machine/block.h"
 #include "machine/geometry.h"
 #include "machine/launch_state.h"
+#include "machine/scalar_trace.h"
 #include "timing/recorder.h"
 
 namespace tilepipe {
@@ -44,16 +46,46 @@ bool Exec::may_start(std::string* why_not) {
 }
 
 bool Exec::run() {
+  bool completed = true;
   try {
     op().def->run(*this);
-  } catch (const Fault&) {  // NOLINT(bugprone-empty-catch): it has been reported
+  } catch (const Fault&) {
+    completed = false;
   } catch (...) {
     release_holds();
     throw;
   }
-  if (accessed_ && block().checks()) block().races.finish_operation();
+  if (accessed_ && block().checks()) finish_checks(completed);
   release_holds();
   return accessed_;
+}
+
+void Exec::finish_checks(bool completed) {
+  Checker& checker = *block().checker;
+  checker.races.finish_operation();
+  if (!completed) checker.undefined.abandon_operation();
+  if (const Mark mark = checker.undefined.finish_operation(event)) mark_results(*this, mark);
+}
+
+void Exec::carry(const Matrix& dst, const Matrix& src, Flow flow) {
+  if (block().checks()) block().checker->undefined.carry(dst, src, flow, event);
+}
+
+Undefined Exec::undefined_in(const Matrix& matrix) {
+  return Undefined{block().checks() ? block().checker->undefined.mark_of(matrix, event) : Mark{0}};
+}
+
+Undefined Exec::junk_in(const Matrix& matrix) {
+  return Undefined{block().checks() ? block().checker->undefined.junk(event, matrix.declaration) : Mark{0}};
+}
+
+void Exec::mark_undefined(const Matrix& dst, Undefined origin, bool computed) {
+  if (origin == Undefined::No) return;
+  block().checker->undefined.mark(dst, static_cast<Mark>(origin) | (computed ? kComputed : 0), event);
+}
+
+void Exec::decides(Undefined origin, std::string_view what) {
+  if (origin != Undefined::No) block().checker->undefined.report_use(event, static_cast<Mark>(origin), what);
 }
 
 void Exec::release_holds() {
@@ -138,6 +170,12 @@ Matrix Exec::touch(Matrix matrix, Mode mode) {
                            matrix.declaration);
   }
   if (core.recorder != nullptr) core.recorder->touch(matrix, mode != Mode::Read);
+  if (!block().checks()) return matrix;
+  if (UndefinedData& undefined = block().checker->undefined; mode == Mode::Read) {
+    undefined.read(matrix, spans, event);
+  } else {
+    undefined.write(matrix, spans, event, mode == Mode::Atomic);
+  }
   return matrix;
 }
 
@@ -152,8 +190,8 @@ std::byte* Exec::touch_on_chip(const Matrix& matrix, Mode mode) {
   std::byte* data = block().memories[matrix.memory].prepare(space, bytes.end());
   if (!block().checks()) return data;
   for (const Span& span : spans) {
-    block().races.access({matrix.memory, space, data}, {span, event, mode, in_order_, matrix.declaration},
-                         core.known(event.pipe));
+    block().checker->races.access({matrix.memory, space, data}, {span, event, mode, in_order_, matrix.declaration},
+                                  core.known(event.pipe));
   }
   return data;
 }
@@ -184,7 +222,7 @@ std::byte* Exec::touch_global(const Matrix& matrix, Mode mode) {
   if (!block().checks()) return argument.data;
   const Watched watched{argument_memory(buffer), Space::DDR, launch.arguments[buffer].data};
   for (const Span& span : spans)
-    block().races.access(watched, {span, event, mode, in_order_, number}, core.known(event.pipe));
+    block().checker->races.access(watched, {span, event, mode, in_order_, number}, core.known(event.pipe));
   return argument.data;
 }
 
@@ -198,14 +236,17 @@ void Exec::start_body(OwnedFrame& frame) {
 void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
   if (core.recorder != nullptr) core.recorder->use(declaration, mode != Mode::Read);
   by.tick = event.tick;
+  by.order = event.order;
   by.pipe = event.pipe;
   by.stage = event.stage;
   by.task = event.task;
   const int memory = on_chip_memory(Space::Vec, core.subblock());
   std::byte* data = block().memories[memory].prepare(Space::Vec, span.end());
-  block().races.access({memory, Space::Vec, data}, {span, by, mode, in_order_, declaration}, core.known(event.pipe));
   if (by.stage >= 0 && mode != Mode::Atomic)
     block().tasks.access(module(), block().findings, by, memory, span, mode == Mode::Write, declaration);
+  if (mode != Mode::Read) block().checker->undefined.define(memory, span);
+  block().checker->races.access({memory, Space::Vec, data}, {span, by, mode, in_order_, declaration},
+                                core.known(event.pipe));
   accessed_ = true;
 }
 

@@ -18,6 +18,7 @@ class Block;
 class Core;
 struct Span;
 enum class Mode : uint8_t;
+enum class Undefined : uint8_t { No };
 
 // The register-wide instructions that a body ran, by the port that each needs.
 struct BodyCounts {
@@ -62,6 +63,20 @@ class Exec {
   // The hardware finishes the accesses that follow before this pipe's next operation touches their bytes.
   void keep_order() { in_order_ = true; }
 
+  // Undefined data passes from what is read to what is written by the record's Flow, which pairs elements by their
+  // row and column in the matrices above. With Flow::None, Flow::Custom or a body, what is written is defined unless
+  // these say otherwise. Call them after the accesses that they concern. They do nothing if checks are off.
+  //
+  // `dst` depends on `src` as `flow` says; with Flow::Custom, each element on all of it. Not for bodies.
+  void carry(const Matrix& dst, const Matrix& src, Flow flow);
+  // Whether any element is undefined, as a token that knows the origin.
+  Undefined undefined_in(const Matrix& matrix);
+  // A token for values that the device leaves to chance in `matrix`.
+  Undefined junk_in(const Matrix& matrix);
+  void mark_undefined(const Matrix& dst, Undefined origin, bool computed = false);
+  // Warns unless `origin` is Undefined::No. `what` continues "undefined data decides ", as in "an address".
+  void decides(Undefined origin, std::string_view what);
+
   // Starts the operation's region in `frame`, with the values that it captured.
   void start_body(OwnedFrame& frame);
   // For a body that checks its own bounds and reaches UB directly: tells the checker, afterwards, of bytes that the
@@ -96,6 +111,7 @@ class Exec {
   Matrix touch(Matrix matrix, Mode mode);
   std::byte* touch_on_chip(const Matrix& matrix, Mode mode);
   std::byte* touch_global(const Matrix& matrix, Mode mode);
+  void finish_checks(bool completed);
   void release_holds();
 
   const int32_t* slots_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "check/checker.h"
 #include "check/launch_races.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
@@ -133,7 +134,7 @@ void LaunchState::retire(std::unique_ptr<Block> block) {
   if (block->halted && program.polls) cancelled_ = true;
   if (options.check && options.block_dim > 1) {
     for (int buffer = 0; buffer < static_cast<int>(accesses_.size()); ++buffer)
-      block->races.export_accesses(argument_memory(buffer), accesses_[buffer]);
+      block->checker->races.export_accesses(argument_memory(buffer), accesses_[buffer]);
   }
   spare_block() = std::move(block);
 }

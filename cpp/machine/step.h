@@ -31,10 +31,15 @@ struct Channel {
   Event last_set, last_wait;
   int64_t taken = 0;
 
+  // For a counter: whether more than one pipe raises it, and the latest waits by their number.
+  bool has_rival_pipes = false;
+  std::vector<Event> recent_waits;
+
   // For messages.
   enum class Use : uint8_t { Flag, CrossCore } use = Use::Flag;
   int id = 0;
-  int source_core = 0;
+  int source_core = 0, target_core = 0;
+  bool is_inter_subblock = false;
   Pipe source_pipe = Pipe::S, target_pipe = Pipe::S;
 
   // "flag 0 from MTE2 to V"
@@ -46,6 +51,7 @@ struct Mutex {
   struct Hold {
     Event lock;
     int64_t ticket;
+    bool waits;
   };
 
   int id = 0;
@@ -63,6 +69,8 @@ struct Membership {
   Rendezvous* rendezvous = nullptr;
   int key = 0;
   int64_t arrivals = 0, departures = 0;
+  // Whether it is a barrier for every pipe of the launch.
+  bool stops_launch = false;
 };
 
 struct Step {
@@ -86,6 +94,7 @@ struct Step {
   std::array<Channel*, 2> channels{};
   Mutex* mutex = nullptr;
   int64_t ticket = 0;
+  bool is_late_lock = false;
   Membership* membership = nullptr;
   Control control;
 };

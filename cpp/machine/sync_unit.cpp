@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "check/checker.h"
 #include "machine/block.h"
+#include "machine/counters.h"
 #include "machine/launch_state.h"
 
 namespace tilepipe {
@@ -56,7 +58,8 @@ Channel& SyncUnit::channel(int core, int index, const Channel& identity) {
 Channel& SyncUnit::flag(int core, Pipe source, Pipe target, int id) {
   const int index = (static_cast<int>(source) * kPipeCount + static_cast<int>(target)) * kFlagIds + id;
   if (Channel* known = by_index_[core][index]) return *known;
-  return channel(core, index, {.id = id, .source_core = core, .source_pipe = source, .target_pipe = target});
+  return channel(core, index,
+                 {.id = id, .source_core = core, .target_core = core, .source_pipe = source, .target_pipe = target});
 }
 
 void SyncUnit::set_flag(const Event& event, Pipe target, int id) {
@@ -92,7 +95,7 @@ void SyncUnit::lock(const Event& event, int id, bool waits) {
                   .help = "unlock it first; auto mutex counts too, for tiles that have this id",
                   .places = {event.place("waits"), hold.lock.place("holds")}});
   }
-  mutex.holds.push_back({event, mutex.tickets++});
+  mutex.holds.push_back({event, mutex.tickets++, waits});
   if (waits) submit({.action = Action::Lock, .event = event, .mutex = &mutex, .ticket = mutex.tickets - 1});
 }
 
@@ -113,9 +116,10 @@ void SyncUnit::unlock(const Event& event, int id) {
                 cat(inner.lock.pipe, " locks mutex ", id, " before ", outer.pipe, " has unlocked it"),
                 "holds of one id must not nest; move the unlock before the second lock");
   }
-  const int64_t ticket = hold->ticket;
+  const Step step{
+      .action = Action::Unlock, .event = event, .mutex = &mutex, .ticket = hold->ticket, .is_late_lock = !hold->waits};
   mutex.holds.erase(hold);
-  submit({.action = Action::Unlock, .event = event, .mutex = &mutex, .ticket = ticket});
+  submit(step);
 }
 
 void SyncUnit::barrier(const Event& event) { submit({Action::Barrier, event}); }
@@ -145,8 +149,16 @@ std::array<Channel*, 2> SyncUnit::counters(int core, bool sets, CrossCoreMode mo
   for (int i = 0; i < 2 && peers[i] >= 0; ++i) {
     const int source = sets ? core : peers[i];
     const int index = kFlagsPerCore + (source * 2 + bank) * kCrossCoreIds + id;
-    found[i] =
-        &channel(sets ? peers[i] : core, index, {.use = Channel::Use::CrossCore, .id = id, .source_core = source});
+    const int target = sets ? peers[i] : core;
+    found[i] = by_index_[target][index];
+    if (found[i] != nullptr) continue;
+    found[i] = &channel(target, index,
+                        {.has_rival_pipes = is_raised_by_several_pipes(block_->launch->program, source, mode, id),
+                         .use = Channel::Use::CrossCore,
+                         .id = id,
+                         .source_core = source,
+                         .target_core = target,
+                         .is_inter_subblock = mode == CrossCoreMode::InterSubblock});
   }
   return found;
 }
@@ -168,6 +180,7 @@ Membership& SyncUnit::membership(const Event& event, int key, int members) {
 }
 
 void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
+  if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, true);
   if (mode == CrossCoreMode::InterBlock) {
     const int members = block_->launch->cores(kind_of_core(event.core));
     submit({.action = Action::Arrive,
@@ -178,13 +191,14 @@ void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
   const Step step{Action::Set, event, counters(event.core, true, mode, id)};
   for (Channel* counter : step.channels) {
     if (counter == nullptr) continue;
-    ++counter->issued_sets;
+    if (counter->issued_sets++ > 0 && counter->last_set.pipe != event.pipe) counter->has_rival_pipes = true;
     counter->last_set = event;
   }
   submit(step);
 }
 
 void SyncUnit::wait_cross_core(const Event& event, CrossCoreMode mode, int id) {
+  if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, false);
   if (mode == CrossCoreMode::InterBlock) {
     const int members = block_->launch->cores(kind_of_core(event.core));
     submit({.action = Action::Depart,
@@ -192,18 +206,29 @@ void SyncUnit::wait_cross_core(const Event& event, CrossCoreMode mode, int id) {
             .membership = &membership(event, event_key(event.core, id), members)});
     return;
   }
-  submit({Action::Wait, event, counters(event.core, false, mode, id)});
+  const Step step{Action::Wait, event, counters(event.core, false, mode, id)};
+  for (Channel* counter : step.channels) {
+    if (counter == nullptr) continue;
+    ++counter->issued_waits;
+    counter->last_wait = event;
+  }
+  submit(step);
 }
 
-void SyncUnit::sync_all(const Event& event, CoreSet kinds, int members) {
-  const int key = kSyncAllKeys + (kinds.has(CoreKind::Cube) ? 1 : 0) + (kinds.has(CoreKind::Vector) ? 2 : 0);
+void SyncUnit::sync_all(const Event& event, CoreSet kinds, int members, bool is_soft) {
+  const int key =
+      kSyncAllKeys + (kinds.has(CoreKind::Cube) ? 1 : 0) + (kinds.has(CoreKind::Vector) ? 2 : 0) + (is_soft ? 4 : 0);
   Membership& member = membership(event, key, members);
+  const LaunchState& launch = *block_->launch;
+  member.stops_launch = members == launch.cores(CoreKind::Cube) + launch.cores(CoreKind::Vector);
+  if (block_->checks() && !is_soft) block_->checker->event_ids.pass_barrier(*block_, event, kinds);
   barrier_all(event);
   submit({.action = Action::Arrive, .event = event, .membership = &member});
   submit({.action = Action::Depart, .event = event, .membership = &member});
 }
 
 void SyncUnit::report_leftovers() {
+  block_->checker->event_ids.report_leftovers(*block_);
   for (Channel& each : channels_) {
     if (each.signals.empty()) continue;
     const Event& set = each.signals[each.signals.size() - 1].event;
@@ -211,9 +236,7 @@ void SyncUnit::report_leftovers() {
       block_->report("sync-protocol", Severity::Warning, set, cat(each.text(), " is still set when the kernel ends"),
                      "a flag left set may disturb the next kernel; wait for it with sync_dst");
     } else if (each.signals.size() > kCrossCoreCapacity) {
-      block_->report("sync-protocol", Severity::Error, set,
-                     cat(each.text(), " is set ", each.signals.size(), " times more than it is awaited"),
-                     cat("a counter holds at most ", kCrossCoreCapacity, "; one more faults or hangs the device"));
+      report_overflow(*block_, each, each.signals[kCrossCoreCapacity].event, Severity::Error);
     } else {
       block_->report("sync-protocol", Severity::Note, set,
                      cat(each.text(), " ends with a count of ", each.signals.size()));

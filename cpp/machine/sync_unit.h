@@ -32,12 +32,13 @@ class SyncUnit {
   void set_cross_core(const Event& event, CrossCoreMode mode, int id);
   void wait_cross_core(const Event& event, CrossCoreMode mode, int id);
   // A barrier for all pipes of `members` cores. Those of one barrier pass the same `kinds`.
-  void sync_all(const Event& event, CoreSet kinds, int members);
+  void sync_all(const Event& event, CoreSet kinds, int members, bool is_soft);
 
   // When every core of the block has ended.
   void report_leftovers();
   // One line for each flag that is set and not taken.
   std::vector<std::string> describe_set_flags();
+  const std::deque<Channel>& channels() const { return channels_; }
 
  private:
   static constexpr int kFlagsPerCore = kPipeCount * kPipeCount * kFlagIds;

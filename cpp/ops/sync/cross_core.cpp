@@ -67,6 +67,14 @@ void verify_sync_all(Call& call) {
   call.op.args[kWorkspaces] = used_cores;
 }
 
+// The core's number among those of a barrier. Cube cores come first.
+int rank_of(const Exec& exec, CoreSet kinds) {
+  const int block = exec.block().index;
+  if (exec.core.kind() == CoreKind::Cube) return block;
+  const int cubes = exec.block().launch->cores(CoreKind::Cube);
+  return (kinds.has(CoreKind::Cube) ? cubes : 0) + (cubes > 0 ? 2 * block + exec.core.subblock() : block);
+}
+
 void run_sync_all(Exec& exec) {
   const CoreSet kinds = kinds_of(exec[kCoreType].as<Participants>());
   // The device compiles the barrier of one kind of core to nothing on the other.
@@ -84,7 +92,13 @@ void run_sync_all(Exec& exec) {
   const int64_t used = exec[kWorkspaces].items().empty() ? 0 : exec.integer(kWorkspaces);
   if (used < 0 || used > members)
     exec.halt("deadlock", cat("`sync_all` waits for ", used, " cores, but the launch has ", members));
-  exec.block().sync.sync_all(exec.event, kinds, static_cast<int>(used > 0 ? used : members));
+  if (used > 0 && rank_of(exec, kinds) >= used) {
+    exec.fault("sync-protocol",
+               cat("`sync_all` is for the first ", used, " cores, but core ", rank_of(exec, kinds), " calls it too"),
+               "call it only on those cores, or leave `used_cores` out");
+  }
+  exec.block().sync.sync_all(exec.event, kinds, static_cast<int>(used > 0 ? used : members),
+                             exec[kBarrier].as<BarrierMode>() == BarrierMode::Soft);
 }
 
 const Family family([](Registry& registry) {

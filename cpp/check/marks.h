@@ -1,0 +1,46 @@
+// The marks of a matrix's elements, apart from the memory that they came from, and the ways in which they spread.
+#pragma once
+
+#include <vector>
+
+#include "check/shadow.h"
+
+namespace tilepipe {
+
+class Marks {
+ public:
+  // Every element gets `mark`. Elements have `width` marks, one for each byte.
+  Marks(int64_t rows, int64_t cols, int64_t width, Mark mark = 0);
+  // `shadow` is a matrix whose data are marks.
+  static Marks load(const Matrix& shadow);
+  void store(const Matrix& shadow) const;
+
+  int64_t rows() const { return rows_; }
+  int64_t cols() const { return cols_; }
+  // Of an element. One that was computed on ranks above one that was only moved.
+  Mark at(int64_t row, int64_t col) const;
+  void set(int64_t row, int64_t col, Mark mark);
+  Mark highest() const;
+  bool has_fresh() const;
+
+  void replace_fresh(Mark origin);
+  void note_arithmetic();
+  // Adds the marks of `other`, which has this shape, or one row or column that is repeated.
+  void merge(const Marks& other);
+  Marks window(int64_t first_row, int64_t first_col, int64_t rows, int64_t cols) const;
+  Marks transposed() const;
+  // A column with a mark for each row, and a row with one for each column.
+  Marks by_row() const;
+  Marks by_column() const;
+
+ private:
+  template <class Change>
+  void change_each(Change change);
+  Matrix as_matrix(DType dtype) const;
+
+  int64_t rows_, cols_, width_;
+  // Row by row, and padded with zeros to whole chunks, so that loops over them need no tail.
+  std::vector<Mark> marks_;
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,54 @@
+#include "check/sync_sites.h"
+
+#include <algorithm>
+
+namespace tilepipe {
+namespace {
+
+std::optional<SyncSite> describe(const Site& site) {
+  using enum SyncSite::Kind;
+  const Op& op = *site.op;
+  if (op.def->cost != Cost::Sync) return std::nullopt;
+  auto pipe = [&](int param) { return op.args[param].as<Pipe>(); };
+  if (op.is("system.sync_src")) return SyncSite{SetFlag, &site, pipe(0), pipe(1), op.args[2].known_integer()};
+  if (op.is("system.sync_dst")) return SyncSite{WaitFlag, &site, pipe(1), pipe(0), op.args[2].known_integer()};
+  if (const bool sets = op.is("system.set_cross_core"); sets || op.is("system.wait_cross_core")) {
+    return SyncSite{sets ? SetEvent : WaitEvent,   &site, pipe(0), Pipe::ALL, op.args[1].known_integer(),
+                    op.args[2].as<CrossCoreMode>()};
+  }
+  if (op.is("system.mutex_lock")) return SyncSite{Lock, &site, pipe(0), Pipe::ALL, op.args[1].known_integer()};
+  if (op.is("system.sync_all")) return SyncSite{SyncAll, &site};
+  if (op.def->name.starts_with("system.bar_") && !op.is("system.bar_all"))
+    return SyncSite{Barrier, &site, static_cast<Pipe>(op.def->variant)};
+  return std::nullopt;
+}
+
+bool holds(const Instruction& instruction, const Site& site) {
+  if (instruction.site == nullptr) return false;
+  const Routine* body = instruction.site->body;
+  return instruction.site == &site || (body != nullptr && std::ranges::any_of(body->code, [&](const Instruction& each) {
+                                         return holds(each, site);
+                                       }));
+}
+
+}  // namespace
+
+std::vector<SyncSite> sync_sites(const Program& program, CoreKind kind) {
+  std::vector<SyncSite> sites;
+  if (!program.uses(kind)) return sites;
+  const std::vector<Instruction>& code = program.entries[static_cast<int>(kind)]->code;
+  for (int position = 0; position < std::ssize(code); ++position) {
+    if (code[position].site == nullptr) continue;
+    if (const std::optional<SyncSite> site = describe(*code[position].site))
+      sites.emplace_back(*site).position = position;
+  }
+  return sites;
+}
+
+int position_of(const Program& program, CoreKind kind, const Site& site) {
+  const std::vector<Instruction>& code = program.entries[static_cast<int>(kind)]->code;
+  return static_cast<int>(std::ranges::find_if(code, [&](const Instruction& each) { return holds(each, site); }) -
+                          code.begin());
+}
+
+}  // namespace tilepipe

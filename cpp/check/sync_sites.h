@@ -1,0 +1,37 @@
+// The synchronisation that a kernel's text holds, for explanations and for choosing free ids.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/program.h"
+#include "machine/sync_unit.h"
+
+namespace tilepipe {
+
+struct SyncSite {
+  enum class Kind : uint8_t { SetFlag, WaitFlag, SetEvent, WaitEvent, Barrier, Lock, SyncAll };
+
+  Kind kind;
+  const Site* site;
+  // The pipe that it acts on, and for a flag the pipe at its other end.
+  Pipe pipe = Pipe::ALL, peer = Pipe::ALL;
+  // Unless it is known only while running.
+  std::optional<int64_t> id;
+  CrossCoreMode mode = CrossCoreMode::IntraBlock;
+  // In its routine's code.
+  int position = 0;
+
+  const LocationRef& location() const { return site->op->location; }
+};
+
+// In the order of the code. Auto mutex and bar_all are left out.
+std::vector<SyncSite> sync_sites(const Program& program, CoreKind kind);
+// Where a site, or the operation whose body holds it, is in the code of that kind of core.
+int position_of(const Program& program, CoreKind kind, const Site& site);
+
+constexpr bool share_counters(CrossCoreMode a, CrossCoreMode b) {
+  return a == b || (a >= CrossCoreMode::IntraBlock && b >= CrossCoreMode::IntraBlock);
+}
+
+}  // namespace tilepipe

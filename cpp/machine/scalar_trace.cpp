@@ -1,0 +1,114 @@
+#include "machine/scalar_trace.h"
+
+#include <algorithm>
+
+#include "check/checker.h"
+#include "machine/block.h"
+#include "machine/exec.h"
+#include "machine/handlers.h"
+#include "machine/launch_state.h"
+
+namespace tilepipe {
+namespace {
+
+class Trace {
+ public:
+  explicit Trace(Core& core)
+      : core_(core), undefined_(core.block->checker->undefined), marks_(undefined_.scalars[core.index]) {}
+
+  void before(const Instruction& instruction) {
+    if (instruction.site == nullptr || instruction.handler == handlers::jump) return;
+    const Site& site = *instruction.site;
+    const Op& op = *site.op;
+    if (op.is("ir.assign")) {
+      marks_[site.slots[0]] = marks_[site.slots[1]];
+    } else if (op.is("ir.select")) {
+      use(site, of_param(site, 0), "an index");
+      const Slot index = core_.frame.slots[site.slots[0]];
+      set_results(site, index < op.args[1].items().size() ? marks_[site.slots[1 + index]] : 0);
+    } else if (op.def->run != nullptr) {
+      pass_operands(site);
+      set_results(site, 0);
+    } else if (op.def->decode == nullptr) {
+      use(site, of_all(site), op.is("ir.if") ? "a branch" : "how often a loop runs");
+    } else if (!op.results.empty() && op.results[0]->type.kind != Kind::Scalar) {
+      use(site, of_all(site), "an address");
+    } else {
+      const Mark mark = of_all(site);
+      set_results(site, mark == 0 || op.is("ir.copy") ? mark : mark | kComputed);
+    }
+  }
+
+  void stop_if_all_defined() {
+    if (!all_zero(marks_.data(), std::ssize(marks_))) return;
+    marks_.clear();
+    core_.traces_scalars = false;
+  }
+
+ private:
+  Mark of_leaves(const Site& site, int begin, int end) const {
+    Mark mark = 0;
+    for (int leaf = begin; leaf < end; ++leaf) mark = std::max(mark, marks_[site.slots[leaf]]);
+    return mark;
+  }
+  Mark of_param(const Site& site, size_t param) const {
+    return of_leaves(site, site.first_leaf[param], site.first_leaf[param + 1]);
+  }
+  Mark of_all(const Site& site) const { return of_leaves(site, 0, site.first_leaf.back()); }
+
+  void set_results(const Site& site, Mark mark) {
+    for (const int32_t slot : site.results) marks_[slot] = mark;
+  }
+
+  void use(const Site& site, Mark mark, std::string_view what) {
+    if (mark != 0) undefined_.report_use(event_at(core_.frame, site), mark, what);
+  }
+
+  // A parameter that takes only integers is a place, an extent or an id. Any other takes data.
+  void pass_operands(const Site& site) {
+    const std::vector<Param>& params = site.op->def->params;
+    Mark data = 0;
+    for (size_t i = 0; i < params.size(); ++i) {
+      const Mark mark = of_param(site, i);
+      if (mark == 0) continue;
+      const AcceptSet accepts = params[i].accepts;
+      if (!accepts.has(Accept::Float) && (accepts.has(Accept::Integer) || accepts.has(Accept::Integers))) {
+        use(site, mark, cat("`", params[i].name, "` of `", site.op->short_name(), "`"));
+      } else {
+        data = std::max(data, mark);
+      }
+    }
+    if (data != 0 && site.body == nullptr && std::ranges::any_of(params, &Param::may_write))
+      undefined_.expect_operand(event_at(core_.frame, site), data);
+  }
+
+  Core& core_;
+  UndefinedData& undefined_;
+  std::vector<Mark>& marks_;
+};
+
+}  // namespace
+
+void mark_results(Exec& exec, Mark mark) {
+  Core& core = exec.core;
+  if (exec.values.slots != core.frame.slots) return;
+  std::vector<Mark>& marks = exec.block().checker->undefined.scalars[core.index];
+  marks.resize(exec.block().launch->program.entries[static_cast<int>(core.kind())]->slots.size());
+  for (const int32_t slot : exec.site.results) marks[slot] = mark;
+  // The pause lets the core change its interpreter.
+  if (!core.traces_scalars) core.give_way();
+  core.traces_scalars = true;
+}
+
+void interpret_traced(Core& core) {
+  Trace trace(core);
+  Frame& frame = core.frame;
+  frame.fuel = Frame::kFuel;
+  for (const Instruction* next = frame.resume; next != nullptr;) {
+    trace.before(*next);
+    next = next->handler(frame, next);
+  }
+  trace.stop_if_all_defined();
+}
+
+}  // namespace tilepipe
