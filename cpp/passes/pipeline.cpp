@@ -76,7 +76,9 @@ class Pipeliner {
     varying_ = changed_in(*nest_, delayed_);
     for (const PlannedStage* stage : stages_) {
       varying_.insert(stage->loop_variables.begin(), stage->loop_variables.end());
-      if (delay_of(*stage) > 0) check_nothing_escapes(*stage);
+      if (delay_of(*stage) == 0) continue;
+      check_nothing_escapes(*stage);
+      add_handed_on(*stage);
     }
     started_ = variable(Type::scalar(DType::Int64), {});
     chains_.push_back({started_, {}});
@@ -154,6 +156,19 @@ class Pipeliner {
                "compute it in a section of its own");
       });
     });
+  }
+
+  // A field of a struct that one stage sets and another uses belongs to the task.
+  void add_handed_on(const PlannedStage& stage) {
+    const std::set<Value> changed = changed_in(*stage.section);
+    for (const PlannedStage* other : stages_) {
+      if (other->index <= stage.index) continue;
+      walk(*other->section, [&](Op& op) {
+        for_each_mention(op, [&](const Operand& leaf) {
+          if (changed.contains(leaf.value())) varying_.insert(leaf.value());
+        });
+      });
+    }
   }
 
   // The variable that holds what `source` was `age` iterations ago. The first use saves the source.

@@ -90,6 +90,28 @@ def test_stages_run_late_with_the_values_of_their_own_task(config, delays, outer
     assert logged(kernel, outer, inner) == schedule(tasks, delays)
 
 
+@pl.pipeline.stage
+def remembers(state, task):
+    state.task = task
+
+
+def test_a_field_that_one_stage_sets_reaches_a_later_stage_of_the_same_task():
+    @pl.jit(pipeline=Config(preload=2))
+    def kernel(logs: Log):
+        log, state = rows_of(logs), pl.struct("State", task=0)
+        for task in pl.range(5):
+            with pl.section_cube():
+                first(log, task)
+            with pl.section_vector():
+                remembers(state, task)
+            with pl.section_cube():
+                third(log, task)
+            with pl.section_vector():
+                fourth(log, state)
+
+    assert logged(kernel)[1] == [400, 401, 402, 403, 404]
+
+
 def three_stages(log, start):
     for task in pl.range(start, start + 4):
         with pl.section_cube():

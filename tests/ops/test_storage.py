@@ -207,6 +207,19 @@ def test_a_slice_outside_its_tile_is_a_finding(first, end):
     assert_blames(finding, "whole[first:end")
 
 
+def test_an_index_counts_from_the_corner_of_a_slice():
+    @pl.jit()
+    def kernel(x: Matrix, col: I64):
+        whole = group([4, 16]).next()
+        pl.load(whole, x, [0, 0])
+        x[0, 0] = whole[1:, 8:][1, col]
+
+    x = ramp(4, 16)
+    kernel(x, 7)
+    assert x[0, 0] == 47
+    assert grades_of(kernel, x, 8) == OUT_OF_BOUNDS
+
+
 def test_a_slice_that_a_loop_keeps_is_not_moved_by_the_next():
     @pl.jit()
     def kernel(x: Matrix, out: Matrix):

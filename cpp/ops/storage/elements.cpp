@@ -14,22 +14,23 @@ using namespace param;
 enum : uint8_t { kContainer, kIndex, kValue };
 
 // The scalar unit numbers elements row by row in `shape`, whatever the layout and the strides are. An index past its
-// own dimension is reported but kept, as the device then reaches a neighbour.
-int64_t flat_index(Exec& exec, int container, int index, const int64_t* shape, int rank, int64_t count) {
+// dimension's `room` is reported but kept, as the device then reaches a neighbour.
+int64_t flat_index(Exec& exec, int container, int index, const int64_t* shape, const int64_t* room, int rank,
+                   int64_t count) {
   const bool is_flat = !exec[index].is_list();
   int64_t flat = is_flat ? exec.integer(index) : 0;
   int stray_axis = -1;
   for (int axis = 0; axis < rank && !is_flat; ++axis) {
     const int64_t position = exec.integer(index, axis);
     flat = saturating_add(saturating_mul(flat, shape[axis]), position);
-    if (position < 0 || position >= shape[axis]) stray_axis = axis;
+    if (position < 0 || position >= room[axis]) stray_axis = axis;
   }
   const bool is_inside = flat >= 0 && flat < count;
   if (is_inside && stray_axis < 0) return flat;
   const std::string message = stray_axis < 0
                                   ? cat("element ", flat, " is outside ", exec.name(container), ", which has ", count)
                                   : cat("index ", exec.integer(index, stray_axis), " is outside dimension ", stray_axis,
-                                        " of ", exec.name(container), ", which has ", shape[stray_axis]);
+                                        " of ", exec.name(container), ", which has ", room[stray_axis]);
   if (!is_inside) exec.fault("out-of-bounds", message);
   exec.report(Severity::Error, "out-of-bounds", message);
   return flat;
@@ -41,7 +42,8 @@ Matrix tile_element(Exec& exec, int container, int index) {
   const Matrix whole = exec.matrix(type, tile);
   const int64_t corner = whole.index(0, 0);
   const std::array<int64_t, 2> shape{type.shape.rows, type.shape.cols};
-  const int64_t flat = flat_index(exec, container, index, shape.data(), 2, shape[0] * shape[1] - corner);
+  const std::array<int64_t, 2> room{shape[0] - tile.first_row, shape[1] - tile.first_col};
+  const int64_t flat = flat_index(exec, container, index, shape.data(), room.data(), 2, shape[0] * shape[1] - corner);
   return {.address = whole.address,
           .origin = corner + flat,
           .rows = 1,
@@ -65,7 +67,8 @@ void warn_of_ignored_strides(Exec& exec, const TensorValue& tensor, int containe
 Matrix tensor_element(Exec& exec, int container, int index) {
   const Type& type = exec[container].type();
   const TensorValue& tensor = exec.tensor(container);
-  const int64_t flat = flat_index(exec, container, index, tensor.shape.data(), tensor.rank, reach_of(tensor, type));
+  const int64_t* shape = tensor.shape.data();
+  const int64_t flat = flat_index(exec, container, index, shape, shape, tensor.rank, reach_of(tensor, type));
   if (type.layout == Layout::ND && exec[index].is_list()) warn_of_ignored_strides(exec, tensor, container, index, flat);
   if ((tensor.start.offset & (bytes_of(type.dtype) - 1)) != 0) {
     exec.report(Severity::Error, "misaligned",
