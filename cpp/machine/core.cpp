@@ -32,6 +32,7 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   mask = {};
   squeezed = {};
   control = {};
+  cycle_counter = 0;
   stage = -1;
   spin.end();
   traces_scalars = false;

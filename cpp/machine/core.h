@@ -72,6 +72,8 @@ class Core {
     int64_t stored = 0, waiting = 0;
   } squeezed;
   Control control;
+  // What `get_cycle` last gave, and the delays since.
+  int64_t cycle_counter = 0;
   // What it is issuing, as in Event.
   int16_t stage = -1;
   int32_t task = 0;

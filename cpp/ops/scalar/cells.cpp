@@ -19,8 +19,8 @@ constexpr int64_t kMaxCells = 32768;
 
 Operand expand_cells(Call& call) {
   const int64_t count = call[0].known_integer().value_or(0);
-  if (count > kMaxCells)
-    call.builder.fail("limit", cat("this needs ", count, " scalars, and an array can have ", kMaxCells));
+  if (count < 1 || count > kMaxCells)
+    call.builder.fail("limit", cat("an array can have at most ", kMaxCells, " scalars"));
   Value model = call.builder.constant(call[1].as<DType>(), 0);
   std::vector<Operand> cells;
   for (int64_t i = 0; i < count; ++i) cells.emplace_back(call.builder.variable_for({model}, ""));

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import linecache
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
@@ -20,18 +20,25 @@ from tilepipe.findings import Finding, Location
 class Source:
     function: FunctionType
     node: ast.FunctionDef
+    #: A kernel keeps the locals around it as they were when it was defined.
+    closure: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def file(self) -> str:
         return self.function.__code__.co_filename
 
     def outer_names(self) -> tuple[dict[str, Any], ...]:
-        """The closure, the globals and the built-ins, as they are now."""
-        closure = {}
-        for name, cell in zip(self.function.__code__.co_freevars, self.function.__closure__ or (), strict=True):
-            with contextlib.suppress(ValueError):
-                closure[name] = cell.cell_contents
-        return closure, self.function.__globals__, vars(builtins)
+        """The closure, the globals and the built-ins."""
+        return read_closure(self.function) | self.closure, self.function.__globals__, vars(builtins)
+
+
+def read_closure(function: FunctionType) -> dict[str, Any]:
+    """The locals of enclosing functions that it names, and that have been assigned by now."""
+    closure = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            closure[name] = cell.cell_contents
+    return closure
 
 
 def read_lines(function: FunctionType) -> list[str]:
@@ -70,6 +77,6 @@ def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
             found[node.decorator_list[0].lineno if node.decorator_list else node.lineno, node.name] = node
-        for field in ("body", "orelse", "handlers", "finalbody", "cases"):
-            pending += getattr(node, field, ())
+        for part in ("body", "orelse", "handlers", "finalbody", "cases"):
+            pending += getattr(node, part, ())
     return found

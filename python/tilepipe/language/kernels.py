@@ -11,7 +11,7 @@ from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import describe, is_static
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.frontend.walk import Walk
-from tilepipe.runtime.kernel import jit
+from tilepipe.runtime.jit import SkCap, jit
 
 TensorLayout = Layout
 system = Namespace("system")
@@ -41,6 +41,7 @@ globals().update(_SHORT_FORMS)
 __all__ = [
     "Ptr",
     "Scalar",
+    "SkCap",
     "Tensor",
     "TensorLayout",
     "Tile",

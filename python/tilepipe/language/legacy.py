@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from typing import TypeVar
 
 from tilepipe.frontend.operations import operations_in
+from tilepipe.runtime.jit import jit as kernel
 from tilepipe.runtime.kernel import Kernel as KernelDef
-from tilepipe.runtime.kernel import jit as kernel
 
 __all__ = ["KernelDef", "inline", "kernel", "mutex"]
 

@@ -1,7 +1,8 @@
-"""`pl.jit`: a kernel, its compiled variants and its launches."""
+"""A kernel, its compiled variants and its launches."""
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 import operator
@@ -13,15 +14,15 @@ from types import FunctionType
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.errors import KernelError, KernelWarning, compile_error, host_finding, launch_error
+from tilepipe.errors import KernelError, KernelWarning, launch_error
 from tilepipe.findings import Finding
 from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
-from tilepipe.frontend.source import Source, find_source, read_lines
+from tilepipe.frontend.source import Source, find_source, read_closure, read_lines
 from tilepipe.frontend.translate import translate
 from tilepipe.runtime import arguments
-from tilepipe.runtime.host_code import is_host_code
 from tilepipe.runtime.options import current
+from tilepipe.runtime.platform import core_counts
 from tilepipe.runtime.recording import Launch, publish
 from tilepipe.runtime.specialisation import Constants, Specialisation
 
@@ -43,6 +44,7 @@ class Kernel:
         self.func_name = function.__name__
         self._function = function
         self._lines = read_lines(function)
+        self._closure = read_closure(function)
         self._defining_names = defining_names
         self._auto_mutex = auto_mutex
         self._pipeline = {stages.CONFIG: pipeline}
@@ -54,7 +56,7 @@ class Kernel:
 
     @functools.cached_property
     def _source(self) -> Source:
-        return find_source(self._function, self._lines)
+        return dataclasses.replace(find_source(self._function, self._lines), closure=self._closure)
 
     def _parameters(self, constants: Constants) -> list[Parameter]:
         if constants not in self._parameters_by_constants:
@@ -63,22 +65,25 @@ class Kernel:
         return self._parameters_by_constants[constants]
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
-        self._launch(1, self._specialisation.constants(()), *args, **kwargs)
+        self._launch(None, 1, self._specialisation.constants(()), *args, **kwargs)
 
     def __getitem__(self, settings: Any) -> Callable[..., None]:
         # Launches run in the order in which they are made, which is right for every stream.
-        _stream, block_dim, *rest = settings if isinstance(settings, tuple) and len(settings) > 1 else (None, settings)
-        return functools.partial(self._launch, _checked_block_dim(block_dim), self._specialisation.constants(rest))
+        stream, block_dim, *rest = settings if isinstance(settings, tuple) and len(settings) > 1 else (None, settings)
+        return functools.partial(
+            self._launch, stream, _checked_block_dim(block_dim), self._specialisation.constants(rest)
+        )
 
-    def _launch(self, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> None:
+    def _launch(self, stream: Any, block_dim: int, constants: Constants, /, *args: Any, **kwargs: Any) -> None:
         parameters = self._parameters(constants)
-        if kwargs or len(args) != len(parameters):
+        if kwargs or len(args) != len(parameters) or self._function.__code__.co_kwonlyargcount:
             args = self._in_order(args, kwargs)
         bound = list(map(arguments.bind, parameters, args))
         program = self._program(tuple(each.static_shape for each in bound), constants)
         for index, each in enumerate(bound):
             if not each.is_writable and program.may_write[index]:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
+        _require_stream_room(stream, block_dim, program)
 
         check = current("check")
         values = [each.value for each in bound]
@@ -127,6 +132,18 @@ def _checked_block_dim(block_dim: Any) -> int:
     return count
 
 
+def _require_stream_room(stream: Any, block_dim: int, program: _core.Program) -> None:
+    """Only a limit that the program has lowered is enforced. Releases disagree about passing that of the chip."""
+    device = sys.modules.get("tilepipe.npu.device")
+    if device is None:
+        return
+    limits = device.get_stream_limit(stream if isinstance(stream, device.Stream) else None)
+    for kind, each, on_chip in zip(("cube", "vector"), program.cores_per_block(), core_counts(), strict=True):
+        limit = limits[f"{kind}_core_num"]
+        if limit < min(on_chip, block_dim * each):
+            raise launch_error(f"{block_dim} blocks need {block_dim * each} {kind} cores, but the stream has {limit}")
+
+
 def _cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -145,36 +162,3 @@ def _warn(finding: Finding) -> None:
     while frame.f_back is not None and frame.f_globals is globals():
         depth, frame = depth + 1, frame.f_back
     warnings.warn(KernelWarning(finding), stacklevel=depth)
-
-
-def jit(
-    function: Any = None,
-    /,
-    *,
-    arch: str | None = None,
-    auto_mutex: bool = True,
-    name: str | None = None,
-    pipeline: stages.PipelineConfig | None = None,
-    tiling_key: type | None = None,
-    datatype: Mapping[str, str] | None = None,
-    compile_timeout: float | None = None,
-) -> Any:
-    """Makes a kernel of a function. `name` and `compile_timeout` concern the device's build and have no effect."""
-    if arch not in (None, "a5", "3510"):
-        message = f"Tilepipe models the Ascend 950 (arch 'a5' or '3510'), not {arch!r}"
-        raise compile_error([host_finding("unsupported", message)])
-    if pipeline is not None and not isinstance(pipeline, stages.PipelineConfig):
-        message = f"`pipeline` must be a pl.pipeline.PipelineConfig, not {pipeline!r}"
-        raise compile_error([host_finding("invalid-argument", message)])
-
-    def decorate(function: Any, depth: int = 1) -> Any:
-        if is_host_code(function, Kernel):
-            return function
-        postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
-        parameters = list(inspect.signature(function).parameters)
-        specialisation = Specialisation(function.__name__, parameters, tiling_key, datatype)
-        return Kernel(
-            function, dict(sys._getframe(depth).f_locals) if postponed else {}, specialisation, auto_mutex, pipeline
-        )
-
-    return decorate if function is None else decorate(function, 2)

@@ -1,0 +1,93 @@
+"""`pl.jit` and its options."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from tilepipe.errors import compile_error, host_finding
+from tilepipe.findings import Finding
+from tilepipe.frontend import stages
+from tilepipe.runtime.host_code import is_host_code
+from tilepipe.runtime.kernel import Kernel
+from tilepipe.runtime.specialisation import Specialisation
+from tilepipe.unsupported import mode_refusal
+
+
+class _Refused:
+    """A kernel of a kind that Tilepipe lacks. Only its launch fails, so that the other kernels of its file run."""
+
+    def __init__(self, finding: Finding) -> None:
+        self._finding = finding
+
+    def __getitem__(self, settings: Any) -> _Refused:
+        return self
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        raise compile_error([self._finding])
+
+
+class SkCap(enum.Flag):
+    """What a kernel allows when the device's tools fuse it into a SuperKernel."""
+
+    CAP_0_SK_ONLY = 0
+    CAP_1_EARLY_START_WAIT = 1
+    CAP_2_EARLY_START_SET = 2
+    CAP_4_DISABLE_DCCI_ALL = 4
+    CAP_8_DISABLE_BATCHMODE_CHECK = 8
+    CAP_16_BLOCKDIM_SCALE_UP = 16
+
+
+def _require_option(name: str, value: Any, is_valid: bool, wanted: str) -> None:
+    if value is not None and not is_valid:
+        raise compile_error([host_finding("invalid-argument", f"`{name}` must be {wanted}, not {value!r}")])
+
+
+def jit(
+    function: Any = None,
+    /,
+    *,
+    arch: str | None = None,
+    auto_mutex: bool = True,
+    name: str | None = None,
+    pipeline: stages.PipelineConfig | None = None,
+    tiling_key: type | None = None,
+    datatype: Mapping[str, str] | None = None,
+    compile_timeout: float | None = None,
+    mode: str | None = None,
+    max_threads: int | None = None,
+    sanitizer: bool = False,
+    sk_cap: SkCap | None = None,
+    schedmode: int | None = None,
+) -> Any:
+    """Makes a kernel of a function.
+
+    `name`, `compile_timeout`, `sk_cap` and `schedmode` concern the device's tools and have no effect. Nor has
+    `sanitizer`, as the `check` option governs the checks here.
+    """
+    _require_option("mode", mode, mode in ("simd", "simt", "aicpu_kernel"), "'simd', 'simt' or 'aicpu_kernel'")
+    _require_option("max_threads", max_threads, mode == "simt", "left out unless mode is 'simt'")
+    _require_option("pipeline", pipeline, isinstance(pipeline, stages.PipelineConfig), "a pl.pipeline.PipelineConfig")
+    _require_option("sanitizer", sanitizer, isinstance(sanitizer, bool), "True or False")
+    _require_option("sk_cap", sk_cap, isinstance(sk_cap, SkCap), "made of pl.SkCap flags")
+    _require_option("schedmode", schedmode, schedmode in (0, 1), "0 or 1")
+    if arch not in (None, "a5", "3510"):
+        message = f"Tilepipe models the Ascend 950 (arch 'a5' or '3510'), not {arch!r}"
+        raise compile_error([host_finding("unsupported", message)])
+
+    def decorate(function: Any, depth: int = 1) -> Any:
+        if mode not in (None, "simd"):
+            return _Refused(host_finding("unsupported", mode_refusal(f'jit(mode="{mode}")')))
+        if is_host_code(function, Kernel):
+            return function
+        postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
+        parameters = list(inspect.signature(function).parameters)
+        specialisation = Specialisation(function.__name__, parameters, tiling_key, datatype)
+        return Kernel(
+            function, dict(sys._getframe(depth).f_locals) if postponed else {}, specialisation, auto_mutex, pipeline
+        )
+
+    return decorate if function is None else decorate(function, 2)
