@@ -17,19 +17,37 @@ void run_unary(Exec& exec) {
   compute(exec, operation_of(exec.op()), exec.access(kOut), {src});
 }
 
+bool is_shift(Lanewise operation) { return operation == Shl || operation == Shr; }
+
+// Not an error, as kernels also compute on padding that they never use.
+void check_shift_counts(Exec& exec, const Matrix& counts) {
+  if (counts.empty()) return;
+  const int width = bits_of(counts.dtype);
+  const Matrix merged = fold_rows(exec, Or, counts.col.stride == 0 ? counts.resized(1, 1) : counts);
+  for (int64_t c = 0; c < merged.cols; ++c) {
+    if (merged.get(0, c) < static_cast<uint64_t>(width)) continue;
+    exec.report(Severity::Warning, "invalid-argument",
+                cat("`", exec.op().short_name(), "` has a count that is not from 0 to ", width - 1),
+                "the device's result is not defined; here every bit is shifted out");
+    return;
+  }
+}
+
 void run_binary(Exec& exec) {
   overwrite_mask(exec);
   const Shape2 extent = exec.tile(kOut).valid;
   uint64_t scalar = 0;
   const Matrix lhs = read_tile(exec, kLhs, extent);
   const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
-  compute(exec, operation_of(exec.op()), exec.access(kOut), {lhs, rhs});
+  const Lanewise operation = operation_of(exec.op());
+  if (is_shift(operation)) check_shift_counts(exec, rhs);
+  compute(exec, operation, exec.access(kOut), {lhs, rhs});
 }
 
 void verify_binary(Call& call) {
   const Lanewise operation = operation_of(call.op);
   const DType dtype = call[kOut].dtype();
-  if ((operation == Shl || operation == Shr) && call[kRhs].is_scalar())
+  if (is_shift(operation) && call[kRhs].is_scalar())
     call.require_range(kRhs, 0, bits_of(dtype) - 1, "invalid-argument");
   require_all_alike(call);
   if ((operation == Div || operation == Rem) && is_integer(dtype) && call[kRhs].known_integer() == 0)

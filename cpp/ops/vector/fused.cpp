@@ -102,6 +102,7 @@ void verify_with_cast(Call& call) {
 Operand expand_with_cast(Call& call) {
   emit_first_step(call);
   if (operation_of(call.op) != Mul) call.builder.call("relu", {call[kFirst], call[kFirst]});
+  // With nothing to convert it copies, where `cast` would round to integers.
   if (call[kOut].dtype() == call[kFirst].dtype()) return call.builder.call("muls", {call[kOut], call[kFirst], 1});
   return call.builder.call("cast", {call[kOut], call[kFirst]}, {{"mode", call[kMode]}});
 }

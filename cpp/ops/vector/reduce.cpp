@@ -1,6 +1,8 @@
 // Tile operations that reduce each row or each column. The valid shape of `src` sets the extent.
 #include "ops/vector/reduce.h"
 
+#include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "layout/transfer.h"
@@ -78,34 +80,43 @@ void run_reduction(Exec& exec) {
   convert(out, dim == kPerRow ? reduce_each_row(exec, operation, src) : fold_rows(exec, operation, src));
 }
 
-// Higher for the better element. As in the device's maximum and minimum, NaN wins and -0 is below +0.
-int64_t rank_of(const Matrix& wide, int64_t r, int64_t c, bool largest) {
-  auto rank = static_cast<int64_t>(wide.get(r, c));
-  if (wide.dtype == DType::FP32) {
-    const int64_t magnitude = rank & 0x7FFFFFFF;
-    if (magnitude > 0x7F800000) return std::numeric_limits<int64_t>::max();
-    rank = rank == magnitude ? magnitude : ~magnitude;
+// Orders the bits of FP32 values as the device's maximum and minimum do: NaN wins both, and -0 is below +0.
+int64_t rank_of_float(uint32_t bits, int64_t direction) {
+  const int64_t magnitude = bits & 0x7FFFFFFF;
+  if (magnitude > 0x7F800000) return std::numeric_limits<int64_t>::max();
+  return direction * (bits == magnitude ? magnitude : ~magnitude);
+}
+
+template <class Element, class Rank>
+int64_t first_highest(const Matrix& lines, int64_t line, Rank rank_of) {
+  const std::byte* next = lines.at(line, 0);
+  int64_t best = std::numeric_limits<int64_t>::min();
+  int64_t winner = 0;
+  for (int64_t i = 0; i < lines.cols; ++i, next += sizeof(Element)) {
+    Element element{};
+    std::memcpy(&element, next, sizeof(Element));
+    const int64_t rank = rank_of(element);
+    winner = rank > best ? i : winner;
+    best = std::max(best, rank);
   }
-  return largest ? rank : -rank;
+  return winner;
 }
 
 void run_search(Exec& exec) {
   const int dim = dim_of(exec.op());
   const auto [src, out] = access_operands(exec, dim);
   if (out.empty()) return;
-  const bool largest = operation_of(exec.op()) == Max;
+  const int64_t direction = operation_of(exec.op()) == Max ? 1 : -1;
   const Matrix lines =
       converted(dim == kPerRow ? src : src.transposed(), is_float(src.dtype) ? DType::FP32 : DType::Int64);
   thread_local AlignedBuffer buffer;
   const Matrix winners = scratch_matrix(buffer, out.dtype, lines.rows, 1);
   for (int64_t line = 0; line < lines.rows; ++line) {
-    int64_t best = std::numeric_limits<int64_t>::min();
-    for (int64_t i = 0; i < lines.cols; ++i) {
-      const int64_t rank = rank_of(lines, line, i, largest);
-      if (rank <= best) continue;
-      best = rank;
-      winners.set(line, 0, i);
-    }
+    winners.set(
+        line, 0,
+        is_float(src.dtype)
+            ? first_highest<uint32_t>(lines, line, [=](uint32_t bits) { return rank_of_float(bits, direction); })
+            : first_highest<int64_t>(lines, line, [=](int64_t value) { return direction * value; }));
   }
   copy(out, dim == kPerRow ? winners : winners.transposed());
 }
