@@ -7,7 +7,22 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import FIX, FLOATS, INTEGERS, MTE1, MTE2, NUMPY, M, assert_refused, assert_same_values, grades_of, sync, tile
+from kit import (
+    FIX,
+    FLOATS,
+    INTEGERS,
+    MTE1,
+    MTE2,
+    MTE3,
+    NUMPY,
+    M,
+    V,
+    assert_refused,
+    assert_same_values,
+    grades_of,
+    sync,
+    tile,
+)
 from tile_kit import (
     ALL,
     SHAPE,
@@ -335,6 +350,45 @@ def test_each_operand_keeps_its_own_pitch():
 
     wide = np.arange(4 * 24, dtype=np.int32).reshape(4, 24)
     assert_same_values(run(body, np.zeros((3, 8), np.int32), wide)[0], 2 * wide[:3, :8])
+
+
+def undefined_data_findings(body, stored_cols):
+    """`body` gets a result, a mask, a defined tile and one whose last 16 of 32 columns are not."""
+
+    @pl.jit()
+    def kernel(out: pl.Tensor[[2, 32], pl.DT_FP32]):
+        result, whole, half = tile([2, 32], pl.DT_FP32), tile([2, 32], pl.DT_FP32, 256), tile([2, 32], pl.DT_FP32, 512)
+        with pl.section_vector():
+            pl.expands(whole, 1)
+            pl.set_validshape(half, [2, 16])
+            pl.expands(half, 2)
+            pl.set_validshape(half, [2, 32])
+            body(result, tile([2, 32], pl.DT_UINT8, 768), whole, half)
+            pl.add(result, result, 1)
+            sync(V, MTE3)
+            pl.set_validshape(result, [2, stored_cols])
+            pl.store(out, result, [0, 0])
+
+    return grades_of(kernel, np.zeros((2, 32), np.float32))
+
+
+def test_undefined_data_passes_only_where_it_is_used():
+    def picks_it(result, mask, whole, half):
+        pl.gt(mask, whole, 0)
+        pl.select(result, mask, half, whole, whole)
+
+    def leaves_it(result, mask, whole, half):
+        pl.lt(mask, whole, 0)
+        pl.select(result, mask, half, whole, whole)
+
+    def adds_a_part(result, mask, whole, half):
+        pl.set_validshape(half, [1, 24])
+        pl.partadd(result, whole, half)
+
+    for body in picks_it, adds_a_part:
+        assert undefined_data_findings(body, 32) == [("warning", "undefined-data")]
+        assert undefined_data_findings(body, 16) == []
+    assert undefined_data_findings(leaves_it, 32) == []
 
 
 def test_findings_while_running():

@@ -59,6 +59,20 @@ void verify(Call& call) {
   for (const int index : {kOut, kLhs, kRhs}) require_like(call, index, kOut);
 }
 
+// Only the elements that the mask picks from a source pass undefined data on.
+void carry_picked(Exec& exec, const Matrix& out, const Matrix& source, const Matrix& mask, bool picking_bit) {
+  if (exec.undefined_in(source) == Undefined::No) return;
+  for (int64_t r = 0; r < out.rows; ++r) {
+    const std::byte* bits = mask.at(r, 0);
+    auto is_picked = [&](int64_t c) { return ((std::to_integer<int>(bits[c / 8]) >> c % 8 & 1) != 0) == picking_bit; };
+    for (int64_t c = 0; c < out.cols; ++c) {
+      const int64_t first = c;
+      while (c < out.cols && is_picked(c)) ++c;
+      if (c > first) exec.carry(out.window(r, first, 1, c - first), source.window(r, first, 1, c - first), Flow::Copy);
+    }
+  }
+}
+
 void run(Exec& exec) {
   overwrite_mask(exec);
   const Shape2 extent = exec.tile(kOut).valid;
@@ -67,7 +81,10 @@ void run(Exec& exec) {
   const Matrix lhs = read_tile(exec, kLhs, extent);
   const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
   const Matrix out = exec.access(kOut);
-  if (!out.empty()) simd::kernels<simd::MaskKernels>().select(out.dtype)(rows_of(out, {lhs, rhs, mask}));
+  if (out.empty()) return;
+  carry_picked(exec, out, lhs, mask, true);
+  if (!exec[kRhs].is_scalar()) carry_picked(exec, out, rhs, mask, false);
+  simd::kernels<simd::MaskKernels>().select(out.dtype)(rows_of(out, {lhs, rhs, mask}));
 }
 
 }  // namespace choose

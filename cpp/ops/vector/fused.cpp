@@ -123,6 +123,9 @@ void run_partial(Exec& exec) {
   const Matrix b = exec.access(kSecond);
   const Matrix out = exec.access(kOut);
   auto shared = [&](const Matrix& matrix) { return matrix.resized(both.rows, both.cols); };
+  exec.carry(out, first == extent ? a : b, Flow::Copy);
+  exec.carry(shared(out), shared(a), Flow::Lanewise);
+  exec.carry(shared(out), shared(b), Flow::Lanewise);
   const Matrix combined = scratch_like(shared(out));
   compute(exec, operation_of(exec.op()), combined, {shared(a), shared(b)});
   copy(out, first == extent ? a : b);
@@ -160,7 +163,7 @@ void add_partials(Registry& registry) {
                                   .doc = doc,
                                   .params = {ub_tile("out", dtypes).writes(), ub_tile("src0", dtypes).reads(),
                                              ub_tile("src1", dtypes).reads()},
-                                  .flow = Flow::Lanewise,
+                                  .flow = Flow::Custom,
                                   .variant = variant_of(operation),
                                   .verify = require_all_alike,
                                   .run = run_partial});
