@@ -82,6 +82,8 @@ class Exec {
   // For a body that checks its own bounds and reaches UB directly: tells the checker, afterwards, of bytes that the
   // instruction `by` touched.
   void note_access(Event by, const Span& span, Mode mode, int declaration);
+  // For a body that has held back its writes: ends the accesses so far, and makes one for the instruction `by`.
+  Matrix access_for(Event by, const Matrix& matrix, Mode mode);
   // Throws Halt if the launch has been stopped. Call it at each pause of a body.
   void check_cancelled() const;
 

@@ -1,0 +1,132 @@
+// Functions that are exact on a scalar's bits: those of integers, and abs, min and max.
+#include <bit>
+#include <cmath>
+
+#include "numerics/convert.h"
+#include "ops/simt/records.h"
+
+namespace tilepipe::simt {
+namespace {
+
+__extension__ using Wide = __int128;
+
+struct Bits {
+  // Extended to 64 bits as the dtype asks.
+  Slot x, y, z;
+  DType dtype;
+
+  int width() const { return bits_of(dtype); }
+  Slot raw() const { return x & ~Slot{0} >> (64 - width()); }
+  Wide exact(Slot bits) const { return is_signed(dtype) ? Wide{static_cast<int64_t>(bits)} : Wide{bits}; }
+};
+
+constexpr DTypeSet kWords{DType::Int32, DType::UInt32};
+constexpr DTypeSet kLongWords = kWords | DType::Int64 | DType::UInt64;
+
+// The dtype of the result.
+enum class Gives : uint8_t { Same, Count, Word, Double };
+
+struct BitFunction {
+  std::string_view name;
+  int arity;
+  DTypeSet dtypes;
+  std::string_view doc;
+  Slot (*compute)(const Bits& a);
+  Gives gives = Gives::Same;
+};
+
+using A = const Bits&;
+
+Slot magnitude(A a) {
+  if (is_float(a.dtype)) return bits_of_real(std::abs(real_of(a.x, a.dtype)), a.dtype);
+  return a.exact(a.x) < 0 ? -a.x : a.x;
+}
+
+Slot extreme_or_nan(A a, bool larger) {
+  if (std::isunordered(real_of(a.x, a.dtype), real_of(a.y, a.dtype))) return bits_of_real(NAN, a.dtype);
+  return extreme(a.x, a.y, a.dtype, larger);
+}
+
+Slot reversed(A a) {
+  Slot bits = 0;
+  for (int i = 0; i < a.width(); ++i) bits = bits << 1 | (a.x >> i & 1);
+  return bits;
+}
+
+Slot high_product(A a) {
+  __extension__ using Unsigned = unsigned __int128;
+  return static_cast<Slot>(static_cast<Unsigned>(a.exact(a.x)) * static_cast<Unsigned>(a.exact(a.y)) >> a.width());
+}
+
+Slot product_of_24_bits(A a) {
+  auto low = [&](Slot bits) { return static_cast<Slot>(a.exact(bits << 40) >> 40); };
+  return low(a.x) * low(a.y);
+}
+
+Slot permuted_bytes(A a) {
+  const Slot bytes = a.y << 32 | (a.x & 0xFFFFFFFF);
+  Slot word = 0;
+  for (int i = 0; i < 4; ++i) word |= (bytes >> 8 * (a.z >> 4 * i & 7) & 0xFF) << 8 * i;
+  return word;
+}
+
+constexpr auto kFunctions = std::to_array<BitFunction>({
+    {"simt.abs", 1, kArithmetic, "The magnitude.", magnitude},
+    {"simt.min", 2, kArithmetic, "The smaller; a NaN is ignored.",
+     [](A a) { return extreme(a.x, a.y, a.dtype, false); }},
+    {"simt.max", 2, kArithmetic, "The larger; a NaN is ignored.", [](A a) { return extreme(a.x, a.y, a.dtype, true); }},
+    {"simt.min_nan", 2, kFloats, "The smaller, or NaN if either is.", [](A a) { return extreme_or_nan(a, false); }},
+    {"simt.max_nan", 2, kFloats, "The larger, or NaN if either is.", [](A a) { return extreme_or_nan(a, true); }},
+    {"simt.popcount", 1, kLongWords, "The number of set bits.", [](A a) -> Slot { return std::popcount(a.raw()); },
+     Gives::Count},
+    {"simt.clz", 1, kLongWords, "The number of leading zero bits.",
+     [](A a) -> Slot { return a.width() - std::bit_width(a.raw()); }, Gives::Count},
+    {"simt.ffs", 1, kLongWords, "The place of the lowest set bit, from 1, or 0 if there is none.",
+     [](A a) -> Slot { return std::bit_width(a.x & -a.x); }, Gives::Count},
+    {"simt.brev", 1, kLongWords, "The bits in reverse order.", reversed},
+    {"simt.mul_hi", 2, kLongWords, "The upper half of the product.", high_product},
+    {"simt.mul24", 2, kWords, "The product of the low 24 bits of each.", product_of_24_bits},
+    {"simt.mul_i32_to_i64", 2, kWords, "The product in 64 bits.", [](A a) { return a.x * a.y; }, Gives::Double},
+    {"simt.hadd", 2, kWords, "The mean, rounded down.", [](A a) { return (a.x + a.y) >> 1; }},
+    {"simt.rhadd", 2, kWords, "The mean, rounded up.", [](A a) { return (a.x + a.y + 1) >> 1; }},
+    {"simt.sad", 3, kWords, "abs(x - y) + z.",
+     [](A a) { return (a.exact(a.x) < a.exact(a.y) ? a.y - a.x : a.x - a.y) + a.z; }, Gives::Word},
+    {"simt.byte_perm", 3, kWords, "Four of the eight bytes of x and y, chosen by the low nibbles of z.", permuted_bytes,
+     Gives::Word},
+});
+
+void verify_function(Call& call) {
+  const BitFunction& function = kFunctions[call.op.def->variant];
+  // The third operand is always an unsigned word.
+  DType dtype = unify(call, std::min(function.arity, 2), function.dtypes);
+  if (function.gives == Gives::Count) dtype = DType::Int32;
+  if (function.gives == Gives::Word) dtype = DType::UInt32;
+  if (function.gives == Gives::Double) dtype = is_signed(dtype) ? DType::Int64 : DType::UInt64;
+  call.returns(Type::scalar(dtype));
+}
+
+const Instruction* apply(Frame& frame, const Instruction* instruction) {
+  const BitFunction& function = kFunctions[instruction->site->op->def->variant];
+  std::array<Slot, 3> bits{};
+  for (int i = 0; i < function.arity; ++i) bits[i] = operand(frame, *instruction, i);
+  result(frame, *instruction) =
+      extend(function.compute({bits[0], bits[1], bits[2], operand_dtype(*instruction)}), result_dtype(*instruction));
+  return instruction + 1;
+}
+
+const Family family([](Registry& registry) {
+  for (int i = 0; i < std::ssize(kFunctions); ++i) {
+    const BitFunction& function = kFunctions[i];
+    std::vector<Param> params = operands_named(function.arity);
+    if (function.arity == 3) params[2] = param::integer("z");
+    registry.add({.name = function.name,
+                  .doc = function.doc,
+                  .params = params,
+                  .variant = i,
+                  .verify = verify_function,
+                  .decode = always<apply>});
+  }
+});
+
+}  // namespace
+}  // namespace tilepipe::simt

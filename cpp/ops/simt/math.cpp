@@ -1,0 +1,180 @@
+// Functions of floats. Each is computed in double precision and rounded once to the dtype of its arguments.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numbers>
+
+#include "ops/simt/records.h"
+#include "ops/simt/thread.h"
+
+namespace tilepipe::simt {
+namespace {
+
+using namespace param;
+
+struct Reals {
+  double x, y, z, w;
+  DType dtype;
+};
+
+// What a function gives, or for Scaled, that its second argument is an integer.
+enum class Form : uint8_t { Real, Scaled, Truth, Integer };
+
+struct RealFunction {
+  std::string_view name;
+  int arity;
+  std::string_view doc;
+  double (*compute)(const Reals& a);
+  Form form = Form::Real;
+};
+
+// Whole turns are taken off exactly, so that the zeros are exact.
+double sin_pi(double x) {
+  const double turn = std::remainder(x, 2);
+  if (turn == std::trunc(turn)) return std::copysign(0, x);
+  return std::sin(std::numbers::pi * (std::abs(turn) > 0.5 ? std::copysign(1, turn) - turn : turn));
+}
+
+double cos_pi(double x) { return std::sin(std::numbers::pi * (0.5 - std::abs(std::remainder(x, 2)))); }
+
+// As measured on boards, a positive FP32 subnormal counts as zero.
+double reciprocal_root(const Reals& a) {
+  return 1 / std::sqrt(a.dtype == DType::FP32 && a.x > 0 && a.x < 0x1p-126 ? 0 : a.x);
+}
+
+// An inexact sum is made odd, so that rounding it again to a narrower type is still right.
+double fused(const Reals& a) {
+  const double product = a.x * a.y;
+  const double total = product + a.z;
+  if (!std::isfinite(total)) return total;
+  const double from_addend = total - product;
+  const double error = (product - (total - from_addend)) + (a.z - from_addend);
+  if (error == 0 || (std::bit_cast<uint64_t>(total) & 1) != 0) return total;
+  return std::nextafter(total, std::copysign(INFINITY, error));
+}
+
+double next_after(const Reals& a) {
+  if (std::isunordered(a.x, a.y) || a.x == a.y) return std::isnan(a.x) ? a.x : a.y;
+  if (a.x == 0) return std::copysign(real_of(1, a.dtype), a.y);
+  return real_of(bits_of_real(a.x, a.dtype) + ((a.x < a.y) == (a.x > 0) ? 1 : -1), a.dtype);
+}
+
+double norm(const Reals& a) { return std::hypot(std::hypot(a.x, a.y), std::hypot(a.z, a.w)); }
+double reciprocal_norm(const Reals& a) { return 1 / norm(a); }
+double scaled(const Reals& a) { return std::ldexp(a.x, static_cast<int>(std::clamp(a.y, -1000.0, 1000.0))); }
+double rectified(double x) { return x <= 0 ? 0 : x; }
+
+double log_gamma(const Reals& a) {
+  // std::lgamma writes a global.
+  int sign = 0;
+  return lgamma_r(a.x, &sign);
+}
+
+double exponent(const Reals& a) {
+  if (std::isinf(a.x)) return INT32_MAX;
+  return a.x == 0 || std::isnan(a.x) ? INT32_MIN : std::logb(a.x);
+}
+
+using A = const Reals&;
+constexpr auto kFunctions = std::to_array<RealFunction>({
+    {"simt.sqrt", 1, "The square root.", [](A a) { return std::sqrt(a.x); }},
+    {"simt.rsqrt", 1, "1 / sqrt(x).", reciprocal_root},
+    {"simt.rcp", 1, "1 / x.", [](A a) { return 1 / a.x; }},
+    {"simt.cbrt", 1, "The cube root.", [](A a) { return std::cbrt(a.x); }},
+    {"simt.rcbrt", 1, "1 / cbrt(x).", [](A a) { return 1 / std::cbrt(a.x); }},
+    {"simt.exp", 1, "e to the power x.", [](A a) { return std::exp(a.x); }},
+    {"simt.exp2", 1, "2 to the power x.", [](A a) { return std::exp2(a.x); }},
+    {"simt.exp10", 1, "10 to the power x.", [](A a) { return std::pow(10.0, a.x); }},
+    {"simt.expm1", 1, "exp(x) - 1.", [](A a) { return std::expm1(a.x); }},
+    {"simt.log", 1, "The natural logarithm.", [](A a) { return std::log(a.x); }},
+    {"simt.log2", 1, "The logarithm to base 2.", [](A a) { return std::log2(a.x); }},
+    {"simt.log10", 1, "The logarithm to base 10.", [](A a) { return std::log10(a.x); }},
+    {"simt.log1p", 1, "log(1 + x).", [](A a) { return std::log1p(a.x); }},
+    {"simt.logb", 1, "The binary exponent, as a float.", [](A a) { return std::logb(a.x); }},
+    {"simt.ilogb", 1, "The binary exponent, as an integer.", exponent, Form::Integer},
+    {"simt.sin", 1, "The sine.", [](A a) { return std::sin(a.x); }},
+    {"simt.cos", 1, "The cosine.", [](A a) { return std::cos(a.x); }},
+    {"simt.tan", 1, "The tangent.", [](A a) { return std::tan(a.x); }},
+    {"simt.sinpi", 1, "sin(pi * x).", [](A a) { return sin_pi(a.x); }},
+    {"simt.cospi", 1, "cos(pi * x).", [](A a) { return cos_pi(a.x); }},
+    {"simt.tanpi", 1, "tan(pi * x).", [](A a) { return sin_pi(a.x) / cos_pi(a.x); }},
+    {"simt.asin", 1, "The inverse sine.", [](A a) { return std::asin(a.x); }},
+    {"simt.acos", 1, "The inverse cosine.", [](A a) { return std::acos(a.x); }},
+    {"simt.atan", 1, "The inverse tangent.", [](A a) { return std::atan(a.x); }},
+    {"simt.sinh", 1, "The hyperbolic sine.", [](A a) { return std::sinh(a.x); }},
+    {"simt.cosh", 1, "The hyperbolic cosine.", [](A a) { return std::cosh(a.x); }},
+    {"simt.tanh", 1, "The hyperbolic tangent.", [](A a) { return std::tanh(a.x); }},
+    {"simt.asinh", 1, "The inverse hyperbolic sine.", [](A a) { return std::asinh(a.x); }},
+    {"simt.acosh", 1, "The inverse hyperbolic cosine.", [](A a) { return std::acosh(a.x); }},
+    {"simt.atanh", 1, "The inverse hyperbolic tangent.", [](A a) { return std::atanh(a.x); }},
+    {"simt.erf", 1, "The error function.", [](A a) { return std::erf(a.x); }},
+    {"simt.erfc", 1, "1 - erf(x).", [](A a) { return std::erfc(a.x); }},
+    {"simt.normcdf", 1, "The standard normal distribution function.",
+     [](A a) { return std::erfc(-a.x / std::numbers::sqrt2) / 2; }},
+    {"simt.lgamma", 1, "log(abs(gamma(x))).", log_gamma},
+    {"simt.tgamma", 1, "The gamma function.", [](A a) { return std::tgamma(a.x); }},
+    {"simt.saturate", 1, "Clamps to 0..1; NaN gives 0.", [](A a) { return a.x > 0 ? std::min(a.x, 1.0) : 0; }},
+    {"simt.isnan", 1, "Whether it is NaN.", [](A a) -> double { return std::isnan(a.x); }, Form::Truth},
+    {"simt.isinf", 1, "Whether it is infinite.", [](A a) -> double { return std::isinf(a.x); }, Form::Truth},
+    {"simt.isfinite", 1, "Whether it is finite.", [](A a) -> double { return std::isfinite(a.x); }, Form::Truth},
+    {"simt.signbit", 1, "Whether its sign bit is set.", [](A a) -> double { return std::signbit(a.x); }, Form::Truth},
+    {"simt.pow", 2, "x to the power y.", [](A a) { return std::pow(a.x, a.y); }},
+    {"simt.atan2", 2, "The angle whose tangent is x / y.", [](A a) { return std::atan2(a.x, a.y); }},
+    {"simt.hypot", 2, "The length of (x, y).", norm},
+    {"simt.rhypot", 2, "1 / hypot(x, y).", reciprocal_norm},
+    {"simt.fmod", 2, "The remainder with the sign of x.", [](A a) { return std::fmod(a.x, a.y); }},
+    {"simt.remainder", 2, "The remainder nearest to zero.", [](A a) { return std::remainder(a.x, a.y); }},
+    {"simt.fdim", 2, "x - y if that is positive, else 0.", [](A a) { return std::fdim(a.x, a.y); }},
+    {"simt.copysign", 2, "x with the sign of y.", [](A a) { return std::copysign(a.x, a.y); }},
+    {"simt.nextafter", 2, "The neighbour of x in the direction of y.", next_after},
+    {"simt.ldexp", 2, "x times 2 to the integer power y.", scaled, Form::Scaled},
+    {"simt.scalbn", 2, "The same as ldexp.", scaled, Form::Scaled},
+    {"simt.equ", 2, "x == y, or either is NaN.", [](A a) -> double { return !(a.x < a.y || a.x > a.y); }, Form::Truth},
+    {"simt.geu", 2, "x >= y, or either is NaN.", [](A a) -> double { return !(a.x < a.y); }, Form::Truth},
+    {"simt.gtu", 2, "x > y, or either is NaN.", [](A a) -> double { return !(a.x <= a.y); }, Form::Truth},
+    {"simt.leu", 2, "x <= y, or either is NaN.", [](A a) -> double { return !(a.x > a.y); }, Form::Truth},
+    {"simt.ltu", 2, "x < y, or either is NaN.", [](A a) -> double { return !(a.x >= a.y); }, Form::Truth},
+    {"simt.fma", 3, "x * y + z, rounded once.", fused},
+    {"simt.fma_relu", 3, "The same as fma, but 0 if negative.", [](A a) { return rectified(fused(a)); }},
+    {"simt.norm3d", 3, "The length of (x, y, z).", norm},
+    {"simt.rnorm3d", 3, "1 / norm3d(x, y, z).", reciprocal_norm},
+    {"simt.norm4d", 4, "The length of (x, y, z, w).", norm},
+    {"simt.rnorm4d", 4, "1 / norm4d(x, y, z, w).", reciprocal_norm},
+});
+
+void verify_function(Call& call) {
+  const RealFunction& function = kFunctions[call.op.def->variant];
+  DType dtype = unify(call, function.form == Form::Scaled ? 1 : function.arity, kFloats);
+  if (function.form == Form::Truth) dtype = DType::Bool;
+  if (function.form == Form::Integer) dtype = DType::Int32;
+  call.returns(Type::scalar(dtype));
+}
+
+const Instruction* apply(Frame& frame, const Instruction* instruction) {
+  const RealFunction& function = kFunctions[instruction->site->op->def->variant];
+  std::array<double, 4> reals{};
+  for (int i = 0; i < function.arity; ++i)
+    reals[i] = real_of(operand(frame, *instruction, i), operand_dtype(*instruction, i));
+  const double value = function.compute({reals[0], reals[1], reals[2], reals[3], operand_dtype(*instruction)});
+  result(frame, *instruction) = function.form >= Form::Truth ? static_cast<Slot>(static_cast<int64_t>(value))
+                                                             : bits_of_real(value, operand_dtype(*instruction));
+  ++Thread::of(frame).team->counts.slow_compute;
+  return instruction + 1;
+}
+
+const Family family([](Registry& registry) {
+  for (int i = 0; i < std::ssize(kFunctions); ++i) {
+    const RealFunction& function = kFunctions[i];
+    std::vector<Param> params = operands_named(function.arity);
+    if (function.form == Form::Scaled) params[1] = integer("y");
+    registry.add({.name = function.name,
+                  .doc = function.doc,
+                  .params = params,
+                  .variant = i,
+                  .verify = verify_function,
+                  .decode = always<apply>});
+  }
+});
+
+}  // namespace
+}  // namespace tilepipe::simt

@@ -1,0 +1,59 @@
+#include "ops/simt/records.h"
+
+#include <bit>
+#include <cmath>
+
+#include "numerics/convert.h"
+
+namespace tilepipe::simt {
+
+std::vector<Param> operands_named(int count) {
+  std::vector params{param::scalar("x"), param::scalar("y"), param::scalar("z"), param::scalar("w")};
+  params.resize(count);
+  if (count == 1) params[0].alias = "value";
+  return params;
+}
+
+DType unify(Call& call, int count, DTypeSet allowed) {
+  std::optional<DType> of_values;
+  bool has_float_literal = false;
+  for (int i = 0; i < count; ++i) {
+    const DType dtype = call[i].dtype();
+    if (call[i].is_literal()) has_float_literal = has_float_literal || is_float(dtype);
+    if (call[i].is_value()) of_values = !of_values || of_values == dtype ? dtype : promote(*of_values, dtype);
+  }
+  DType dtype = of_values.value_or(allowed.has(DType::Int64)   ? DType::Int64
+                                   : allowed.has(DType::Int32) ? DType::Int32
+                                                               : DType::FP32);
+  if (has_float_literal && !is_float(dtype)) dtype = DType::FP32;
+  if (!allowed.has(dtype))
+    call.fail("dtype-mismatch", cat("needs ", allowed.text(), ", not ", dtype), "convert with pl.simt.cast");
+  for (int i = 0; i < count; ++i) call.cast(i, dtype);
+  return dtype;
+}
+
+double real_of(Slot bits, DType dtype) {
+  return dtype == DType::FP32 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : to_double(bits, dtype);
+}
+
+Slot bits_of_real(double real, DType dtype) {
+  if (dtype != DType::FP32 || std::isnan(real)) return from_double(real, dtype);
+  return std::bit_cast<uint32_t>(static_cast<float>(real));
+}
+
+Slot extreme(Slot a, Slot b, DType dtype, bool larger) {
+  if (!is_float(dtype)) {
+    const bool is_less = is_signed(dtype) ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
+    return is_less == larger ? b : a;
+  }
+  const double x = real_of(a, dtype);
+  const double y = real_of(b, dtype);
+  if (std::isnan(x) || std::isnan(y)) return bits_of_real(std::isnan(x) ? y : x, dtype);
+  return (x == y ? std::signbit(x) : x < y) == larger ? b : a;
+}
+
+Slot sum(Slot a, Slot b, DType dtype) {
+  return is_float(dtype) ? bits_of_real(real_of(a, dtype) + real_of(b, dtype), dtype) : extend(a + b, dtype);
+}
+
+}  // namespace tilepipe::simt

@@ -1,0 +1,37 @@
+// What the records of SIMT operations share.
+#pragma once
+
+#include "ir/builder.h"
+#include "machine/frame.h"
+
+namespace tilepipe::simt {
+
+template <Handler handler>
+Handler always(const Op& /*op*/) {
+  return handler;
+}
+
+// Scalar argument `index` of an instruction that has one result.
+inline Slot operand(const Frame& frame, const Instruction& instruction, int index) {
+  return frame.slots[instruction.slot[1 + index]];
+}
+inline Slot& result(const Frame& frame, const Instruction& instruction) { return frame.slots[instruction.slot[0]]; }
+inline DType operand_dtype(const Instruction& instruction, int index = 0) {
+  return instruction.site->leaves[index].dtype;
+}
+inline DType result_dtype(const Instruction& instruction) { return instruction.site->op->results[0]->type.dtype; }
+
+// Scalar parameters called x, y, z and w. A lone one is also called `value`.
+std::vector<Param> operands_named(int count);
+// Converts the first `count` arguments to one dtype of `allowed`, and returns it. Literals follow the values.
+DType unify(Call& call, int count, DTypeSet allowed);
+
+// As to_double() and from_double(), but quick for FP32.
+double real_of(Slot bits, DType dtype);
+Slot bits_of_real(double real, DType dtype);
+
+// The larger or the smaller of two scalars. A NaN loses, and -0 is below +0.
+Slot extreme(Slot a, Slot b, DType dtype, bool larger);
+Slot sum(Slot a, Slot b, DType dtype);
+
+}  // namespace tilepipe::simt

@@ -1,0 +1,256 @@
+#include "ops/simt/shared_memory.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "layout/runs.h"
+#include "machine/block.h"
+#include "machine/handlers.h"
+#include "machine/launch_state.h"
+#include "ops/simt/thread.h"
+
+namespace tilepipe::simt {
+namespace {
+
+uint64_t peek(const std::byte* data, int width) {
+  uint64_t bits = 0;
+  // The usual width as a constant, which saves a call.
+  if (width == 4) {
+    std::memcpy(&bits, data, 4);
+  } else {
+    std::memcpy(&bits, data, width);
+  }
+  return bits;
+}
+
+void poke(std::byte* data, int width, uint64_t bits) {
+  if (width == 4) {
+    std::memcpy(data, &bits, 4);
+  } else {
+    std::memcpy(data, &bits, width);
+  }
+}
+
+uint64_t low_bytes(uint64_t bits, int width) { return bits & ~uint64_t{0} >> (64 - 8 * width); }
+
+std::string role_of(Mode mode) { return std::array{"read", "write", "atomic"}[static_cast<int>(mode)]; }
+
+// An element must be whole granules, also in a host array that is not aligned.
+int granule_shift(const Exec& exec) {
+  auto bits = static_cast<uintptr_t>(exec.integer(kLaunchGranule));
+  for (const Argument& argument : exec.block().launch->arguments) bits |= std::bit_cast<uintptr_t>(argument.data);
+  return std::countr_zero(bits);
+}
+
+}  // namespace
+
+SharedMemory::SharedMemory(ThreadBlock& team)
+    : team_(team),
+      checks_(team.exec.block().checks()),
+      follows_(checks_ || team.exec.core.recorder != nullptr),
+      shift_(granule_shift(team.exec)) {}
+
+SharedMemory::~SharedMemory() = default;
+
+uint64_t SharedMemory::load(Thread& thread, const Instruction& instruction, const Element& element) {
+  if (!follows_) return peek(element.data, element.width);
+  uint64_t bits = 0;
+  for (int offset = 0; offset < element.width; offset += 1 << shift_)
+    bits |= visit({thread, instruction, element, Mode::Read}, offset, 0) << 8 * offset;
+  return bits;
+}
+
+void SharedMemory::store(Thread& thread, const Instruction& instruction, const Element& element, uint64_t bits) {
+  if (!follows_) {
+    changes_ += peek(element.data, element.width) != low_bytes(bits, element.width) ? 1 : 0;
+    poke(element.data, element.width, bits);
+    return;
+  }
+  for (int offset = 0; offset < element.width; offset += 1 << shift_)
+    visit({thread, instruction, element, Mode::Write}, offset, low_bytes(bits >> 8 * offset, 1 << shift_));
+}
+
+uint64_t SharedMemory::update(Thread& thread, const Instruction& instruction, const Element& element, Update update) {
+  if (checks_) team_.order.atomic(thread.id, element.data);
+  for (int offset = 0; follows_ && offset < element.width; offset += 1 << shift_)
+    visit({thread, instruction, element, Mode::Atomic}, offset, 0);
+
+  LaunchState& launch = *team_.exec.block().launch;
+  const bool is_contended = element.memory >= kOnChipMemories && launch.threads > 1;
+  thread_local std::vector<GlobalMemory::Range> range(1);
+  if (is_contended) {
+    const int64_t offset = element.data - element.base + launch.memory.offsets_in_buffer()[element.declaration];
+    range[0] = {launch.memory.buffer_of(element.declaration), Span::range(offset, element.width)};
+    launch.memory.hold(range);
+  }
+  const uint64_t old = peek(element.data, element.width);
+  const uint64_t bits = low_bytes(update(old, thread, instruction), element.width);
+  poke(element.data, element.width, bits);
+  if (is_contended) launch.memory.release(range);
+  changes_ += bits != old ? 1 : 0;
+  return old;
+}
+
+SharedMemory::Page& SharedMemory::page_of(std::byte* data) {
+  // By host address, so that tiles and arguments that overlap share their cells.
+  const uintptr_t start = std::bit_cast<uintptr_t>(data) & -(uintptr_t{kPageGranules} << shift_);
+  if (last_page_ == nullptr || std::bit_cast<uintptr_t>(last_page_->start) != start) {
+    last_page_ = &pages_[start];
+    last_page_->start = std::bit_cast<std::byte*>(start);
+  }
+  return *last_page_;
+}
+
+uint64_t SharedMemory::visit(const Visit& access, int offset, uint64_t new_value) {
+  std::byte* data = access.element.data + offset;
+  Page& page = page_of(data);
+  const size_t granule = granule_in(page, data);
+  const bool is_held = page.held[granule];
+  if (!is_held || access.mode != Mode::Read) note_footprint(access, page, granule);
+  if (!access.element.may_change) return peek(data, 1 << shift_);
+
+  page.cells.resize(kPageGranules);
+  Cell& cell = page.cells[granule];
+  const uint64_t value = is_held ? cell.held_value : peek(data, 1 << shift_);
+  if (checks_) check(access, cell, access.mode == Mode::Write && value == new_value);
+  if (access.mode == Mode::Atomic) write_back(page, granule);
+  if (access.mode == Mode::Write) {
+    changes_ += value != new_value ? 1 : 0;
+    cell.held_value = new_value;
+    page.held[granule] = true;
+    if (!std::exchange(page.is_listed, true)) holding_.push_back(&page);
+  }
+  return value;
+}
+
+void SharedMemory::note_footprint(const Visit& access, Page& page, size_t granule) {
+  const int32_t declaration = access.element.declaration;
+  for (Part& part : page.parts) {
+    if (part.instruction != &access.instruction || part.declaration != declaration) continue;
+    part.granules[granule] = true;
+    return;
+  }
+  const auto entry = footprints_.try_emplace(
+      {&access.instruction, declaration},
+      Footprint{event_at(access.thread, *access.instruction.site), access.element, access.mode});
+  page.parts.push_back({&access.instruction, declaration, &entry.first->second});
+  page.parts.back().granules[granule] = true;
+}
+
+void SharedMemory::check(const Visit& access, Cell& cell, bool keeps_value) {
+  const int id = access.thread.id;
+  auto is_ordered = [&](Stamp stamp) { return team_.order.precedes(stamp.thread, stamp.time, id); };
+  auto mode_of = [](Stamp stamp) { return stamp.is_atomic != 0 ? Mode::Atomic : Mode::Read; };
+  if (!is_ordered(cell.write)) report_race(access, cell.write, Mode::Write, keeps_value);
+  for (const Stamp earlier : cell.shared) {
+    if (is_ordered(earlier) || !conflict(mode_of(earlier), access.mode)) continue;
+    // A thread that reads back its own write gets the same, whenever an equal write lands.
+    const bool reads_own = cell.write.time != 0 && cell.write.thread == earlier.thread && earlier.is_atomic == 0;
+    report_race(access, earlier, mode_of(earlier), keeps_value && reads_own);
+  }
+
+  const Stamp stamp{team_.order.now(), static_cast<uint64_t>(id), access.mode == Mode::Atomic,
+                    static_cast<uint64_t>(&access.instruction - team_.exec.site.body->code.data())};
+  if (access.mode == Mode::Write) {
+    cell.write = stamp;
+    cell.shared = {};
+    return;
+  }
+  // Of the two before, keep the one that later accesses are least likely to be ordered after.
+  auto worth = [&](Stamp old) {
+    if (team_.order.precedes_all(old.time)) return 0;
+    if (is_ordered(old)) return old.is_atomic != stamp.is_atomic ? 1 : 0;
+    return old.thread / kWarpSize != id / kWarpSize ? 3 : 2;
+  };
+  if (worth(cell.shared[0]) > worth(cell.shared[1])) cell.shared[1] = cell.shared[0];
+  cell.shared[0] = stamp;
+}
+
+void SharedMemory::report_race(const Visit& access, Stamp earlier, Mode earlier_mode, bool is_harmless) const {
+  Exec& exec = team_.exec;
+  const Instruction& other = exec.site.body->code[earlier.instruction];
+  Event first = exec.event;
+  Event second = exec.event;
+  first.site = other.site;
+  second.site = access.instruction.site;
+  exec.block().findings.report("race", is_harmless ? Severity::Note : Severity::Error, first, second, [&] {
+    const std::string one = team_.name(earlier.thread);
+    const std::string another = team_.name(access.thread.id);
+    Finding finding{.message = cat(one, " and ", another, " touch element ", access.element.index, " of ",
+                                   name_text(exec.module().declarations[access.element.declaration]),
+                                   " with no ordering between them"),
+                    .help = &other == &access.instruction
+                                ? "give each thread elements of its own, or use an atomic"
+                                : "put `pl.simt.syncthreads()` between the two, or make both atomic",
+                    .places = {team_.place(other, role_of(earlier_mode), one),
+                               team_.place(access.instruction, role_of(access.mode), another)}};
+    if (is_harmless) finding.notes.emplace_back("both write the same value in this run");
+    return finding;
+  });
+}
+
+void SharedMemory::write_back(Page& page, size_t granule) const {
+  if (!page.held[granule]) return;
+  poke(page.start + (granule << shift_), 1 << shift_, page.cells[granule].held_value);
+  page.held[granule] = false;
+}
+
+void SharedMemory::publish() {
+  for (Page* page : holding_) {
+    for (size_t granule = 0; granule < kPageGranules; ++granule) write_back(*page, granule);
+    page->is_listed = false;
+  }
+  holding_.clear();
+}
+
+void SharedMemory::Footprint::add(int64_t offset, int64_t length) {
+  if (offset != run_end) {
+    if (run_end > run_begin) append_run(spans, run_begin, run_end - run_begin);
+    run_begin = offset;
+  }
+  run_end = offset + length;
+}
+
+void SharedMemory::finish() {
+  std::vector<Page*> pages;
+  pages.reserve(pages_.size());
+  for (auto& entry : pages_) pages.push_back(&entry.second);
+  std::ranges::sort(pages, {}, &Page::start);
+  for (const Page* page : pages) {
+    for (const Part& part : page->parts) {
+      const int64_t offset = page->start - part.footprint->sample.base;
+      if (part.granules.all()) {
+        part.footprint->add(offset, kPageGranules << shift_);
+        continue;
+      }
+      for (int64_t granule = 0; granule < kPageGranules; ++granule) {
+        if (part.granules[granule]) part.footprint->add(offset + (granule << shift_), 1 << shift_);
+      }
+    }
+  }
+  for (const Mode mode : {Mode::Read, Mode::Write, Mode::Atomic}) {
+    for (auto& entry : footprints_) {
+      if (entry.second.mode == mode) report_footprint(entry.second);
+    }
+  }
+}
+
+void SharedMemory::report_footprint(Footprint& footprint) {
+  footprint.add(-1, 0);
+  const Element& sample = footprint.sample;
+  const Matrix bytes{.memory = sample.memory, .declaration = sample.declaration};
+  for (const Span& span : footprint.spans) {
+    team_.exec.access_for(footprint.event, part_of(bytes, span), footprint.mode);
+    for (int64_t run = 0; footprint.mode == Mode::Write && run < span.count; ++run) {
+      std::byte* first = sample.base + span.offset + run * span.stride;
+      for (std::byte* data = first; data < first + span.length; data += 1 << shift_) {
+        Page& page = page_of(data);
+        write_back(page, granule_in(page, data));
+      }
+    }
+  }
+}
+
+}  // namespace tilepipe::simt

@@ -1,0 +1,122 @@
+// UB and global memory as the threads of one launch see them.
+//
+// With checks on it finds races between threads, and gathers what each line touches into a few spans for the checker
+// of pipes and cores. That one must see memory as it was, so plain writes are held back until a fence or the end.
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <map>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "check/access_log.h"
+
+namespace tilepipe::simt {
+
+class ThreadBlock;
+struct Thread;
+
+// An element that lies within its memory.
+struct Element {
+  std::byte* data = nullptr;
+  // Of the tile's memory or of the argument.
+  std::byte* base = nullptr;
+  int64_t index = 0;
+  int32_t width = 0;
+  int32_t memory = 0;
+  int32_t declaration = 0;
+  // False in global memory that nothing writes.
+  bool may_change = true;
+};
+
+class SharedMemory {
+ public:
+  explicit SharedMemory(ThreadBlock& team);
+  ~SharedMemory();
+
+  // Values are the element's bits, not extended.
+  uint64_t load(Thread& thread, const Instruction& instruction, const Element& element);
+  void store(Thread& thread, const Instruction& instruction, const Element& element, uint64_t bits);
+  using Update = uint64_t (*)(uint64_t old, const Thread& thread, const Instruction& instruction);
+  // Returns the old value.
+  uint64_t update(Thread& thread, const Instruction& instruction, const Element& element, Update update);
+
+  // Lets other cores see the writes so far.
+  void publish();
+  // The same, and tells the checker.
+  void finish();
+  // How many accesses have changed a value.
+  uint64_t changes() const { return changes_; }
+
+ private:
+  // Memory is followed in granules, the width of the narrowest element in use.
+  static constexpr int kPageGranules = 256;
+  using Granules = std::bitset<kPageGranules>;
+
+  struct Stamp {
+    uint64_t time : 32;
+    uint64_t thread : 11;
+    uint64_t is_atomic : 1;
+    uint64_t instruction : 20;
+  };
+  struct Cell {
+    Stamp write;
+    // Reads and atomics since the write. Two that are unordered stand for all.
+    std::array<Stamp, 2> shared;
+    uint64_t held_value;
+  };
+  // What one instruction touches through one declaration.
+  struct Footprint {
+    Event event;
+    Element sample;
+    Mode mode;
+    std::vector<Span> spans;
+    int64_t run_begin = 0, run_end = 0;
+
+    void add(int64_t offset, int64_t length);
+  };
+  struct Part {
+    const Instruction* instruction;
+    int32_t declaration;
+    Footprint* footprint;
+    Granules granules;
+  };
+  struct Page {
+    std::byte* start = nullptr;
+    // Empty where nothing changes.
+    std::vector<Cell> cells;
+    Granules held;
+    bool is_listed = false;
+    std::vector<Part> parts;
+  };
+  struct Visit {
+    Thread& thread;
+    const Instruction& instruction;
+    const Element& element;
+    Mode mode;
+  };
+
+  Page& page_of(std::byte* data);
+  size_t granule_in(const Page& page, const std::byte* data) const { return (data - page.start) >> shift_; }
+  // Checks and records the access to one granule, and returns its value.
+  uint64_t visit(const Visit& access, int offset, uint64_t new_value);
+  void note_footprint(const Visit& access, Page& page, size_t granule);
+  void check(const Visit& access, Cell& cell, bool keeps_value);
+  void report_race(const Visit& access, Stamp earlier, Mode earlier_mode, bool is_harmless) const;
+  void write_back(Page& page, size_t granule) const;
+  void report_footprint(Footprint& footprint);
+
+  ThreadBlock& team_;
+  bool checks_;
+  bool follows_;
+  int shift_;
+  uint64_t changes_ = 0;
+  std::unordered_map<uintptr_t, Page> pages_;
+  Page* last_page_ = nullptr;
+  std::vector<Page*> holding_;
+  std::map<std::pair<const Instruction*, int32_t>, Footprint> footprints_;
+};
+
+}  // namespace tilepipe::simt

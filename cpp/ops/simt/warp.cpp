@@ -1,0 +1,229 @@
+// Where a thread stands, and what threads do together: the barrier, votes, shuffles and reductions.
+#include <algorithm>
+#include <bit>
+
+#include "machine/block.h"
+#include "machine/launch_state.h"
+#include "ops/simt/records.h"
+#include "ops/simt/thread.h"
+
+namespace tilepipe::simt {
+namespace {
+
+using namespace param;
+
+using Triple = std::array<int, 3>;
+
+template <Triple (*query)(const Thread&)>
+const Instruction* give_triple(Frame& frame, const Instruction* instruction) {
+  const Triple triple = query(Thread::of(frame));
+  for (int axis = 0; axis < 3; ++axis) frame.slots[instruction->slot[axis]] = triple[axis];
+  return instruction + 1;
+}
+
+Triple thread_index(const Thread& thread) { return thread.team->coordinates(thread.id); }
+Triple block_extents(const Thread& thread) { return thread.team->extents; }
+Triple grid_extents(const Thread& thread) { return {thread.core->block->launch->cores(CoreKind::Vector), 1, 1}; }
+
+Triple block_index(const Thread& thread) {
+  const Block& block = *thread.core->block;
+  return {block.index * (grid_extents(thread)[0] / block.launch->options.block_dim) + thread.core->subblock(), 0, 0};
+}
+
+template <uint32_t (*query)(int)>
+const Instruction* give_number(Frame& frame, const Instruction* instruction) {
+  result(frame, *instruction) = query(Thread::of(frame).id);
+  return instruction + 1;
+}
+
+uint32_t linear_index(int id) { return id; }
+uint32_t lane_index(int id) { return id % kWarpSize; }
+uint32_t own_lane(int id) { return 1U << lane_index(id); }
+uint32_t lanes_below(int id) { return own_lane(id) - 1; }
+uint32_t lanes_up_to(int id) { return lanes_below(id) | own_lane(id); }
+uint32_t lanes_from(int id) { return ~lanes_below(id); }
+uint32_t lanes_above(int id) { return ~lanes_up_to(id); }
+
+const Instruction* wait_for_block(Frame& frame, const Instruction* instruction) {
+  return Thread::of(frame).wait(Thread::State::AtBarrier, instruction);
+}
+
+template <Collective collective>
+const Instruction* wait_for_warp(Frame& frame, const Instruction* instruction) {
+  Thread::of(frame).collective = collective;
+  return Thread::of(frame).wait(Thread::State::InWarp, instruction);
+}
+
+int variant_of(const Instruction& instruction) { return instruction.site->op->def->variant; }
+
+void give_all(const Lanes& lanes, const Instruction& instruction, Slot value) {
+  for (const Thread* thread : lanes) {
+    if (thread != nullptr) result(*thread, instruction) = value;
+  }
+}
+
+enum Vote : uint8_t { kActive, kBallot, kAll, kAny };
+
+void vote(const Lanes& lanes, const Instruction& instruction) {
+  const int kind = variant_of(instruction);
+  uint32_t active = 0;
+  uint32_t ayes = 0;
+  for (const Thread* thread : lanes) {
+    if (thread == nullptr) continue;
+    active |= own_lane(thread->id);
+    if (kind != kActive && operand(*thread, instruction, 0) != 0) ayes |= own_lane(thread->id);
+  }
+  give_all(lanes, instruction, std::array<Slot, 4>{active, ayes, ayes == active, ayes != 0}[kind]);
+}
+
+void verify_vote(Call& call) {
+  const int kind = call.op.def->variant;
+  if (kind != kActive) call.op.args[0] = call.builder.call("scalar.ne", {call[0], 0});
+  call.returns(Type::scalar(kind >= kAll ? DType::Int32 : DType::UInt32));
+}
+
+enum Shuffle : uint8_t { kByIndex, kUp, kDown, kButterfly };
+
+bool is_width(Slot width) { return width <= kWarpSize && std::has_single_bit(width); }
+
+// A lane that would reach beyond its group of `width` keeps its own value, except that an index wraps.
+Slot source_lane(int kind, Slot lane, Slot selector, Slot width) {
+  const Slot first = lane & -width;
+  switch (kind) {
+    case kByIndex: return first + selector % width;
+    case kUp: return selector <= lane - first ? lane - selector : lane;
+    case kDown: return selector < first + width - lane ? lane + selector : lane;
+    default: return (lane ^ selector) < first + width ? lane ^ selector : lane;
+  }
+}
+
+void shuffle(const Lanes& lanes, const Instruction& instruction) {
+  for (const Thread* thread : lanes) {
+    if (thread == nullptr) continue;
+    const Slot width = operand(*thread, instruction, 2);
+    const Thread* source = thread;
+    if (is_width(width)) {
+      source = lanes[source_lane(variant_of(instruction), thread->lane(), operand(*thread, instruction, 1), width)];
+    } else {
+      thread->report(instruction, Severity::Error, "invalid-argument",
+                     cat("a shuffle needs `width` to be a power of two up to 32, not ", width));
+    }
+    if (source == nullptr) {
+      thread->report(instruction, Severity::Note, "undefined-data",
+                     "a shuffle reads a lane that does not take part, so the device may give any value");
+    }
+    result(*thread, instruction) = operand(source != nullptr ? *source : *thread, instruction, 0);
+  }
+}
+
+void verify_shuffle(Call& call) {
+  if (const auto width = call[2].known_integer(); width && !is_width(*width))
+    call.fail("invalid-argument", cat("needs `width` to be a power of two up to 32, not ", *width));
+  call.returns(Type::scalar(call[0].dtype()));
+}
+
+enum Reduction : uint8_t { kSum, kMax, kMin };
+
+// Neighbours are combined first, then pairs of them, and so on.
+void reduce(const Lanes& lanes, const Instruction& instruction) {
+  const int kind = variant_of(instruction);
+  const DType dtype = operand_dtype(instruction);
+  std::array<std::optional<Slot>, kWarpSize> parts;
+  for (const Thread* thread : lanes) {
+    if (thread != nullptr) parts[thread->lane()] = operand(*thread, instruction, 0);
+  }
+  for (int step = 1; step < kWarpSize; step *= 2) {
+    for (int lane = 0; lane < kWarpSize; lane += 2 * step) {
+      std::optional<Slot>& left = parts[lane];
+      const std::optional<Slot>& right = parts[lane + step];
+      if (left && right) left = kind == kSum ? sum(*left, *right, dtype) : extreme(*left, *right, dtype, kind == kMax);
+      if (!left) left = right;
+    }
+  }
+  give_all(lanes, instruction, parts[0].value_or(0));
+}
+
+template <int count>
+void returns_words(Call& call) {
+  for (int i = 0; i < count; ++i) call.returns(Type::scalar(DType::UInt32));
+}
+
+void add_queries(Registry& registry) {
+  auto triple = [&](std::string_view name, Handler (*decode)(const Op&), std::string_view doc) {
+    registry.add({.name = name, .doc = doc, .verify = returns_words<3>, .decode = decode});
+  };
+  triple("simt.thread_idx", always<give_triple<thread_index>>, "The thread's place in its launch, as x, y and z.");
+  triple("simt.block_dim", always<give_triple<block_extents>>, "The launch's threads along x, y and z.");
+  triple("simt.block_idx", always<give_triple<block_index>>, "In x, the index of this vector core in the kernel.");
+  triple("simt.grid_dim", always<give_triple<grid_extents>>, "In x, the number of vector cores in the kernel.");
+  auto number = [&](std::string_view name, Handler (*decode)(const Op&), std::string_view doc) {
+    registry.add({.name = name, .doc = doc, .verify = returns_words<1>, .decode = decode});
+  };
+  number("simt.linear_thread_idx", always<give_number<linear_index>>, "The thread's number; x varies fastest.");
+  number("simt.lane_id", always<give_number<lane_index>>, "The thread's place in its warp.");
+  number("simt.lanemask_eq", always<give_number<own_lane>>, "The bit of this lane.");
+  number("simt.lanemask_lt", always<give_number<lanes_below>>, "The bits of the lanes below this one.");
+  number("simt.lanemask_le", always<give_number<lanes_up_to>>, "The bits of this lane and those below.");
+  number("simt.lanemask_ge", always<give_number<lanes_from>>, "The bits of this lane and those above.");
+  number("simt.lanemask_gt", always<give_number<lanes_above>>, "The bits of the lanes above this one.");
+  registry.add({.name = "simt.warp_size", .doc = "The threads in a warp: 32.", .expand = [](Call& call) -> Operand {
+                  return call.builder.constant(DType::Int32, kWarpSize);
+                }});
+}
+
+void add_collectives(Registry& registry) {
+  auto add_vote = [&](std::string_view name, Vote kind, std::string_view doc) {
+    registry.add({.name = name,
+                  .doc = doc,
+                  .params = kind == kActive ? std::vector<Param>{} : std::vector{scalar("predicate")},
+                  .variant = kind,
+                  .verify = verify_vote,
+                  .decode = always<wait_for_warp<vote>>});
+  };
+  add_vote("simt.warp_active_mask", kActive, "The bits of the lanes that run this line together.");
+  add_vote("simt.warp_ballot", kBallot, "The bits of the active lanes whose predicate is true.");
+  add_vote("simt.warp_all", kAll, "1 if the predicate is true in every active lane, else 0.");
+  add_vote("simt.warp_any", kAny, "1 if the predicate is true in some active lane, else 0.");
+  auto add_shuffle = [&](std::string_view name, Shuffle kind, std::string_view selector, std::string_view doc) {
+    registry.add({.name = name,
+                  .doc = doc,
+                  .params = {scalar("value"), integer(selector), integer("width").defaults_to(kWarpSize)},
+                  .variant = kind,
+                  .verify = verify_shuffle,
+                  .decode = always<wait_for_warp<shuffle>>});
+  };
+  add_shuffle("simt.warp_shfl", kByIndex, "src_lane", "The value of a lane in this one's group of `width`.");
+  add_shuffle("simt.warp_shfl_up", kUp, "delta", "The value of the lane `delta` below, or its own.");
+  add_shuffle("simt.warp_shfl_down", kDown, "delta", "The value of the lane `delta` above, or its own.");
+  add_shuffle("simt.warp_shfl_xor", kButterfly, "lane_mask", "The value of the lane that differs in these bits.");
+  auto add_reduction = [&](std::string_view name, Reduction kind, std::string_view doc) {
+    registry.add({.name = name,
+                  .doc = doc,
+                  .params = {scalar("value")},
+                  .variant = kind,
+                  .verify = [](Call& call) { call.returns(Type::scalar(unify(call, 1, kArithmetic))); },
+                  .decode = always<wait_for_warp<reduce>>});
+  };
+  add_reduction("simt.warp_reduce_add", kSum, "The sum over the active lanes.");
+  add_reduction("simt.warp_reduce_max", kMax, "The largest value among the active lanes.");
+  add_reduction("simt.warp_reduce_min", kMin, "The smallest value among the active lanes.");
+}
+
+const Family family([](Registry& registry) {
+  add_queries(registry);
+  add_collectives(registry);
+  registry.add({.name = "ir.simt_meet", .decode = always<wait_for_warp<nullptr>>});
+  registry.add({.name = "simt.syncthreads",
+                .doc = "Waits for all threads of the launch, and orders their accesses.",
+                .decode = always<wait_for_block>});
+  registry.add({.name = "simt.nop",
+                .doc = "Delays the thread, which changes no result and orders nothing.",
+                .params = {integer("n").constant()},
+                .expand = [](Call& call) {
+                  call.require_range(0, 0, INT32_MAX, "invalid-argument");
+                  return Operand();
+                }});
+});
+
+}  // namespace
+}  // namespace tilepipe::simt

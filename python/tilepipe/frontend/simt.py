@@ -1,0 +1,192 @@
+"""SIMT functions. A launch inlines its function into a region, which each thread then runs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import weakref
+from collections import ChainMap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any, NoReturn
+
+from tilepipe import _core
+from tilepipe.errors import compile_error, host_finding
+from tilepipe.frontend.annotations import Tensor, Tile, scalar_dtype
+from tilepipe.frontend.calls import bind_parameters, inline
+from tilepipe.frontend.enums import DType
+from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.operations import Builtin, Operation, builtin
+from tilepipe.frontend.source import find_source
+from tilepipe.frontend.symbolic import Compound, Symbolic, describe, is_static
+from tilepipe.frontend.walk import Walk
+
+MAX_THREADS = 2048
+
+#: The walks that are inside the body of a launch.
+_PER_THREAD: weakref.WeakSet[Walk] = weakref.WeakSet()
+
+
+def _require_thread(walk: Walk, subject: str) -> None:
+    if walk not in _PER_THREAD:
+        walk.fail("invalid-operation", f"{subject} can be called only inside a SIMT function")
+
+
+@dataclass
+class Triple(Compound):
+    """Coordinates or extents."""
+
+    values: Sequence[Any]
+
+    def describe(self) -> str:
+        return "a triple of x, y and z"
+
+    def attribute(self, walk: Walk, name: str) -> Any:
+        if name in ("x", "y", "z"):
+            return self.values["xyz".index(name)]
+        return super().attribute(walk, name)
+
+    def layout(self) -> Any:
+        return Triple
+
+    def parts(self) -> Sequence[Any]:
+        return self.values
+
+    def with_parts(self, parts: Sequence[Any]) -> Triple:
+        return Triple(parts)
+
+
+class ThreadOperation(Operation):
+    """An operation of `pl.simt`."""
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if self.__name__ != "warp_size":
+            _require_thread(walk, f"`pl.simt.{self.__name__}`")
+        result = super().call(walk, args, kwargs)
+        return Triple(result) if isinstance(result, (tuple, list)) else result
+
+
+class Unsupported(Builtin):
+    """A name of `pl.simt` that Tilepipe refuses."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name, "Not supported.")
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> NoReturn:
+        walk.fail("unsupported", f"`pl.simt.{self.__name__}` is not supported")
+
+
+class SimtFunction(Builtin):
+    """With `max_threads` it is launched. Without, it is a helper that threads call."""
+
+    def __init__(self, function: FunctionType, max_threads: int | None) -> None:
+        super().__init__(function.__name__, function.__doc__ or "")
+        self.function = function
+        self.max_threads = max_threads
+
+    def __getitem__(self, threads: Any) -> SimtFunction:
+        """On the host, where calling the result explains the mistake."""
+        return self
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if self.max_threads is not None:
+            message = f"{self.describe()} has `max_threads`, so it must be launched"
+            walk.fail("invalid-operation", message, f"write `{self.__name__}[threads](...)` in a vector section")
+        _require_thread(walk, f"the helper {self.describe()}")
+        result = inline(walk, self.function, self._bind(walk, args, kwargs))
+        dtype = scalar_dtype(self._annotation("return"))
+        return result if dtype is None else walk.emit("astype", [result, dtype])
+
+    def item(self, walk: Walk, index: Any) -> Launcher:
+        return Launcher(self, index)
+
+    def launch(self, walk: Walk, threads: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
+        if self.max_threads is None:
+            walk.fail("invalid-operation", f"{self.describe()} has no `max_threads`, so it cannot be launched")
+        if walk in _PER_THREAD:
+            walk.fail("invalid-operation", "a SIMT function cannot launch another")
+        if walk.cube:
+            walk.fail(
+                "wrong-core", "SIMT functions run on the vector core", "put it inside `with pl.section_vector():`"
+            )
+        names = self._bind(walk, args, kwargs)
+        for name, value in names.items():
+            if not (isinstance(value, _core.Value) or is_static(value)):
+                walk.fail("type-mismatch", f"`{name}` must be a scalar, a tile or a tensor, not {describe(value)}")
+        values = [value for value in names.values() if isinstance(value, _core.Value)]
+        _PER_THREAD.add(walk)
+        with walk.inside(_core.Region()) as body:
+            result = inline(walk, self.function, names)
+        _PER_THREAD.remove(walk)
+        if result is not None:
+            walk.fail("invalid-operation", f"{self.describe()} is launched, so it cannot return a value")
+        extents = [known(extent) for extent in (threads if isinstance(threads, (tuple, list)) else [threads])]
+        walk.emit("ir.simt_launch", [extents, self.max_threads, values], regions=[body])
+
+    def _annotation(self, name: str) -> Any:
+        annotation = self.function.__annotations__.get(name)
+        if isinstance(annotation, str):
+            # A postponed annotation may use locals that are gone. The argument then keeps its own type.
+            with contextlib.suppress(Exception):
+                return eval(annotation, {}, ChainMap(*find_source(self.function).outer_names()))
+        return annotation
+
+    def _bind(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        names = bind_parameters(walk, self.function, args, kwargs)
+        return {name: _as_annotated(walk, name, value, self._annotation(name)) for name, value in names.items()}
+
+
+def _as_annotated(walk: Walk, name: str, value: Any, annotation: Any) -> Any:
+    """Converts a scalar, and checks a tile or a tensor."""
+    if (dtype := scalar_dtype(annotation)) is not None:
+        return walk.emit("astype", [value, dtype])
+    if not isinstance(annotation, (Tile, Tensor)):
+        return value
+    kind = "tile" if isinstance(annotation, Tile) else "tensor"
+    if not isinstance(value, _core.Value) or value.kind != kind:
+        walk.fail("type-mismatch", f"`{name}` is annotated as a {kind}, but gets {describe(value)}")
+    for item in annotation.items:
+        if isinstance(item, DType) and item != dtype_of(value):
+            walk.fail("dtype-mismatch", f"`{name}` is annotated as {item.name}, but gets {describe(value)}")
+        if isinstance(item, (list, tuple)) and ... not in item:
+            shape = [known(extent) for extent in walk.emit(f"{kind}.shape", [value])]
+            differs = (type(a) is type(b) is int and a != b for a, b in zip(item, shape, strict=True))
+            if len(item) != len(shape) or any(differs):
+                walk.fail("shape-mismatch", f"`{name}` is annotated as {list(item)}, but gets {describe(value)}")
+    return value
+
+
+@dataclass
+class Launcher(Symbolic):
+    """`function[threads]`."""
+
+    function: SimtFunction
+    threads: Any
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> None:
+        self.function.launch(walk, self.threads, args, kwargs)
+
+
+def simt_function(function: Callable[..., Any], max_threads: int | None = None) -> SimtFunction:
+    if not isinstance(function, FunctionType):
+        raise compile_error([host_finding("type-mismatch", f"a SIMT function needs a `def`, not {function!r}")])
+    if max_threads is not None and (type(max_threads) is not int or not 1 <= max_threads <= MAX_THREADS):
+        message = f"`max_threads` must be an integer from 1 to {MAX_THREADS}, not {max_threads!r}"
+        raise compile_error([host_finding("invalid-argument", message)])
+    return SimtFunction(function, max_threads)
+
+
+def function(fn: Callable[..., Any] | None = None, *, max_threads: int | None = None) -> Any:
+    """Marks code for one thread. With `max_threads` it can be launched, and without it is a helper."""
+    return functools.partial(simt_function, max_threads=max_threads) if fn is None else simt_function(fn, max_threads)
+
+
+@builtin
+def launch(walk: Walk, callee: Any, *, threads: Any, args: Any = ()) -> None:
+    """Runs a SIMT function on pipe V, with `threads` in up to three dimensions."""
+    if not isinstance(callee, SimtFunction):
+        walk.fail("type-mismatch", f"{describe(callee)} is not a SIMT function", "decorate it with @pl.simt.function")
+    if not isinstance(args, (tuple, list)):
+        walk.fail("type-mismatch", f"`args` must be a tuple, not {describe(args)}")
+    callee.launch(walk, threads, list(args), {})
