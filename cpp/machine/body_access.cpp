@@ -3,9 +3,13 @@
 
 namespace tilepipe {
 
-Matrix Exec::access_for(Event by, const Matrix& matrix, Mode mode) {
-  if (accessed_ && block().checks()) block().races.finish_operation();
+void Exec::finish_accesses() {
+  if (accessed_ && block().checks()) finish_checks(true);
   release_holds();
+}
+
+Matrix Exec::access_for(Event by, const Matrix& matrix, Mode mode) {
+  finish_accesses();
   by.tick = event.tick;
   by.pipe = event.pipe;
   Exec part(core, by, values, slots_);

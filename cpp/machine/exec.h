@@ -84,6 +84,7 @@ class Exec {
   void note_access(Event by, const Span& span, Mode mode, int declaration);
   // For a body that has held back its writes: ends the accesses so far, and makes one for the instruction `by`.
   Matrix access_for(Event by, const Matrix& matrix, Mode mode);
+  void finish_accesses();
   // Throws Halt if the launch has been stopped. Call it at each pause of a body.
   void check_cancelled() const;
 

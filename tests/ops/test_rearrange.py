@@ -449,6 +449,31 @@ def test_a_wild_index_is_a_finding_and_changes_nothing(body, wild):
     assert out.all()
 
 
+@pytest.mark.parametrize("body", [gather, gatherb, scatter, sort32])
+@pytest.mark.parametrize("written", [8, 32])
+def test_undefined_data_follows_the_elements(body, written):
+    """All but the sort take the first 8 elements to the end, and keep them apart from the rest."""
+
+    @pl.jit
+    def kernel(x: pl.Tensor[[1, 32], pl.DT_FP32], index: pl.Tensor[[1, 32], pl.DT_UINT32], first: pl.DT_INT64):
+        with pl.section_vector():
+            out, src = make([1, 64 if body is sort32 else 32], pl.DT_FP32, 0), make([1, 32], pl.DT_FP32, 256)
+            places = make([1, 32], pl.DT_UINT32, 512)
+            pl.load(make([1, written], pl.DT_FP32, 256), x, [0, 0])
+            pl.load(places, index, [0, 0])
+            sync(MTE2, V)
+            body(out, src, places, None, None)
+            pl.add(out, out, 1.0)
+            sync(V, MTE3)
+            pl.store(x, out[:, first : first + 8], [0, 0])
+
+    index = np.arange(32, dtype=np.uint32)[None]
+    index = (3 - index % 4) * 32 if body is gatherb else index[:, ::-1].copy()
+    for first in (0, 24):
+        is_undefined = written == 8 and (first == 0 or body is sort32)
+        assert [each.code for each in findings_of(kernel, row(32), index, first)] == ["undefined-data"] * is_undefined
+
+
 def row(cols, host=np.float32, value=0):
     return np.full((1, cols), value, host)
 

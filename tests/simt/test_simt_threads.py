@@ -259,6 +259,35 @@ def test_a_thread_may_wait_for_a_later_one():
     assert run(body, 100)[:3].tolist() == [1, 42, 42]
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("fence", [simt.threadfence, simt.threadfence_block])
+def test_the_last_core_may_read_what_the_others_fenced(fence, threads):
+    def body(i, x, out, shared):
+        x[simt.block_idx().x] = simt.block_idx().x + 10
+        fence()
+        if simt.atomic_add(out[0], 1) == 3:
+            out[1] = x[0] + x[1] + x[2] + x[3]
+
+    out = np.zeros(2, np.int64)
+    with tilepipe.options(threads=threads):
+        grades = grades_of(kernel_of(body, 1)[None, 4], np.zeros(4, np.int64), out)
+    if fence is simt.threadfence:
+        assert (grades, out[1]) == ([], 46)
+    else:
+        assert grades == [("error", "race")]
+
+
+@pytest.mark.parametrize("cleared", [4, 3])
+def test_bins_must_be_cleared_before_atomics_count_in_them(cleared):
+    def body(i, x, out, shared):
+        if i < cleared:
+            shared[0, i] = 0
+        simt.syncthreads()
+        simt.atomic_add(shared[0, i % 4], 1)
+
+    assert [finding.code for finding in findings(body, 64)] == ["undefined-data"] * (4 - cleared)
+
+
 def mask_of(lanes):
     return int((1 << np.asarray(lanes, np.int64) % 32).sum())
 

@@ -4,14 +4,6 @@
 
 namespace tilepipe::rearrange {
 
-Param vec(std::string_view name, DTypeSet dtypes) { return param::tile(name).in(Space::Vec).of(dtypes); }
-
-void add_vector_op(Registry& registry, OpDef def) {
-  def.cores = CoreKind::Vector;
-  def.pipe = Pipe::V;
-  registry.add(std::move(def));
-}
-
 void require_row_major(const Call& call) {
   for (int i = 0; i < std::ssize(call.op.args); ++i) {
     if (call[i].is(Kind::Tile) && call.op.def->params[i].role != Role::Scratch) call.require_layout(i, Layout::ND);
@@ -47,6 +39,10 @@ Matrix flat_storage(Exec& exec, int param) {
   flat.row = {flat.cols};
   flat.col = {1};
   return flat;
+}
+
+void taint(Exec& exec, const Matrix& dst, const Matrix& src) {
+  if (!dst.empty() && !src.empty()) exec.mark_undefined(dst, exec.undefined_in(src), true);
 }
 
 Matrix staged(const Matrix& source, AlignedBuffer& buffer) {

@@ -5,20 +5,14 @@
 #include <vector>
 
 #include "ir/builder.h"
-#include "layout/span.h"
 #include "machine/exec.h"
+#include "ops/vector/operands.h"
 
 namespace tilepipe::rearrange {
 
-constexpr DTypeSet kWide{DType::Int64, DType::UInt64};
 constexpr DTypeSet kFloat8{DType::FP8E4M3FN, DType::FP8E5M2, DType::FP8E8M0, DType::HF8};
 // Operations that only move elements take any type of whole bytes.
 constexpr DTypeSet kMovable = kArithmetic | kFloat8;
-
-// A tile in UB.
-Param vec(std::string_view name, DTypeSet dtypes);
-// Registers an operation of the vector pipe.
-void add_vector_op(Registry& registry, OpDef def);
 
 // Of every tile argument but scratch.
 void require_row_major(const Call& call);
@@ -30,6 +24,8 @@ Matrix access_covered(Exec& exec, int param, Shape2 extent);
 Shape2 room_of(Exec& exec, int param);
 // The same as one row in the order of storage, not yet accessed. Flat indices count along it.
 Matrix flat_storage(Exec& exec, int param);
+// Every element of `dst` is computed from all of `src`, as far as undefined data goes.
+void taint(Exec& exec, const Matrix& dst, const Matrix& src);
 // A row-major copy, so that an operation's output may overlap its inputs.
 Matrix staged(const Matrix& source, AlignedBuffer& buffer);
 

@@ -81,7 +81,10 @@ void run_fillpad(Exec& exec) {
   const Matrix to = copies ? exec.write(out.resized(src.rows, src.cols)) : Matrix{};
   const Matrix right = exec.write(out.window(0, src.cols, src.rows, room.cols - src.cols));
   const Matrix below = exec.write(out.window(src.rows, 0, room.rows - src.rows, room.cols));
-  if (copies) copy(to, from);
+  if (copies) {
+    exec.carry(to, from, Flow::Copy);
+    copy(to, from);
+  }
   for (const Matrix& padding : {right, below}) {
     if (!padding.empty()) fill(padding, padding_of(type));
   }
@@ -124,7 +127,7 @@ void run_transpose(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  auto paddable = [](std::string_view name) { return tile(name).in({Space::Vec, Space::Mat}).of(kMovable - kWide); };
+  auto paddable = [](std::string_view name) { return tile(name).in({Space::Vec, Space::Mat}).of(kMovable - kLongs); };
   registry.add({.name = "fillpad",
                 .doc = "Copies the valid part of `src`, and fills the rest of `out` with the pad value of its type.",
                 .params = {paddable("out").writes(), paddable("src").reads(),
@@ -134,21 +137,22 @@ const Family family([](Registry& registry) {
                 .cost = Cost::Vector,
                 .verify = verify_fillpad,
                 .run = run_fillpad});
-  add_vector_op(registry, {.name = "fill_index",
-                           .doc = "Fills a row with the integers from `start` upwards.",
-                           .params = {vec("out", {DType::Int16, DType::UInt16, DType::Int32, DType::UInt32}).writes(),
-                                      integer("start")},
-                           .cost = Cost::Vector,
-                           .verify = verify_fill_index,
-                           .run = run_fill_index});
-  add_vector_op(registry,
-                {.name = "transpose",
-                 .doc = "Writes the transpose of the valid part of `src`.",
-                 .params = {vec("out", kArithmetic - kWide).writes(), vec("src", kArithmetic - kWide).reads()},
-                 .flow = Flow::Copy,
-                 .cost = Cost::SlowVector,
-                 .verify = verify_transpose,
-                 .run = run_transpose});
+  add_tile_operation(registry,
+                     {.name = "fill_index",
+                      .doc = "Fills a row with the integers from `start` upwards.",
+                      .params = {ub_tile("out", {DType::Int16, DType::UInt16, DType::Int32, DType::UInt32}).writes(),
+                                 integer("start")},
+                      .cost = Cost::Vector,
+                      .verify = verify_fill_index,
+                      .run = run_fill_index});
+  add_tile_operation(registry, {.name = "transpose",
+                                .doc = "Writes the transpose of the valid part of `src`.",
+                                .params = {ub_tile("out", kArithmetic - kLongs).writes(),
+                                           ub_tile("src", kArithmetic - kLongs).reads()},
+                                .flow = Flow::Copy,
+                                .cost = Cost::SlowVector,
+                                .verify = verify_transpose,
+                                .run = run_transpose});
 });
 
 }  // namespace

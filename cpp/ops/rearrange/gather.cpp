@@ -28,6 +28,7 @@ thread_local std::vector<uint8_t> marks;
 
 // Fills `places` from an index tile, row by row. The hardware takes indices as unsigned.
 void read_places(Exec& exec, const Matrix& indices, int64_t offset, int64_t limit, int target, std::string_view unit) {
+  exec.decides(exec.undefined_in(indices), "an address");
   places.resize(indices.rows * indices.cols);
   const bool is_short = bits_of(indices.dtype) == 16;
   for (int64_t r = 0; r < indices.rows; ++r) {
@@ -45,8 +46,13 @@ void read_places(Exec& exec, const Matrix& indices, int64_t offset, int64_t limi
   }
 }
 
+struct Taken {
+  const std::byte* data;
+  bool has_undefined;
+};
+
 // Reads the marked elements of `flat` and no others, since another pipe may be writing the rest.
-const std::byte* read_marked(Exec& exec, const Matrix& flat) {
+Taken read_marked(Exec& exec, const Matrix& flat) {
   thread_local std::vector<Span> spans;
   spans.clear();
   for (auto first = std::ranges::find(marks, 1); first != marks.end();) {
@@ -56,7 +62,14 @@ const std::byte* read_marked(Exec& exec, const Matrix& flat) {
   }
   Matrix whole = flat;
   for (const Span& span : spans) whole.data = exec.read(part_of(flat, span)).data;
-  return whole.at(0, 0);
+  auto is_undefined = [&](const Span& span) { return exec.undefined_in(part_of(flat, span)) != Undefined::No; };
+  return {whole.at(0, 0), std::ranges::any_of(spans, is_undefined)};
+}
+
+// Element `from` of `src` becomes element `to` of `dst`, each counted row by row.
+void carry_element(Exec& exec, const Matrix& dst, int64_t to, const Matrix& src, int64_t from) {
+  auto one = [](const Matrix& matrix, int64_t i) { return matrix.window(i / matrix.cols, i % matrix.cols, 1, 1); };
+  exec.mark_undefined(one(dst, to), exec.undefined_in(one(src, from)));
 }
 
 // Calls `visit` with a value of the unsigned type that is as wide as the dtype.
@@ -87,7 +100,7 @@ void verify_gather(Call& call) {
   }
   call.require_layout(kIndex, Layout::ND);
   call.require_same_dtype(kOut, kSrc);
-  call.require_dtype(kIndex, kWide.has(call[kSrc].dtype()) ? DTypeSet{DType::Int32, DType::UInt32} : kIndices);
+  call.require_dtype(kIndex, kLongs.has(call[kSrc].dtype()) ? DTypeSet{DType::Int32, DType::UInt32} : kIndices);
   if (mode != kEqual) {
     call.fail("invalid-argument", "by index takes no `cmp_mode`",
               "to compare, call gather(out, src, k_value, cdst, tmp, cmp_mode=...)");
@@ -102,13 +115,14 @@ void gather_by_index(Exec& exec) {
   read_places(exec, indices, exec.integer(kOffset), flat.cols, kSrc, "elements");
   marks.assign(flat.cols, 0);
   for (const int32_t place : places) marks[place] = 1;
-  const std::byte* source = read_marked(exec, flat);
+  const Taken source = read_marked(exec, flat);
   const Matrix out = exec.access(kOut);
   const Matrix stage = scratch_matrix(stage_buffer, out.dtype, out.rows, out.cols);
   with_width(out.dtype, [&]<class T>(T /*tag*/) {
     std::ranges::transform(places, reinterpret_cast<T*>(stage.data),
-                           [source](int32_t place) { return element<T>(source, place); });
+                           [source](int32_t place) { return element<T>(source.data, place); });
   });
+  for (int64_t i = 0; source.has_undefined && i < std::ssize(places); ++i) carry_element(exec, out, i, flat, places[i]);
   copy(out, stage);
 }
 
@@ -119,7 +133,7 @@ Matrix per_row(Exec& exec, int param, int64_t rows) {
 }
 
 void gather_by_comparison(Exec& exec) {
-  const Matrix src = staged(exec.access(kSrc), stage_buffer);
+  const Matrix src = exec.access(kSrc);
   const Matrix thresholds = per_row(exec, kThreshold, src.rows);
   const Shape2 room = room_of(exec, kOut);
   const bool wants_equal = exec.integer(kCompare) == kEqual;
@@ -145,6 +159,10 @@ void gather_by_comparison(Exec& exec) {
   auto place = places.begin();
   for (int64_t r = 0; r < src.rows; ++r) {
     for (int64_t c = 0; c < found[r]; ++c) rows[r].set(0, c, *place++);
+    for (const Matrix& result : {rows[r], counts.window(r, 0, 1, 1)}) {
+      taint(exec, result, src.window(r, 0, 1, src.cols));
+      taint(exec, result, thresholds.window(r, 0, 1, 1));
+    }
     counts.set(r, 0, bytes_of(DType::UInt32, found[r]));
   }
 }
@@ -179,12 +197,17 @@ void run_gatherb(Exec& exec) {
                  cat("`gatherb` reads a block at byte ", place, ", past the end of ", exec.name(kSrc)));
     std::fill_n(marks.begin() + place / width, length_of(block) / width, 1);
   }
-  const std::byte* source = read_marked(exec, flat);
+  const Taken source = read_marked(exec, flat);
   const Matrix out = exec.access(kOut);
   const Matrix stage = scratch_matrix(stage_buffer, out.dtype, out.rows, out.cols);
   for (int64_t block = 0; block < std::ssize(places); ++block) {
-    std::memcpy(stage.at(block / offsets.cols, 0) + block % offsets.cols * kBlockBytes, source + places[block],
+    std::memcpy(stage.at(block / offsets.cols, 0) + block % offsets.cols * kBlockBytes, source.data + places[block],
                 length_of(block));
+  }
+  for (int64_t i = 0; source.has_undefined && i < out.rows * out.cols; ++i) {
+    const int64_t byte = i % out.cols * width;
+    const int64_t place = places[i / out.cols * offsets.cols + byte / kBlockBytes] + byte % kBlockBytes;
+    carry_element(exec, out, i, flat, place / width);
   }
   copy(out, stage);
 }
@@ -224,7 +247,8 @@ void verify_scatter(Call& call) {
 void run_scatter(Exec& exec) {
   overwrite_mask(exec);
   const Matrix indices = exec.access(kIndex);
-  const Matrix src = staged(access_covered(exec, kSrc, {indices.rows, indices.cols}), stage_buffer);
+  const Matrix source = access_covered(exec, kSrc, {indices.rows, indices.cols});
+  const Matrix src = staged(source, stage_buffer);
   const Matrix flat = flat_storage(exec, kOut);
   places.clear();
   if (!indices.empty()) read_places(exec, indices, 0, flat.cols, kOut, "elements");
@@ -243,6 +267,9 @@ void run_scatter(Exec& exec) {
       std::memcpy(target + places[i] * sizeof(T), &value, sizeof(T));
     }
   });
+  if (!source.empty() && exec.undefined_in(source) != Undefined::No) {
+    for (int64_t i = 0; i < std::ssize(places); ++i) carry_element(exec, out, places[i], source, i);
+  }
   if (contested >= 0) {
     exec.report(Severity::Warning, "undefined-data",
                 cat("`scatter` writes different values to element ", contested, " of ", exec.name(kOut),
@@ -251,45 +278,47 @@ void run_scatter(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  add_vector_op(
+  add_tile_operation(
       registry,
       {.name = "gather",
        .doc = "Takes elements by flat index; or, given five tiles, lists the indices of the elements that equal or "
               "exceed each row's threshold.",
-       .params = {vec("out", kMovable).writes(), vec("src", kMovable).reads(),
-                  vec("indices_or_k_value", kComparable).also_named("idx").reads(),
-                  vec("tmp_or_cdst", DTypeSet::all()).writes().optional(),
-                  vec("tmp", DTypeSet::all()).scratch().optional(),
+       .params = {ub_tile("out", kMovable).writes(), ub_tile("src", kMovable).reads(),
+                  ub_tile("indices_or_k_value", kComparable).also_named("idx").reads(),
+                  ub_tile("tmp_or_cdst").writes().optional(), ub_tile("tmp").scratch().optional(),
                   integer("cmp_mode").constant().keyword().defaults_to(kEqual),
                   integer("offset").keyword().defaults_to(0)},
        .flow = Flow::Custom,
        .cost = Cost::SlowVector,
        .verify = verify_gather,
        .run = run_gather});
-  add_vector_op(registry, {.name = "gatherb",
-                           .doc = "Takes blocks of 32 bytes by their byte offsets in `src`.",
-                           .params = {vec("out", kMovable - kWide).writes(), vec("src", kMovable - kWide).reads(),
-                                      vec("offsets", DType::UInt32).reads()},
-                           .flow = Flow::Custom,
-                           .cost = Cost::Vector,
-                           .verify = verify_gatherb,
-                           .run = run_gatherb});
-  add_vector_op(registry, {.name = "gathermask",
-                           .doc = "Takes one column of every two (patterns 1, 2), of every four (3 to 6), or all (7).",
-                           .params = {vec("out", kMovable).writes(), vec("src", kMovable).reads(),
-                                      integer("pattern_mode").constant().keyword()},
-                           .flow = Flow::Copy,
-                           .cost = Cost::Vector,
-                           .verify = verify_gathermask,
-                           .run = run_gathermask});
-  add_vector_op(registry, {.name = "scatter",
-                           .doc = "Clears `out`, then puts each element of `src` at the flat index that `idx` gives.",
-                           .params = {vec("out", kArithmetic).writes(), vec("src", kArithmetic).reads(),
-                                      vec("idx", kIndices).reads()},
-                           .flow = Flow::Custom,
-                           .cost = Cost::SlowVector,
-                           .verify = verify_scatter,
-                           .run = run_scatter});
+  add_tile_operation(registry,
+                     {.name = "gatherb",
+                      .doc = "Takes blocks of 32 bytes by their byte offsets in `src`.",
+                      .params = {ub_tile("out", kMovable - kLongs).writes(), ub_tile("src", kMovable - kLongs).reads(),
+                                 ub_tile("offsets", DType::UInt32).reads()},
+                      .flow = Flow::Custom,
+                      .cost = Cost::Vector,
+                      .verify = verify_gatherb,
+                      .run = run_gatherb});
+  add_tile_operation(registry,
+                     {.name = "gathermask",
+                      .doc = "Takes one column of every two (patterns 1, 2), of every four (3 to 6), or all (7).",
+                      .params = {ub_tile("out", kMovable).writes(), ub_tile("src", kMovable).reads(),
+                                 integer("pattern_mode").constant().keyword()},
+                      .flow = Flow::Copy,
+                      .cost = Cost::Vector,
+                      .verify = verify_gathermask,
+                      .run = run_gathermask});
+  add_tile_operation(registry,
+                     {.name = "scatter",
+                      .doc = "Clears `out`, then puts each element of `src` at the flat index that `idx` gives.",
+                      .params = {ub_tile("out", kArithmetic).writes(), ub_tile("src", kArithmetic).reads(),
+                                 ub_tile("idx", kIndices).reads()},
+                      .flow = Flow::Custom,
+                      .cost = Cost::SlowVector,
+                      .verify = verify_scatter,
+                      .run = run_scatter});
 });
 
 }  // namespace

@@ -49,22 +49,25 @@ void run_histogram(Exec& exec) {
       if (!filters) ++bins[value >> (is_short ? 8 : 24)];
       if (filters && value >> 8 == prefix) ++bins[value & 0xFF];
     }
+    taint(exec, dst.window(r, 0, 1, kBins), src.window(r, 0, 1, src.cols));
+    if (filters) taint(exec, dst.window(r, 0, 1, kBins), is_short ? filter.window(r, 0, 1, 1) : filter);
     std::partial_sum(bins, bins + kBins, bins);
   }
   copy(dst, Matrix::dense(counts.data(), DType::UInt32, src.rows, kBins));
 }
 
 const Family family([](Registry& registry) {
-  add_vector_op(registry,
-                {.name = "histogram",
-                 .doc = "Gives each row's cumulative counts of the highest byte, or of the lowest byte of the elements "
-                        "whose other bytes `idx` names.",
-                 .params = {vec("dst", DType::UInt32).writes(), vec("src", {DType::UInt16, DType::UInt32}).reads(),
-                            vec("idx", DType::UInt8).reads(), param::flag("is_msb").keyword()},
-                 .flow = Flow::Custom,
-                 .cost = Cost::SlowVector,
-                 .verify = verify_histogram,
-                 .run = run_histogram});
+  add_tile_operation(
+      registry,
+      {.name = "histogram",
+       .doc = "Gives each row's cumulative counts of the highest byte, or of the lowest byte of the elements "
+              "whose other bytes `idx` names.",
+       .params = {ub_tile("dst", DType::UInt32).writes(), ub_tile("src", {DType::UInt16, DType::UInt32}).reads(),
+                  ub_tile("idx", DType::UInt8).reads(), param::flag("is_msb").keyword()},
+       .flow = Flow::Custom,
+       .cost = Cost::SlowVector,
+       .verify = verify_histogram,
+       .run = run_histogram});
 });
 
 }  // namespace

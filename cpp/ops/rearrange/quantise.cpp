@@ -66,24 +66,26 @@ void run_dequant(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  auto input = [](std::string_view name) { return vec(name, DType::FP32).reads(); };
-  add_vector_op(registry, {.name = "quant",
-                           .doc = "Multiplies each row by its scale, rounds to even, adds its offset and saturates.",
-                           .params = {vec("out", {DType::Int8, DType::UInt8}).writes(), input("src"), input("scale"),
-                                      input("offset").keyword().optional(),
-                                      choice("mode", kQuantMode).keyword().defaults_to(Quant::Symmetric)},
-                           .flow = Flow::Lanewise,
-                           .cost = Cost::Vector,
-                           .verify = verify_quant,
-                           .run = run_quant});
-  add_vector_op(registry, {.name = "dequant",
-                           .doc = "Subtracts each row's offset and multiplies by its scale.",
-                           .params = {vec("out", DType::FP32).writes(), vec("src", {DType::Int8, DType::Int16}).reads(),
-                                      input("scale"), input("offset")},
-                           .flow = Flow::Lanewise,
-                           .cost = Cost::Vector,
-                           .verify = verify_operands,
-                           .run = run_dequant});
+  auto input = [](std::string_view name) { return ub_tile(name, DType::FP32).reads(); };
+  add_tile_operation(registry,
+                     {.name = "quant",
+                      .doc = "Multiplies each row by its scale, rounds to even, adds its offset and saturates.",
+                      .params = {ub_tile("out", {DType::Int8, DType::UInt8}).writes(), input("src"), input("scale"),
+                                 input("offset").keyword().optional(),
+                                 choice("mode", kQuantMode).keyword().defaults_to(Quant::Symmetric)},
+                      .flow = Flow::Lanewise,
+                      .cost = Cost::Vector,
+                      .verify = verify_quant,
+                      .run = run_quant});
+  add_tile_operation(
+      registry, {.name = "dequant",
+                 .doc = "Subtracts each row's offset and multiplies by its scale.",
+                 .params = {ub_tile("out", DType::FP32).writes(), ub_tile("src", {DType::Int8, DType::Int16}).reads(),
+                            input("scale"), input("offset")},
+                 .flow = Flow::Lanewise,
+                 .cost = Cost::Vector,
+                 .verify = verify_operands,
+                 .run = run_dequant});
 });
 
 }  // namespace

@@ -47,6 +47,13 @@ void write_records(const Matrix& row, const Record* records) {
   if (!row.empty()) std::memcpy(row.at(0, 0), records, bytes_of(row.dtype, row.cols));
 }
 
+// The values of a row of records. Their indices decide nothing.
+Matrix values_of(Matrix row) {
+  row.cols /= record_elements(row.dtype);
+  row.col.stride = record_elements(row.dtype);
+  return row;
+}
+
 // Takes the greatest head each time, the earliest run's on a tie. Returns whether the runs were in order.
 bool merge(std::vector<Run> runs, DType dtype, bool stops_early, std::vector<Record>& merged) {
   auto above = [dtype](const Record& a, const Record& b) { return rank_of(a, dtype) > rank_of(b, dtype); };
@@ -85,7 +92,9 @@ void run_sort32(Exec& exec) {
   const Matrix src = exec.access(kSrc, extent);
   if (src.empty()) return;
   const Matrix indices = exec.access(kIdx, {exec.tile(kIdx).valid.rows == 1 ? 1 : extent.rows, extent.cols});
-  const Matrix dst = exec.access(kDst, {extent.rows, extent.cols * record_elements(src.dtype)});
+  const int64_t size = record_elements(src.dtype);
+  const Matrix dst = exec.access(kDst, {extent.rows, extent.cols * size});
+  const bool has_undefined = exec.undefined_in(src) != Undefined::No;
 
   thread_local std::vector<Record> records;
   records.clear();
@@ -98,6 +107,7 @@ void run_sort32(Exec& exec) {
         records.push_back({src.dtype == DType::FP16 ? element<uint16_t>(values, c) : element<uint32_t>(values, c),
                            element<uint32_t>(numbers, c)});
       }
+      if (has_undefined) taint(exec, dst.window(r, first * size, 1, count * size), src.window(r, first, 1, count));
       std::ranges::sort(records.end() - count, records.end(), {}, [&](const Record& record) {
         return std::tuple(-rank_of(record, src.dtype), record.index, record.value);
       });
@@ -149,6 +159,10 @@ void run_mrgsort(Exec& exec) {
     ordered = merge(std::move(runs), src.dtype, false, merged) && ordered;
   }
   if (!ordered) warn_of_disorder(exec, "it does not sort: make the runs with sort32 or an earlier merge");
+  if (!src.empty() && exec.undefined_in(src) != Undefined::No) {
+    for (int64_t first = 0; first < src.cols; first += span)
+      taint(exec, dst.window(0, first, 1, span), values_of(src.window(0, first, 1, span)));
+  }
   write_records(dst, merged.data());
 }
 
@@ -188,37 +202,41 @@ void run_mrgsort2(Exec& exec) {
   }
   const Matrix tmp = exec.access(kTmp, {1, std::min(elements, room)});
   const Matrix dst = exec.access(kDst, {1, std::min(elements, exec.tile(kDst).valid.cols)});
+  for (const Matrix& source : sources) {
+    for (const Matrix& result : {tmp, dst}) taint(exec, result, values_of(source));
+  }
   write_records(tmp, merged.data());
   write_records(dst, merged.data());
 }
 
 const Family family([](Registry& registry) {
-  auto values = [](std::string_view name) { return vec(name, kSortable); };
-  add_vector_op(registry, {.name = "sort32",
-                           .doc = "Sorts each 32 values of a row into descending records of a value and its index.",
-                           .params = {values("dst").writes(), values("src").reads(), vec("idx", DType::UInt32).reads(),
-                                      vec("tmp", DTypeSet::all()).scratch().optional()},
-                           .flow = Flow::Custom,
-                           .cost = Cost::SlowVector,
-                           .verify = verify_sort32,
-                           .run = run_sort32});
-  add_vector_op(registry,
-                {.name = "mrgsort",
+  auto values = [](std::string_view name) { return ub_tile(name, kSortable); };
+  add_tile_operation(registry,
+                     {.name = "sort32",
+                      .doc = "Sorts each 32 values of a row into descending records of a value and its index.",
+                      .params = {values("dst").writes(), values("src").reads(), ub_tile("idx", DType::UInt32).reads(),
+                                 ub_tile("tmp").scratch().optional()},
+                      .flow = Flow::Custom,
+                      .cost = Cost::SlowVector,
+                      .verify = verify_sort32,
+                      .run = run_sort32});
+  add_tile_operation(
+      registry, {.name = "mrgsort",
                  .doc = "Merges each four descending runs of `block_len` elements into one.",
                  .params = {values("dst").writes(), values("src").reads(), integer("block_len").constant().keyword()},
                  .flow = Flow::Custom,
                  .cost = Cost::SlowVector,
                  .verify = verify_mrgsort,
                  .run = run_mrgsort});
-  add_vector_op(registry, {.name = "mrgsort2",
-                           .doc = "Merges two to four descending runs into `tmp`, and copies the start to `dst`.",
-                           .params = {values("dst").writes(), values("src0").reads(), values("tmp").writes(),
-                                      values("src1").reads(), values("extra_srcs").reads().variadic(),
-                                      flag("exhausted").keyword().defaults_to(false)},
-                           .flow = Flow::Custom,
-                           .cost = Cost::SlowVector,
-                           .verify = verify_mrgsort2,
-                           .run = run_mrgsort2});
+  add_tile_operation(registry, {.name = "mrgsort2",
+                                .doc = "Merges two to four descending runs into `tmp`, and copies the start to `dst`.",
+                                .params = {values("dst").writes(), values("src0").reads(), values("tmp").writes(),
+                                           values("src1").reads(), values("extra_srcs").reads().variadic(),
+                                           flag("exhausted").keyword().defaults_to(false)},
+                                .flow = Flow::Custom,
+                                .cost = Cost::SlowVector,
+                                .verify = verify_mrgsort2,
+                                .run = run_mrgsort2});
 });
 
 }  // namespace

@@ -1,11 +1,11 @@
 // A thread's loads, stores, atomics and fences.
 #include <algorithm>
-#include <cmath>
 
 #include "machine/block.h"
 #include "machine/launch_state.h"
 #include "ops/simt/records.h"
 #include "ops/simt/thread.h"
+#include "ops/storage/atomics.h"
 #include "ops/storage/elements.h"
 #include "ops/storage/tensor_views.h"
 #include "support/integers.h"
@@ -15,7 +15,7 @@ namespace {
 
 using namespace param;
 
-enum : uint8_t { kContainer, kIndex, kValue, kCompare, kAtomic };
+enum : uint8_t { kContainer, kIndex, kValue, kReplacement, kAtomic };
 
 Slot argument(const Thread& thread, const Instruction& instruction, int param, int item = 0) {
   const Site& site = *instruction.site;
@@ -134,34 +134,16 @@ const Instruction* store(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
-enum class Atomic : uint8_t { Add, Sub, Exchange, Max, Min, And, Or, Xor, Increment, Decrement, CompareAndSwap };
-
-uint64_t combine(uint64_t bits, const Thread& thread, const Instruction& instruction) {
+uint64_t combine(uint64_t old, const Thread& thread, const Instruction& instruction) {
   const DType dtype = operand_dtype(instruction);
-  const Slot old = extend(bits, dtype);
-  const Slot value = argument(thread, instruction, kValue);
-  switch (const auto atomic = static_cast<Atomic>(argument(thread, instruction, kAtomic))) {
-    case Atomic::Add: return sum(old, value, dtype);
-    case Atomic::Sub:
-      return is_float(dtype) ? sum(old, bits_of_real(-real_of(value, dtype), dtype), dtype) : old - value;
-    case Atomic::Max:
-    case Atomic::Min:
-      if (is_float(dtype) && std::isnan(real_of(value, dtype))) return old;
-      return extreme(old, value, dtype, atomic == Atomic::Max);
-    case Atomic::And: return old & value;
-    case Atomic::Or: return old | value;
-    case Atomic::Xor: return old ^ value;
-    case Atomic::Increment: return old >= value ? 0 : old + 1;
-    case Atomic::Decrement: return old == 0 || old > value ? value : old - 1;
-    case Atomic::CompareAndSwap: return old == argument(thread, instruction, kCompare) ? value : old;
-    case Atomic::Exchange: break;
-  }
-  return value;
+  return atomic_result(static_cast<Atomic>(argument(thread, instruction, kAtomic)), dtype, extend(old, dtype),
+                       argument(thread, instruction, kValue), argument(thread, instruction, kReplacement));
 }
 
 const Instruction* update(Frame& frame, const Instruction* instruction) {
   Thread& thread = Thread::of(frame);
-  const Element element = Locator(thread, *instruction).locate();
+  Element element = Locator(thread, *instruction).locate();
+  element.must_be_defined = static_cast<Atomic>(argument(thread, *instruction, kAtomic)) != Atomic::Exchange;
   const Slot old = element.data != nullptr ? thread.team->memory.update(thread, *instruction, element, combine) : 0;
   if (!instruction->site->results.empty()) result(frame, *instruction) = extend(old, operand_dtype(*instruction));
   ++thread.team->counts.loads;
@@ -172,7 +154,7 @@ const Instruction* update(Frame& frame, const Instruction* instruction) {
 void verify_update(Call& call) {
   verify_element_index(call, kContainer, kIndex);
   const DType dtype = call[kContainer].dtype();
-  for (const int index : {kValue, kCompare}) call.cast(index, dtype);
+  for (const int index : {kValue, kReplacement}) call.cast(index, dtype);
   if (bits_of(dtype) > 16) call.returns(Type::scalar(dtype));
 }
 
@@ -209,7 +191,7 @@ Operand expand_atomic(Call& call) {
   for (size_t keyword = 2; keyword < call.op.args.size(); ++keyword) {
     if (!call.op.args[keyword].is_none()) operands.push_back(call.op.args[keyword]);
   }
-  const bool compares = atomic == Atomic::CompareAndSwap;
+  const bool compares = atomic == Atomic::Compare;
   if (operands.size() != (compares ? 4 : 3)) {
     call.fail("invalid-argument", cat("takes an element, as `t[i, j]` or `t, [i, j]`, and then ",
                                       compares ? "`compare` and `value`" : "one value"));
@@ -218,14 +200,14 @@ Operand expand_atomic(Call& call) {
     call.fail("dtype-mismatch", cat("needs ", allowed.text(), ", not ", operands[0].describe()));
   if (!operands[1].is_list()) operands[1] = std::vector{operands[1]};
   return call.builder.call("ir.simt_atomic",
-                           {operands[0], operands[1], operands.back(), operands[2], static_cast<int>(atomic)});
+                           {operands[0], operands[1], operands[2], operands.back(), static_cast<int>(atomic)});
 }
 
 template <bool reaches_other_cores>
 const Instruction* fence(Frame& frame, const Instruction* instruction) {
   ThreadBlock& team = *Thread::of(frame).team;
   if (team.exec.block().checks()) team.order.fence(Thread::of(frame).id);
-  if (reaches_other_cores) team.memory.publish();
+  if (reaches_other_cores) team.memory.fence();
   return instruction + 1;
 }
 
@@ -236,14 +218,15 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.simt_load", .params = {container.reads(), index}, .decode = always<load>});
   registry.add(
       {.name = "ir.simt_store", .params = {container.writes(), index, scalar("value")}, .decode = always<store>});
-  registry.add({.name = "ir.simt_atomic",
-                .params = {container.updates(), index, scalar("value"), scalar("compare"), integer("kind").constant()},
-                .verify = verify_update,
-                .decode = always<update>});
+  registry.add(
+      {.name = "ir.simt_atomic",
+       .params = {container.updates(), index, scalar("value"), scalar("replacement"), integer("kind").constant()},
+       .verify = verify_update,
+       .decode = always<update>});
 
   auto add = [&](std::string_view name, Atomic atomic, std::string_view doc) {
     std::vector params{anything("target"), anything("operands").variadic()};
-    if (atomic == Atomic::CompareAndSwap) params.push_back(scalar("compare").keyword().optional());
+    if (atomic == Atomic::Compare) params.push_back(scalar("compare").keyword().optional());
     const bool counts = atomic == Atomic::Increment || atomic == Atomic::Decrement;
     params.push_back(scalar(counts ? "limit" : "value").keyword().optional());
     registry.add(
@@ -260,8 +243,7 @@ const Family family([](Registry& registry) {
   add("simt.atomic_xor", Xor, "Flips bits of an element, and gives its old value.");
   add("simt.atomic_inc", Increment, "Counts up, from `limit` back to 0, and gives the old value.");
   add("simt.atomic_dec", Decrement, "Counts down, from 0 back to `limit`, and gives the old value.");
-  add("simt.atomic_cas", CompareAndSwap,
-      "Replaces an element that has the bits of `compare`, and gives its old value.");
+  add("simt.atomic_cas", Compare, "Replaces an element that has the bits of `compare`, and gives its old value.");
 
   registry.add({.name = "simt.threadfence",
                 .doc = "Every core sees this thread's earlier writes before its later ones.",

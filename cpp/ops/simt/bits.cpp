@@ -4,6 +4,7 @@
 
 #include "numerics/convert.h"
 #include "ops/simt/records.h"
+#include "ops/storage/atomics.h"
 
 namespace tilepipe::simt {
 namespace {
@@ -42,9 +43,15 @@ Slot magnitude(A a) {
   return a.exact(a.x) < 0 ? -a.x : a.x;
 }
 
+// A NaN loses, and -0 is below +0.
+Slot extreme(A a, bool larger) {
+  const Slot bits = atomic_result(larger ? Atomic::Max : Atomic::Min, a.dtype, a.x, a.y);
+  return is_float(a.dtype) ? bits_of_real(real_of(bits, a.dtype), a.dtype) : bits;
+}
+
 Slot extreme_or_nan(A a, bool larger) {
   if (std::isunordered(real_of(a.x, a.dtype), real_of(a.y, a.dtype))) return bits_of_real(NAN, a.dtype);
-  return extreme(a.x, a.y, a.dtype, larger);
+  return extreme(a, larger);
 }
 
 Slot reversed(A a) {
@@ -72,9 +79,8 @@ Slot permuted_bytes(A a) {
 
 constexpr auto kFunctions = std::to_array<BitFunction>({
     {"simt.abs", 1, kArithmetic, "The magnitude.", magnitude},
-    {"simt.min", 2, kArithmetic, "The smaller; a NaN is ignored.",
-     [](A a) { return extreme(a.x, a.y, a.dtype, false); }},
-    {"simt.max", 2, kArithmetic, "The larger; a NaN is ignored.", [](A a) { return extreme(a.x, a.y, a.dtype, true); }},
+    {"simt.min", 2, kArithmetic, "The smaller; a NaN is ignored.", [](A a) { return extreme(a, false); }},
+    {"simt.max", 2, kArithmetic, "The larger; a NaN is ignored.", [](A a) { return extreme(a, true); }},
     {"simt.min_nan", 2, kFloats, "The smaller, or NaN if either is.", [](A a) { return extreme_or_nan(a, false); }},
     {"simt.max_nan", 2, kFloats, "The larger, or NaN if either is.", [](A a) { return extreme_or_nan(a, true); }},
     {"simt.popcount", 1, kLongWords, "The number of set bits.", [](A a) -> Slot { return std::popcount(a.raw()); },

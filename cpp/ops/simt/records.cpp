@@ -41,19 +41,4 @@ Slot bits_of_real(double real, DType dtype) {
   return std::bit_cast<uint32_t>(static_cast<float>(real));
 }
 
-Slot extreme(Slot a, Slot b, DType dtype, bool larger) {
-  if (!is_float(dtype)) {
-    const bool is_less = is_signed(dtype) ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
-    return is_less == larger ? b : a;
-  }
-  const double x = real_of(a, dtype);
-  const double y = real_of(b, dtype);
-  if (std::isnan(x) || std::isnan(y)) return bits_of_real(std::isnan(x) ? y : x, dtype);
-  return (x == y ? std::signbit(x) : x < y) == larger ? b : a;
-}
-
-Slot sum(Slot a, Slot b, DType dtype) {
-  return is_float(dtype) ? bits_of_real(real_of(a, dtype) + real_of(b, dtype), dtype) : extend(a + b, dtype);
-}
-
 }  // namespace tilepipe::simt

@@ -30,8 +30,4 @@ DType unify(Call& call, int count, DTypeSet allowed);
 double real_of(Slot bits, DType dtype);
 Slot bits_of_real(double real, DType dtype);
 
-// The larger or the smaller of two scalars. A NaN loses, and -0 is below +0.
-Slot extreme(Slot a, Slot b, DType dtype, bool larger);
-Slot sum(Slot a, Slot b, DType dtype);
-
 }  // namespace tilepipe::simt

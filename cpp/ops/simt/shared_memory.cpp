@@ -88,19 +88,38 @@ uint64_t SharedMemory::update(Thread& thread, const Instruction& instruction, co
   const uint64_t old = peek(element.data, element.width);
   const uint64_t bits = low_bytes(update(old, thread, instruction), element.width);
   poke(element.data, element.width, bits);
+  if (checks_ && element.memory >= kOnChipMemories) pass_order(element, bits != old);
   if (is_contended) launch.memory.release(range);
   changes_ += bits != old ? 1 : 0;
   return old;
 }
 
+// The checker of cores sees a launch as one operation, so all of it counts as before the fence and after the atomic.
+void SharedMemory::pass_order(const Element& element, bool has_changed) {
+  const Event& event = team_.exec.event;
+  LaunchState& launch = *team_.exec.block().launch;
+  Clock& known = team_.exec.core.known(Pipe::V);
+  launch.atomics.observe(element.data, event.block, event.core, launch.options.block_dim, known);
+  if (!has_fenced_ || !has_changed || !signals_.insert(element.data).second) return;
+  Clock finished = known;
+  finished.own[event.lane()] = event.tick;
+  launch.atomics.publish(element.data, event.block, finished);
+}
+
+void SharedMemory::fence() {
+  has_fenced_ = true;
+  publish();
+}
+
 SharedMemory::Page& SharedMemory::page_of(std::byte* data) {
   // By host address, so that tiles and arguments that overlap share their cells.
   const uintptr_t start = std::bit_cast<uintptr_t>(data) & -(uintptr_t{kPageGranules} << shift_);
-  if (last_page_ == nullptr || std::bit_cast<uintptr_t>(last_page_->start) != start) {
-    last_page_ = &pages_[start];
-    last_page_->start = std::bit_cast<std::byte*>(start);
+  Page*& page = recent_[start * 0x9E3779B97F4A7C15 >> 58];
+  if (page == nullptr || std::bit_cast<uintptr_t>(page->start) != start) {
+    page = &pages_[start];
+    page->start = std::bit_cast<std::byte*>(start);
   }
-  return *last_page_;
+  return *page;
 }
 
 uint64_t SharedMemory::visit(const Visit& access, int offset, uint64_t new_value) {
@@ -132,9 +151,10 @@ void SharedMemory::note_footprint(const Visit& access, Page& page, size_t granul
     part.granules[granule] = true;
     return;
   }
-  const auto entry = footprints_.try_emplace(
-      {&access.instruction, declaration},
-      Footprint{event_at(access.thread, *access.instruction.site), access.element, access.mode});
+  Event event = event_at(access.thread, *access.instruction.site);
+  event.pipe = Pipe::V;
+  const auto entry =
+      footprints_.try_emplace({&access.instruction, declaration}, Footprint{event, access.element, access.mode});
   page.parts.push_back({&access.instruction, declaration, &entry.first->second});
   page.parts.back().granules[granule] = true;
 }
@@ -234,6 +254,7 @@ void SharedMemory::finish() {
     for (auto& entry : footprints_) {
       if (entry.second.mode == mode) report_footprint(entry.second);
     }
+    team_.exec.finish_accesses();
   }
 }
 
@@ -242,7 +263,16 @@ void SharedMemory::report_footprint(Footprint& footprint) {
   const Element& sample = footprint.sample;
   const Matrix bytes{.memory = sample.memory, .declaration = sample.declaration};
   for (const Span& span : footprint.spans) {
-    team_.exec.access_for(footprint.event, part_of(bytes, span), footprint.mode);
+    const Matrix part = part_of(bytes, span);
+    // The writes have been reported, so what is still undefined was not set by any thread either.
+    if (sample.must_be_defined && team_.exec.undefined_in(part) != Undefined::No) {
+      team_.exec.block().report(
+          "undefined-data", Severity::Warning, footprint.event,
+          cat("an atomic updates an element of ", name_text(team_.exec.module().declarations[sample.declaration]),
+              " that holds undefined data"),
+          "write the tile first, as with pl.expands");
+    }
+    team_.exec.access_for(footprint.event, part, footprint.mode);
     for (int64_t run = 0; footprint.mode == Mode::Write && run < span.count; ++run) {
       std::byte* first = sample.base + span.offset + run * span.stride;
       for (std::byte* data = first; data < first + span.length; data += 1 << shift_) {

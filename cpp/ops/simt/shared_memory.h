@@ -7,8 +7,8 @@
 #include <array>
 #include <bitset>
 #include <map>
-#include <memory>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "check/access_log.h"
@@ -29,6 +29,8 @@ struct Element {
   int32_t declaration = 0;
   // False in global memory that nothing writes.
   bool may_change = true;
+  // Whether the access builds on what it holds.
+  bool must_be_defined = false;
 };
 
 class SharedMemory {
@@ -45,7 +47,9 @@ class SharedMemory {
 
   // Lets other cores see the writes so far.
   void publish();
-  // The same, and tells the checker.
+  // The same, and makes later atomics order this launch before the cores that see them.
+  void fence();
+  // Publishes, and tells the checker.
   void finish();
   // How many accesses have changed a value.
   uint64_t changes() const { return changes_; }
@@ -105,17 +109,22 @@ class SharedMemory {
   void note_footprint(const Visit& access, Page& page, size_t granule);
   void check(const Visit& access, Cell& cell, bool keeps_value);
   void report_race(const Visit& access, Stamp earlier, Mode earlier_mode, bool is_harmless) const;
+  void pass_order(const Element& element, bool has_changed);
   void write_back(Page& page, size_t granule) const;
   void report_footprint(Footprint& footprint);
 
   ThreadBlock& team_;
   bool checks_;
   bool follows_;
+  bool has_fenced_ = false;
   int shift_;
   uint64_t changes_ = 0;
   std::unordered_map<uintptr_t, Page> pages_;
-  Page* last_page_ = nullptr;
+  // Those used lately, by a hash of the address.
+  std::array<Page*, 64> recent_{};
   std::vector<Page*> holding_;
+  // The elements through which other cores can learn of this launch.
+  std::unordered_set<const std::byte*> signals_;
   std::map<std::pair<const Instruction*, int32_t>, Footprint> footprints_;
 };
 

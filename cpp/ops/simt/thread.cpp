@@ -13,6 +13,8 @@
 namespace tilepipe::simt {
 namespace {
 
+// Neighbouring threads touch neighbouring elements, so short turns keep those in the cache.
+constexpr int kIterationsPerTurn = 8;
 // Meetings of one warp before the next warp has a turn.
 constexpr int kMeetingsPerTurn = 64;
 constexpr int64_t kMaxFaults = 1 << 18;
@@ -121,8 +123,9 @@ void ThreadBlock::run_thread(int id) {
     thread->id = id;
     thread->state = Thread::State::Ready;
   }
-  thread->interpret();
-  back_jumps_ += Frame::kFuel - thread->fuel;
+  thread->fuel = kIterationsPerTurn;
+  for (const Instruction* next = thread->resume; next != nullptr;) next = next->handler(*thread, next);
+  back_jumps_ += kIterationsPerTurn - thread->fuel;
   if (thread->resume != nullptr) return;
   ++ended_;
   spare_threads.push_back(std::move(thread));

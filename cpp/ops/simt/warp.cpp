@@ -6,6 +6,7 @@
 #include "machine/launch_state.h"
 #include "ops/simt/records.h"
 #include "ops/simt/thread.h"
+#include "ops/storage/atomics.h"
 
 namespace tilepipe::simt {
 namespace {
@@ -122,11 +123,9 @@ void verify_shuffle(Call& call) {
   call.returns(Type::scalar(call[0].dtype()));
 }
 
-enum Reduction : uint8_t { kSum, kMax, kMin };
-
 // Neighbours are combined first, then pairs of them, and so on.
 void reduce(const Lanes& lanes, const Instruction& instruction) {
-  const int kind = variant_of(instruction);
+  const auto kind = static_cast<Atomic>(variant_of(instruction));
   const DType dtype = operand_dtype(instruction);
   std::array<std::optional<Slot>, kWarpSize> parts;
   for (const Thread* thread : lanes) {
@@ -136,7 +135,7 @@ void reduce(const Lanes& lanes, const Instruction& instruction) {
     for (int lane = 0; lane < kWarpSize; lane += 2 * step) {
       std::optional<Slot>& left = parts[lane];
       const std::optional<Slot>& right = parts[lane + step];
-      if (left && right) left = kind == kSum ? sum(*left, *right, dtype) : extreme(*left, *right, dtype, kind == kMax);
+      if (left && right) left = atomic_result(kind, dtype, *left, *right);
       if (!left) left = right;
     }
   }
@@ -196,17 +195,17 @@ void add_collectives(Registry& registry) {
   add_shuffle("simt.warp_shfl_up", kUp, "delta", "The value of the lane `delta` below, or its own.");
   add_shuffle("simt.warp_shfl_down", kDown, "delta", "The value of the lane `delta` above, or its own.");
   add_shuffle("simt.warp_shfl_xor", kButterfly, "lane_mask", "The value of the lane that differs in these bits.");
-  auto add_reduction = [&](std::string_view name, Reduction kind, std::string_view doc) {
+  auto add_reduction = [&](std::string_view name, Atomic kind, std::string_view doc) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = {scalar("value")},
-                  .variant = kind,
+                  .variant = static_cast<int>(kind),
                   .verify = [](Call& call) { call.returns(Type::scalar(unify(call, 1, kArithmetic))); },
                   .decode = always<wait_for_warp<reduce>>});
   };
-  add_reduction("simt.warp_reduce_add", kSum, "The sum over the active lanes.");
-  add_reduction("simt.warp_reduce_max", kMax, "The largest value among the active lanes.");
-  add_reduction("simt.warp_reduce_min", kMin, "The smallest value among the active lanes.");
+  add_reduction("simt.warp_reduce_add", Atomic::Add, "The sum over the active lanes.");
+  add_reduction("simt.warp_reduce_max", Atomic::Max, "The largest value among the active lanes.");
+  add_reduction("simt.warp_reduce_min", Atomic::Min, "The smallest value among the active lanes.");
 }
 
 const Family family([](Registry& registry) {

@@ -1,4 +1,6 @@
 // Indivisible updates of one element of global memory by the scalar unit, and the marks of loops that spin on one.
+#include "ops/storage/atomics.h"
+
 #include <cmath>
 #include <utility>
 
@@ -12,7 +14,6 @@ namespace {
 using namespace param;
 
 enum : uint8_t { kTensor, kOffset, kOperand, kReplacement };
-enum class Atomic : uint8_t { Load, Store, Add, Sub, Exchange, Max, Min, And, Or, Xor, Increment, Decrement, Compare };
 
 // As boards are reported to do it in SIMT code: a NaN loses to any number, and -0 lies below +0.
 Slot extreme(Slot old, Slot operand, DType dtype, bool highest) {
@@ -32,21 +33,8 @@ Slot sum(Slot old, Slot operand, DType dtype, int sign) {
 }
 
 Slot updated(const Exec& exec, Atomic atomic, Slot old) {
-  const DType dtype = exec[kTensor].dtype();
-  const Slot operand = exec.bits(kOperand);
-  switch (atomic) {
-    case Atomic::Add: return sum(old, operand, dtype, 1);
-    case Atomic::Sub: return sum(old, operand, dtype, -1);
-    case Atomic::Max: return extreme(old, operand, dtype, true);
-    case Atomic::Min: return extreme(old, operand, dtype, false);
-    case Atomic::And: return old & operand;
-    case Atomic::Or: return old | operand;
-    case Atomic::Xor: return old ^ operand;
-    case Atomic::Increment: return old >= operand ? 0 : old + 1;
-    case Atomic::Decrement: return old == 0 || old > operand ? operand : old - 1;
-    case Atomic::Compare: return old == operand ? exec.bits(kReplacement) : old;
-    default: return operand;
-  }
+  return atomic_result(atomic, exec[kTensor].dtype(), old, exec.bits(kOperand),
+                       atomic == Atomic::Compare ? exec.bits(kReplacement) : 0);
 }
 
 void pass_order(Exec& exec, const std::byte* element, bool observes, bool publishes) {
@@ -137,4 +125,21 @@ const Family family([](Registry& registry) {
 });
 
 }  // namespace
+
+Slot atomic_result(Atomic atomic, DType dtype, Slot old, Slot operand, Slot replacement) {
+  switch (atomic) {
+    case Atomic::Add: return sum(old, operand, dtype, 1);
+    case Atomic::Sub: return sum(old, operand, dtype, -1);
+    case Atomic::Max: return extreme(old, operand, dtype, true);
+    case Atomic::Min: return extreme(old, operand, dtype, false);
+    case Atomic::And: return old & operand;
+    case Atomic::Or: return old | operand;
+    case Atomic::Xor: return old ^ operand;
+    case Atomic::Increment: return old >= operand ? 0 : old + 1;
+    case Atomic::Decrement: return old == 0 || old > operand ? operand : old - 1;
+    case Atomic::Compare: return old == operand ? replacement : old;
+    default: return operand;
+  }
+}
+
 }  // namespace tilepipe
