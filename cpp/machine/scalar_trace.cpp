@@ -26,6 +26,8 @@ class Trace {
       use(site, of_param(site, 0), "an index");
       const Slot index = core_.frame.slots[site.slots[0]];
       set_results(site, index < op.args[1].items().size() ? marks_[site.slots[1 + index]] : 0);
+    } else if (op.is("ir.get_cell") || op.is("ir.set_cell")) {
+      pass_through_cell(site);
     } else if (op.def->run != nullptr) {
       pass_operands(site);
       set_results(site, 0);
@@ -62,6 +64,17 @@ class Trace {
 
   void use(const Site& site, Mark mark, std::string_view what) {
     if (mark != 0) undefined_.report_use(event_at(core_.frame, site), mark, what);
+  }
+
+  // The operands are a row, a column, a width, the cells and perhaps a value. A bad index halts the block next.
+  void pass_through_cell(const Site& site) {
+    use(site, of_leaves(site, 0, 2), "an index");
+    const Slot* slots = core_.frame.slots;
+    const Slot cell = slots[site.slots[0]] * slots[site.slots[2]] + slots[site.slots[1]];
+    if (cell >= site.op->args[3].items().size()) return;
+    Mark& mark = marks_[site.slots[site.first_leaf[3] + cell]];
+    if (site.results.empty()) mark = of_param(site, 4);
+    set_results(site, mark);
   }
 
   // A parameter that takes only integers is a place, an extent or an id. Any other takes data.

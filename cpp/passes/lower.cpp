@@ -4,6 +4,7 @@
 
 #include "machine/handlers.h"
 #include "passes/passes.h"
+#include "passes/uses.h"
 #include "support/integers.h"
 
 namespace tilepipe {
@@ -123,6 +124,7 @@ class Lowering {
     }
     site.first_leaf.push_back(static_cast<int32_t>(site.leaves.size()));
     if (op.def->run != nullptr && !op.regions.empty()) {
+      refuse_outer_assignments(*op.regions[0]);
       const std::vector<Value> captures = captures_of(*op.regions[0]);
       for (Value capture : captures) add_leaf(capture);
       site.body = Lowering(program_).run(captures, *op.regions[0]);
@@ -133,6 +135,17 @@ class Lowering {
     if (op.is("ir.assign")) site.descriptor = reserve_descriptors(op.args[0].type());
     if (!op.results.empty()) site.descriptor = reserve_descriptors(op.results[0]->type);
     return site;
+  }
+
+  // A body runs later, on copies of what it captures, so such an assignment would be lost.
+  void refuse_outer_assignments(Region& body) const {
+    walk(body, [&](const Op& op) {
+      for_each_assigned(op, [&](Value variable) {
+        if (!slots_.contains(variable)) return;
+        refuse(op.location, "invalid-operation", "a vector function cannot change a struct or an array of its caller",
+               "store the result in a tile");
+      });
+    });
   }
 
   int32_t reserve_descriptors(const Type& type) {

@@ -2,7 +2,7 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import S, assert_blames, assert_refused, findings_of, grades_of, lines_of
+from kit import S, assert_blames, assert_refused, findings_of, grades_of, lines_of, tile
 
 HELPERS = """
 def bump(s, by):
@@ -138,6 +138,19 @@ def test_a_run_time_index_is_checked(kernel_of, line):
 )
 def test_misuse_is_refused(kernel_of, code, line):
     assert_refused(code, line, kernel_of(RING + line), np.zeros(8, np.int64))
+
+
+def test_undefined_data_is_followed_through_each_cell_alone():
+    @pl.jit
+    def kernel(out: pl.Tensor[[1], pl.DT_INT64], written: pl.DT_INT64, read: pl.DT_INT64):
+        s = pl.struct("S", items=[1, 1, 1])
+        s.items[written] = s.items[0] = tile([1, 8], pl.DT_INT32)[0, 0]
+        s.items[written - 1] = 1
+        if s.items[read] > 0:
+            out[0] = 1
+
+    codes = [[each.code for each in findings_of(kernel, np.zeros(1, np.int64), 1, read)] for read in range(3)]
+    assert codes == [[], ["undefined-data"], []]
 
 
 def passing_kernel(synchronised):

@@ -58,7 +58,7 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
     if len(caller.path) >= MAX_INLINING_DEPTH:
         message = f"helpers call each other more than {MAX_INLINING_DEPTH} deep"
         walk.fail("limit", message, "helpers are inlined, so recursion must end on a compile-time condition")
-    source = find_source(function)
+    source = find_source(function, walk.kernel.lines if function.__code__.co_filename == walk.kernel.file else None)
     returns = Target(walk.builder.new_label())
     walk.scope = Scope(source, names, returns, source.outer_names(), walk.here(), (*caller.path, call))
     walk.node = source.node

@@ -164,7 +164,7 @@ def lookup(walk: Walk, name: str) -> Any:
     scope = walk.scope
     if name in scope.names:
         return resolve(walk, scope.names[name])
-    if name in walk.constants and scope.source.function.__globals__ is walk.kernel_globals:
+    if name in walk.constants and scope.source.function.__globals__ is walk.kernel.function.__globals__:
         return walk.constants[name]
     return next((plain(names[name]) for names in (*scope.outer, walk.reserved) if name in names), UNBOUND)
 

@@ -20,6 +20,8 @@ from tilepipe.findings import Finding, Location
 class Source:
     function: FunctionType
     node: ast.FunctionDef
+    #: Of its whole file.
+    lines: list[str] = field(compare=False)
     #: A kernel keeps the locals around it as they were when it was defined.
     closure: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -50,10 +52,10 @@ def read_lines(function: FunctionType) -> list[str]:
 
 def find_source(function: FunctionType, lines: list[str] | None = None) -> Source:
     code = function.__code__
-    text = "".join(linecache.getlines(code.co_filename, function.__globals__) if lines is None else lines)
-    node = _definitions(text).get((code.co_firstlineno, code.co_name))
+    lines = linecache.getlines(code.co_filename, function.__globals__) if lines is None else lines
+    node = _definitions("".join(lines)).get((code.co_firstlineno, code.co_name))
     if node is not None:
-        return Source(function, node)
+        return Source(function, node, lines)
     where = (Location(code.co_filename, code.co_firstlineno),)
     if code.co_name == "<lambda>":
         raise compile_error([Finding("unsupported", "error", "a lambda cannot be used in a kernel", "use def", where)])

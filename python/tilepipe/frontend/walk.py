@@ -100,7 +100,7 @@ class Walk:
         self.reserved = {**RESERVED, **reserved}
         #: Key fields and dtype variables. They hide the globals of the kernel's own module.
         self.constants = reserved
-        self.kernel_globals = source.function.__globals__
+        self.kernel = source
         #: Types that loops turned out to need. If it grows, the kernel is walked again.
         self.wider = wider
         self.is_stale = False

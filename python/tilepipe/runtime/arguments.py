@@ -171,4 +171,4 @@ def _scalar_bits(name: str, dtype: DType, value: Any) -> int:
         raise launch_error(f"`{name}` is {dtype.name}, which cannot hold {value}")
     if dtype.is_signed() and value >> bits - 1 == 1:
         value -= 1 << bits
-    return value % (1 << 64)
+    return int(value % (1 << 64))
