@@ -1,0 +1,39 @@
+// The instructions that touch UB. Public operations expand to them.
+//
+// Each record starts with the access operands of simd/registers.h and with its `order`. The pointer's role tells a
+// load from a store.
+#pragma once
+
+#include "ops/vf/records.h"
+
+namespace tilepipe::vf {
+
+// The argument that ordering.h describes. It takes no slot.
+constexpr int kOrder = kAccessOperands;
+// The first argument that is the instruction's own. It lies in slot kAccessOperands, after the results.
+constexpr int kOwn = kOrder + 1;
+
+inline bool is_access(const Op& op) {
+  return !op.args.empty() && op.args[kPointer].is(Kind::Address) && op.def->params[kPointer].role != Role::None;
+}
+inline bool is_store(const Op& op) { return op.def->params[kPointer].role == Role::Write; }
+
+// A tile parameter, which inside a vector function is a pointer.
+Param place(std::string_view name = "tile");
+Param copy_mode();
+enum class CopyMode : uint8_t { Normal, BlockLoad, BlockCopy };
+
+// `def` lists only the instruction's own parameters.
+void add_access(Registry& registry, Role role, OpDef def);
+// `offset` is None, a number of the tile's elements, [row, column] or an address register.
+Operand emit_access(const Call& call, std::string_view name, const Operand& pointer, const Operand& offset,
+                    std::vector<Operand> own);
+// Post-update: moves the pointer itself.
+void emit_step(const Call& call, const Operand& pointer, const Operand& count, int64_t unit_bytes);
+
+void check_alignment(Frame& frame, Touch touch, int64_t address, int alignment);
+// Bytes that cannot be read are undefined.
+void read_bytes(Frame& frame, Touch touch, int64_t address, void* to, int64_t bytes, int alignment);
+void write_bytes(Frame& frame, Touch touch, int64_t address, const void* from, int64_t bytes, int alignment);
+
+}  // namespace tilepipe::vf

@@ -1,0 +1,327 @@
+// Lane-wise arithmetic and logic on registers. A scalar operand becomes a register first, which loops then hoist.
+#include <algorithm>
+#include <limits>
+
+#include "ops/vf/masks.h"
+#include "ops/vf/records.h"
+
+namespace tilepipe::vf {
+namespace {
+
+using namespace param;
+using enum Arithmetic;
+
+__extension__ using Wide = __int128;
+
+constexpr bool is_bitwise(Arithmetic operation) { return operation == Not || (operation >= And && operation <= Xor); }
+constexpr bool is_shift(Arithmetic operation) { return operation == ShiftLeft || operation == ShiftRight; }
+constexpr int sources_of(Arithmetic operation) { return operation < Add ? 1 : (operation < MulAdd ? 2 : 3); }
+
+Arithmetic operation_of(const Op& op) { return static_cast<Arithmetic>(op.def->variant); }
+
+Wide product(Wide a, Wide b) {
+  Wide result = 0;
+  // Only UINT64 overflows. Its low bits stay right, and it stays too large.
+  return __builtin_mul_overflow(a, b, &result) ? (Wide{1} << 64) + static_cast<uint64_t>(result) : result;
+}
+
+// The rare operations, and all that saturate.
+const Instruction* compute_any_integers(Frame& frame, const Instruction* instruction) {
+  const Op& op = op_of(instruction);
+  const Arithmetic operation = operation_of(op);
+  const DType dtype = op.results[0]->type.dtype;
+  const Wide lowest = is_signed(dtype) ? -(Wide{1} << (bits_of(dtype) - 1)) : 0;
+  const Wide highest = lowest + (Wide{1} << bits_of(dtype)) - 1;
+  return map_lanes(frame, instruction, operand<Mask>(frame, instruction, sources_of(operation) + 1), [&](int lane) {
+    auto source = [&](int index) -> Wide {
+      const uint64_t bits = get_lane(operand<Register>(frame, instruction, 1 + index), lane, dtype);
+      return is_signed(dtype) ? Wide{static_cast<int64_t>(bits)} : Wide{bits};
+    };
+    Wide exact = source(0);
+    switch (operation) {
+      case Abs: exact = std::max(exact, -exact); break;
+      case Neg: exact = -exact; break;
+      case Relu: exact = std::max<Wide>(exact, 0); break;
+      case Add: exact += source(1); break;
+      case Sub: exact -= source(1); break;
+      case Mul: exact = product(exact, source(1)); break;
+      case Div: return source(1) == 0 ? ~uint64_t{0} : static_cast<uint64_t>(exact / source(1));
+      default: exact += product(source(1), source(2));
+    }
+    return static_cast<uint64_t>(body_of(frame).saturates_integers ? std::clamp(exact, lowest, highest) : exact);
+  });
+}
+
+template <Arithmetic operation, class T>
+T apply(T a, T b) {
+  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+  constexpr Bits kWidth = 8 * sizeof(T);
+  const auto x = static_cast<Bits>(a);
+  const auto y = static_cast<Bits>(b);
+  if constexpr (operation == Add) return static_cast<T>(x + y);
+  if constexpr (operation == Sub) return static_cast<T>(x - y);
+  if constexpr (operation == Mul) return static_cast<T>(x * y);
+  if constexpr (operation == Max) return std::max(a, b);
+  if constexpr (operation == Min) return std::min(a, b);
+  if constexpr (operation == ShiftLeft) return y < kWidth ? static_cast<T>(x << y) : 0;
+  if constexpr (operation == ShiftRight) return y < kWidth ? a >> y : (std::is_signed_v<T> ? a >> (kWidth - 1) : 0);
+}
+
+template <Arithmetic operation, class T>
+const Instruction* compute_integers(Frame& frame, const Instruction* instruction) {
+  if (operation <= Mul && body_of(frame).saturates_integers) return compute_any_integers(frame, instruction);
+  constexpr int kLanes = kRegisterBytes / sizeof(T);
+  std::array<T, kLanes> a;
+  std::array<T, kLanes> b;
+  std::memcpy(a.data(), &operand<Register>(frame, instruction, 1), kRegisterBytes);
+  std::memcpy(b.data(), &operand<Register>(frame, instruction, 2), kRegisterBytes);
+  for (int i = 0; i < kLanes; ++i) a[i] = apply<operation>(a[i], b[i]);
+  if (const auto& active = operand<Mask>(frame, instruction, 3); !is_full<sizeof(T)>(active)) {
+    for (int i = 0; i < kLanes; ++i) a[i] = has_bit(active, i * sizeof(T)) ? a[i] : 0;
+  }
+  std::memcpy(&operand<Register>(frame, instruction, 0), a.data(), kRegisterBytes);
+  return instruction + 1;
+}
+
+template <Arithmetic operation>
+Handler for_integers(DType dtype) {
+  auto either = [&]<class T>(T) -> Handler {
+    if constexpr (operation == Max || operation == Min || operation == ShiftRight) {
+      if (is_signed(dtype)) return compute_integers<operation, std::make_signed_t<T>>;
+    }
+    return compute_integers<operation, T>;
+  };
+  const int width = width_of(dtype);
+  if (width <= 2) return width == 1 ? either(uint8_t{}) : either(uint16_t{});
+  return width == 4 ? either(uint32_t{}) : either(uint64_t{});
+}
+
+Handler decode_arithmetic(const Op& op) {
+  const Arithmetic operation = operation_of(op);
+  if (op.args[0].is(Kind::Mask)) return mask_logic(operation);
+  const DType dtype = op.results[0]->type.dtype;
+  if (const Handler handler = compute_kernels().arithmetic(operation, dtype)) return handler;
+  switch (operation) {
+    case Add: return for_integers<Add>(dtype);
+    case Sub: return for_integers<Sub>(dtype);
+    case Mul: return for_integers<Mul>(dtype);
+    case Max: return for_integers<Max>(dtype);
+    case Min: return for_integers<Min>(dtype);
+    case ShiftLeft: return for_integers<ShiftLeft>(dtype);
+    case ShiftRight: return for_integers<ShiftRight>(dtype);
+    default: return compute_any_integers;
+  }
+}
+
+void verify_arithmetic(Call& call) {
+  const Arithmetic operation = operation_of(call.op);
+  const std::vector<Param>& params = call.op.def->params;
+  Type type = call[0].type();
+  for (int i = 1; i < sources_of(operation); ++i) {
+    if (call[i].is_scalar()) {
+      // So that a large count does not wrap into range as it is narrowed.
+      const Operand scalar = is_shift(operation) ? call.builder.call("min", {call[i], 64}) : call[i];
+      call.op.args[i] = splat(call.builder, scalar, type.dtype);
+    }
+    require_alike(call, 0, i);
+    if (!is_bitwise(operation) && (is_float(type.dtype) || is_float(call[i].dtype()))) call.require_same_dtype(0, i);
+  }
+  for (int i = 0; i < std::ssize(params); ++i) {
+    if (params[i].name == "dtype" && type.kind == Kind::Register) type.dtype = same_width_dtype(call, i, type.dtype);
+  }
+  call.returns(type);
+}
+
+// The forms of a multiply-add differ in which operand is the addend, and in whether the target supplies it.
+enum class Form : uint8_t { AddsToFirst, MultipliesFirst };
+
+template <Form form, bool reads_target>
+Operand expand_multiply_add(Call& call) {
+  constexpr int kFirst = reads_target ? 0 : 1;
+  constexpr int kOld = reads_target ? 4 : 0;
+  if (call[kFirst + 3].as<Merge>() == Merge::Merging)
+    call.fail("unsupported", "has no MERGING mode on the device", "merge its result with vf.select");
+  const Operand& old = required_target(call, kOld);
+  const Operand& a = call[kFirst];
+  Operand b = call[kFirst + 1];
+  call.require_same_dtype(kOld, kFirst);
+  if (b.is_scalar()) {
+    b = splat(call.builder, b, a.dtype());
+  } else {
+    call.require_same_dtype(kFirst, kFirst + 1);
+  }
+  if (form == Form::MultipliesFirst) return call.builder.call("ir.vf_multiply_add", {b, old, a, call[kFirst + 2]});
+  return call.builder.call("ir.vf_multiply_add", {old, a, b, call[kFirst + 2]});
+}
+
+template <Form form>
+void add_multiply_add(Registry& registry, std::string_view name, std::string_view explicit_name, std::string_view doc,
+                      const Param& first, const Param& second) {
+  registry.add({.name = name,
+                .doc = doc,
+                .params = {first, second, mask(), merge_mode(), target()},
+                .expand = expand_multiply_add<form, true>});
+  registry.add({.name = explicit_name,
+                .doc = doc,
+                .params = {reg("dst"), first, second, mask(), merge_mode()},
+                .expand = expand_multiply_add<form, false>});
+}
+
+Operand expand_exp_sub(Call& call) {
+  enum : uint8_t { kFirst, kSecond, kMask, kLayout, kDType };
+  call.require_same_dtype(kFirst, kSecond);
+  if (dtype_or(call[kDType], DType::FP32) != DType::FP32) call.fail("dtype-mismatch", "always gives FP32");
+  Builder& builder = call.builder;
+  if (call[kFirst].dtype() == DType::FP32)
+    return builder.call("ir.vf_exp_sub", {call[kFirst], call[kSecond], call[kMask]});
+  auto widened = [&](const Operand& source) {
+    return builder.call("vf.astype", {source, call[kMask], DType::FP32, call[kLayout]});
+  };
+  const Operand first = widened(call[kFirst]);
+  const Operand second = widened(call[kSecond]);
+  // Widening a register of ones shows which results the mask reaches.
+  const Operand ones = widened(splat(builder, 1, DType::FP16));
+  const Operand reached = builder.call("vf.ne", {ones, 0, all_lanes(builder, DType::FP32)});
+  return builder.call("ir.vf_exp_sub", {first, second, reached});
+}
+
+const Instruction* multiply_long(Frame& frame, const Instruction* instruction) {
+  const DType dtype = op_of(instruction).args[0].dtype();
+  Register low{};
+  Register high{};
+  for_each_active(operand<Mask>(frame, instruction, 4), 4, [&](int lane) {
+    const uint64_t whole = get_lane(operand<Register>(frame, instruction, 2), lane, dtype) *
+                           get_lane(operand<Register>(frame, instruction, 3), lane, dtype);
+    set_lane(low, lane, dtype, whole);
+    set_lane(high, lane, dtype, whole >> 32);
+  });
+  operand<Register>(frame, instruction, 0) = low;
+  operand<Register>(frame, instruction, 1) = high;
+  return instruction + 1;
+}
+
+// Subtraction adds the complement, so there a set carry means that nothing is borrowed.
+template <bool subtracts>
+const Instruction* add_with_carry(Frame& frame, const Instruction* instruction) {
+  Register result{};
+  uint64_t carries[4]{};
+  for_each_active(operand<Mask>(frame, instruction, 5), 4, [&](int lane) {
+    const uint64_t b = get_lane(operand<Register>(frame, instruction, 3), lane, DType::UInt32);
+    const uint64_t sum = get_lane(operand<Register>(frame, instruction, 2), lane, DType::UInt32) +
+                         (subtracts ? b ^ 0xFFFFFFFF : b) +
+                         (has_bit(operand<Mask>(frame, instruction, 4), 4 * lane) ? 1 : 0);
+    set_lane(result, lane, DType::UInt32, sum);
+    carries[lane / 16] |= sum >> 32 << lane % 16 * 4;
+  });
+  set_mask(operand<Mask>(frame, instruction, 0), carries);
+  operand<Register>(frame, instruction, 1) = result;
+  return instruction + 1;
+}
+
+void verify_carry(Call& call) {
+  call.returns(mask_type(call[0].dtype()));
+  call.returns(call[0].type());
+}
+
+void define_lanewise(Registry& registry) {
+  auto add = [&](std::string_view name, std::string_view doc, Arithmetic operation, std::vector<Param> params,
+                 std::initializer_list<Param> options = {}) {
+    params.insert(params.end(), {mask(), merge_mode()});
+    params.insert(params.end(), options);
+    const bool is_slow = (operation >= Exp && operation <= Sqrt) || operation == Div || operation == ExpSub;
+    add_instruction(registry, {.name = name,
+                               .doc = doc,
+                               .params = std::move(params),
+                               .cost = is_slow ? Cost::SlowVector : Cost::Vector,
+                               .variant = static_cast<int>(operation),
+                               .verify = verify_arithmetic,
+                               .decode = decode_arithmetic});
+  };
+  const Param precision = Param{"precision", {Accept::String, Accept::Bool}}.constant().optional();
+  const Param view = dtype("dtype").optional();
+  const Param real = reg("src", kFloats);
+  const Param with_sign = reg("src", kFloats | kSignedIntegers);
+  add("vf.abs", "The absolute value of each lane.", Abs, {with_sign});
+  add("vf.neg", "Each lane with its sign changed.", Neg, {with_sign});
+  add("vf.relu", "The larger of each lane and zero.", Relu, {with_sign});
+  add("vf.exp", "The exponential of each lane.", Exp, {real}, {precision});
+  add("vf.ln", "The natural logarithm of each lane.", Ln, {real}, {precision});
+  add("vf.log", "The natural logarithm of each lane.", Ln, {real}, {precision});
+  add("vf.log2", "The natural logarithm of each lane, times 1 / ln 2.", Log2, {real}, {precision});
+  add("vf.log10", "The natural logarithm of each lane, times 1 / ln 10.", Log10, {real}, {precision});
+  add("vf.sqrt", "The square root of each lane.", Sqrt, {real}, {precision});
+
+  const std::vector two{reg("src0", kArithmetic), reg("src1", kArithmetic)};
+  const std::vector two_floats{reg("src0", kFloats), reg("src1", kFloats)};
+  add("vf.add", "Adds two registers.", Add, two, {target()});
+  add("vf.sub", "Subtracts the second register from the first.", Sub, two);
+  add("vf.mul", "Multiplies two registers.", Mul, two);
+  add("vf.div", "Divides the first register by the second.", Div, two, {precision});
+  add("vf.max", "The larger of each pair of lanes.", Max, two, {target()});
+  add("vf.min", "The smaller of each pair of lanes.", Min, two, {target()});
+  add("vf.abs_sub", "The absolute difference of each pair of lanes.", AbsSub, two_floats);
+  add("vf.prelu", "Multiplies each negative lane by its slope.", Prelu, {real, reg("slope", kFloats)});
+  add("ir.vf_exp_sub", {}, ExpSub, two_floats);
+  add("ir.vf_multiply_add", {}, MulAdd, {reg("addend"), reg("src0"), reg("src1")});
+
+  const std::vector with_scalar{reg("src", kArithmetic).also_named("src0"), scalar("scalar").also_named("scaler")};
+  add("vf.adds", "Adds a scalar to each lane.", Add, with_scalar);
+  add("vf.subs", "Subtracts a scalar from each lane.", Sub, with_scalar);
+  add("vf.muls", "Multiplies each lane by a scalar.", Mul, with_scalar);
+  add("vf.maxs", "The larger of each lane and a scalar.", Max, with_scalar);
+  add("vf.mins", "The smaller of each lane and a scalar.", Min, with_scalar);
+  add("vf.leaky_relu", "Multiplies each negative lane by a scalar.", Prelu, {real, scalar("scalar")});
+
+  const std::vector bits{reg_or_mask("src0"), reg_or_mask("src1")};
+  add("vf.not_", "Inverts the bits of a register or a mask.", Not, {reg_or_mask("src")});
+  add("vf.and_", "The bitwise and of two registers or masks.", And, bits);
+  add("vf.or_", "The bitwise or of two registers or masks.", Or, bits);
+  add("vf.xor", "The bitwise exclusive or of two registers or masks.", Xor, bits, {view});
+  const std::vector shifted{reg("src", kIntegers), reg("shift", kIntegers).or_else(Accept::Integer)};
+  add("vf.shift_left", "Shifts each lane left, by a scalar or by its own count.", ShiftLeft, shifted);
+  add("vf.shift_right", "Shifts each lane right, keeping the sign of a signed dtype.", ShiftRight, shifted,
+      {view.of(kIntegers)});
+}
+
+const Family family([](Registry& registry) {
+  define_lanewise(registry);
+  add_multiply_add<Form::AddsToFirst>(registry, "vf.axpy", "vf.axpy_acc", "dst + src * scalar, rounded once.",
+                                      reg("src", kArithmetic), scalar("scalar"));
+  add_multiply_add<Form::AddsToFirst>(registry, "vf.mul_add_dst", "vf.mul_add_dst_acc",
+                                      "dst + src0 * src1, rounded once.", reg("src0", kArithmetic), reg("src1"));
+  add_multiply_add<Form::MultipliesFirst>(registry, "vf.mul_dst_add", "vf.mul_dst_add_acc",
+                                          "dst * src0 + src1, rounded once.", reg("src0", kArithmetic), reg("src1"));
+  const DTypeSet halves_or_floats{DType::FP16, DType::FP32};
+  registry.add({.name = "vf.exp_sub",
+                .doc = "exp(src0 - src1) in FP32. Of FP16 sources, `layout` picks the even or the odd lanes.",
+                .params = {reg("src0", halves_or_floats), reg("src1", halves_or_floats), mask(), cast_layout(),
+                           dtype("dtype").optional()},
+                .expand = expand_exp_sub});
+
+  const Param first = reg("src0", {DType::Int32, DType::UInt32});
+  const Param second = reg("src1", first.dtypes);
+  add_instruction(registry, {.name = "vf.mull",
+                             .doc = "The low and the high halves of each 64-bit product.",
+                             .params = {first, second, mask(), merge_mode()},
+                             .verify =
+                                 [](Call& call) {
+                                   call.returns(call[0].type());
+                                   call.returns(call[0].type());
+                                 },
+                             .decode = [](const Op& /*op*/) -> Handler { return multiply_long; }});
+  add_instruction(registry, {.name = "vf.addc",
+                             .doc = "Adds two registers and a mask of carries. Gives the new carries and the sums.",
+                             .params = {first, second, mask("carry_src"), mask(), merge_mode()},
+                             .verify = verify_carry,
+                             .decode = [](const Op& /*op*/) -> Handler { return add_with_carry<false>; }});
+  add_instruction(registry,
+                  {.name = "vf.subc",
+                   .doc = "Subtracts with borrows, which are the clear bits of a mask. Gives the new mask and "
+                          "the differences.",
+                   .params = {first, second, mask("borrow_src"), mask(), merge_mode()},
+                   .verify = verify_carry,
+                   .decode = [](const Op& /*op*/) -> Handler { return add_with_carry<true>; }});
+});
+
+}  // namespace
+}  // namespace tilepipe::vf

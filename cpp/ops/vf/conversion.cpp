@@ -1,0 +1,191 @@
+// Conversions between the dtypes of registers.
+//
+// The wider dtype fills its register. Each of its lanes has room for several of the narrower, and `layout` picks one.
+#include <cmath>
+
+#include "machine/exec.h"
+#include "ops/vf/records.h"
+
+namespace tilepipe::vf {
+namespace {
+
+using namespace param;
+using enum DType;
+
+const EnumDef kSaturateMode{"SaturateMode", {"OFF", "ON"}};
+
+enum : uint8_t { kSource, kMask, kDType, kLayout, kRounding, kSaturate };
+
+DTypeSet conversions_from(DType dtype) {
+  switch (dtype) {
+    case Int4: return {Int16, FP16, BF16};
+    case Int8: return {Int16, FP16, Int32};
+    case UInt8: return {UInt16, FP16, UInt32};
+    case FP4:
+    case FP4E2M1:
+    case FP4E1M2:
+    case FP8E8M0: return BF16;
+    case HF8: return {FP16, FP32};
+    case FP8E5M2:
+    case FP8E4M3FN: return FP32;
+    case Int16: return {Int4, UInt8, FP16, Int32, UInt32, FP32};
+    case UInt16: return {UInt8, UInt32};
+    case FP16: return {Int4, Int8, UInt8, HF8, Int16, BF16, Int32, FP32};
+    case BF16: return {FP4, FP4E2M1, FP4E1M2, FP8E8M0, FP16, Int32, FP32};
+    case Int32: return {UInt8, Int16, UInt16, FP32, Int64};
+    case UInt32: return {UInt8, Int16, UInt16};
+    case FP32: return {HF8, FP8E5M2, FP8E4M3FN, Int16, FP16, BF16, Int32, Int64};
+    case Int64: return {Int32, FP32};
+    default: return {};
+  }
+}
+
+// The narrower lanes that one wider lane has room for.
+int layouts_of(DType from, DType to) { return std::max(bits_of(from) / bits_of(to), bits_of(to) / bits_of(from)); }
+
+void require_layout(const Call& call, int index, DType from, DType to) {
+  const int layouts = layouts_of(from, to);
+  if (layouts > 1 && call[index].integer() >= layouts)
+    call.fail("invalid-argument", cat("from ", from, " to ", to, " has only the layouts ZERO and ONE"));
+}
+
+Rounding rounding_of(const Call& call, int index, Rounding fallback) {
+  if (call[index].is_none()) return fallback;
+  if (call[index].integer() > static_cast<int>(Rounding::Odd))
+    call.fail("unsupported", "cannot round with CAST_HYBRID, whose rule is not published");
+  return call[index].as<Rounding>();
+}
+
+void verify_astype(Call& call) {
+  const DType from = call[kSource].dtype();
+  const auto to = call[kDType].as<DType>();
+  if (const DTypeSet targets = conversions_from(from); !targets.has(to)) {
+    call.fail("dtype-mismatch", cat("cannot convert ", from, " to ", to),
+              targets.empty() ? "" : cat("the device converts ", from, " only to ", targets.text()));
+  }
+  require_layout(call, kLayout, from, to);
+  // These are the only roundings that the device has for the two.
+  const Rounding usual =
+      to == HF8 ? Rounding::NearestAway : (to == FP8E8M0 ? Rounding::TowardZero : Rounding::NearestEven);
+  call.op.args[kRounding] = static_cast<int>(rounding_of(call, kRounding, usual));
+  call.returns(register_type(to));
+}
+
+Handler decode_astype(const Op& op) {
+  const auto rounding = op.args[kRounding].as<Rounding>();
+  const auto to = op.args[kDType].as<DType>();
+  const Handler fast = move_kernels().convert(
+      op.args[kSource].dtype(), to, static_cast<int>(op.args[kLayout].integer()), rounding == Rounding::NearestAway);
+  return fast != nullptr && (rounding <= Rounding::NearestAway || to == FP32) ? fast : convert_lanes;
+}
+
+const Instruction* multiply_and_narrow(Frame& frame, const Instruction* instruction) {
+  const double factor = to_double(operand<Slot>(frame, instruction, 2), FP32);
+  const auto layout = static_cast<int>(op_of(instruction).args[4].integer());
+  const ConvertMode mode{Rounding::NearestAway, frame.owner->control.overflow(FP16)};
+  Register result{};
+  for_each_active(operand<Mask>(frame, instruction, 3), 4, [&](int lane) {
+    const double exact = to_double(get_lane(operand<Register>(frame, instruction, 1), lane, FP32), FP32) * factor;
+    set_lane(result, 2 * lane + layout, FP16, from_double(exact, FP16, mode));
+  });
+  operand<Register>(frame, instruction, 0) = result;
+  return instruction + 1;
+}
+
+void verify_muls_cast(Call& call) {
+  call.cast(1, FP32);
+  require_layout(call, 4, FP32, FP16);
+  call.returns(register_type(FP16));
+}
+
+const Instruction* round_to_whole(Frame& frame, const Instruction* instruction) {
+  const DType dtype = op_of(instruction).args[0].dtype();
+  const auto rounding = op_of(instruction).args[3].as<Rounding>();
+  return map_lanes(frame, instruction, operand<Mask>(frame, instruction, 2), [&](int lane) {
+    double value = to_double(get_lane(operand<Register>(frame, instruction, 1), lane, dtype), dtype);
+    if (std::abs(value) < 0x1p24) value = std::copysign(to_double(from_double(value, Int64, {rounding}), Int64), value);
+    return from_double(value, dtype);
+  });
+}
+
+void verify_truncate(Call& call) {
+  const Rounding usual = call.dialect() == Dialect::Latest ? Rounding::NearestEven : Rounding::TowardZero;
+  call.op.args[3] = static_cast<int>(rounding_of(call, 3, usual));
+  call.returns(call[0].type());
+}
+
+const Family family([](Registry& registry) {
+  add_instruction(registry, {.name = "vf.astype",
+                             .doc = "Converts the lanes that the mask selects in the source.",
+                             .params = {reg("src"), mask(), dtype("dtype"), cast_layout(), round_mode(),
+                                        choice("saturate", kSaturateMode).defaults_to(0), merge_mode()},
+                             .verify = verify_astype,
+                             .decode = decode_astype});
+  add_instruction(registry, {.name = "vf.muls_cast",
+                             .doc = "Multiplies by a scalar and rounds the exact product to FP16, ties away from zero.",
+                             .params = {reg("src", FP32), scalar("scalar"), mask(),
+                                        dtype("dtype").of(FP16).defaults_to(FP16), cast_layout()},
+                             .verify = verify_muls_cast,
+                             .decode = [](const Op& /*op*/) -> Handler { return multiply_and_narrow; }});
+  add_instruction(registry, {.name = "vf.truncate",
+                             .doc = "Rounds each lane to a whole number of its own dtype.",
+                             .params = {reg("src", kFloats), mask(), merge_mode(), round_mode().keyword()},
+                             .verify = verify_truncate,
+                             .decode = [](const Op& /*op*/) -> Handler { return round_to_whole; }});
+  registry.add({.name = "vf.bit_cast",
+                .doc = "The same bytes as a register of another dtype.",
+                .params = {reg("src"), dtype("dtype").defaults_to(FP32)},
+                .verify = [](Call& call) { call.returns(register_type(call[1].as<DType>())); },
+                .decode = [](const Op& /*op*/) { return move_kernels().copy(slot_count(Kind::Register)); }});
+});
+
+}  // namespace
+
+const Instruction* convert_lanes(Frame& frame, const Instruction* instruction) {
+  const Op& op = op_of(instruction);
+  const DType from = op.args[kSource].dtype();
+  const auto to = op.args[kDType].as<DType>();
+  ConvertMode mode{op.args[kRounding].as<Rounding>(),
+                   frame.owner->control.overflow(to, op.args[kSaturate].integer() != 0)};
+  // Widening has one mode: a negative number saturates to an unsigned zero, and floats keep infinities and NaN.
+  if (to == FP32 || (bits_of(to) > bits_of(from) && (is_float(to) || !is_float(from))))
+    mode.overflow = Overflow::Default;
+  if (to == FP8E8M0) mode.overflow = Overflow::SaturateKeepingNaN;
+
+  const int layouts = layouts_of(from, to);
+  const int layout = layouts > 1 ? static_cast<int>(op.args[kLayout].integer()) : 0;
+  const bool widens = bits_of(to) > bits_of(from);
+  // 4-bit elements go in pairs.
+  const int group = std::min(bits_of(from), bits_of(to)) == 4 ? 2 : 1;
+  const int wide_lanes = kRegisterBytes * 8 / std::max(bits_of(from), bits_of(to));
+  const auto& source = operand<Register>(frame, instruction, 1);
+  const auto& active = operand<Mask>(frame, instruction, 2);
+  Register result{};
+  bool reached = false;
+  for (int wide = 0; wide < wide_lanes; wide += group) {
+    const int narrow = wide * layouts + layout * group;
+    const int first = widens ? narrow : wide;
+    if (!has_bit(active, first * bits_of(from) / 8)) continue;
+    reached = true;
+    for (int i = 0; i < group; ++i)
+      set_lane(result, (widens ? wide : narrow) + i, to,
+               convert_bits(get_lane(source, first + i, from), from, to, mode));
+  }
+  if (!reached && widens) report_unreached_lanes(frame, instruction, 2);
+  operand<Register>(frame, instruction, 0) = result;
+  return instruction + 1;
+}
+
+void report_unreached_lanes(Frame& frame, const Instruction* instruction, int mask_slot) {
+  const Op& op = op_of(instruction);
+  const auto& active = operand<Mask>(frame, instruction, mask_slot);
+  const bool is_empty = (active.bits[0] | active.bits[1] | active.bits[2] | active.bits[3]) == 0;
+  if (body_of(frame).trails == nullptr || is_empty || width_of(op.args[kMask]) <= width_of(op.args[kSource])) return;
+  report_at(frame, instruction, Severity::Warning, "vector-mask",
+            cat("the mask selects none of the source lanes of this layout, so the result is all zeros: ",
+                op.args[kMask].name_or("it"), " was made for ", op.args[kMask].dtype(), " and the source is ",
+                op.args[kSource].dtype()),
+            cat("the mask of a conversion follows its source; make it with dtype=pl.DT_", op.args[kSource].dtype()));
+}
+
+}  // namespace tilepipe::vf

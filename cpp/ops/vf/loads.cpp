@@ -1,0 +1,245 @@
+// Aligned loads with each distribution, and gathers.
+#include <algorithm>
+
+#include "ops/vf/access.h"
+
+namespace tilepipe::vf {
+namespace {
+
+using namespace param;
+
+const EnumDef kLoadDist{"LoadDist",
+                        {"NORM", "BRC",   "BRC_B8",  "BRC_B16", "BRC_B32",   "US",         "US_B8",     "US_B16",
+                         "DS",   "DS_B8", "DS_B16",  "UNPK",    "UNPK_B8",   "UNPK_B16",   "UNPK_B32",  "UNPK4",
+                         "BLK",  "E2B",   "E2B_B16", "E2B_B32", "DINTLV_B8", "DINTLV_B16", "DINTLV_B32"}};
+
+enum class Spread : uint8_t { Normal, Broadcast, Up, Down, Unpack, Unpack4, Block, ToBlocks, DeInterleave };
+using enum Spread;
+
+struct Distribution {
+  Spread spread;
+  // Of an element, in bytes. Zero takes that of the register.
+  int width;
+};
+
+constexpr std::array<Distribution, 23> kDistributions{{
+    {Normal, 0},
+    {Broadcast, 0},
+    {Broadcast, 1},
+    {Broadcast, 2},
+    {Broadcast, 4},
+    {Up, 0},
+    {Up, 1},
+    {Up, 2},
+    {Down, 0},
+    {Down, 1},
+    {Down, 2},
+    {Unpack, 0},
+    {Unpack, 1},
+    {Unpack, 2},
+    {Unpack, 4},
+    {Unpack4, 1},
+    {Block, kBlockBytes},
+    {ToBlocks, 0},
+    {ToBlocks, 2},
+    {ToBlocks, 4},
+    {DeInterleave, 1},
+    {DeInterleave, 2},
+    {DeInterleave, 4},
+}};
+
+// Of ir.vf_load.
+enum : uint8_t { kSpread = kOwn, kWidth, kResultType, kIsMask };
+
+template <Spread spread>
+const Instruction* load_spread(Frame& frame, const Instruction* instruction) {
+  const auto width = static_cast<int>(op_of(instruction).args[kWidth].integer());
+  int bytes = kRegisterBytes / 2;
+  if constexpr (spread == Down) bytes = 2 * kRegisterBytes;
+  if constexpr (spread == Unpack4) bytes = kRegisterBytes / 4;
+  if constexpr (spread == Block) bytes = kBlockBytes;
+  if constexpr (spread == ToBlocks) bytes = kBlocks * width;
+  std::array<uint8_t, size_t{2} * kRegisterBytes> from;
+  const Touch touch{instruction, 1, false};
+  read_bytes(frame, touch, address_of(frame, touch), from.data(), bytes, std::min(bytes, kBlockBytes));
+  uint8_t* to = operand<Register>(frame, instruction, 0).bytes;
+  for (int i = 0; i < kRegisterBytes; ++i) {
+    const int within = i & (width - 1);
+    if constexpr (spread == Up) to[i] = from[(i / 2 & -width) + within];
+    if constexpr (spread == Down) to[i] = from[2 * i - within];
+    if constexpr (spread == Unpack4) to[i] = i % 4 == 0 ? from[i / 4] : 0;
+    if constexpr (spread == Block) to[i] = from[i % kBlockBytes];
+    if constexpr (spread == ToBlocks) to[i] = from[i / kBlockBytes * width + within];
+  }
+  return instruction + 1;
+}
+
+template <bool doubles>
+const Instruction* load_mask(Frame& frame, const Instruction* instruction) {
+  constexpr int kBytes = doubles ? kBlockBytes / 2 : kBlockBytes;
+  const Touch touch{instruction, 1, false};
+  uint64_t words[4]{};
+  read_bytes(frame, touch, address_of(frame, touch), words, kBytes, kBytes);
+  for (int i = 3; doubles && i >= 0; --i) words[i] = spread_bits(words[i / 2] >> i % 2 * 32) * 3;
+  set_mask(operand<Mask>(frame, instruction, 0), words);
+  return instruction + 1;
+}
+
+Handler decode_load(const Op& op) {
+  const auto spread = op.args[kSpread].as<Spread>();
+  const auto width = static_cast<int>(op.args[kWidth].integer());
+  const MoveKernels& kernels = move_kernels();
+  if (op.results[0]->type.kind == Kind::Mask) {
+    if (spread == Down) return kernels.load_halved_mask;
+    return spread == Up ? load_mask<true> : load_mask<false>;
+  }
+  switch (spread) {
+    case Normal: return kernels.load;
+    case Broadcast: return kernels.load_broadcast(width);
+    case Up: return load_spread<Up>;
+    case Down: return load_spread<Down>;
+    case Unpack: return kernels.load_unpacked(width);
+    case Unpack4: return load_spread<Unpack4>;
+    case Block: return load_spread<Block>;
+    case ToBlocks: return load_spread<ToBlocks>;
+    default: return kernels.load_de_interleaved(width);
+  }
+}
+
+void verify_load(Call& call) {
+  const Type type{call[kIsMask].integer() != 0 ? Kind::Mask : Kind::Register, call[kResultType].as<DType>()};
+  call.returns(type);
+  if (call[kSpread].as<Spread>() == DeInterleave) call.returns(type);
+}
+
+const Instruction* load_blocks(Frame& frame, const Instruction* instruction) {
+  const Touch touch{instruction, 1, false};
+  const auto& active = operand<Mask>(frame, instruction, 1 + kAccessOperands);
+  const Slot pitch = operand<Slot>(frame, instruction, 2 + kAccessOperands) * kBlockBytes;
+  Register result{};
+  for (int block = 0; block < kBlocks; ++block) {
+    if (static_cast<uint32_t>(active.bits[block / 2] >> block % 2 * 32) == 0) continue;
+    read_bytes(frame, touch, static_cast<int64_t>(address_of(frame, touch) + block * pitch),
+               result.bytes + ptrdiff_t{block} * kBlockBytes, kBlockBytes, kBlockBytes);
+  }
+  operand<Register>(frame, instruction, 0) = result;
+  return instruction + 1;
+}
+
+Operand expand_load(Call& call) {
+  enum : uint8_t { kTile, kOffset, kDist, kDType, kPostUpdate, kBlockStride, kRepeatStride, kMode, kIsRegister };
+  const DType dtype = dtype_or(call[kDType], call[kTile].dtype());
+  const bool updates = call[kPostUpdate].known_integer() != 0;
+  const bool is_mask = call[kIsRegister].known_integer() == 0;
+  const auto [spread, width] = kDistributions.at(call[kDist].integer());
+  if (call[kMode].as<CopyMode>() != CopyMode::Normal) {
+    if (!call[kOffset].is(Kind::Mask)) call.fail("type-mismatch", "needs a mask in place of the offset to load blocks");
+    if (is_mask || spread != Normal)
+      call.fail("invalid-argument", "loads blocks only to a data register, and with no `dist`");
+    const Operand result =
+        emit_access(call, "ir.vf_load_blocks", call[kTile], {}, {call[kOffset], call[kBlockStride], dtype});
+    if (updates) emit_step(call, call[kTile], call[kRepeatStride], kBlockBytes);
+    return result;
+  }
+  if (is_mask && spread != Normal && spread != Up && spread != Down) {
+    call.fail("invalid-argument", "can load a mask only with LoadDist.NORM, US or DS",
+              "a name that has held a mask stays a mask register; use another name for data");
+  }
+  const Operand result =
+      emit_access(call, "ir.vf_load", call[kTile], updates ? Operand() : call[kOffset],
+                  {static_cast<int>(spread), width != 0 ? width : width_of(dtype), dtype, is_mask ? 1 : 0});
+  if (updates) emit_step(call, call[kTile], call[kOffset], width_of(call[kTile]));
+  return result;
+}
+
+// Each element takes a lane as wide as the wider of itself and its index.
+const Instruction* gather_lanes(Frame& frame, const Instruction* instruction) {
+  const Op& op = op_of(instruction);
+  const Touch touch{instruction, 1, false};
+  const DType index_type = op.args[kOwn].dtype();
+  const int width = width_of(op.args[kPointer]);
+  const int pitch = std::max(width, width_of(index_type));
+  const auto& indices = operand<Register>(frame, instruction, 1 + kAccessOperands);
+  Register result{};
+  for_each_active(operand<Mask>(frame, instruction, 2 + kAccessOperands), pitch, [&](int lane) {
+    const auto address = static_cast<int64_t>(address_of(frame, touch) + get_lane(indices, lane, index_type) * width);
+    read_bytes(frame, touch, address, result.bytes + ptrdiff_t{lane} * pitch, width, width);
+  });
+  operand<Register>(frame, instruction, 0) = result;
+  return instruction + 1;
+}
+
+const Instruction* gather_blocks(Frame& frame, const Instruction* instruction) {
+  const Touch touch{instruction, 1, false};
+  const auto& offsets = operand<Register>(frame, instruction, 1 + kAccessOperands);
+  Register result{};
+  for (int block = 0; block < kBlocks; ++block) {
+    if (!has_bit(operand<Mask>(frame, instruction, 2 + kAccessOperands), 4 * block)) continue;
+    read_bytes(frame, touch, static_cast<int64_t>(address_of(frame, touch) + get_lane(offsets, block, DType::UInt32)),
+               result.bytes + ptrdiff_t{block} * kBlockBytes, kBlockBytes, kBlockBytes);
+  }
+  operand<Register>(frame, instruction, 0) = result;
+  return instruction + 1;
+}
+
+Operand expand_gather(Call& call) {
+  enum : uint8_t { kSource, kIndices, kMask, kMode };
+  const bool takes_blocks = call[kMode].as<CopyMode>() != CopyMode::Normal;
+  if (call[kSource].is(Kind::Register)) {
+    if (!call[kMask].is_none() || takes_blocks)
+      call.fail("invalid-argument", "from a register takes neither a mask nor `data_copy_mode`");
+    require_alike(call, kSource, kIndices);
+    return call.builder.call("ir.vf_permute", {call[kSource], call[kIndices]});
+  }
+  if (call[kMask].is_none()) call.fail("invalid-argument", "from a tile needs a mask");
+  DType dtype = call[kSource].dtype();
+  if (takes_blocks) {
+    call.require_dtype(kIndices, {DType::UInt32, DType::Int32});
+    return emit_access(call, "ir.vf_gather_blocks", call[kSource], {}, {call[kIndices], call[kMask], dtype});
+  }
+  if (width_of(call[kIndices]) < std::clamp(width_of(dtype), 2, 4))
+    call.fail("dtype-mismatch", cat("cannot index ", dtype, " elements with ", call[kIndices].dtype()));
+  if (width_of(dtype) == 1) dtype = is_signed(dtype) ? DType::Int16 : DType::UInt16;
+  return emit_access(call, "ir.vf_gather", call[kSource], {}, {call[kIndices], call[kMask], dtype});
+}
+
+void returns_last_dtype(Call& call) { call.returns(register_type(call.op.args.back().as<DType>())); }
+
+const Family family([](Registry& registry) {
+  add_access(registry, Role::Read,
+             {.name = "ir.vf_load",
+              .params = {integer("spread"), integer("width"), dtype("dtype"), integer("is_mask")},
+              .verify = verify_load,
+              .decode = decode_load});
+  add_access(registry, Role::Read,
+             {.name = "ir.vf_load_blocks",
+              .params = {mask(), integer("stride"), dtype("dtype")},
+              .verify = returns_last_dtype,
+              .decode = [](const Op& /*op*/) -> Handler { return load_blocks; }});
+  add_access(registry, Role::Read,
+             {.name = "ir.vf_gather",
+              .params = {reg("indices"), mask(), dtype("dtype")},
+              .verify = returns_last_dtype,
+              .decode = [](const Op& /*op*/) -> Handler { return gather_lanes; }});
+  add_access(registry, Role::Read,
+             {.name = "ir.vf_gather_blocks",
+              .params = {reg("offsets"), mask(), dtype("dtype")},
+              .verify = returns_last_dtype,
+              .decode = [](const Op& /*op*/) -> Handler { return gather_blocks; }});
+  registry.add(
+      {.name = "vf.load_align",
+       .doc = "Loads a register, a pair of them or a mask from an aligned place in a tile.",
+       .params = {place(), integer("offset").or_else({Accept::List, Accept::Offset, Accept::Mask}).optional(),
+                  choice("dist", kLoadDist).defaults_to(0), dtype("dtype").optional(),
+                  flag("post_update").defaults_to(false), integer("block_stride").defaults_to(1),
+                  integer("repeat_stride").optional(), copy_mode(), flag("is_reg").keyword().defaults_to(true)},
+       .expand = expand_load});
+  registry.add(
+      {.name = "vf.gather",
+       .doc = "The lanes of a register, or the elements or blocks of a tile, that the indices name.",
+       .params = {place("src").or_else(Accept::Register), reg("index", kIntegers), mask().optional(), copy_mode()},
+       .expand = expand_gather});
+});
+
+}  // namespace
+}  // namespace tilepipe::vf

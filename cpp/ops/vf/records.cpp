@@ -1,0 +1,110 @@
+#include "ops/vf/records.h"
+
+#include <algorithm>
+
+#include "machine/block.h"
+#include "machine/handlers.h"
+
+namespace tilepipe::vf {
+namespace {
+
+// The enums here are made on first use, as other files ask for them while the library loads.
+const EnumDef& merge_enum() {
+  static const EnumDef kMergeMode{"MergeMode", {"ZEROING", "MERGING"}};
+  return kMergeMode;
+}
+
+Operand expand_instruction(Call& call) {
+  Op& op = call.op;
+  bool merges = false;
+  Operand old;
+  Operand active;
+  for (size_t i = 0; i < op.args.size(); ++i) {
+    const Param& param = op.def->params[i];
+    if (param.enum_type == &merge_enum()) merges = op.args[i].as<Merge>() == Merge::Merging;
+    if (param.name == "preg") active = op.args[i];
+    if (param.name == "dst" && param.is_keyword_only) std::swap(old, op.args[i]);
+  }
+  if (merges && (op.def->params.back().name != "dst" || active.is_none()))
+    call.fail("unsupported", "has no MERGING mode on the device", "merge its result with vf.select");
+  call.builder.region->ops.push_back(op);
+  if (op.results.size() > 1) return std::vector<Operand>(op.results.begin(), op.results.end());
+  return merges ? merged(call.builder, old, op.results[0], active) : op.results[0];
+}
+
+}  // namespace
+
+Param reg(std::string_view name, DTypeSet allowed) { return Param{name, Accept::Register}.of(allowed); }
+Param reg_or_mask(std::string_view name) { return {name, {Accept::Register, Accept::Mask}}; }
+Param mask(std::string_view name) { return {name, Accept::Mask}; }
+Param merge_mode(std::string_view name) { return param::choice(name, merge_enum()).defaults_to(Merge::Zeroing); }
+Param target() { return reg_or_mask("dst").keyword().optional(); }
+
+Param cast_layout() {
+  static const EnumDef kCastLayout{"CastLayout", {"ZERO", "ONE", "TWO", "THREE"}};
+  return param::choice("layout", kCastLayout).defaults_to(0);
+}
+
+Param round_mode() {
+  // The first six are in the order of Rounding.
+  static const EnumDef kRoundMode{
+      "VFRoundMode", {"CAST_RINT", "CAST_ROUND", "CAST_FLOOR", "CAST_CEIL", "CAST_TRUNC", "CAST_ODD", "CAST_HYBRID"}};
+  return param::choice("round_mode", kRoundMode).optional();
+}
+
+void add_instruction(Registry& registry, OpDef def) {
+  def.expand = expand_instruction;
+  if (def.cost == Cost::Scalar) def.cost = Cost::Vector;
+  registry.add(std::move(def));
+}
+
+const ComputeKernels& compute_kernels() { return simd::kernels<ComputeKernels>(); }
+const MoveKernels& move_kernels() { return simd::kernels<MoveKernels>(); }
+
+DType dtype_or(const Operand& argument, DType fallback) { return argument.is_none() ? fallback : argument.as<DType>(); }
+
+DType same_width_dtype(const Call& call, int index, DType fallback) {
+  const DType dtype = dtype_or(call[index], fallback);
+  if (width_of(dtype) != width_of(fallback))
+    call.fail("dtype-mismatch", cat("needs a `dtype` as wide as ", fallback, ", not ", dtype));
+  return dtype;
+}
+
+void require_alike(const Call& call, int first, int second) {
+  if (call[first].type().kind != call[second].type().kind) {
+    call.fail("type-mismatch",
+              cat("needs two registers or two masks, not ", call[first].describe(), " and ", call[second].describe()));
+  }
+  if (call[first].is(Kind::Register) && width_of(call[first]) != width_of(call[second]))
+    call.require_same_dtype(first, second);
+}
+
+Value splat(Builder& builder, const Operand& scalar, DType dtype) {
+  if (!kScalarTypes.has(dtype)) builder.fail("dtype-mismatch", cat("a scalar cannot be ", dtype));
+  return builder.call("ir.vf_splat", {builder.cast(scalar, dtype), dtype}).value();
+}
+
+Value all_lanes(Builder& builder, DType dtype) {
+  return builder.call("vf.create_mask", {}, {{"dtype", dtype}}).value();
+}
+
+Operand merged(Builder& builder, const Operand& old, const Operand& fresh, const Operand& active) {
+  const Operand kept = old.is(Kind::Register) ? old : splat(builder, -1, DType::Int32);
+  return builder.call("ir.vf_merge", {fresh, kept, active});
+}
+
+const Operand& required_target(const Call& call, int index) {
+  if (!call[index].is(Kind::Register)) {
+    call.fail("undefined-name", "adds to the register that it is assigned to, and that holds nothing yet",
+              cat("give the name a value first, as in `total = vf.full(0, ...)`, then write `total = vf.",
+                  call.op.short_name(), "(...)`"));
+  }
+  return call[index];
+}
+
+void report_at(Frame& frame, const Instruction* instruction, Severity severity, std::string_view code,
+               std::string message, std::string help) {
+  frame.core->block->report(code, severity, event_at(frame, *instruction->site), std::move(message), std::move(help));
+}
+
+}  // namespace tilepipe::vf

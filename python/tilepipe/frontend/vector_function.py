@@ -1,0 +1,126 @@
+"""Calls of vector functions, and of the `vf` operations inside them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import weakref
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.frontend.calls import bind_parameters, inline
+from tilepipe.frontend.enums import ENUMS
+from tilepipe.frontend.expressions import apply_operator, lookup, visit_items
+from tilepipe.frontend.merging import leaves_of, with_leaves
+from tilepipe.frontend.operations import Builtin, Operation
+from tilepipe.frontend.walk import Walk
+
+#: The operations that read their assignment's target whatever their `mode` is.
+_READ_TARGET = {"axpy", "histograms", "move", "mul_add_dst", "mul_dst_add"}
+
+
+@dataclass
+class _Body:
+    """The outermost call of a vector function, while it is walked."""
+
+    #: The names that were last given a mask, each with the calls that led to its function.
+    masks: set[tuple[tuple[ast.AST, ...], str]] = field(default_factory=set)
+
+
+_BODIES: weakref.WeakKeyDictionary[Walk, _Body] = weakref.WeakKeyDictionary()
+
+
+def _is(value: Any, *kinds: str) -> bool:
+    return isinstance(value, _core.Value) and value.kind in kinds
+
+
+def _as_pointers(walk: Walk, value: Any) -> Any:
+    """Each parameter gets pointers of its own, so that post-update moves no other."""
+    leaves = leaves_of(value)
+    if not any(_is(leaf, "tile", "address") for leaf in leaves):
+        return value
+    makers = {"tile": "ir.vf_point", "address": "ir.copy"}
+    return with_leaves(value, (walk.emit(makers[leaf.kind], [leaf]) if _is(leaf, *makers) else leaf for leaf in leaves))
+
+
+class VectorFunction(Builtin):
+    def __init__(self, function: FunctionType) -> None:
+        super().__init__(function.__name__, function.__doc__ or "")
+        self.__wrapped__ = function
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        names = bind_parameters(walk, self.__wrapped__, args, kwargs)
+        if walk in _BODIES:
+            return self._inline(walk, names)
+        if walk.cube:
+            message = f"{self.describe()} runs on the vector core, but this line runs on the cube core"
+            walk.fail("wrong-core", message, "put it inside `with pl.section_vector():`")
+        _BODIES[walk] = _Body()
+        with walk.inside(_core.Region()) as body:
+            result = self._inline(walk, names)
+        del _BODIES[walk]
+        if result is not None:
+            message = f"{self.describe()} can return a value only to another vector function"
+            walk.fail("invalid-operation", message, "store the result in a tile")
+        tiles = [leaf for leaf in leaves_of(list(names.values())) if _is(leaf, "tile")]
+        return walk.emit("ir.vector_function", [tiles], regions=[body])
+
+    def _inline(self, walk: Walk, names: dict[str, Any]) -> Any:
+        return inline(walk, self.__wrapped__, {name: _as_pointers(walk, value) for name, value in names.items()})
+
+
+@functools.lru_cache(maxsize=256)
+def _parents(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
+    return {child: node for node in ast.walk(function) for child in ast.iter_child_nodes(node)}
+
+
+def _target_names(walk: Walk) -> list[str | None]:
+    """What the current call is assigned to."""
+    statement = _parents(walk.scope.source.node).get(walk.node)
+    if isinstance(statement, ast.Assign):
+        target = statement.targets[0]
+    elif isinstance(statement, ast.AnnAssign):
+        target = statement.target
+    else:
+        return [None]
+    return [each.id if isinstance(each, ast.Name) else None for each in getattr(target, "elts", None) or [target]]
+
+
+def _iteration_numbers(walk: Walk) -> list[Any]:
+    """Of the `for` loops around the current call, outermost first."""
+    parents = _parents(walk.scope.source.node)
+    numbers: list[Any] = []
+    node = walk.node
+    while node in parents:
+        node = parents[node]
+        if isinstance(node, ast.For) and isinstance(node.iter, ast.Call):
+            start, _, step = walk.emit("range", visit_items(walk, node.iter.args))
+            covered = apply_operator(walk, ast.Sub(), walk.visit(node.target), start)
+            numbers.insert(0, covered if step == 1 else apply_operator(walk, ast.FloorDiv(), covered, step))
+    return numbers
+
+
+class RegisterOperation(Operation):
+    """Supplies what some operations take from the code around their call."""
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        body = _BODIES.get(walk)
+        if body is None:
+            message = f"`vf.{self.__name__}` can be used only inside a vector function"
+            walk.fail("invalid-operation", message, "decorate the function with @pl.vector_function")
+        names = _target_names(walk)
+        merges = any(each is ENUMS["MergeMode"].MERGING for each in (*args, *kwargs.values()))
+        if names[0] is not None and (self.__name__ in _READ_TARGET or (merges and "dst=" in self.record.signature)):
+            old = lookup(walk, names[0])
+            kwargs = {"dst": old if _is(old, "register", "mask") else None, **kwargs}
+        if self.__name__ == "load_align" and (walk.scope.path, names[0]) in body.masks:
+            kwargs = {"is_reg": False, **kwargs}
+        if self.__name__ == "create_addr_reg":
+            kwargs = {"loops": _iteration_numbers(walk), **kwargs}
+        result = super().call(walk, args, kwargs)
+        for name, value in zip(names, result if isinstance(result, tuple) else [result], strict=False):
+            if name is not None:
+                (body.masks.add if _is(value, "mask") else body.masks.discard)((walk.scope.path, name))
+        return result

@@ -1,0 +1,39 @@
+"""`vector_function`, and the operations on registers, which kernels know as `vf` without importing them."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from types import FunctionType
+from typing import Any, NoReturn
+
+from tilepipe.errors import compile_error, host_finding
+from tilepipe.frontend.operations import Namespace, operations_in
+from tilepipe.frontend.vector_function import RegisterOperation, VectorFunction
+from tilepipe.frontend.walk import RESERVED
+
+__all__ = ["Vf", "vector_function"]
+
+Vf = RESERVED["vf"] = Namespace("vf")
+vars(Vf).update({name: RegisterOperation(operation.record) for name, operation in operations_in("vf").items()})
+
+
+def _refuse(code: str, message: str, help: str = "") -> NoReturn:
+    raise compile_error([host_finding(code, message, help)])
+
+
+def vector_function(function: Any = None, /, *, mode: str = "simd", max_threads: int | None = None) -> Any:
+    """Makes a function that works on registers, or with `mode="simt"` one that each thread runs."""
+    if mode == "simd_tile":
+        _refuse("unsupported", 'vector functions with mode="simd_tile" are not supported', "call it as a plain helper")
+    if mode not in ("simd", "simt"):
+        _refuse("invalid-argument", f'`mode` must be "simd" or "simt", not {mode!r}')
+    if mode == "simd" and max_threads is not None:
+        _refuse("invalid-argument", '`max_threads` needs mode="simt"')
+    if function is None:
+        return functools.partial(vector_function, mode=mode, max_threads=max_threads)
+    if not isinstance(function, FunctionType):
+        _refuse("type-mismatch", f"`vector_function` decorates a function, not {function!r}")
+    if mode == "simt":
+        return importlib.import_module("tilepipe.frontend.simt").simt_function(function, max_threads)
+    return VectorFunction(function)
