@@ -5,6 +5,10 @@
 
 #include "ir/diagnostics.h"
 
+namespace tilepipe::timing {
+struct Trace;
+}
+
 namespace tilepipe::bindings {
 
 namespace nb = nanobind;
@@ -13,9 +17,14 @@ void bind_findings(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_builder(nb::module_& module);
 void bind_launch(nb::module_& module);
+void bind_timeline(nb::module_& module);
 
 // A list of tilepipe.Finding.
 nb::list to_python(const std::vector<Finding>& findings);
+// A tilepipe.Location, or None.
+nb::object to_python(const LocationRef& location);
+// A _core.Trace that keeps its program alive, or None.
+nb::object to_python(std::shared_ptr<const timing::Trace> trace, nb::object program);
 
 // What Python holds of a location.
 struct LocationHandle {

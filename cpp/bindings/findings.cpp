@@ -17,12 +17,17 @@ void raise_compile_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const UserError& error) {
-    const nb::object raised = nb::module_::import_("tilepipe.errors").attr("compile_error")(to_python({error.finding}));
+    const nb::object raised =
+        nb::module_::import_("tilepipe.errors").attr("compile_error")(to_python(std::vector{error.finding}));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
 }
 
 }  // namespace
+
+nb::object to_python(const LocationRef& location) {
+  return location_to_python(nb::module_::import_("tilepipe.findings").attr("Location"), location, {}, {});
+}
 
 nb::list to_python(const std::vector<Finding>& findings) {
   nb::list result;

@@ -26,14 +26,14 @@ void print_output(const std::string& output) {
 }
 
 nb::tuple run(const Program& program, const nb::list& objects, int block_dim, int threads, bool check,
-              std::string_view chip) {
+              std::string_view chip, bool trace) {
   std::vector<Argument> arguments;
   for (const nb::handle object : objects) arguments.push_back(to_argument(object));
   auto interrupted = [] {
     const nb::gil_scoped_acquire acquire;
     return PyErr_CheckSignals() != 0;
   };
-  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), interrupted};
+  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), interrupted, trace};
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
@@ -41,7 +41,7 @@ nb::tuple run(const Program& program, const nb::list& objects, int block_dim, in
   }
   print_output(options.printout->take());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return nb::make_tuple(to_python(result.findings), result.halted);
+  return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)));
 }
 
 // Cube cores, then vector cores.

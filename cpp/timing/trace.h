@@ -68,7 +68,7 @@ struct BlockTrace {
 };
 
 // Steps and transfers in one launch. Each block has an equal share, so that threads do not decide what is kept.
-constexpr int64_t kMaxTraced = 6'000'000;
+constexpr int64_t kMaxTraced = 5'000'000;
 
 struct Trace {
   // It must outlive the trace.

@@ -8,17 +8,22 @@ import json
 import os
 import runpy
 import sys
+import threading
 import traceback
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from tilepipe.errors import Error, KernelWarning
 from tilepipe.findings import Finding
 from tilepipe.npu.activation import enable_with_torch
+from tilepipe.report.chrome_trace import ChromeTrace
 from tilepipe.report.data import FORMAT_VERSION, to_data
+from tilepipe.report.page import Page
+from tilepipe.report.profile import render_profile
 from tilepipe.runtime import flags
-from tilepipe.runtime.recording import Launch, listeners
+from tilepipe.runtime.recording import Launch, listeners, timeline_listeners
+from tilepipe.runtime.timeline import Timeline
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,6 +33,9 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
     flags.add_flags(run.add_argument)
     run.add_argument("--json", metavar="FILE", help="write the launches and their findings to FILE")
+    run.add_argument("--profile", action="store_true", help="print each launch's predicted time, and where it goes")
+    run.add_argument("--trace", metavar="FILE", help="write the predicted timelines to FILE, for Perfetto")
+    run.add_argument("--report", metavar="FILE", help="write predicted timelines, findings and tiles as an HTML page")
     # One positional, since argparse would drop a `--` that follows the script.
     run.add_argument("script", nargs=argparse.PARSER, metavar="script.py", help="the script, then its own arguments")
     return parser
@@ -41,14 +49,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             flags.apply_flags(parsed)
             open(command[0], "rb").close()
-            if parsed.json and os.path.exists(parsed.json) and os.path.samefile(parsed.json, command[0]):
-                raise ValueError("--json would overwrite the script")
             # Opened first: a bad path must not cost a whole run, and the script may change directory.
-            output = stack.enter_context(open(parsed.json, "w", encoding="utf-8")) if parsed.json else None
+            files = _open_outputs(parsed, command[0], stack)
         except (OSError, ValueError) as error:
             parser.error(str(error))
         launches: list[Launch] = []
         listeners.append(launches.append)
+        views = _TimelineViews(command[0], parsed.profile, files)
+        if parsed.profile or files.keys() - {"json"}:
+            timeline_listeners.append(views.add)
         process = os.getpid()
         status, raised = _run_script(command)
         if os.getpid() != process:  # A child that the script forked leaves the report to its parent.
@@ -58,10 +67,58 @@ def main(argv: Sequence[str] | None = None) -> int:
         if errors := sum(finding.severity == "error" for finding in findings):
             print(f"tilepipe: {errors} error finding{'s' * (errors != 1)}", file=sys.stderr)
             status = status or 1
-        if output:
+        views.finish(findings)
+        if output := files.get("json"):
             json.dump(_report(command[0], status, launches, findings), output, indent=2)
             output.write("\n")
     return status
+
+
+def _open_outputs(parsed: argparse.Namespace, script: str, stack: contextlib.ExitStack) -> dict[str, TextIO]:
+    paths = {flag: path for flag in ("json", "trace", "report") if (path := getattr(parsed, flag)) is not None}
+    taken = {"the script": script}
+    for flag, path in paths.items():
+        for owner, other in taken.items():
+            both_exist = os.path.exists(path) and os.path.exists(other)
+            if os.path.samefile(path, other) if both_exist else os.path.realpath(path) == os.path.realpath(other):
+                raise ValueError(f"--{flag} would overwrite {owner}")
+        taken[f"the file of --{flag}"] = path
+    return {flag: stack.enter_context(open(path, "w", encoding="utf-8")) for flag, path in paths.items()}
+
+
+class _TimelineViews:
+    """Passes each timeline to --profile, --trace and --report at once, so that no trace has to be kept."""
+
+    def __init__(self, script: str, profile: bool, files: dict[str, TextIO]) -> None:
+        self._profile = profile
+        self._files = files
+        self._trace = ChromeTrace(files["trace"]) if "trace" in files else None
+        self._page = Page(os.path.basename(script)) if "report" in files else None
+        self._process: int | None = os.getpid()
+        self._lock = threading.Lock()
+
+    def add(self, launch: Launch, timeline: Timeline) -> None:
+        if self._profile:
+            text = render_profile(launch, timeline) + "\n"
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+            print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        if os.getpid() != self._process:
+            return
+        with self._lock:
+            for view in (self._trace, self._page):
+                if view and self._process:
+                    view.add(launch, timeline)
+
+    def finish(self, findings: list[Finding]) -> None:
+        with self._lock:
+            # Threads of the script may outlive it.
+            self._process = None
+        left_out = [f"--trace: {sentence}" for sentence in self._trace.finish()] if self._trace else []
+        if self._page:
+            self._files["report"].write(self._page.render(findings))
+            left_out += [f"--report: {sentence}" for sentence in self._page.left_out()]
+        for sentence in dict.fromkeys(left_out):
+            print(f"tilepipe {sentence}", file=sys.stderr)
 
 
 def _run_script(command: list[str]) -> tuple[int, list[Finding]]:

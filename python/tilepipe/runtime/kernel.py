@@ -23,7 +23,7 @@ from tilepipe.frontend.translate import translate
 from tilepipe.runtime import arguments
 from tilepipe.runtime.options import current
 from tilepipe.runtime.platform import core_counts
-from tilepipe.runtime.recording import Launch, publish
+from tilepipe.runtime.recording import Launch, publish, wants_timeline
 from tilepipe.runtime.specialisation import Constants, Specialisation
 
 
@@ -87,10 +87,10 @@ class Kernel:
 
         check = current("check")
         values = [each.value for each in bound]
-        findings, halted = program.launch(
-            values, block_dim, current("threads") or _cpus(), check != "off", current("chip")
+        findings, halted, trace = program.launch(
+            values, block_dim, current("threads") or _cpus(), check != "off", current("chip"), wants_timeline()
         )
-        publish(Launch(self.__name__, block_dim, findings))
+        publish(Launch(self.__name__, block_dim, findings), trace)
         if findings:
             _deliver(findings, raises=halted or check == "error")
 

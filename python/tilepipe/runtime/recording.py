@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from tilepipe import _core
 from tilepipe.findings import Finding
+from tilepipe.runtime.timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Launch:
     kernel: str
     block_dim: int
     findings: list[Finding]
+    #: None unless it was asked for.
+    timeline: Timeline | None = None
 
 
 @dataclass
@@ -26,25 +30,37 @@ class Run:
     launches: list[Launch] = field(default_factory=list)
 
 
-_runs: ContextVar[tuple[Run, ...]] = ContextVar("tilepipe_runs", default=())
+#: Each with whether it keeps timelines.
+_runs: ContextVar[tuple[tuple[Run, bool], ...]] = ContextVar("tilepipe_runs", default=())
 
 #: Told of the launches of every thread. For the command line and the pytest plugin.
 listeners: list[Callable[[Launch], None]] = []
+#: The same, for those that need timelines.
+timeline_listeners: list[Callable[[Launch, Timeline], None]] = []
 
 
 @contextlib.contextmanager
-def record() -> Iterator[Run]:
-    """Collects the launches that this thread makes inside the `with` block."""
+def record(*, timeline: bool = False) -> Iterator[Run]:
+    """Collects the launches that this thread makes inside the `with` block, and their predicted timelines if asked."""
     run = Run()
-    token = _runs.set((*_runs.get(), run))
+    token = _runs.set((*_runs.get(), (run, timeline)))
     try:
         yield run
     finally:
         _runs.reset(token)
 
 
-def publish(launch: Launch) -> None:
-    for run in _runs.get():
-        run.launches.append(launch)
+def wants_timeline() -> bool:
+    return bool(timeline_listeners) or any(wanted for _, wanted in _runs.get())
+
+
+def publish(launch: Launch, trace: _core.Trace | None) -> None:
+    """A trace is large, so only those who asked for timelines get one."""
+    timeline = None if trace is None else Timeline(trace)
+    for run, wanted in _runs.get():
+        run.launches.append(replace(launch, timeline=timeline) if wanted else launch)
     for listener in listeners:
         listener(launch)
+    if timeline is not None:
+        for timeline_listener in timeline_listeners:
+            timeline_listener(launch, timeline)

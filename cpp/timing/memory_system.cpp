@@ -1,0 +1,54 @@
+#include "timing/memory_system.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/integers.h"
+#include "target/rates.h"
+
+namespace tilepipe::timing {
+
+L2Cache::Traffic L2Cache::access(const Transfer* transfer) {
+  using rates::kSectorBytes;
+  constexpr uint32_t kSectors = rates::kL2Bytes / kSectorBytes;
+  int64_t sectors = 0;
+  uint32_t missed = 0;
+  for (bool more = true; more; more = !(transfer++)->is_last) {
+    const Span& span = transfer->span;
+    if (transfer->buffer >= std::ssize(last_use_)) last_use_.resize(transfer->buffer + 1);
+    std::vector<uint32_t>& last_use = last_use_[transfer->buffer];
+    last_use.resize(std::max(std::ssize(last_use), ceil_div(span.end(), kSectorBytes)));
+    const uint32_t now = filled_;
+    int64_t next = 0;
+    for (int64_t run = 0, begin = span.offset; run < span.count; ++run, begin += span.stride) {
+      const int64_t end = ceil_div(begin + span.length, kSectorBytes);
+      for (next = std::max(next, begin / kSectorBytes); next < end; ++next, ++sectors) {
+        missed += last_use[next] == 0 || now - last_use[next] >= kSectors ? 1 : 0;
+        last_use[next] = now;
+      }
+    }
+  }
+  filled_ = std::max(filled_ + missed, 1U);
+  return {sectors * kSectorBytes, missed * kSectorBytes};
+}
+
+void SharedBandwidth::start(double time, int64_t bytes, int user) {
+  if (!jobs_.empty()) served_ += (time - time_) * rate_ / static_cast<double>(jobs_.size());
+  time_ = time;
+  jobs_.emplace(served_ + static_cast<double>(bytes), user);
+}
+
+double SharedBandwidth::next_end() const {
+  if (jobs_.empty()) return std::numeric_limits<double>::infinity();
+  return time_ + std::max(0.0, jobs_.top().first - served_) * static_cast<double>(jobs_.size()) / rate_;
+}
+
+int SharedBandwidth::finish() {
+  time_ = next_end();
+  const auto [served, user] = jobs_.top();
+  served_ = served;
+  jobs_.pop();
+  return user;
+}
+
+}  // namespace tilepipe::timing

@@ -1,0 +1,61 @@
+// Gives each step of a trace its predicted time. The result depends on the trace alone.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "target/rates.h"
+#include "timing/trace.h"
+
+namespace tilepipe::timing {
+
+// What a step waited for last.
+enum class Delay : uint8_t {
+  // The earlier steps of its own pipe.
+  Pipe,
+  // The scalar unit, which was busy or waiting, or was held up by the full queue of some pipe.
+  Issue,
+  Queue,
+  // Its `source`.
+  Source,
+};
+
+// In cycles from the launch. Steps are numbered through the whole launch here.
+struct StepTime {
+  // A wait lasts from when its pipe reaches it, and a signal ends when it can be seen. Negative until it is known.
+  double start = 0, end = -1;
+  // For how long after `start` the pipe's earlier work was still under way.
+  float overlap = 0;
+  // The step before it on the longest path that leads to it.
+  int32_t cause = kNone;
+  // Of a wait, the signal or work that it waited for. Of a signal, the work that held it back. Of work, that which
+  // held the unit flags.
+  int32_t source = kNone;
+  Delay delay = Delay::Issue;
+  bool has_started = false;
+
+  bool is_known() const { return end >= 0; }
+  // A track shows one step at a time, from here to `end`.
+  double shown_start() const { return start + overlap; }
+};
+
+struct Schedule {
+  // By block: the number of its first step, and its seat, which is the set of cores that it ran on.
+  std::vector<int32_t> first_step;
+  std::vector<int> seats;
+  int seat_count = 0;
+  std::vector<StepTime> times;
+
+  double start = 0, end = 0;
+  // The step that ends last, or kNone.
+  int32_t last_step = kNone;
+  int64_t l2_bytes = 0, memory_bytes = 0;
+  // Whether it could go on only by ignoring the depth of the queues, or the blocks that are missing at a rendezvous.
+  bool was_stuck = false;
+  // Whether blocks that meet were given more cores than the chip has.
+  bool exceeds_chip = false;
+};
+
+Schedule simulate(const Trace& trace, const rates::Fitted& fitted);
+
+}  // namespace tilepipe::timing

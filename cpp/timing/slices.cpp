@@ -1,0 +1,90 @@
+#include "timing/slices.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+namespace tilepipe::timing {
+namespace {
+
+int64_t nanoseconds(double cycles) { return std::llround(cycles * 1000 / rates::kCyclesPerMicrosecond); }
+
+double start_of(const TracedStep& step, const StepTime& time) {
+  return step.is_signal() ? time.end : std::min(time.shown_start(), time.end);
+}
+
+// By step.
+std::vector<bool> find_drawn(const Timeline& timeline) {
+  std::vector<bool> is_drawn(timeline.schedule.times.size());
+  timeline.for_each_step([&](int, int32_t number, const TracedStep& step, const StepTime& time) {
+    const bool stalls = step.is_wait() && time.end - time.shown_start() >= 1;
+    if (!step.is_work() && !stalls && step.action != Step::Action::Wait) return;
+    is_drawn[number] = true;
+    if (time.source != kNone) is_drawn[time.source] = true;
+  });
+  return is_drawn;
+}
+
+// The time before which the seat has at most `limit` slices.
+double find_cutoff(const Timeline& timeline, const std::vector<bool>& is_drawn, int seat, int64_t limit) {
+  std::vector<double> starts;
+  timeline.for_each_step([&](int block, int32_t number, const TracedStep& step, const StepTime& time) {
+    if (is_drawn[number] && timeline.schedule.seats[block] == seat) starts.push_back(start_of(step, time));
+  });
+  std::ranges::nth_element(starts, starts.begin() + limit);
+  return starts[limit];
+}
+
+}  // namespace
+
+Slices slice(const Timeline& timeline, int64_t limit) {
+  const Schedule& schedule = timeline.schedule;
+  const std::vector<bool> is_drawn = find_drawn(timeline);
+  std::vector<int64_t> counts(schedule.seat_count);
+  timeline.for_each_step([&](int block, int32_t number, const TracedStep&, const StepTime&) {
+    counts[schedule.seats[block]] += is_drawn[number] ? 1 : 0;
+  });
+
+  const int slowest = schedule.last_step == kNone ? 0 : schedule.seats[timeline.block_of(schedule.last_step)];
+  const bool is_cut = counts[slowest] > limit;
+  const double cutoff =
+      is_cut ? find_cutoff(timeline, is_drawn, slowest, limit) : std::numeric_limits<double>::infinity();
+  int seats_kept = 0;
+  int64_t total = counts[slowest];
+  while (seats_kept < schedule.seat_count && (total += seats_kept == slowest ? 0 : counts[seats_kept]) <= limit)
+    ++seats_kept;
+
+  Slices slices;
+  std::vector<int32_t> slice_of(schedule.times.size(), kNone);
+  // Rounding must not make neighbours overlap.
+  std::vector<int64_t> track_ends(timeline.tracks.size());
+  timeline.for_each_step([&](int block, int32_t number, const TracedStep& step, const StepTime& time) {
+    const int seat = schedule.seats[block];
+    if (!is_drawn[number] || (seat >= seats_kept && seat != slowest) || start_of(step, time) >= cutoff) return;
+    Slice next{Slice::Kind::Signal,  number, block, timeline.track_of(block, step), nanoseconds(start_of(step, time)),
+               nanoseconds(time.end)};
+    if (!step.is_signal()) {
+      next.kind = step.is_work() ? Slice::Kind::Work : Slice::Kind::Wait;
+      next.start = std::max(next.start, track_ends[next.track]);
+      track_ends[next.track] = next.end = std::max(next.end, next.start);
+    }
+    slice_of[number] = static_cast<int32_t>(slices.kept.size());
+    slices.kept.push_back(next);
+  });
+  for (Slice& each : slices.kept) {
+    if (const int32_t source = schedule.times[each.step].source; source != kNone) each.source = slice_of[source];
+  }
+
+  const int64_t all = std::accumulate(counts.begin(), counts.end(), int64_t{0});
+  if (std::ssize(slices.kept) == all) return slices;
+  slices.left_out = cat(all - std::ssize(slices.kept), " of ", all, " events are not shown: those of ");
+  const int hidden = schedule.seat_count - seats_kept - (slowest >= seats_kept ? 1 : 0);
+  std::vector<std::string> parts;
+  if (hidden > 0) parts.push_back(cat(hidden, " of the ", schedule.seat_count, " blocks that run side by side"));
+  if (is_cut) parts.push_back(cat("the time from ", nanoseconds(cutoff), " ns on"));
+  slices.left_out += cat(join(parts, ", and of "), ". The figures cover all of them.");
+  return slices;
+}
+
+}  // namespace tilepipe::timing

@@ -1,0 +1,35 @@
+// The part of a timeline that a viewer draws, cut down to a number that it can hold.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "timing/timeline.h"
+
+namespace tilepipe::timing {
+
+// Slices of one track never overlap, except that a signal, which has no length, may lie within another.
+struct Slice {
+  enum class Kind : uint8_t { Work, Wait, Signal };
+
+  Kind kind;
+  int32_t step;
+  int block, track;
+  // In nanoseconds.
+  int64_t start, end;
+  // The slice of its StepTime::source, or kNone.
+  int32_t source = kNone;
+};
+
+struct Slices {
+  // Those of one track and kind are in order of time.
+  std::vector<Slice> kept;
+  // A sentence, or empty if nothing was left out.
+  std::string left_out;
+};
+
+// All work, the waits that stalled or took a flag or event, and their signals. If those are more than `limit`, it
+// keeps whole cores, beginning with those that end last; if even these have too many, their earliest.
+Slices slice(const Timeline& timeline, int64_t limit);
+
+}  // namespace tilepipe::timing

@@ -1,0 +1,94 @@
+"""Predicted timelines in Chrome's trace format, which Perfetto opens."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from tilepipe.runtime.recording import Launch
+from tilepipe.runtime.timeline import Timeline
+
+#: Raised when a field is removed or changes its meaning, not when one is added.
+TRACE_VERSION = 1
+#: Of all launches together. Perfetto's viewer copes with some hundreds of megabytes.
+MAX_EVENTS = 1_000_000
+
+_CATEGORIES = ("work", "wait", "signal")
+_LAUNCHES = ("launches", "predicted")
+
+
+class ChromeTrace:
+    """Writes each launch as it comes, after the one before it. A core is a process, and a pipe is a thread."""
+
+    def __init__(self, file: TextIO) -> None:
+        self._file = file
+        self._processes: dict[str, int] = {}
+        self._threads: dict[tuple[str, str], dict[str, int]] = {}
+        self._start_ns = 0
+        self._events = 0
+        self._left_out: list[str] = []
+        self._skipped = 0
+        self._separator = '{"traceEvents": [\n'
+
+    def add(self, launch: Launch, timeline: Timeline) -> None:
+        if self._events >= MAX_EVENTS:
+            self._skipped += 1
+            return
+        for event in self._events_of(launch, timeline):
+            self._file.write(self._separator + json.dumps(event, separators=(",", ":")))
+            self._separator = ",\n"
+        # A child that the script forks must inherit nothing to write.
+        self._file.flush()
+
+    def finish(self) -> list[str]:
+        """Returns what was left out."""
+        if self._skipped:
+            self._left_out.append(f"The last {self._skipped} launches are missing.")
+        about = {"format": "tilepipe-trace", "version": TRACE_VERSION, "times": "predicted", "left_out": self._left_out}
+        opening = "" if self._threads else self._separator
+        self._file.write(f'{opening}\n], "displayTimeUnit": "ns", "otherData": {json.dumps(about)}}}\n')
+        return self._left_out
+
+    def _name_track(self, core: str, pipe: str) -> Iterator[dict[str, Any]]:
+        if core not in self._processes:
+            pid = self._processes[core] = len(self._processes) + 1
+            yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": core}}
+            yield {"ph": "M", "name": "process_sort_index", "pid": pid, "args": {"sort_index": pid}}
+        if (core, pipe) not in self._threads:
+            ids = self._threads[core, pipe] = {"pid": self._processes[core], "tid": len(self._threads) + 1}
+            yield {"ph": "M", "name": "thread_name", **ids, "args": {"name": pipe}}
+
+    def _events_of(self, launch: Launch, timeline: Timeline) -> Iterator[dict[str, Any]]:
+        names = [(core, pipe) for core, pipe, _ in timeline._summary["tracks"]]
+        for name in (_LAUNCHES, *names):
+            yield from self._name_track(*name)
+        tracks = [self._threads[name] for name in names]
+        sites, rows, cut = timeline._prediction.slices(MAX_EVENTS - self._events)
+        left_out = timeline.left_out + [cut] * bool(cut)
+        self._left_out += [f"{launch.kernel}: {sentence}" for sentence in left_out]
+
+        def at(track: dict[str, int], start_ns: int) -> dict[str, Any]:
+            return {**track, "ts": (self._start_ns + start_ns) / 1000}
+
+        duration_ns = round(timeline.duration_us * 1000)
+        about = {"block_dim": launch.block_dim, "left_out": left_out}
+        whole = at(self._threads[_LAUNCHES], 0)
+        yield {"ph": "X", "cat": "launch", "name": launch.kernel, **whole, "dur": duration_ns / 1000, "args": about}
+        lines = [f"{os.path.basename(location.file)}:{location.line}" for _, location, _ in sites]
+        for number, (kind, track, site, start, length, source, critical, block, *loops) in enumerate(rows):
+            name, _, variables = sites[site]
+            args = {"line": lines[site], "block": block, "critical": bool(critical)}
+            if loops:
+                args["loops"] = ", ".join(f"{each} = {value}" for each, value in zip(variables, loops, strict=True))
+            head = {"ph": "X", "cat": _CATEGORIES[kind], "name": name}
+            yield {**head, **at(tracks[track], start), "dur": length / 1000, "args": args}
+            if _CATEGORIES[kind] == "wait" and source >= 0:
+                _, source_track, _, source_start, source_length, *_ = rows[source]
+                arrow = {"cat": "sync", "name": "sync", "id": self._events + number}
+                # An arrow binds to the slice around its end, and a slice's last instant is already its neighbour's.
+                yield {"ph": "s", **arrow, **at(tracks[source_track], source_start + max(source_length - 1, 0))}
+                yield {"ph": "f", "bp": "e", **arrow, **at(tracks[track], start + max(length - 1, 0))}
+        self._events = MAX_EVENTS if cut else self._events + len(rows) + 1
+        self._start_ns += duration_ns

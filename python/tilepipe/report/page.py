@@ -1,0 +1,145 @@
+"""The report: one HTML page that holds its script, its style and its data."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import hashlib
+import importlib.resources
+import json
+import linecache
+import os
+import string
+from collections.abc import Iterable
+from typing import Any
+
+from tilepipe.findings import Finding, Location
+from tilepipe.report import profile
+from tilepipe.runtime.recording import Launch
+from tilepipe.runtime.timeline import Timeline
+
+#: Raised when a field of the page's data is removed or changes its meaning, not when one is added.
+PAGE_VERSION = 1
+MAX_LAUNCHES = 50
+MAX_EVENTS_PER_LAUNCH = 200_000
+MAX_EVENTS = 600_000
+SHOWN_STALLS = 8
+SCRIPTS = ("elements.js", "timeline.js", "source.js", "memory.js", "page.js")
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self._title = title
+        self._launches: list[dict[str, Any]] = []
+        self._files: dict[str, int] = {}
+        self._sources: list[dict[str, Any]] = []
+        self._shown: set[Finding] = set()
+        self._left_out: list[str] = []
+        self._count = 0
+        self._events = 0
+
+    def add(self, launch: Launch, timeline: Timeline) -> None:
+        self._count += 1
+        # The launch that goes wrong is often the last of many, so those with a new error have room of their own.
+        is_news = any(each.severity == "error" and each not in self._shown for each in launch.findings)
+        if len(self._launches) >= MAX_LAUNCHES * (2 if is_news else 1):
+            return
+        self._shown.update(launch.findings)
+        room = min(MAX_EVENTS_PER_LAUNCH, max(MAX_EVENTS - self._events, MAX_EVENTS // 100))
+        sites, events, cut = timeline._prediction.slices(room)
+        self._events += len(events)
+        self._left_out += [f"{launch.kernel}: {cut}"] * bool(cut)
+        self._launches.append(
+            {
+                "number": self._count,
+                "kernel": launch.kernel,
+                "blocks": launch.block_dim,
+                **{key: timeline._summary[key] for key in ("chip", "start_us", "duration_us", "tracks")},
+                "bound": profile.bound(timeline),
+                "path": profile.path_text(timeline),
+                "loads": profile.pipe_loads(timeline) + profile.bandwidth_loads(timeline),
+                "stalls": [
+                    {"us": each.time_us, "text": profile.stall_text(each), "at": self._place(each.operation.location)}
+                    for each in timeline.stalls[:SHOWN_STALLS]
+                ],
+                "findings": self._findings([*launch.findings, *timeline.advice]),
+                "memories": self._memories(timeline),
+                "sites": [{"name": name, "at": self._place(at), "loops": loops} for name, at, loops in sites],
+                "events": events,
+                "left_out": timeline.left_out + [cut] * bool(cut),
+            }
+        )
+
+    def left_out(self) -> list[str]:
+        return self._left_out + self._missing_launches()
+
+    def render(self, findings: Iterable[Finding]) -> str:
+        """`findings` are those of the whole run, of which some may belong to no launch that is shown."""
+        others = self._findings(each for each in dict.fromkeys(findings) if each not in self._shown)
+        data = {
+            "format": "tilepipe-report",
+            "version": PAGE_VERSION,
+            "title": self._title,
+            "launches": self._launches,
+            "findings": others,
+            "sources": self._sources,
+            "left_out": self._missing_launches(),
+        }
+        style, script = _asset("page.css"), "\n".join(map(_asset, SCRIPTS))
+        return string.Template(_asset("page.html")).substitute(
+            version=PAGE_VERSION,
+            style=style,
+            script=script,
+            style_hash=_hash(style),
+            script_hash=_hash(script),
+            # Without a "<", no text of the user's can end the element that holds it.
+            data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        )
+
+    def _missing_launches(self) -> list[str]:
+        missing = self._count - len(self._launches)
+        return [f"{missing} of {self._count} launches are not shown."] if missing else []
+
+    def _place(self, location: Location | None) -> list[tuple[int, int]]:
+        """As (source, line), followed by the calls that it was inlined into."""
+        if location is None:
+            return []
+        if location.file not in self._files:
+            self._files[location.file] = len(self._sources)
+            lines = [line.rstrip("\r\n") for line in linecache.getlines(location.file)]
+            self._sources.append({"name": os.path.basename(location.file), "lines": lines})
+        return [(self._files[location.file], location.line), *self._place(location.caller)]
+
+    def _findings(self, findings: Iterable[Finding]) -> list[dict[str, Any]]:
+        return [
+            {
+                **dataclasses.asdict(finding),
+                "locations": [
+                    {"role": at.role, "detail": at.detail, "at": self._place(at)} for at in finding.locations
+                ],
+            }
+            for finding in findings
+        ]
+
+    def _memories(self, timeline: Timeline) -> list[dict[str, Any]]:
+        memories: dict[str, dict[str, Any]] = {}
+        # Both kinds of core declare the tiles that stand outside the sections.
+        for memory, size, name, slot, begin, end, mutexes, kind, at in dict.fromkeys(timeline._prediction.tiles()):
+            tile = {
+                "name": (name or f"line {at.line}") + (f"[{slot}]" if slot >= 0 and not name.endswith("]") else ""),
+                "begin": begin,
+                "end": end,
+                "mutexes": [bit for bit in range(mutexes.bit_length()) if mutexes >> bit & 1],
+                "type": kind,
+                "at": self._place(at),
+            }
+            memories.setdefault(memory, {"name": memory, "size": size, "tiles": []})["tiles"].append(tile)
+        return list(memories.values())
+
+
+def _asset(name: str) -> str:
+    return (importlib.resources.files("tilepipe.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _hash(text: str) -> str:
+    return base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

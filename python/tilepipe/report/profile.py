@@ -1,0 +1,91 @@
+"""Where a launch's predicted time goes, in a few lines."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import statistics
+from typing import NamedTuple
+
+from tilepipe.findings import Location
+from tilepipe.runtime.recording import Launch
+from tilepipe.runtime.timeline import Stall, Timeline
+
+#: A resource that is in use for this part of the time sets the pace.
+SATURATED = 0.75
+BAR_WIDTH = 30
+SHOWN_STALLS = 5
+
+
+class Load(NamedTuple):
+    """The part of the launch for which a resource is busy: the mean over the cores, and on the busiest."""
+
+    name: str
+    mean: float
+    most: float
+
+
+def pipe_loads(timeline: Timeline) -> list[Load]:
+    shares: dict[str, list[float]] = {}
+    for core, pipes in timeline.busy_us.items():
+        for pipe, time in pipes.items():
+            shares.setdefault(f"{core.split()[0]} {pipe}", []).append(time / timeline.duration_us)
+    return [Load(name, statistics.fmean(each), max(each)) for name, each in shares.items()]
+
+
+def bandwidth_loads(timeline: Timeline) -> list[Load]:
+    shares = {"memory bandwidth": timeline._summary["memory_us"], "L2 bandwidth": timeline._summary["l2_us"]}
+    return [Load(name, time / timeline.duration_us, time / timeline.duration_us) for name, time in shares.items()]
+
+
+def bound(timeline: Timeline) -> str:
+    """What keeps the launch from being faster, to follow "bound by"."""
+    working = 1 - timeline._summary["start_us"] / timeline.duration_us
+    if working < 0.5:
+        return "the fixed cost of a launch"
+    bandwidth = max(bandwidth_loads(timeline), key=lambda load: load.most)
+    if bandwidth.most >= SATURATED * working:
+        return f"the chip's {bandwidth.name}"
+    pipe = max(pipe_loads(timeline), key=lambda load: load.most)
+    if pipe.most >= SATURATED * working:
+        return f"the {pipe.name} pipe"
+    return f"waits between pipes: the busiest, {pipe.name}, works for {pipe.most:.0%} of the time"
+
+
+def path_text(timeline: Timeline) -> str:
+    """What the critical path is made of."""
+    parts: dict[str, float] = {**timeline._summary["path_us"], "launch": timeline._summary["start_us"]}
+    parts["issue"] = timeline.duration_us - sum(parts.values())
+    shares = sorted(((time / timeline.duration_us, name) for name, time in parts.items()), reverse=True)
+    return ", ".join(f"{name} {share:.0%}" for share, name in shares if share >= 0.005)
+
+
+def stall_text(stall: Stall) -> str:
+    cause = stall.waits_for
+    awaited = f"`{cause.name}` on {cause.pipe} at {_place(cause.location)}"
+    return f"{stall.operation.pipe} waits for {awaited}, through {stall.through}"
+
+
+def render_profile(launch: Launch, timeline: Timeline) -> str:
+    blocks = f"{launch.block_dim} block{'s' * (launch.block_dim != 1)}"
+    lines = [
+        f"{launch.kernel}: predicted {timeline.duration_us:,.2f} us on {blocks} of {timeline._summary['chip']}",
+        f"  bound by {bound(timeline)}",
+        f"  critical path: {path_text(timeline)}",
+    ]
+    for load in pipe_loads(timeline) + bandwidth_loads(timeline):
+        uneven = f"  (busiest core {load.most:.0%})" if load.most - load.mean >= 0.02 else ""
+        lines.append(f"  {load.name:<17}{'#' * round(load.mean * BAR_WIDTH):.<{BAR_WIDTH}} {load.mean:4.0%}{uneven}")
+    if timeline.stalls:
+        lines.append("  longest stalls, per core:")
+    for stall in timeline.stalls[:SHOWN_STALLS]:
+        location = stall.operation.location
+        source = linecache.getline(location.file, location.line).strip()
+        lines.append(f"  {stall.time_us:>9,.2f} us  {_place(location)}  {source}".rstrip())
+        lines.append(f"{'':16}{stall_text(stall)}")
+    lines += [f"  left out: {sentence}" for sentence in timeline.left_out]
+    return "\n".join([*lines, *map(str, timeline.advice)])
+
+
+def _place(location: Location) -> str:
+    return f"{os.path.basename(location.file)}:{location.line}"

@@ -1,0 +1,104 @@
+"""The predicted timeline of one launch."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.findings import Finding, Location
+
+
+@dataclass(frozen=True)
+class Operation:
+    """An operation in the user's source, on the pipe that runs it."""
+
+    name: str
+    pipe: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Stall:
+    """The predicted time for which one operation holds up its pipe, waiting for another."""
+
+    operation: Operation
+    waits_for: Operation
+    #: Such as "a mutex".
+    through: str
+    #: The mean over the cores of its kind, so that it compares with the launch's duration.
+    time_us: float
+    count: int
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of the critical path that one execution of an operation accounts for."""
+
+    operation: Operation
+    core: str
+    start_us: float
+    end_us: float
+
+
+class Timeline:
+    """Predictions, not measurements. They are worked out when the first is asked for."""
+
+    def __init__(self, trace: _core.Trace) -> None:
+        self._trace = trace
+
+    @functools.cached_property
+    def _prediction(self) -> _core.Prediction:
+        return self._trace.predict({})
+
+    @functools.cached_property
+    def _summary(self) -> dict[str, Any]:
+        return self._prediction.summary()
+
+    @property
+    def duration_us(self) -> float:
+        """From the launch to its end."""
+        return float(self._summary["duration_us"])
+
+    @functools.cached_property
+    def busy_us(self) -> dict[str, dict[str, float]]:
+        """By core and pipe, as in `busy_us["vector 0"]["MTE2"]`."""
+        busy: dict[str, dict[str, float]] = {}
+        for core, pipe, time in self._summary["tracks"]:
+            busy.setdefault(core, {})[pipe] = time
+        return busy
+
+    @functools.cached_property
+    def stalls(self) -> list[Stall]:
+        """The longest first."""
+        cores = collections.Counter(core.split()[0] for core in self.busy_us)
+        stalls = [
+            Stall(Operation(*waiter), Operation(*culprit), through, time / cores[kind], count)
+            for kind, waiter, culprit, through, time, count in self._prediction.stalls()
+        ]
+        return sorted(stalls, key=lambda stall: -stall.time_us)
+
+    @functools.cached_property
+    def critical_path(self) -> list[Span]:
+        """The chain of operations that sets the duration, in order. Its gaps are the launch's and the scalar unit's."""
+        sites, legs = self._prediction.critical_path()
+        tracks = self._summary["tracks"]
+        return [
+            Span(Operation(sites[site][0], tracks[track][1], sites[site][1]), tracks[track][0], start, end)
+            for track, site, start, end in legs
+        ]
+
+    @functools.cached_property
+    def advice(self) -> list[Finding]:
+        """Notes on single buffers that cost time, and on syncs that ordered nothing."""
+        return self._prediction.advice()
+
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence for each thing that these predictions do not cover."""
+        return list(self._summary["left_out"])
+
+    def __repr__(self) -> str:
+        return f"<Timeline: predicted {self.duration_us:.2f} us>"
