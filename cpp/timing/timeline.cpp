@@ -9,6 +9,12 @@ namespace {
 
 using Action = Step::Action;
 
+constexpr std::array kOrderOfData{Pipe::S, Pipe::MTE2, Pipe::MTE1, Pipe::M, Pipe::V, Pipe::FIX, Pipe::MTE3};
+
+int place_of(int seat, int core, Pipe pipe) {
+  return (seat * kCoresPerBlock + core) * kPipeCount + static_cast<int>(pipe);
+}
+
 std::string_view means_of(const TracedStep& step) {
   switch (step.action) {
     case Action::Wait: return step.crosses_cores ? "a cross-core event" : "a flag";
@@ -44,8 +50,7 @@ const TracedStep& Timeline::traced(int32_t step) const {
 }
 
 int Timeline::track_of(int block, const TracedStep& step) const {
-  return track_numbers_[(schedule.seats[block] * kCoresPerBlock + step.core) * kPipeCount +
-                        static_cast<int>(step.pipe)];
+  return track_numbers_[place_of(schedule.seats[block], step.core, step.pipe)];
 }
 
 int32_t Timeline::culprit_of(int32_t step) const {
@@ -61,16 +66,17 @@ void Timeline::make_tracks() {
   for_each_step([&](int, int32_t, const TracedStep& step, const StepTime&) {
     is_used[static_cast<int>(kind_of_core(step.core))][static_cast<int>(step.pipe)] = true;
   });
+  track_numbers_.assign(place_of(schedule.seat_count, 0, Pipe::S), kNone);
   const bool is_mixed = trace->program->uses(CoreKind::Cube);
   for (int seat = 0; seat < schedule.seat_count; ++seat) {
     for (int core = 0; core < kCoresPerBlock; ++core) {
       const CoreKind kind = kind_of_core(core);
       const bool exists = trace->program->uses(kind) && (is_mixed || core == vector_core(0));
       const int number = kind == CoreKind::Vector && is_mixed ? 2 * seat + core - vector_core(0) : seat;
-      for (int pipe = 0; pipe < kPipeCount; ++pipe) {
-        const bool has_track = exists && is_used[static_cast<int>(kind)][pipe];
-        track_numbers_.push_back(has_track ? static_cast<int>(tracks.size()) : kNone);
-        if (has_track) tracks.push_back({cat(kind, " ", number), static_cast<Pipe>(pipe)});
+      for (const Pipe pipe : kOrderOfData) {
+        if (!exists || !is_used[static_cast<int>(kind)][static_cast<int>(pipe)]) continue;
+        track_numbers_[place_of(seat, core, pipe)] = static_cast<int>(tracks.size());
+        tracks.push_back({cat(kind, " ", number), pipe});
       }
     }
   }

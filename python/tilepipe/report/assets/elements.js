@@ -36,7 +36,7 @@ function bar(share, fill) {
 
 function timeText(us) {
   if (us < 1) return `${Math.round(us * 1000)} ns`;
-  return `${us.toLocaleString("en", { minimumFractionDigits: us < 1000 ? 2 : 0, maximumFractionDigits: us < 1000 ? 2 : 0 })} µs`;
+  return `${us < 1000 ? us.toFixed(2) : Math.round(us).toLocaleString("en")} µs`;
 }
 
 // A place is a list of [source, line]: the line itself, then the calls that it was inlined into.

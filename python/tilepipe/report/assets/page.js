@@ -100,7 +100,8 @@ function showLaunch(launch) {
   }
   byId("headline").replaceChildren(element("b", launch.kernel), ": predicted ", element("b", timeText(launch.duration_us)),
     ` on ${launch.blocks} block${launch.blocks === 1 ? "" : "s"} of ${launch.chip}`);
-  byId("bound").textContent = `Bound by ${launch.bound}. Critical path: ${launch.path}.`;
+  byId("bound").textContent = `Bound by ${launch.bound}.`;
+  byId("path").textContent = `Critical path: ${launch.path}.`;
   showLeftOut([...launch.left_out, ...report.left_out]);
   byId("loads").replaceChildren(...launch.loads.map(([name, mean]) => element("div.load",
     element("span", name), bar(mean, colour(name.split(" ")[1])), element("span.number", `${Math.round(100 * mean)}%`))));

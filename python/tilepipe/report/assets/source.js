@@ -30,7 +30,7 @@ class SourceView {
     }
     this.current = -1;
     const [first] = seen;
-    if (first) this.scrollTo(first.at.at(-1), 0.3);
+    if (first) this.scrollTo(first.at[0], 0.4);
     else if (report.sources.length) this.open(0);
   }
 

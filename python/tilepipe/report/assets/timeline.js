@@ -1,7 +1,8 @@
 // The zoomable timeline. It draws only the tracks in view, and at most one box for each pixel of those.
 
 const [WORK, WAIT, SIGNAL] = [0, 1, 2];
-const [AXIS, ROW, LABELS, MARGIN] = [22, 19, 116, 8];
+const [AXIS, LABELS, MARGIN] = [22, 116, 8];
+const [MIN_ROW, MAX_ROW] = [18, 30];
 
 // The first index below `count` for which `isPast` holds.
 function firstIndex(count, isPast, low = 0) {
@@ -88,7 +89,7 @@ class TimelineView {
     const [from, to] = this.view;
     if (end < from || start > to) this.setView(start - (to - from) / 4, to - from);
     const y = this.rowTop(track);
-    if (y < AXIS || y + ROW > this.height) this.container.scrollTop += y - this.height / 2;
+    if (y < AXIS || y + this.rowHeight > this.height) this.container.scrollTop += y - this.height / 2;
   }
 
   setView(start, length) {
@@ -113,10 +114,10 @@ class TimelineView {
   get scale() { return (this.view[1] - this.view[0]) / Math.max(this.width - LABELS - MARGIN, 1); }
   xOf(time) { return LABELS + (time - this.view[0]) / this.scale; }
   timeAt(x) { return this.view[0] + (x - LABELS) * this.scale; }
-  rowTop(track) { return AXIS + track.row * ROW - this.container.scrollTop; }
+  rowTop(track) { return AXIS + track.row * this.rowHeight - this.container.scrollTop; }
 
   eventAt(x, y) {
-    const track = this.tracks[Math.floor((y - AXIS + this.container.scrollTop) / ROW)];
+    const track = this.tracks[Math.floor((y - AXIS + this.container.scrollTop) / this.rowHeight)];
     if (!track || x < LABELS || y < AXIS) return null;
     for (const slack of [0, 2]) {
       for (const lane of track.lanes) {
@@ -172,11 +173,13 @@ class TimelineView {
 
   resize() {
     [this.width, this.height] = [this.container.clientWidth, this.container.clientHeight];
+    const share = Math.floor((this.height - AXIS) / Math.max(this.tracks.length, 1));
+    this.rowHeight = Math.min(Math.max(share, MIN_ROW), MAX_ROW);
     this.canvas.width = this.width * devicePixelRatio;
     this.canvas.height = this.height * devicePixelRatio;
     this.canvas.style.width = `${this.width}px`;
     this.canvas.style.height = `${this.height}px`;
-    this.spacer.style.height = `${Math.max(AXIS + this.tracks.length * ROW - this.height, 0)}px`;
+    this.spacer.style.height = `${Math.max(AXIS + this.tracks.length * this.rowHeight - this.height, 0)}px`;
     this.draw();
   }
 
@@ -194,8 +197,8 @@ class TimelineView {
     context.clearRect(0, 0, this.width, this.height);
     context.font = `11px ${getComputedStyle(document.body).fontFamily}`;
     context.textBaseline = "middle";
-    const firstRow = Math.floor(this.container.scrollTop / ROW);
-    const inView = this.tracks.slice(firstRow, firstRow + Math.ceil(this.height / ROW));
+    const firstRow = Math.floor(this.container.scrollTop / this.rowHeight);
+    const inView = this.tracks.slice(firstRow, firstRow + Math.ceil(this.height / this.rowHeight));
     this.boxesDrawn = 0;
     for (const track of inView) {
       for (const kind of [WAIT, WORK]) {
@@ -215,7 +218,8 @@ class TimelineView {
   drawLane(track, kind, lane, strength) {
     const { context, scale } = this;
     const { events, totals } = lane;
-    const [top, height] = kind === WORK ? [this.rowTop(track) + 2, ROW - 4] : [this.rowTop(track) + ROW / 2 - 1.5, 3];
+    const height = kind === WORK ? this.rowHeight - 4 : 3;
+    const top = this.rowTop(track) + (this.rowHeight - height) / 2;
     const fill = kind === WORK ? track.colour : track.bright && strength === 1 ? "#5b6472" : "#ccd2dc";
     context.fillStyle = fill;
     for (let i = lane.firstEndingAfter(this.view[0] - 1); i < events.length && events[i].start <= this.view[1];) {
@@ -250,20 +254,21 @@ class TimelineView {
     if (right < LABELS) return;
     context.strokeStyle = context.fillStyle = stroke;
     context.lineWidth = 2;
-    context.strokeRect(left, top + 1, Math.max(right - left, 2), ROW - 2);
+    context.strokeRect(left, top + 1, Math.max(right - left, 2), this.rowHeight - 2);
     if (!label) return;
     const width = context.measureText(label).width + 8;
-    const x = right + width < this.width ? right : left - width;
-    context.fillRect(x, top, width, ROW);
+    const fitsInside = right - Math.max(left, LABELS) >= width;
+    const x = fitsInside ? right - width : right + width < this.width ? right : left - width;
+    context.fillRect(x, top, width, this.rowHeight);
     context.fillStyle = "white";
-    context.fillText(label, x + 4, top + ROW / 2);
+    context.fillText(label, x + 4, top + this.rowHeight / 2);
   }
 
   drawArrow(from, to) {
     if (from.track.row === undefined) return;
     const { context } = this;
     const x = this.xOf(to.kind === WAIT ? to.end : to.start);
-    const [y, fromY] = [to, from].map((event) => this.rowTop(event.track) + ROW / 2);
+    const [y, fromY] = [to, from].map((event) => this.rowTop(event.track) + this.rowHeight / 2);
     const back = fromY < y ? -6 : 6;
     context.lineWidth = 1.5;
     context.beginPath();
@@ -285,10 +290,10 @@ class TimelineView {
         context.fillStyle = rule;
         context.fillRect(0, top, this.width, 1);
         context.fillStyle = ink;
-        context.fillText(track.core, 10, top + ROW / 2);
+        context.fillText(track.core, 10, top + this.rowHeight / 2);
       }
       context.fillStyle = quiet;
-      context.fillText(track.pipe, LABELS - 6 - context.measureText(track.pipe).width, top + ROW / 2);
+      context.fillText(track.pipe, LABELS - 6 - context.measureText(track.pipe).width, top + this.rowHeight / 2);
     }
   }
 
