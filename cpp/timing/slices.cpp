@@ -64,7 +64,10 @@ Slices slice(const Timeline& timeline, int64_t limit) {
     if (!is_drawn[number] || (seat >= seats_kept && seat != slowest) || start_of(step, time) >= cutoff) return;
     Slice next{Slice::Kind::Signal,  number, block, timeline.track_of(block, step), nanoseconds(start_of(step, time)),
                nanoseconds(time.end)};
-    if (!step.is_signal()) {
+    if (step.is_signal()) {
+      // Within the wait that it ends, so that its arrow points forwards.
+      next.start = --next.end;
+    } else {
       next.kind = step.is_work() ? Slice::Kind::Work : Slice::Kind::Wait;
       next.start = std::max(next.start, track_ends[next.track]);
       track_ends[next.track] = next.end = std::max(next.end, next.start);

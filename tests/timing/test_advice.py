@@ -1,0 +1,134 @@
+"""Each kernel that earns a note stands beside twins that must not."""
+
+import numpy as np
+import pypto_pro.language as pl
+import pytest
+from kit import MTE2, MTE3, V, assert_blames, sync, tile
+
+import tilepipe
+
+Floats = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
+
+
+def advice_for(kernel, code, rows=1024, **options):
+    x = np.ones((rows, 64), np.float32)
+    with tilepipe.options(**options), tilepipe.record(timeline=True) as run:
+        kernel(x, np.empty_like(x))
+    advice = run.launches[0].timeline.advice
+    assert all(note.severity == "note" for note in advice)
+    return [note for note in advice if note.code == code]
+
+
+def pipeline(in_ids, out_ids):
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        tile_type = pl.TileType([128, 64], pl.DT_FP32)
+        sources = pl.make_tile_group(type=tile_type, addrs=0, mutex_ids=in_ids)
+        results = pl.make_tile_group(type=tile_type, addrs=0x10000, mutex_ids=out_ids)
+        with pl.section_vector():
+            for row in pl.range(0, x.shape[0], 128):
+                source, result = sources.next(), results.next()
+                pl.load(source, x, [row, 0])
+                pl.exp(result, source)
+                pl.store(out, result, [row, 0])
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("in_ids", "out_ids", "name", "refill", "awaited"),
+    [([0], [2, 3], "`sources`", "pl.load", "pl.exp"), ([0, 1], [2], "`results`", "pl.exp", "pl.store")],
+)
+def test_a_single_buffer_on_the_critical_path_is_named(in_ids, out_ids, name, refill, awaited):
+    (note,) = advice_for(pipeline(in_ids, out_ids), "single-buffer")
+    assert name in note.message
+    assert_blames(note, refill, awaited, "make_tile_group")
+
+
+def test_double_buffers_and_a_buffer_that_is_used_once_earn_no_note():
+    assert advice_for(pipeline([0, 1], [2, 3]), "single-buffer") == []
+    assert advice_for(pipeline([0], [2]), "single-buffer", rows=128) == []
+
+
+def test_two_tiles_that_are_used_in_turn_are_a_double_buffer():
+    def step(part, x, out, row):
+        pl.load(part, x, [row, 0])
+        pl.exp(part, part)
+        pl.store(out, part, [row, 0])
+
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        tile_type = pl.TileType([128, 64], pl.DT_FP32)
+        ping = pl.make_tile_group(type=tile_type, addrs=0, mutex_ids=[0]).current()
+        pong = pl.make_tile_group(type=tile_type, addrs=0x10000, mutex_ids=[1]).current()
+        with pl.section_vector():
+            for row in pl.range(0, x.shape[0], 256):
+                step(ping, x, out, row)
+                step(pong, x, out, row + 128)
+
+    assert advice_for(kernel, "single-buffer") == []
+
+
+def by_flags(extra):
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        part = tile([128, 64], pl.DT_FP32)
+        with pl.section_vector():
+            for row in pl.range(0, x.shape[0], 128):
+                pl.load(part, x, [row, 0])
+                sync(MTE2, V)
+                pl.exp(part, part)
+                sync(V, MTE3)
+                if extra == "flag":
+                    pl.system.sync_src(set_pipe=MTE2, wait_pipe=MTE3, event_id=5)
+                    pl.system.sync_dst(set_pipe=MTE2, wait_pipe=MTE3, event_id=5)
+                pl.store(out, part, [row, 0])
+                sync(MTE3, MTE2)
+                if extra == "barrier":
+                    pl.system.bar_mte2()
+                if extra == "mutex":
+                    pl.system.mutex_lock(pipe=V, mutex_id=9)
+                    pl.system.mutex_unlock(pipe=V, mutex_id=9)
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("extra", "texts"),
+    [
+        ("flag", ["sync_src(set_pipe=MTE2, wait_pipe=MTE3", "sync_dst(set_pipe=MTE2, wait_pipe=MTE3"]),
+        ("barrier", ["bar_mte2"]),
+        ("mutex", ["mutex_lock", "mutex_unlock"]),
+    ],
+)
+def test_a_sync_that_adds_no_order_is_named(extra, texts):
+    (note,) = advice_for(by_flags(extra), "redundant-sync")
+    assert_blames(note, *texts)
+    assert note.count == 8 and len(note.locations) == len(texts)
+
+
+def test_needed_syncs_and_those_of_auto_mutex_earn_no_note():
+    assert advice_for(by_flags(None), "redundant-sync") == []
+    assert advice_for(pipeline([0], [2]), "redundant-sync", rows=128) == []
+
+
+def test_a_flag_that_is_primed_before_its_loop_is_needed():
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        part = tile([128, 64], pl.DT_FP32)
+        with pl.section_vector():
+            pl.system.sync_src(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
+            for row in pl.range(0, x.shape[0], 128):
+                pl.system.sync_dst(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
+                pl.load(part, x, [row, 0])
+                sync(MTE2, MTE3)
+                pl.store(out, part, [row, 0])
+                pl.system.sync_src(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
+            pl.system.sync_dst(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
+
+    assert advice_for(kernel, "redundant-sync") == []
+    assert len(advice_for(kernel, "single-buffer")) == 1
+
+
+def test_without_the_checker_no_sync_is_judged():
+    assert advice_for(by_flags("flag"), "redundant-sync", check="off") == []
