@@ -3,7 +3,7 @@
 import numpy as np
 import pypto_pro.language as pl
 
-ROWS, COLS = 8, 1024
+ROWS, COLS = 16, 1024
 Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 
 
@@ -24,13 +24,13 @@ def declare_statistic(addr):
 @pl.jit()
 def softmax(x: Matrix, out: Matrix):
     tile_type = pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP32)
-    # Each tile is worked on in place. With three, a load and a store overlap the arithmetic.
-    tiles = pl.make_tile_group(type=tile_type, addrs=0x00000, mutex_ids=[0, 1, 2])
+    # Each tile is worked on in place. With two, transfers overlap the arithmetic.
+    tiles = pl.make_tile_group(type=tile_type, addrs=0x00000, mutex_ids=[0, 1])
     # Only the vector pipe uses these, so they need no mutex.
-    tmp = pl.make_tile(tile_type, addr=0x18000)
-    peak, peak_row = declare_statistic(0x20000)
-    total, total_row = declare_statistic(0x20020)
-    part, part_row = declare_statistic(0x20040)
+    tmp = pl.make_tile(tile_type, addr=0x20000)
+    peak, peak_row = declare_statistic(0x30000)
+    total, total_row = declare_statistic(0x30040)
+    part, part_row = declare_statistic(0x30080)
     rows, cols = x.shape
     with pl.section_vector():
         for row in pl.range(pl.get_block_idx() * ROWS, rows, pl.get_block_num() * ROWS):
