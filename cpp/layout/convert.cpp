@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "layout/nibbles.h"
 #include "layout/paired_runs.h"
 #include "layout/transfer.h"
 #include "simd/dispatch.h"
@@ -58,12 +59,6 @@ simd::Conversion conversion_to(DType to, ConvertMode mode) {
 }
 
 // The kernels give a 4-bit element a byte of its own.
-void copy_elements(const Matrix& dst, const Matrix& src) {
-  for (int64_t r = 0; r < dst.rows; ++r) {
-    for (int64_t c = 0; c < dst.cols; ++c) dst.set(r, c, src.get(r, c) & 0xF);
-  }
-}
-
 void run_kernel(simd::ConvertKernel kernel, const Matrix& dst, const Matrix& src, const simd::Conversion& how) {
   if (bits_of(dst.dtype) != 4 && bits_of(src.dtype) != 4) {
     for_each_runs(dst, src,
@@ -71,13 +66,12 @@ void run_kernel(simd::ConvertKernel kernel, const Matrix& dst, const Matrix& src
     return;
   }
   thread_local AlignedBuffer buffer;
-  const Matrix bytes = scratch_matrix(buffer, DType::UInt8, dst.rows, dst.cols);
   if (bits_of(src.dtype) == 4) {
-    copy_elements(bytes, src);
-    run_kernel(kernel, dst, bytes, how);
+    run_kernel(kernel, dst, unpack_nibbles(src, buffer), how);
   } else {
+    const Matrix bytes = nibble_scratch(buffer, dst.rows, dst.cols);
     run_kernel(kernel, bytes, src, how);
-    copy_elements(dst, bytes);
+    pack_nibbles(dst, bytes);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 
+#include "layout/nibbles.h"
 #include "layout/paired_runs.h"
 #include "simd/dispatch.h"
 #include "simd/transfer.h"
@@ -48,8 +49,17 @@ void copy_disjoint(Matrix dst, Matrix src) {
     src = src.transposed();
   }
   if (bits_of(dst.dtype) == 4) {
-    if (Matrix dst_bytes = dst, src_bytes = src; pair_up(dst_bytes) && pair_up(src_bytes)) {
+    const int64_t even = dst.cols / 2 * 2;
+    if (Matrix dst_bytes = dst.resized(dst.rows, even), src_bytes = src.resized(dst.rows, even);
+        even > 0 && pair_up(dst_bytes) && pair_up(src_bytes)) {
       copy_disjoint(dst_bytes, src_bytes);
+      dst = dst.window(0, even, dst.rows, dst.cols - even);
+      src = src.window(0, even, dst.rows, dst.cols);
+    } else if (runs_along_rows(src) && !runs_along_rows(dst) && dst.row.stride == 1) {
+      thread_local std::array<AlignedBuffer, 2> buffers;
+      const Matrix flipped = nibble_scratch(buffers[0], dst.cols, dst.rows);
+      copy_transposing(flipped.transposed(), unpack_nibbles(src, buffers[1]));
+      pack_nibbles(dst.transposed(), flipped);
       return;
     }
   } else if (runs_along_rows(src) && runs_along_rows(dst)) {

@@ -43,11 +43,21 @@ void widen_float(std::byte* dst, const std::byte* src, const Runs& runs, const C
   map_runs<Halves, F32, kFloatLanes>(dst, src, runs, [](Halves x) { return canonical(Lanes::widen(x)); });
 }
 
+using Codes = Vector<uint8_t, kFloatLanes>;
+
+// GCC widens a vector fourfold one lane at a time, but twofold at once.
+template <class Narrow>
+inline I32 extended(Narrow x) {
+  return __builtin_convertvector(x, I32);
+}
+inline I32 extended(Codes x) { return extended(__builtin_convertvector(x, Halves)); }
+inline I32 extended(Vector<int8_t, kFloatLanes> x) { return extended(as<Codes>(x)) << 24 >> 24; }
+
 template <class T>
 void widen_integer(std::byte* dst, const std::byte* src, const Runs& runs, const Conversion& /*how*/) {
   using Narrow = Vector<T, kFloatLanes>;
-  map_runs<Narrow, F32, kFloatLanes>(
-      dst, src, runs, [](Narrow x) { return __builtin_convertvector(__builtin_convertvector(x, I32), F32); });
+  map_runs<Narrow, F32, kFloatLanes>(dst, src, runs,
+                                     [](Narrow x) { return __builtin_convertvector(extended(x), F32); });
 }
 
 // The four bytes at `table + index * scale`, for each lane.
@@ -62,11 +72,24 @@ inline U32 look_up(const void* table, U32 index) {
 #endif
 }
 
-using Codes = Vector<uint8_t, kFloatLanes>;
+// It is the upper half of an FP16.
+void widen_e5m2(std::byte* dst, const std::byte* src, const Runs& runs, const Conversion& /*how*/) {
+  map_runs<Codes, F32, kFloatLanes>(
+      dst, src, runs, [](Codes x) { return canonical(widen_f16(__builtin_convertvector(x, Halves) << 8)); });
+}
+
+// Its fields, put in those of an FP16, give the value divided by 256.
+void widen_e4m3(std::byte* dst, const std::byte* src, const Runs& runs, const Conversion& /*how*/) {
+  map_runs<Codes, F32, kFloatLanes>(dst, src, runs, [](Codes x) {
+    const Halves code = __builtin_convertvector(x, Halves);
+    const Halves half = (code + (code & 0x80)) << 7;
+    return canonical(widen_f16((code & 0x7F) == 0x7F ? half | 0x7C00 : half) * 256.0F);
+  });
+}
 
 void widen_by_table(std::byte* dst, const std::byte* src, const Runs& runs, const Conversion& how) {
-  map_runs<Codes, U32, kFloatLanes>(
-      dst, src, runs, [table = how.table](Codes x) { return look_up<4>(table, __builtin_convertvector(x, U32)); });
+  map_runs<Codes, U32, kFloatLanes>(dst, src, runs,
+                                    [table = how.table](Codes x) { return look_up<4>(table, as<U32>(extended(x))); });
 }
 
 // Rounding to odd keeps all that a later rounding to at least two bits fewer needs.
@@ -151,6 +174,8 @@ ConvertKernel to_f32(DType from) {
   switch (from) {
     case DType::FP16: return widen_float<F16Lanes>;
     case DType::BF16: return widen_float<BF16Lanes>;
+    case DType::FP8E4M3FN: return widen_e4m3;
+    case DType::FP8E5M2: return widen_e5m2;
     case DType::Int8: return widen_integer<int8_t>;
     case DType::UInt8: return widen_integer<uint8_t>;
     case DType::Int16: return widen_integer<int16_t>;
