@@ -17,6 +17,7 @@ from cube_kit import (
     loaded,
     multiplied,
     narrowed,
+    pack_nibbles,
     scale_tile,
     scale_words,
     staged,
@@ -48,6 +49,27 @@ def test_within_ub_a_move_extracts_inserts_and_makes_fractals(dtype):
     expected[20:25, 64:] = expected[10:15, 1:33] = x[3:8, 7:39]
     kernel(x, out)
     assert_same_values(out, to_nz(expected, 32 // x.itemsize))
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(64, 64), (33, 17), (1, 1), (10, 63)])
+@pytest.mark.parametrize("layout", [pl.ND, pl.DN], ids=str)
+def test_4_bit_elements_keep_their_neighbours(rows, cols, layout):
+    nibbles = pl.Tensor[[64, 64], pl.DT_FP4E2M1]
+
+    @pl.jit()
+    def kernel(x: nibbles, out: nibbles):
+        with pl.section_vector():
+            source, whole = loaded(x, [64, 64], pl.DT_FP4E2M1), loaded(out, [64, 64], pl.DT_FP4E2M1, 0x8000)
+            pl.set_validshape(source, [rows, cols])
+            pl.move(tile([64, 64], pl.DT_FP4E2M1, 0x8000, UB, layout), source)
+            pl.system.bar_all()
+            pl.store(out, whole, [0, 0])
+
+    x, expected = np.random.default_rng(0).integers(0, 16, (2, 64, 64))
+    out = pack_nibbles(expected)
+    (expected if layout == pl.ND else expected.T)[:rows, :cols] = x[:rows, :cols]
+    kernel(pack_nibbles(x), out)
+    assert_same_values(out, pack_nibbles(expected))
 
 
 def to_ub_kernel(mode, shape=(64, 64)):

@@ -12,11 +12,11 @@ from kit import assert_blames, findings_of, small_integers, tile
 F16, F32 = any_shape(pl.DT_FP16), any_shape(pl.DT_FP32)
 
 
-def run(kernel, m, k, n, *more, rows=None):
+def run(kernel, m, k, n, rows=None):
     """The pitch findings, and whether the values are right."""
     a, b = small_integers((m, k), pl.DT_FP16), small_integers((k, n), pl.DT_FP16, seed=1)
     out = np.zeros((rows or m, n), np.float32)
-    findings = [finding for finding in findings_of(kernel, a, b, out, *more) if finding.code != "undefined-data"]
+    findings = [finding for finding in findings_of(kernel, a, b, out) if finding.code != "undefined-data"]
     assert {finding.code for finding in findings} <= {"pitch-mismatch"}
     return findings, np.array_equal(out, (a.astype(np.float32) @ b)[: len(out)])
 

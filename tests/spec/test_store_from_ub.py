@@ -133,6 +133,40 @@ def test_a_load_completes_the_last_block_of_each_row(dtype, pad):
     assert_same_values(out, expected)
 
 
+@pytest.mark.parametrize(("pad", "grades"), [("null", [("warning", "undefined-data")]), ("zero", [])])
+def test_without_a_pad_value_the_rest_of_the_block_is_undefined(pad, grades):
+    mode = pl.TilePad[pad]
+
+    @pl.jit()
+    def kernel(x: F32, out: F32):
+        with pl.section_vector():
+            whole = loaded(out, [2, 8], pl.DT_FP32)
+            pl.load(pl.make_tile(pl.TileType([2, 8], pl.DT_FP32, valid_shape=[2, 3], pad=mode), addr=0), x, [0, 0])
+            pl.system.bar_all()
+            pl.add(whole, whole, whole)
+            pl.system.bar_all()
+            pl.store(out, whole, [0, 0])
+
+    assert grades_of(kernel, np.ones((2, 3), np.float32), np.zeros((2, 8), np.float32)) == grades
+
+
+def test_set_stride_changes_the_steps_of_the_tile_but_not_the_offsets():
+    @pl.jit()
+    def kernel(x: pl.Tensor[[4, 3, 40], pl.DT_FP32], out: F32, step: pl.DT_INT64):
+        with pl.section_vector():
+            part = tile([5, 8], pl.DT_FP32)
+            pl.set_stride(x, [step, 2])
+            pl.load(part, x, [1, 2, 3])
+            pl.system.bar_all()
+            pl.store(out, part, [0, 0])
+
+    x, out = np.arange(480, dtype=np.float32).reshape(4, 3, 40), np.zeros((5, 8), np.float32)
+    kernel(x, out, 50)
+    np.testing.assert_array_equal(out, x[1, 2, 3] + 50 * np.arange(5)[:, None] + 2 * np.arange(8))
+    for step in (70, 2**46, -1):
+        assert ("error", "out-of-bounds") in grades_of(kernel, x, out, step)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS + FLOATS, ids=str)
 @pytest.mark.parametrize("layout", [pl.ND, pl.DN, pl.NZ], ids=str)
 def test_atomic_adds_from_many_blocks_lose_nothing(dtype, layout):

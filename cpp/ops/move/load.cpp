@@ -71,14 +71,19 @@ void repeat_first_elements(const Matrix& lines, int64_t length) {
   }
 }
 
-void complete_blocks(const TileType& tile, const Matrix& written, Shape2 loaded) {
+void complete_blocks(Exec& exec, const Matrix& written, Shape2 loaded) {
   if (loaded == Shape2{written.rows, written.cols}) return;
+  const TileType& tile = exec[kTile].tile();
   const Matrix lines = runs_down_columns(tile) ? written.transposed() : written;
   const int64_t length = runs_down_columns(tile) ? loaded.rows : loaded.cols;
+  const Matrix rest = lines.window(0, length, lines.rows, lines.cols - length);
   if (tile.space == Space::Vec && tile.pad == Pad::None) {
     repeat_first_elements(lines, length);
+    // Marks are for whole bytes, and the last loaded element may share its own.
+    const int64_t shared = bits_of(tile.dtype) == 4 ? length % 2 : 0;
+    exec.mark_undefined(rest.window(0, shared, rest.rows, rest.cols - shared), exec.junk_in(rest));
   } else {
-    fill(lines.window(0, length, lines.rows, lines.cols - length), tile.is_fractal() ? 0 : padding_of(tile));
+    fill(rest, tile.is_fractal() ? 0 : padding_of(tile));
   }
 }
 
@@ -103,7 +108,7 @@ void load_merging(Exec& exec, const Matrix& window, WindowAxes axes) {
     copy(dst.window(row, 0, piece.rows, piece.cols), piece);
     row += piece.rows;
   }
-  complete_blocks(exec[kTile].tile(), written, loaded);
+  complete_blocks(exec, written, loaded);
 }
 
 void run_load(Exec& exec) {
@@ -120,7 +125,7 @@ void run_load(Exec& exec) {
   const Matrix src = exec.read(window);
   const Matrix written = exec.access(kTile, extent);
   copy(written.resized(src.rows, src.cols), src);
-  complete_blocks(exec[kTile].tile(), written, {src.rows, src.cols});
+  complete_blocks(exec, written, {src.rows, src.cols});
 }
 
 const Family family([](Registry& registry) {

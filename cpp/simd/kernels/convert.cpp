@@ -95,7 +95,8 @@ void widen_by_table(std::byte* dst, const std::byte* src, const Runs& runs, cons
 // Rounding to odd keeps all that a later rounding to at least two bits fewer needs.
 void narrow_by_table(std::byte* dst, const std::byte* src, const Runs& runs, const Conversion& how) {
   map_runs<U32, Codes, kFloatLanes>(dst, src, runs, [table = how.table](U32 x) {
-    return __builtin_convertvector(look_up<1>(table, (x | ((x & 0xFFFF) + 0xFFFF)) >> 16), Codes);
+    const U32 codes = look_up<1>(table, (x | ((x & 0xFFFF) + 0xFFFF)) >> 16);
+    return __builtin_convertvector(__builtin_convertvector(codes, Halves), Codes);
   });
 }
 
