@@ -4,21 +4,22 @@
 
 namespace tilepipe {
 
-void AtomicOrder::publish(const std::byte* element, int block, const Clock& finished) {
+void AtomicOrder::publish(const std::byte* element, int block, int lane, const Clock& finished) {
   const std::scoped_lock lock(mutex_);
   History& history = histories_[element];
   join_into(history.own[block], finished.own);
   if (history.others != finished.others) history.others = join(history.others, finished.others);
   history.all = nullptr;
-  history.observers.clear();
+  // A pipe learns nothing from its own update.
+  std::erase_if(history.observers, [&](const auto& observer) { return observer != std::pair(block, lane); });
 }
 
-void AtomicOrder::observe(const std::byte* element, int block, int core, int blocks, Clock& known) {
+void AtomicOrder::observe(const std::byte* element, int block, int lane, int blocks, Clock& known) {
   const std::scoped_lock lock(mutex_);
   const auto found = histories_.find(element);
   if (found == histories_.end()) return;
   History& history = found->second;
-  if (std::ranges::find(history.observers, std::pair(block, core)) != history.observers.end()) return;
+  if (std::ranges::find(history.observers, std::pair(block, lane)) != history.observers.end()) return;
   history.observers.emplace_back(block, core);
   if (!history.all) {
     std::vector<BlockClock> all = history.others ? *history.others : std::vector<BlockClock>(blocks);

@@ -14,8 +14,8 @@ namespace tilepipe {
 // Shared by the blocks of a launch. The caller holds the element against other threads.
 class AtomicOrder {
  public:
-  void publish(const std::byte* element, int block, const Clock& finished);
-  void observe(const std::byte* element, int block, int core, int blocks, Clock& known);
+  void publish(const std::byte* element, int block, int lane, const Clock& finished);
+  void observe(const std::byte* element, int block, int lane, int blocks, Clock& known);
 
  private:
   struct History {
@@ -24,7 +24,7 @@ class AtomicOrder {
     LaunchClock others;
     // Both together. Null until it is needed.
     LaunchClock all;
-    // Blocks and cores that have seen `all`, so that a spin costs nothing.
+    // Blocks and lanes that know all of it, so that a spin costs nothing.
     std::vector<std::pair<int, int>> observers;
   };
 

@@ -99,11 +99,11 @@ void SharedMemory::pass_order(const Element& element, bool has_changed) {
   const Event& event = team_.exec.event;
   LaunchState& launch = *team_.exec.block().launch;
   Clock& known = team_.exec.core.known(Pipe::V);
-  launch.atomics.observe(element.data, event.block, event.core, launch.options.block_dim, known);
+  launch.atomics.observe(element.data, event.block, event.lane(), launch.options.block_dim, known);
   if (!has_fenced_ || !has_changed || !signals_.insert(element.data).second) return;
   Clock finished = known;
   finished.own[event.lane()] = event.tick;
-  launch.atomics.publish(element.data, event.block, finished);
+  launch.atomics.publish(element.data, event.block, event.lane(), finished);
 }
 
 void SharedMemory::fence() {

@@ -41,11 +41,11 @@ void pass_order(Exec& exec, const std::byte* element, bool observes, bool publis
   LaunchState& launch = *exec.block().launch;
   Core& core = exec.core;
   if (observes)
-    launch.atomics.observe(element, exec.event.block, core.index, launch.options.block_dim, core.known(Pipe::S));
+    launch.atomics.observe(element, exec.event.block, exec.event.lane(), launch.options.block_dim, core.known(Pipe::S));
   if (!publishes) return;
   Clock finished = core.known(Pipe::S);
   finished.own[exec.event.lane()] = finished.own[issue_lane(core.index)] = exec.event.tick;
-  launch.atomics.publish(element, exec.event.block, finished);
+  launch.atomics.publish(element, exec.event.block, exec.event.lane(), finished);
 }
 
 void run_atomic(Exec& exec) {
