@@ -20,7 +20,7 @@ void AtomicOrder::observe(const std::byte* element, int block, int lane, int blo
   if (found == histories_.end()) return;
   History& history = found->second;
   if (std::ranges::find(history.observers, std::pair(block, lane)) != history.observers.end()) return;
-  history.observers.emplace_back(block, core);
+  history.observers.emplace_back(block, lane);
   if (!history.all) {
     std::vector<BlockClock> all = history.others ? *history.others : std::vector<BlockClock>(blocks);
     for (const auto& [publisher, clock] : history.own) join_into(all[publisher], clock);
