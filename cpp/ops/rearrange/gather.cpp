@@ -155,6 +155,7 @@ void gather_by_comparison(Exec& exec) {
   }
   const Matrix counts = per_row(exec, kCounts, src.rows);
   std::vector<Matrix> rows;
+  rows.reserve(src.rows);
   for (int64_t r = 0; r < src.rows; ++r) rows.push_back(exec.write(exec.matrix(kOut).window(r, 0, 1, found[r])));
   auto place = places.begin();
   for (int64_t r = 0; r < src.rows; ++r) {
