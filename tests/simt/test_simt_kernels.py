@@ -139,11 +139,11 @@ def test_thread_races_agree_with_an_oracle():
     shape = (STEPS, THREADS)
     racy = 0
     for _ in range(1000):
-        actions = generator.choice(4, shape, p=[0.965, 0.02, 0.01, 0.005])
+        actions = generator.choice(4, shape, p=[0.972, 0.02, 0.006, 0.002])
         script = [
             actions,
             generator.integers(0, 2, shape),
-            generator.random(shape) < 0.7,
+            generator.random(shape) < 0.85,
             generator.random(STEPS) < 0.3,
         ]
         with tilepipe.options(threads=1):

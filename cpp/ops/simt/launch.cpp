@@ -71,27 +71,31 @@ void verify_launch(Call& call) {
       call.builder.fail("memory-space", cat("a SIMT function reaches only tiles in UB, not ", argument.describe()));
   }
   int64_t granule = 8;
+  bool has_fence = false;
   walk(*call.op.regions.at(0), [&](Op& op) {
     make_per_thread(op);
+    has_fence = has_fence || op.def->name.starts_with("simt.threadfence");
     if (op.def->params.empty() || op.def->params[0].role == Role::None || op.args[0].is_list()) return;
     granule = std::min(granule, bytes_of(op.args[0].dtype()));
     if (op.args[0].is(Kind::Tensor) && op.args[0].type().layout != Layout::ND)
       refuse(op.location, "layout-mismatch", cat("a SIMT function needs ND tensors, not ", op.args[0].describe()));
   });
-  add_meetings(*call.op.regions[0]);
+  const int circle = add_meetings(*call.op.regions[0]) ? kWarpSize : 1;
+  call.op.args[kLaunchCircle] = has_fence ? kMaxThreads : circle;
   call.op.args[kLaunchGranule] = granule;
   // Only tiles need locks. The body's own operations say which tensors it writes.
   std::erase_if(call.op.args[kLaunchArguments].items(), [](const Operand& each) { return !each.is(Kind::Tile); });
 }
 
 const Family family([](Registry& registry) {
-  registry.add({.name = "ir.simt_launch",
-                .params = {integers("threads").constant(), integer("max_threads").constant(),
-                           Param{"args", Accept::List}.updates(), integer("granule").optional()},
-                .pipe = Pipe::V,
-                .cost = Cost::Vector,
-                .verify = verify_launch,
-                .run = [](Exec& exec) { ThreadBlock(exec).run(); }});
+  registry.add(
+      {.name = "ir.simt_launch",
+       .params = {integers("threads").constant(), integer("max_threads").constant(),
+                  Param{"args", Accept::List}.updates(), integer("granule").optional(), integer("circle").optional()},
+       .pipe = Pipe::V,
+       .cost = Cost::Vector,
+       .verify = verify_launch,
+       .run = [](Exec& exec) { ThreadBlock(exec).run(); }});
 });
 
 }  // namespace

@@ -50,7 +50,8 @@ SharedMemory::SharedMemory(ThreadBlock& team)
     : team_(team),
       checks_(team.exec.block().checks()),
       follows_(checks_ || team.exec.core.recorder != nullptr),
-      shift_(granule_shift(team.exec)) {}
+      shift_(granule_shift(team.exec)),
+      circle_shift_(std::countr_zero(team.exec.bits(kLaunchCircle))) {}
 
 SharedMemory::~SharedMemory() = default;
 
@@ -164,11 +165,18 @@ void SharedMemory::check(const Visit& access, Cell& cell, bool keeps_value) {
   auto is_ordered = [&](Stamp stamp) { return team_.order.precedes(stamp.thread, stamp.time, id); };
   auto mode_of = [](Stamp stamp) { return stamp.is_atomic != 0 ? Mode::Atomic : Mode::Read; };
   if (!is_ordered(cell.write)) report_race(access, cell.write, Mode::Write, keeps_value);
-  for (const Stamp earlier : cell.shared) {
-    if (is_ordered(earlier) || !conflict(mode_of(earlier), access.mode)) continue;
+  auto compare = [&](Stamp earlier) {
+    if (is_ordered(earlier) || !conflict(mode_of(earlier), access.mode)) return;
     // A thread that reads back its own write gets the same, whenever an equal write lands.
     const bool reads_own = cell.write.time != 0 && cell.write.thread == earlier.thread && earlier.is_atomic == 0;
     report_race(access, earlier, mode_of(earlier), keeps_value && reads_own);
+  };
+  std::ranges::for_each(cell.shared, compare);
+  for (size_t kind = 0; cell.more && kind < cell.more->size(); ++kind) {
+    std::vector<Stamp>& stamps = (*cell.more)[kind];
+    if (stamps.empty() || !conflict(mode_of(stamps[0]), access.mode)) continue;
+    std::erase_if(stamps, [&](Stamp old) { return team_.order.precedes_all(old.time); });
+    std::ranges::for_each(stamps, compare);
   }
 
   const Stamp stamp{team_.order.now(), static_cast<uint64_t>(id), access.mode == Mode::Atomic,
@@ -176,16 +184,37 @@ void SharedMemory::check(const Visit& access, Cell& cell, bool keeps_value) {
   if (access.mode == Mode::Write) {
     cell.write = stamp;
     cell.shared = {};
-    return;
+    cell.more.reset();
+  } else {
+    add_shared(cell, stamp);
   }
-  // Of the two before, keep the one that later accesses are least likely to be ordered after.
-  auto worth = [&](Stamp old) {
-    if (team_.order.precedes_all(old.time)) return 0;
-    if (is_ordered(old)) return old.is_atomic != stamp.is_atomic ? 1 : 0;
-    return old.thread / kWarpSize != id / kWarpSize ? 3 : 2;
+}
+
+void SharedMemory::add_shared(Cell& cell, Stamp stamp) const {
+  auto is_superseded = [&](Stamp old) {
+    return team_.order.precedes_all(old.time) ||
+           (old.is_atomic == stamp.is_atomic && team_.order.precedes(old.thread, old.time, stamp.thread));
   };
-  if (worth(cell.shared[0]) > worth(cell.shared[1])) cell.shared[1] = cell.shared[0];
-  cell.shared[0] = stamp;
+  // No thread can be ordered after accesses from two circles, so those stand for any other of their kind.
+  auto is_apart = [&](Stamp old) {
+    return old.is_atomic == stamp.is_atomic && (old.thread ^ stamp.thread) >> circle_shift_ != 0;
+  };
+  Stamp dropped = std::exchange(cell.shared[0], stamp);
+  Stamp& kept = cell.shared[1];
+  if (is_superseded(dropped)) return;
+  if (is_superseded(kept) || is_apart(dropped)) std::swap(kept, dropped);
+  if (is_superseded(dropped) || (is_apart(kept) && dropped.is_atomic == stamp.is_atomic)) return;
+
+  if (!cell.more) cell.more = std::make_unique<std::array<std::vector<Stamp>, 2>>();
+  std::vector<Stamp>& stamps = (*cell.more)[dropped.is_atomic];
+  if (stamps.size() == stamps.capacity()) {
+    // Only each thread's latest matters.
+    std::ranges::sort(stamps, std::greater(), [](Stamp old) { return uint64_t{old.thread} << 32 | old.time; });
+    const auto repeats = std::ranges::unique(stamps, {}, [](Stamp old) -> int { return old.thread; });
+    stamps.erase(repeats.begin(), repeats.end());
+    stamps.reserve(2 * stamps.size());
+  }
+  stamps.push_back(dropped);
 }
 
 void SharedMemory::report_race(const Visit& access, Stamp earlier, Mode earlier_mode, bool is_harmless) const {

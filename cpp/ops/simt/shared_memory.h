@@ -7,6 +7,7 @@
 #include <array>
 #include <bitset>
 #include <map>
+#include <memory>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -67,8 +68,9 @@ class SharedMemory {
   };
   struct Cell {
     Stamp write;
-    // Reads and atomics since the write. Two that are unordered stand for all.
+    // Reads and atomics since the write. Usually two stand for all; the rest are kept by whether they are atomic.
     std::array<Stamp, 2> shared;
+    std::unique_ptr<std::array<std::vector<Stamp>, 2>> more;
     uint64_t held_value;
   };
   // What one instruction touches through one declaration.
@@ -108,6 +110,7 @@ class SharedMemory {
   uint64_t visit(const Visit& access, int offset, uint64_t new_value);
   void note_footprint(const Visit& access, Page& page, size_t granule);
   void check(const Visit& access, Cell& cell, bool keeps_value);
+  void add_shared(Cell& cell, Stamp stamp) const;
   void report_race(const Visit& access, Stamp earlier, Mode earlier_mode, bool is_harmless) const;
   void pass_order(const Element& element, bool has_changed);
   void write_back(Page& page, size_t granule) const;
@@ -118,6 +121,7 @@ class SharedMemory {
   bool follows_;
   bool has_fenced_ = false;
   int shift_;
+  int circle_shift_;
   uint64_t changes_ = 0;
   std::unordered_map<uintptr_t, Page> pages_;
   // Those used lately, by a hash of the address.
