@@ -20,28 +20,34 @@ Argument to_argument(nb::handle object) {
 // Also after an interrupt, as what a kernel printed shows where it hung.
 void print_output(const std::string& output) {
   if (output.empty()) return;
-  const nb::error_scope pending;
   const nb::object text = nb::bytes(output.data(), output.size()).attr("decode")("utf-8", "replace");
   nb::module_::import_("builtins").attr("print")(text, nb::arg("end") = "");
 }
 
 nb::tuple run(const Program& program, const nb::list& objects, int block_dim, int threads, bool check,
-              std::string_view chip, bool trace) {
+              std::string_view chip, bool trace, nb::handle watchdog) {
   std::vector<Argument> arguments;
   for (const nb::handle object : objects) arguments.push_back(to_argument(object));
-  auto interrupted = [] {
+  // What a signal handler raised. It is returned, so that the findings come with it.
+  nb::object raised = nb::none();
+  auto watch = [&](int ended_blocks) {
     const nb::gil_scoped_acquire acquire;
-    return PyErr_CheckSignals() != 0;
+    try {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      return nb::cast<bool>(watchdog(ended_blocks));
+    } catch (const nb::python_error& error) {
+      raised = nb::borrow(error.value());
+      return true;
+    }
   };
-  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), interrupted, trace};
+  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), watch, trace};
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
     result = launch(program, arguments, options);
   }
   print_output(options.printout->take());
-  if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)));
+  return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)), raised);
 }
 
 // Cube cores, then vector cores.

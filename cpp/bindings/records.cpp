@@ -11,7 +11,23 @@
 namespace tilepipe::bindings {
 
 void bind_records(nb::module_& module) {
+  nb::class_<Param>(module, "Parameter")
+      .def_ro("name", &Param::name)
+      .def_ro("is_optional", &Param::is_optional)
+      .def_ro("is_keyword_only", &Param::is_keyword_only)
+      .def_ro("is_variadic", &Param::is_variadic)
+      .def_prop_ro("accepts", [](const Param& self) { return self.accepts.text(); })
+      .def_prop_ro("enum", [](const Param& self) { return self.enum_type != nullptr ? self.enum_type->name : ""; })
+      .def_prop_ro("role",
+                   [](const Param& self) {
+                     return std::array{"", "read", "written", "updated", "scratch"}.at(static_cast<int>(self.role));
+                   })
+      .def_prop_ro("spaces", [](const Param& self) { return self.spaces == SpaceSet::all() ? "" : self.spaces.text(); })
+      .def_prop_ro("dtypes",
+                   [](const Param& self) { return self.dtypes == DTypeSet::all() ? "" : self.dtypes.text(); });
   nb::class_<OpDef>(module, "Record")
+      .def_ro("parameters", &OpDef::params)
+      .def_prop_ro("cores", [](const OpDef& self) { return self.cores.text(); })
       .def_ro("name", &OpDef::name)
       .def_ro("doc", &OpDef::doc)
       .def_ro("is_property", &OpDef::is_property)

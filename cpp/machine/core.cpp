@@ -32,6 +32,7 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   mask = {};
   squeezed = {};
   control = {};
+  stopped_at = {};
   cycle_counter = 0;
   stage = -1;
   spin.end();
@@ -203,6 +204,8 @@ void Core::work(const Step& step, const Values& values, const int32_t* slots, in
   event.tick = pipe.started + 1;
   Exec exec(*this, event, values, slots);
   exec.control = step.control;
+  // Pauses alone can be seconds apart when each iteration is heavy.
+  if (event.pipe != Pipe::S && ++works_ % 32 == 0) exec.check_cancelled();
   const bool accessed = exec.run();
   if (traced >= 0) recorder->finish_work(traced, exec);
   if (traced == kTracedIfItAccesses) recorder->finish_scalar(step, exec);

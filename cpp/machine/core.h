@@ -72,6 +72,8 @@ class Core {
     int64_t stored = 0, waiting = 0;
   } squeezed;
   Control control;
+  // The operation in which it learnt that the launch was cancelled, if any.
+  Event stopped_at;
   // What `get_cycle` last gave, and the delays since.
   int64_t cycle_counter = 0;
   // What it is issuing, as in Event.
@@ -111,6 +113,7 @@ class Core {
   int64_t issue_version_ = 0;
   // The frame's fuel when the recorder last heard of its loops.
   int32_t traced_fuel_ = 0;
+  uint32_t works_ = 0;
   int backlog_ = 0;
   int backlog_limit_ = 0;
   bool gives_way_ = false;

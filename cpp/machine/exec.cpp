@@ -251,7 +251,9 @@ void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
 }
 
 void Exec::check_cancelled() const {
-  if (block().launch->is_cancelled()) throw Halt{};
+  if (!block().launch->is_cancelled()) return;
+  core.stopped_at = event;
+  throw Halt{};
 }
 
 void Exec::report(Severity severity, std::string_view code, std::string message, std::string help) const {

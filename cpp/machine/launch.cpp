@@ -7,6 +7,7 @@
 #include "check/launch_races.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
+#include "machine/positions.h"
 #include "machine/thread_pool.h"
 #include "timing/recorder.h"
 
@@ -38,13 +39,18 @@ LaunchState::~LaunchState() = default;
 LaunchResult LaunchState::run() {
   run_on_threads(threads, [this] { work(); });
   if (failure_) std::rethrow_exception(failure_);
+  // Only a cancelled launch leaves any.
+  for (std::unique_ptr<Block>& block : ready_) retire(std::move(block));
+  for (std::unique_ptr<Block>& block : parked_) retire(std::move(block));
 
   const RaceReporter reporter(*program.module, memory.offsets_in_buffer(), findings_);
   for (size_t buffer = 0; buffer < accesses_.size() && !cancelled_; ++buffer) {
     find_races_between_blocks(accesses_[buffer], arguments[buffer].data, reporter);
   }
-  LaunchResult result{findings_.take(), halted_};
-  if (recorder) result.trace = recorder->take(program, *options.chip, halted_);
+  LaunchResult result{findings_.take(), halted_ || stopped_};
+  if (stopped_)
+    result.findings.insert(result.findings.begin(), describe_stop(positions_, ended_blocks_, options.block_dim));
+  if (recorder) result.trace = recorder->take(program, *options.chip, result.halted);
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
   if (!fits_chip()) {
@@ -129,10 +135,15 @@ void LaunchState::resolve_standstill() {
 
 void LaunchState::retire(std::unique_ptr<Block> block) {
   findings_.merge(std::move(block->findings));
+  if (stopped_) {
+    append_positions(*block, positions_);
+  } else {
+    ++ended_blocks_;
+  }
   if (block->halted) halted_ = true;
   // A block that spins on the halted one would never end.
   if (block->halted && program.polls) cancelled_ = true;
-  if (options.check && options.block_dim > 1) {
+  if (options.check && options.block_dim > 1 && !cancelled_) {
     for (int buffer = 0; buffer < static_cast<int>(accesses_.size()); ++buffer)
       block->checker->races.export_accesses(argument_memory(buffer), accesses_[buffer]);
   }
@@ -153,10 +164,10 @@ void LaunchState::wake_parked() {
 }
 
 bool LaunchState::is_cancelled() {
-  if (options.interrupted && std::this_thread::get_id() == launcher_ && !cancelled_) {
+  if (options.watch && std::this_thread::get_id() == launcher_ && !cancelled_) {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_poll_) {
       next_poll_ = now + kPollInterval;
-      if (options.interrupted()) cancelled_ = true;
+      if (options.watch(ended_blocks_)) cancelled_ = stopped_ = true;
     }
   }
   return cancelled_;

@@ -31,8 +31,9 @@ struct LaunchOptions {
   // Without it, only what stops a block is reported.
   bool check = true;
   const Chip* chip = &find_chip("950-32");
-  // Called on the launching thread some twenty times a second. Returns whether to stop.
-  std::function<bool()> interrupted;
+  // Called on the launching thread some twenty times a second, with the number of blocks that have ended. Returns
+  // whether to stop, which gives the finding `stopped`.
+  std::function<bool(int)> watch;
   // Whether to keep the trace from which a timeline is predicted.
   bool trace = false;
   // Receives what the kernel prints.

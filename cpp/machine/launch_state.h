@@ -73,6 +73,10 @@ class LaunchState {
   bool halted_ = false;
   std::exception_ptr failure_;
 
+  std::atomic<int> ended_blocks_ = 0;
+  // Where the cores were when the watcher stopped the launch.
+  std::vector<Event> positions_;
+  std::atomic<bool> stopped_ = false;
   std::atomic<bool> cancelled_ = false;
   const std::thread::id launcher_ = std::this_thread::get_id();
   std::chrono::steady_clock::time_point next_poll_;

@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 MAX_BLOCKS: int
@@ -6,7 +6,20 @@ MAX_BLOCKS: int
 class Location:
     def __init__(self, file: str, line: int, column: int, end_column: int, caller: Location | None) -> None: ...
 
+class Parameter:
+    name: str
+    accepts: str
+    enum: str
+    role: str
+    spaces: str
+    dtypes: str
+    is_optional: bool
+    is_keyword_only: bool
+    is_variadic: bool
+
 class Record:
+    parameters: list[Parameter]
+    cores: str
     name: str
     doc: str
     is_property: bool
@@ -62,8 +75,15 @@ class Program:
     may_write: list[bool]
     def cores_per_block(self) -> tuple[int, int]: ...
     def launch(
-        self, arguments: list[Any], block_dim: int, threads: int, check: bool, chip: str, trace: bool
-    ) -> tuple[list[Any], bool, Trace | None]: ...
+        self,
+        arguments: list[Any],
+        block_dim: int,
+        threads: int,
+        check: bool,
+        chip: str,
+        trace: bool,
+        watchdog: Callable[[int], bool],
+    ) -> tuple[list[Any], bool, Trace | None, BaseException | None]: ...
 
 def records() -> list[Record]: ...
 def enums() -> dict[str, list[str]]: ...

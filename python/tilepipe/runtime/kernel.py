@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import inspect
 import operator
-import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -14,16 +13,16 @@ from types import FunctionType
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.errors import KernelError, KernelWarning, launch_error
+from tilepipe.errors import KernelWarning, launch_error
 from tilepipe.findings import Finding
 from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_closure, read_lines
 from tilepipe.frontend.translate import translate
 from tilepipe.runtime import arguments
+from tilepipe.runtime.launching import run
 from tilepipe.runtime.options import current
 from tilepipe.runtime.platform import core_counts
-from tilepipe.runtime.recording import Launch, publish, wants_timeline
 from tilepipe.runtime.specialisation import Constants, Specialisation
 
 
@@ -85,14 +84,7 @@ class Kernel:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
         _require_stream_room(stream, block_dim, program)
 
-        check = current("check")
-        values = [each.value for each in bound]
-        findings, halted, trace = program.launch(
-            values, block_dim, current("threads") or _cpus(), check != "off", current("chip"), wants_timeline()
-        )
-        publish(Launch(self.__name__, block_dim, findings), trace)
-        if findings:
-            _deliver(findings, raises=halted or check == "error")
+        run(program, self.__name__, block_dim, [each.value for each in bound])
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -142,18 +134,6 @@ def _require_stream_room(stream: Any, block_dim: int, program: _core.Program) ->
         limit = limits[f"{kind}_core_num"]
         if limit < min(on_chip, block_dim * each):
             raise launch_error(f"{block_dim} blocks need {block_dim * each} {kind} cores, but the stream has {limit}")
-
-
-def _cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _deliver(findings: list[Finding], raises: bool) -> None:
-    if raises and any(finding.severity == "error" for finding in findings):
-        raise KernelError(findings)
-    for finding in findings:
-        if finding.severity != "note":
-            _warn(finding)
 
 
 def _warn(finding: Finding) -> None:

@@ -48,12 +48,22 @@ def _positive_integer(value: Any) -> int:
     raise ValueError("a positive integer")
 
 
+def _seconds_or_none(value: Any) -> float | None:
+    if value is None:
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        if float(value) > 0 and not isinstance(value, bool):
+            return float(value)
+    raise ValueError("a positive number of seconds")
+
+
 OPTIONS = {
     option.name: option
     for option in (
         Option("check", "error", _one_of("error", "warn", "off"), "what an error finding does: error, warn or off"),
         Option("threads", 0, _positive_integer, "worker threads (default: the CPUs that this process may use)"),
         Option("dialect", "latest", _one_of("latest", "2026-08"), "release of the language: latest or 2026-08"),
+        Option("timeout", None, _seconds_or_none, "seconds after which a launch is stopped (default: never)"),
         Option("chip", "950-32", _one_of("950-32", "950-28"), "part to model, by cube cores: 950-32 or 950-28"),
     )
 }

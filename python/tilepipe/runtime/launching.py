@@ -1,0 +1,53 @@
+"""Runs a compiled program under the current options, and delivers what it found."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+import warnings
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.errors import KernelError, KernelWarning
+from tilepipe.findings import Finding
+from tilepipe.runtime.options import current
+from tilepipe.runtime.recording import Launch, publish, wants_timeline
+from tilepipe.runtime.watchdog import Watchdog
+
+
+def run(program: _core.Program, kernel: str, block_dim: int, arguments: list[Any]) -> None:
+    check, timeout = current("check"), current("timeout")
+    threads = current("threads") or _usable_cpus()
+    watchdog = Watchdog(kernel, block_dim, timeout)
+    try:
+        findings, halted, trace, interrupt = program.launch(
+            arguments, block_dim, threads, check != "off", current("chip"), wants_timeline(), watchdog
+        )
+    finally:
+        watchdog.close()
+    if interrupt is None and findings and findings[0].code == "stopped":
+        help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
+        findings[0] = dataclasses.replace(findings[0], help=help)
+    publish(Launch(kernel, block_dim, findings), trace)
+    if interrupt is not None:
+        # An exception that is not ours has no place for it.
+        print(findings[0], file=sys.stderr)
+        raise interrupt
+    if (halted or check == "error") and any(finding.severity == "error" for finding in findings):
+        raise KernelError(findings)
+    for finding in findings:
+        if finding.severity != "note":
+            _warn(finding)
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _warn(finding: Finding) -> None:
+    """Blames the launch's line, however many frames of ours lie between."""
+    depth, frame = 1, sys._getframe()
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        depth, frame = depth + 1, frame.f_back
+    warnings.warn(KernelWarning(finding), stacklevel=depth)
