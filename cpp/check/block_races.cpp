@@ -78,6 +78,10 @@ bool BlockRaces::judge(const Watched& memory, const Access& earlier, const Acces
   return !covered;
 }
 
+void BlockRaces::note_changed(const Site* site) {
+  for (Overwrite& overwrite : overwrites_) overwrite.is_changed |= overwrite.later.event.site == site;
+}
+
 void BlockRaces::finish_operation() {
   for (Overwrite& overwrite : overwrites_) settle(overwrite);
   overwrites_.clear();
@@ -95,7 +99,7 @@ void BlockRaces::finish_operation() {
 
 void BlockRaces::settle(Overwrite& overwrite) {
   const std::byte* old_bytes = overwrite.old_bytes.data();
-  bool equal = true;
+  bool equal = !overwrite.is_changed;
   for (const Span& range : overwrite.ranges) {
     equal = equal && std::memcmp(overwrite.memory.data + range.offset, old_bytes, range.length) == 0;
     old_bytes += range.length;

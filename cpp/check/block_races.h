@@ -24,6 +24,8 @@ class BlockRaces {
 
   // Before the operation touches the bytes. `known` is what has finished by the time that it starts.
   void access(const Watched& memory, Access access, const Clock& known);
+  // For an instruction whose writes were reported only after it had made them: they did change bytes.
+  void note_changed(const Site* site);
   // After the operation has made all its accesses and written its bytes.
   void finish_operation();
   void finish_block();
@@ -46,6 +48,7 @@ class BlockRaces {
     Access earlier, later;
     std::vector<Span> ranges;
     std::vector<std::byte> old_bytes;
+    bool is_changed = false;
   };
 
   // Returns whether to look at older accesses too.

@@ -16,6 +16,9 @@ def bind(walk: Walk, name: str, value: Any) -> None:
     if name in walk.scope.declared:
         value = walk.emit("astype", [value, walk.scope.declared[name]])
     if isinstance(value, _core.Value):
+        if value.kind == "address":
+            # Post-update moves a pointer in place, so each name has its own.
+            value = walk.emit("ir.copy", [value])
         walk.builder.name(value, name)
     walk.scope.names[name] = value
 
