@@ -32,7 +32,7 @@ class PythonBuilder : public Builder {
     if (PyBool_Check(raw)) return Operand::of_bool(raw == Py_True);
     if (PyLong_Check(raw)) return integer(object);
     if (PyFloat_Check(raw)) return Operand::of_float(nb::cast<double>(object));
-    if (PyUnicode_Check(raw)) return Operand::of_string(nb::cast<std::string>(object));
+    if (PyUnicode_Check(raw)) return string(object);
     if (PyList_Check(raw) || PyTuple_Check(raw)) return operands(object);
     if (PySlice_Check(raw))
       return Operand::of_slice(operand(object.attr("start")), operand(object.attr("stop")),
@@ -72,6 +72,11 @@ class PythonBuilder : public Builder {
   }
 
  private:
+  Operand string(nb::handle object) const {
+    if (std::string text; nb::try_cast(object, text)) return Operand::of_string(std::move(text));
+    fail("invalid-argument", "this string is not valid Unicode");
+  }
+
   Operand integer(nb::handle object) {
     if (int64_t number = 0; nb::try_cast(object, number)) return number;
     if (uint64_t bits = 0; nb::try_cast(object, bits)) return constant(DType::UInt64, bits);

@@ -153,6 +153,12 @@ def test_undefined_data_is_followed_through_each_cell_alone():
     assert codes == [[], ["undefined-data"], []]
 
 
+@pytest.mark.parametrize("line", ["slot.x = 2", "ring[0].x += 2"])
+def test_a_vector_function_cannot_change_a_struct_of_its_caller(kernel_of, line):
+    kernel = kernel_of(RING + "change(ring, ring[n])", f"@pl.vector_function\ndef change(ring, slot):\n    {line}")
+    assert_refused("invalid-operation", line, kernel, np.zeros(8, np.int64))
+
+
 def passing_kernel(synchronised):
     @pl.jit
     def kernel(out: pl.Tensor[[7], pl.DT_INT64], offset: pl.DT_INT64):

@@ -1,5 +1,8 @@
 """Arguments as people pass them."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
 import pypto_pro.language as pl
@@ -147,3 +150,29 @@ def test_an_unfit_torch_tensor_is_refused_with_its_cause(torch):
     ]:
         with pytest.raises(tilepipe.LaunchError, match=words):
             takes_bytes(tensor)
+
+
+STREAM_SCRIPT = """
+import pytest, torch, tilepipe
+import pypto_pro.language as pl
+
+@pl.jit
+def mixed():
+    with pl.section_cube(): pass
+    with pl.section_vector(): pass
+
+tilepipe.enable_npu()
+stream = torch.npu.Stream()
+torch.npu.set_stream_limit(stream, cube_num=8, vector_num=6)
+mixed[stream, 3]()
+mixed[None, 40]()
+with pytest.raises(RuntimeError, match="8 vector cores, but the stream has 6"):
+    mixed[stream, 4]()
+"""
+
+
+def test_a_launch_past_the_limit_of_its_stream_is_refused(torch, tmp_path):
+    # The emulated device cannot be turned off again.
+    (script := tmp_path / "script.py").write_text(STREAM_SCRIPT)
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr

@@ -1,5 +1,6 @@
 import ctypes
 import re
+import signal
 
 import numpy as np
 import pypto_pro.language as pl
@@ -111,6 +112,19 @@ def test_a_trap_always_raises_and_keeps_the_output(kernel_of, capsys, check):
         kernel(out)
     assert caught.value.findings[0].code == "trap" and out[0] == 0 and capsys.readouterr().out == "before"
     assert_blames(caught.value.findings[0], "pl.trap()")
+
+
+def test_an_interrupted_launch_keeps_the_output(kernel_of, capsys):
+    kernel = kernel_of("pl.printf('entered %d', n)\nwhile n: pass")
+    kernel(OUT, 0)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            kernel(OUT, 1)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert capsys.readouterr().out == "entered 0entered 1"
 
 
 def dumps(capsys):

@@ -77,6 +77,8 @@ def test_unsupported_syntax_is_refused_by_name_at_its_line(kernel_of, body, name
         ("type-mismatch", "x = n & 1.0"),
         ("type-mismatch", "if out: pass"),
         ("type-mismatch", "n()"),
+        ("type-mismatch", "x = __import__('numpy').ones(3) if n else ()"),
+        ("invalid-argument", "pl.printf('\\ud800')"),
         ("out-of-bounds", "x = (n, 2)[2]"),
         ("out-of-bounds", "out[0] = 1 << 64"),
         ("division-by-zero", "x = n % 0"),
@@ -144,6 +146,11 @@ def test_other_kinds_of_kernel_are_refused_when_launched(options):
         pass
 
     assert options["mode"] in assert_refused("unsupported", "@pl.jit", kernel[(1, 1), 64], 1).message
+
+
+def test_a_vector_function_of_tile_operations_is_refused():
+    with pytest.raises(NotImplementedError, match="simd_tile"):
+        pl.vector_function(mode="simd_tile")
 
 
 def test_the_docs_list_all_that_is_refused():

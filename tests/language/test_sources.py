@@ -2,6 +2,8 @@
 
 import ast
 import linecache
+import os
+import sys
 import textwrap
 
 import numpy as np
@@ -88,6 +90,11 @@ def test_carets_line_up_under_chinese_text(load, name):
     assert "算子.py" in place
     # A Chinese character takes two columns, as it takes two bytes in GBK.
     assert carets == " " * len(text.partition("未知")[0].encode("gbk")) + "^^^^"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode paths")
+def test_a_path_in_another_encoding(load):
+    assert_runs(load(SOURCE.encode(), os.fsdecode("算子".encode("gbk"))).kernel)
 
 
 def test_a_helper_sees_the_names_of_its_own_module(load, monkeypatch, tmp_path):

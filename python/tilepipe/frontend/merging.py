@@ -6,6 +6,7 @@ when the name is read, so that names which are reused for something else cost no
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,12 +45,19 @@ def with_leaves(model: Any, leaves: Iterator[Any]) -> Any:
     return model.with_parts(rebuilt) if isinstance(model, Compound) else tuple(rebuilt)
 
 
+def _are_equal(a: Any, b: Any) -> bool:
+    # NumPy compares item by item, and raises if the shapes differ.
+    with contextlib.suppress(ValueError):
+        return (a == b) is True
+    return False
+
+
 def _alike(a: Any, b: Any) -> bool:
     if isinstance(a, Mutable) or isinstance(b, Mutable):
         return type(a) is type(b) and bool(a.layout() == b.layout())
     a_parts, b_parts = _parts(a), _parts(b)
     if a_parts is None or b_parts is None:
-        return (_is_leaf(a) and _is_leaf(b)) or a is b or (a == b) is True
+        return (_is_leaf(a) and _is_leaf(b)) or a is b or (type(a) is type(b) and _are_equal(a, b))
     layouts = [value.layout() if isinstance(value, Compound) else None for value in (a, b)]
     return layouts[0] == layouts[1] and len(a_parts) == len(b_parts) and all(map(_alike, a_parts, b_parts))
 

@@ -53,6 +53,9 @@ def handles(*types: type[ast.AST]) -> Callable[[Callable[..., Any]], Callable[..
 
 
 def locate(file: str, node: Any, caller: _core.Location | None = None) -> _core.Location:
+    if not file.isascii():
+        # A path may be in another encoding than the system's.
+        file = file.encode(errors="backslashreplace").decode()
     end = node.end_col_offset if node.end_lineno == node.lineno else _END_OF_LINE
     return _core.Location(file, node.lineno, node.col_offset, end, caller)
 

@@ -11,6 +11,7 @@ from tilepipe.errors import compile_error, host_finding
 from tilepipe.frontend.operations import Namespace, operations_in
 from tilepipe.frontend.vector_function import RegisterOperation, VectorFunction
 from tilepipe.frontend.walk import RESERVED
+from tilepipe.unsupported import mode_refusal
 
 __all__ = ["Vf", "vector_function"]
 
@@ -25,7 +26,7 @@ def _refuse(code: str, message: str, help: str = "") -> NoReturn:
 def vector_function(function: Any = None, /, *, mode: str = "simd", max_threads: int | None = None) -> Any:
     """Makes a function that works on registers, or with `mode="simt"` one that each thread runs."""
     if mode == "simd_tile":
-        _refuse("unsupported", 'vector functions with mode="simd_tile" are not supported', "call it as a plain helper")
+        _refuse("unsupported", mode_refusal('vector_function(mode="simd_tile")'), "call it as a plain helper")
     if mode not in ("simd", "simt"):
         _refuse("invalid-argument", f'`mode` must be "simd" or "simt", not {mode!r}')
     if mode == "simd" and max_threads is not None:
