@@ -107,14 +107,14 @@ def test_threads_exchange_elements_through_a_tile(dtype):
     assert run(body, 300, x, dtype=dtype).tobytes() == x[::-1].tobytes()
 
 
-@simt.function
+@pl.vector_function(mode="simt")
 def shifted(value: pl.DT_INT32, by: pl.DT_INT32) -> pl.DT_INT8:
     if value < 0:
         return 0
     return value + by
 
 
-@simt.function(max_threads=128)
+@pl.vector_function(mode="simt", max_threads=128)
 def shift_valid_part(data: pl.Tile[[4, 32], pl.DT_INT32], by: pl.DT_INT32):
     row, col = simt.thread_idx().y, simt.thread_idx().x
     if row < data.valid_shape[0] and col < data.valid_shape[1]:
