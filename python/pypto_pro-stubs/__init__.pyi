@@ -1,0 +1,1 @@
+from pypto_pro import language as language

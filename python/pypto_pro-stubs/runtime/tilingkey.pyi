@@ -1,0 +1,1 @@
+from tilepipe.language.tiling_key import TilingKeyField as TilingKeyField
