@@ -13,6 +13,7 @@ import tilepipe
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
 
 from add import add
+from flash_attention import flash_attention
 from matmul import matmul
 
 
@@ -29,9 +30,22 @@ def matmul_workload(size):
     return lambda: matmul[None, 32](a, b, ours), lambda: torch.mm(wide_a, wide_b, out=theirs), ours, theirs, 1e-2
 
 
+def attention_workload(length):
+    q, k, v = torch.randn(3, 8, length, 128).half()
+    wide = [each.float()[None] for each in (q, k, v)]
+    ours, theirs = torch.zeros(2, 8, length, 128).half()
+
+    def baseline():
+        theirs.copy_(torch.nn.functional.scaled_dot_product_attention(*wide)[0])
+
+    return lambda: flash_attention[None, 32](q, k, v, ours, False), baseline, ours, theirs, 2e-3
+
+
 WORKLOADS = {
     "add fp32 4096x4096": lambda: add_workload(4096),
     "matmul fp16 1024^3": lambda: matmul_workload(1024),
+    "attention 8x1024x128": lambda: attention_workload(1024),
+    "attention 8x4096x128": lambda: attention_workload(4096),
 }
 
 
