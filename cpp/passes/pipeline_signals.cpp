@@ -61,6 +61,7 @@ class Channel {
     if (users.empty()) return;
     if (users.size() != 2 || loop.stages[users[0]].core == loop.stages[users[1]].core) {
       std::vector<std::string> names;
+      names.reserve(users.size());
       for (const size_t user : users) names.push_back(name_of_stage(loop.stages[user]));
       refuse(group_.location, "invalid-operation",
              cat("a tile group with event ids must pass from a stage on one kind of core to a stage on the other, but "

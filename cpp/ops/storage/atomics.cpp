@@ -93,7 +93,7 @@ const Family family([](Registry& registry) {
   const DTypeSet counters{DType::UInt32, DType::UInt64};
   const DTypeSet whole = counters | DTypeSet{DType::Int32, DType::Int64};
   const DTypeSet numbers = whole | DType::FP32;
-  auto add = [&](std::string_view name, Atomic atomic, DTypeSet dtypes, std::vector<std::string_view> operands,
+  auto add = [&](std::string_view name, Atomic atomic, DTypeSet dtypes, const std::vector<std::string_view>& operands,
                  std::string_view doc) {
     const Param target = tensor("tensor").of(dtypes);
     std::vector<Param> params{atomic == Atomic::Load ? target.reads() : target.updates(), integer("offset")};
