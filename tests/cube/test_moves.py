@@ -214,11 +214,22 @@ def test_moves_that_the_hardware_lacks_are_refused(code, source, target, offset,
     assert_refused(code, "pl.move", kernel)
 
 
-@pytest.mark.parametrize(("col", "grades"), [(16, []), (32, [("warning", "out-of-bounds")])])
-def test_a_move_at_an_offset_stays_in_the_valid_part(col, grades):
+@pytest.mark.parametrize(("compact", "moved", "is_whole"), [(0, 16, True), (1, 20, True), (1, 16, False)])
+def test_how_much_a_move_brings_into_l0(compact, moved, is_whole):
     @pl.jit()
-    def kernel(x: F16, at: pl.DT_INT64):
+    def kernel(x: F16, identity: F16, out: F32):
         with pl.section_cube():
-            pl.move(tile([16, 16], pl.DT_FP16, 0, L0A), loaded(x, [16, 64], pl.DT_FP16, 0, L1), [0, at])
+            left, sums = tile([32, 32], pl.DT_FP16, 0, L0A, compact=compact), tile([32, 32], pl.DT_FP32, 0, L0C)
+            source = loaded(x, [32, 64], pl.DT_FP16, 0, L1)
+            pl.set_validshape(source, [32, 32])
+            pl.set_validshape(left, [32, moved])
+            pl.move(left, source, [0, 32])
+            pl.set_validshape(left, [32, 32])
+            pl.matmul(sums, left, staged(identity, [32, 32], pl.DT_FP16, L0B))
+            pl.system.bar_all()
+            pl.store(out, sums, [0, 0])
 
-    assert grades_of(kernel, np.zeros((16, 32), np.float16), col) == grades
+    x, out = small_integers((32, 64), pl.DT_FP16), np.zeros((32, 32), np.float32)
+    grades = grades_of(kernel, x, np.eye(32, dtype=np.float16), out)
+    assert grades == ([] if is_whole else [("warning", "undefined-data")])
+    assert np.array_equal(out, x[:, 32:]) == is_whole

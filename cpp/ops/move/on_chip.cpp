@@ -169,21 +169,10 @@ void verify_placement(const Op& op, const Provenance& provenance) {
 }
 
 // An operand goes to L0 in whole 32-byte blocks, and so brings along the zeros that a load put after its valid part.
-Shape2 in_whole_blocks(const Matrix& dst, const Matrix& src, Shape2 dst_room, Shape2 src_room) {
-  if (src.col.stride != 1) {
-    return in_whole_blocks(dst.transposed(), src.transposed(), dst_room.transposed(), src_room.transposed())
-        .transposed();
-  }
+Shape2 in_whole_blocks(const Matrix& dst, const Matrix& src, Shape2 most) {
+  if (src.col.stride != 1) return in_whole_blocks(dst.transposed(), src.transposed(), most.transposed()).transposed();
   const int64_t unit = std::min<int64_t>(unit_elements(src.dtype), dst.col.block != 0 ? dst.col.block : kFractalRows);
-  return {src.rows, completed(src.cols, 0, unit, std::min(dst_room.cols, src_room.cols))};
-}
-
-// The manual asks for it, though the hardware does not know the source's valid shape.
-void check_within_valid_part(Exec& exec, Placement placement) {
-  placement.room = exec.tile(kSrc).valid;
-  if (placement.fits()) return;
-  exec.report(Severity::Warning, "out-of-bounds",
-              placement.text(exec.op(), cat("the valid part of ", exec.name(kSrc))));
+  return {src.rows, completed(src.cols, 0, unit, most.cols)};
 }
 
 struct Ends {
@@ -204,8 +193,6 @@ Ends find_ends(Exec& exec) {
   placement.room = {placement.room.rows - corner.rows, placement.room.cols - corner.cols};
   if (!placement.fits()) exec.fault("out-of-bounds", placement.text(op, exec.name(whole)));
 
-  if (whole == kSrc && offset != Shape2{}) check_within_valid_part(exec, placement);
-
   Matrix dst = exec.matrix(kDst, split_of(op) == Split::SecondCore ? 1 : 0);
   Matrix src = exec.matrix(kSrc);
   if (flips(op)) dst = dst.transposed();
@@ -213,10 +200,13 @@ Ends find_ends(Exec& exec) {
   if (whole == kDst) return {dst.window(offset.rows, offset.cols, rows, cols), src.resized(rows, cols)};
   src = src.window(offset.rows, offset.cols, rows, cols);
   Shape2 extent = placement.extent;
-  if (const TileType& target = op.args[kDst].tile();
-      SpaceSet{Space::Left, Space::Right}.has(target.space) && op.args[kSrc].tile().is_fractal())
-    extent =
-        in_whole_blocks(dst, src, target.shape, {placement.room.rows - offset.rows, placement.room.cols - offset.cols});
+  const TileType& target = op.args[kDst].tile();
+  if (SpaceSet{Space::Left, Space::Right}.has(target.space) && op.args[kSrc].tile().is_fractal()) {
+    const Shape2 most{std::min(target.shape.rows, placement.room.rows - offset.rows),
+                      std::min(target.shape.cols, placement.room.cols - offset.cols)};
+    // A tile that is not compact is filled whole, and some kernels set its valid shape only after the move.
+    extent = target.compact == Compact::Off ? most : in_whole_blocks(dst, src, most);
+  }
   return {dst.resized(extent.rows, extent.cols), src.resized(extent.rows, extent.cols), offset};
 }
 

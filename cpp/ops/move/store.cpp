@@ -71,7 +71,8 @@ std::optional<Update> update_of(Exec& exec) {
                                        ", but there are only types 1 to 6 and operations 0 to 2"));
   }
   const DType dtype = kTypes[type - 1];
-  if (dtype != stored && !(is_integer(dtype) && is_integer(stored) && bits_of(dtype) == bits_of(stored))) {
+  const bool differs_only_in_sign = is_integer(dtype) && is_integer(stored) && bits_of(dtype) == bits_of(stored);
+  if (dtype != stored && !differs_only_in_sign) {
     exec.fault("dtype-mismatch",
                cat("the control register makes stores atomic in ", dtype, ", but ", exec.name(kTensor), " is ", stored),
                "end atomic stores with pl.reset_ctrl_spr(6, 8)");
