@@ -23,6 +23,7 @@ Operand expand_cells(Call& call) {
     call.builder.fail("limit", cat("an array can have at most ", kMaxCells, " scalars"));
   Value model = call.builder.constant(call[1].as<DType>(), 0);
   std::vector<Operand> cells;
+  cells.reserve(count);
   for (int64_t i = 0; i < count; ++i) cells.emplace_back(call.builder.variable_for({model}, ""));
   return cells;
 }
