@@ -1,70 +1,40 @@
-// The accesses of one pipe to one memory, oldest first.
+// Accesses of one pipe to one memory, oldest first.
 //
 // A new access needs only those that its clock does not cover, which are at the end, and few in a correct kernel.
-// An access supersedes an earlier one of the same bytes: whatever races with the earlier races with the later too.
+// The log stays short: regular accesses form series, and an access supersedes an earlier one of the same bytes.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
-#include "check/event.h"
-#include "layout/span.h"
+#include "check/access.h"
+#include "check/span_index.h"
 
 namespace tilepipe {
-
-enum class Mode : uint8_t { Read, Write, Atomic };
-constexpr int kModeCount = 3;
-
-constexpr bool conflict(Mode a, Mode b) { return a != b || a == Mode::Write; }
-
-struct Access {
-  Span span;
-  Event event;
-  Mode mode = Mode::Read;
-  // Whether the hardware finishes it before the next operation of its pipe touches the same bytes.
-  bool in_order = false;
-  int32_t declaration = -1;
-  // For global memory: a hash of what was written, and what the pipe knew of other blocks.
-  uint64_t fingerprint = 0;
-  LaunchClock others;
-};
 
 class AccessLog {
  public:
   void add(Access access);
-  // Drops every superseded access.
-  void compact();
-  void clear();
-  const std::vector<Access>& accesses() const { return accesses_; }
+  // Leaves the log empty.
+  std::vector<Series> take();
 
-  // Calls `visit` with each access after tick `known` that shares a byte with `span`, and with the first such bytes,
-  // newest first, until it returns false.
-  template <class Visit>
-  void visit_after(Tick known, const Span& span, Visit visit) const {
-    for (size_t end = accesses_.size(); end > 0 && accesses_[end - 1].event.tick > known;) {
-      if (const size_t skipped = disjoint_before(end, span)) {
-        end -= skipped;
-        continue;
-      }
-      const Access& access = accesses_[--end];
-      if (const auto bytes = first_overlap(access.span, span); bytes && !visit(access, *bytes)) return;
-    }
+  // Visits each access after tick `known` that shares a byte with `span`, newest first.
+  void visit_after(Tick known, const Span& span, AccessVisitor visit) {
+    if (!series_.empty() && series_.back().last_tick() > known) search(known, span, visit);
   }
 
  private:
-  struct Extent {
-    int64_t begin, end;
-  };
-  static constexpr size_t kFanOut = 16;
-  static constexpr size_t kFirstCompaction = 256;
+  static constexpr size_t kFirstCompaction = 64;
+  // The newest series may still change, so they are not indexed.
+  static constexpr size_t kOpenSeries = 8;
 
-  // How many accesses before `end` are known, by their common extent, to miss `span`.
-  size_t disjoint_before(size_t end, const Span& span) const;
-  void index(size_t position);
+  void search(Tick known, const Span& span, AccessVisitor visit);
+  void close(size_t position);
+  // Drops every superseded series.
+  void compact();
 
-  std::vector<Access> accesses_;
-  // Level l holds the extent of each kFanOut^(l+1) accesses, so that long unordered runs are not scanned one by one.
-  std::array<std::vector<Extent>, 4> extents_;
+  std::vector<Series> series_;
+  // Made only when a search gets that far.
+  SpanIndex index_;
   size_t compact_at_ = kFirstCompaction;
 };
 

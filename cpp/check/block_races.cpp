@@ -1,25 +1,48 @@
 #include "check/block_races.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cstring>
 
-#include "simd/dispatch.h"
-#include "simd/transfer.h"
+#include "check/journal.h"
+#include "machine/core.h"
 
 namespace tilepipe {
 namespace {
 
 constexpr std::string_view kUnusedValues = "nothing reads these bytes afterwards in this run";
-constexpr std::string_view kScalarWrite =
-    "the scalar write is issued first, but only a flag or mutex from S promises that it has landed";
 constexpr std::string_view kSmallMatmul =
     "matmuls on one accumulator keep their order only if they have at least 10 fractals of 16 x 16";
 
+// These bound the work for each access. Past them, logs merge less, and old overwrites count as unused.
+constexpr size_t kMaxLogs = 32;
+constexpr int kMaxShapesOfSite = 4;
+constexpr size_t kMaxSuspects = 64;
+
 bool same_lane(const Access& a, const Access& b) { return a.event.lane() == b.event.lane(); }
+bool both_write(const Access& a, const Access& b) { return a.mode == Mode::Write && b.mode == Mode::Write; }
 
 // Overlapping stores on MTE2 and MTE3 have been seen to land out of order. On the other pipes it is only allowed.
 Severity same_pipe_grade(Pipe pipe) {
   return pipe == Pipe::MTE2 || pipe == Pipe::MTE3 ? Severity::Error : Severity::Warning;
+}
+
+// A scalar read is over once it has been issued.
+Tick finished_in(const Clock& known, int lane, Mode mode) {
+  const int core = lane / kLanesPerCore;
+  const bool is_scalar_read = lane == lane_of(core, Pipe::S) && mode == Mode::Read;
+  return std::max(known.own[lane], is_scalar_read ? known.own[issue_lane(core)] : 0);
+}
+
+void write_access(const Watched& memory, const Access& access) {
+  const Op& op = *access.event.site->op;
+  std::string_view phase;
+  for (size_t i = 0; i < op.args.size(); ++i) {
+    if (op.def->params[i].name == "phase" && op.args[i].integer() != 0)
+      phase = op.args[i].enum_type()->members[op.args[i].integer()];
+  }
+  const char* mode = std::array{"read", "write", "atomic"}.at(static_cast<int>(access.mode));
+  journal->push_back({mode, access.event, memory.index, phase, access.span, access.in_order});
 }
 
 }  // namespace
@@ -28,96 +51,163 @@ void BlockRaces::reset(int memories, const RaceReporter& reporter) {
   reporter_.emplace(reporter);
   lanes_.resize(memories);
   for (std::vector<Lane>& lanes : lanes_) lanes.clear();
+  for (ScalarCache& cache : caches) cache.reset();
   pending_.clear();
-  overwrites_.clear();
+  conflicts_.clear();
   suspects_.clear();
 }
 
 void BlockRaces::access(const Watched& memory, Access access, const Clock& known) {
   const Event& event = access.event;
+  if (journal != nullptr) write_access(memory, access);
   if (!suspects_.empty()) resolve_suspects(memory, access);
-  for (const Lane& lane : lanes_[memory.index]) {
-    if (!conflict(lane.mode, access.mode)) continue;
-    const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
-    if (lane.lane == event.lane() && hardware_orders) continue;
-    const int core = lane.lane / kLanesPerCore;
-    Tick finished = known.own[lane.lane];
-    if (lane.lane == lane_of(core, Pipe::S) && lane.mode == Mode::Read)
-      finished = std::max(finished, known.own[issue_lane(core)]);
-    lane.log.visit_after(finished, access.span, [&](const Access& earlier, const Span& bytes) {
-      return judge(memory, earlier, access, bytes, known);
-    });
+  const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
+  for (Lane& lane : lanes_[memory.index]) {
+    if (!conflict(lane.mode, access.mode) || (lane.lane == event.lane() && hardware_orders)) continue;
+    lane.log.visit_after(
+        finished_in(known, lane.lane, lane.mode), access.span,
+        [&](const Access& earlier, const Span& bytes) { return note_conflict(memory, earlier, access, bytes); });
   }
-  if (memory.space == Space::DDR) access.others = known.others;
+  if (memory.space == Space::DDR) {
+    access.others = known.others;
+    check_caches(memory, access, known);
+  }
   pending_.push_back({memory, std::move(access)});
 }
 
-bool BlockRaces::judge(const Watched& memory, const Access& earlier, const Access& later, const Span& bytes,
-                       const Clock& known) {
+bool BlockRaces::note_conflict(const Watched& memory, const Access& earlier, const Access& later, const Span& bytes) {
   if (same_lane(earlier, later) && earlier.in_order) return false;
-  if (same_lane(earlier, later) && later.event.pipe == Pipe::M) {
-    reporter_->report({earlier, later, bytes, Severity::Warning, kSmallMatmul});
+  if (!both_write(earlier, later)) {
+    // A body makes many accesses from few sites.
+    auto is_repeat = [&](const Conflict& each) {
+      return each.earlier.event.site == earlier.event.site && each.later.event.site == later.event.site &&
+             same_lane(each.earlier, earlier) && each.earlier.event.tick >= earlier.event.tick && each.ranges.empty();
+    };
+    if (conflicts_.size() < kMaxSuspects ? std::ranges::none_of(conflicts_, is_repeat) : !is_repeat(conflicts_.back()))
+      conflicts_.push_back({memory, earlier, later, bytes});
     return false;
   }
-  if (earlier.event.pipe == Pipe::S && known.own[issue_lane(earlier.event.core)] >= earlier.event.tick) {
-    reporter_->report({earlier, later, bytes, Severity::Warning, kScalarWrite});
-    return false;
-  }
-  if (earlier.mode != Mode::Write || later.mode != Mode::Write) {
-    reporter_->report(
-        {earlier, later, bytes, same_lane(earlier, later) ? same_pipe_grade(later.event.pipe) : Severity::Error});
-    return false;
-  }
-  Overwrite overwrite{memory, earlier, later};
+  Conflict& overwrite = conflicts_.emplace_back(Conflict{memory, earlier, later, bytes});
   append_overlaps(earlier.span, later.span, overwrite.ranges);
-  for (const Span& range : overwrite.ranges) {
+  for (const Span& range : overwrite.ranges)
     overwrite.old_bytes.insert(overwrite.old_bytes.end(), memory.data + range.offset, memory.data + range.end());
+  return std::ssize(overwrite.old_bytes) != later.span.bytes();
+}
+
+void BlockRaces::check_caches(const Watched& memory, const Access& access, const Clock& known) {
+  const Event& event = access.event;
+  for (int core = 0; core < kCoresPerBlock; ++core) {
+    const int lane = lane_of(core, Pipe::S);
+    if (!caches[core].is_used() || (lane == event.lane() && access.mode != Mode::Atomic)) continue;
+    if (const LineUse* write = caches[core].find_unlanded(memory.index, access.span, known.own[lane])) {
+      reporter_->report({write->access, access, write->overlap(access.span).value_or(access.span), Severity::Warning,
+                         kNotCleaned, Race::Cause::NotCleaned});
+    }
   }
-  const bool covered = static_cast<int64_t>(overwrite.old_bytes.size()) == later.span.bytes();
-  overwrites_.push_back(std::move(overwrite));
-  return !covered;
+  if (event.pipe != Pipe::S || access.mode == Mode::Atomic) return;
+  const Clock& filled = caches[event.core].access(memory.index, access, known);
+  if (access.mode != Mode::Read) return;
+  for (Lane& lane : lanes_[memory.index]) {
+    if (lane.mode == Mode::Read || lane.lane == event.lane() || filled.own[lane.lane] == known.own[lane.lane]) continue;
+    lane.log.visit_after(filled.own[lane.lane], access.span, [&](const Access& write, const Span& bytes) {
+      if (write.event.tick <= known.own[lane.lane])
+        reporter_->report({write, access, bytes, Severity::Warning, kStaleLine, Race::Cause::StaleLine});
+      return false;
+    });
+  }
 }
 
 void BlockRaces::note_changed(const Site* site) {
-  for (Overwrite& overwrite : overwrites_) overwrite.is_changed |= overwrite.later.event.site == site;
+  for (Conflict& conflict : conflicts_) conflict.is_changed |= conflict.later.event.site == site;
 }
 
-void BlockRaces::finish_operation() {
-  for (Overwrite& overwrite : overwrites_) settle(overwrite);
-  overwrites_.clear();
+void BlockRaces::finish_operation(Core& core) {
+  if (!conflicts_.empty()) judge_conflicts(core);
   for (auto& [memory, access] : pending_) {
-    if (memory.space == Space::DDR && access.mode == Mode::Write) {
-      const Span& span = access.span;
-      access.fingerprint = simd::kernels<simd::TransferKernels>().fingerprint(memory.data + span.offset, span.length,
-                                                                              span.count, span.stride);
-    }
-    AccessLog& log = log_of(memory.index, access);
+    if (memory.space == Space::DDR && access.mode == Mode::Write)
+      access.fingerprint = fingerprint(memory.data, access.span);
+    AccessLog& log = log_of(memory, access);
     log.add(std::move(access));
   }
   pending_.clear();
 }
 
-void BlockRaces::settle(Overwrite& overwrite) {
-  const std::byte* old_bytes = overwrite.old_bytes.data();
-  bool equal = !overwrite.is_changed;
-  for (const Span& range : overwrite.ranges) {
-    equal = equal && std::memcmp(overwrite.memory.data + range.offset, old_bytes, range.length) == 0;
-    old_bytes += range.length;
+void BlockRaces::judge_conflicts(Core& core) {
+  const Event event = conflicts_.front().later.event;
+  // The repair for the latest access on another pipe may order the others too.
+  auto rank = [&](const Conflict& each) {
+    const Event& other = each.earlier.event;
+    return std::pair(other.lane() == event.lane(), other.core == event.core ? event.order - other.order : 0);
+  };
+  std::ranges::stable_sort(conflicts_, {}, rank);
+  Clock& known = core.known(event.pipe);
+  std::bitset<kLanes> repaired;
+  for (Conflict& each : conflicts_) {
+    const Event other = each.earlier.event;
+    const int lane = other.lane();
+    if (!repaired[lane] && finished_in(known, lane, each.earlier.mode) >= other.tick) continue;
+    const bool is_turned = is_reversed(each);
+    if (!judge(each, known, !repaired[lane]) || is_turned) continue;
+    repaired.set(lane);
+    known.own[lane] = std::max(known.own[lane], other.tick);
+    // A queued operation does not follow all that the other pipe has done by now.
+    if (other.core == event.core && core.is_latest(event)) known.join(core.finished(other.pipe));
   }
-  if (equal) {
-    report(overwrite, Severity::Note, kEqualValues);
-  } else if (!same_lane(overwrite.earlier, overwrite.later)) {
-    report(overwrite, Severity::Error, {});
-  } else if (overwrite.memory.space == Space::DDR) {
-    report(overwrite, same_pipe_grade(overwrite.later.event.pipe), {});
-  } else {
-    suspects_.push_back(std::move(overwrite));
+  conflicts_.clear();
+}
+
+bool BlockRaces::judge(Conflict& conflict, const Clock& known, bool counts) {
+  const Access& earlier = conflict.earlier;
+  const Access& later = conflict.later;
+  const bool one_pipe = same_lane(earlier, later);
+  if (one_pipe && later.event.pipe == Pipe::M) return report(conflict, Severity::Warning, kSmallMatmul, counts);
+  if (earlier.event.pipe == Pipe::S && known.own[issue_lane(earlier.event.core)] >= earlier.event.tick)
+    return report(conflict, Severity::Warning, kScalarWrite, counts);
+  if (both_write(earlier, later)) {
+    const std::byte* old_bytes = conflict.old_bytes.data();
+    const bool equal = std::ranges::all_of(conflict.ranges, [&](const Span& range) {
+      old_bytes += range.length;
+      return std::memcmp(conflict.memory.data + range.offset, old_bytes - range.length, range.length) == 0;
+    });
+    if (equal && !conflict.is_changed) {
+      report(conflict, Severity::Note, kEqualValues);
+      return false;
+    }
+    if (one_pipe && conflict.memory.space != Space::DDR) {
+      if (suspects_.size() == kMaxSuspects) suspects_.erase(suspects_.begin());
+      conflict.old_bytes = {};
+      suspects_.push_back(std::move(conflict));
+      return false;
+    }
   }
+  return report(conflict, one_pipe ? same_pipe_grade(later.event.pipe) : Severity::Error, {}, counts);
+}
+
+// Whether the access that ran second is meant to be the first.
+bool BlockRaces::is_reversed(const Conflict& conflict) {
+  const Access& earlier = conflict.earlier;
+  const Access& later = conflict.later;
+  if (earlier.event.core == later.event.core) return later.event.is_issued_before(earlier.event);
+  if (earlier.mode != Mode::Read || kind_of_core(earlier.event.core) == kind_of_core(later.event.core)) return false;
+  // If the other core writes these bytes for the first time, the read was meant to see that.
+  bool is_first = true;
+  for (Lane& lane : lanes_[conflict.memory.index]) {
+    if (lane.lane != later.event.lane() || lane.mode != later.mode) continue;
+    lane.log.visit_after(0, conflict.bytes,
+                         [&](const Access& /*write*/, const Span& /*bytes*/) { return is_first = false; });
+  }
+  return is_first;
+}
+
+bool BlockRaces::report(const Conflict& conflict, Severity severity, std::string_view reason, bool counts) {
+  if (is_reversed(conflict))
+    return reporter_->report({conflict.later, conflict.earlier, conflict.bytes, severity, reason}, counts);
+  return reporter_->report({conflict.earlier, conflict.later, conflict.bytes, severity, reason}, counts);
 }
 
 void BlockRaces::resolve_suspects(const Watched& memory, const Access& access) {
-  std::erase_if(suspects_, [&](Overwrite& suspect) {
-    if (suspect.memory.index != memory.index) return false;
+  std::erase_if(suspects_, [&](Conflict& suspect) {
+    if (suspect.memory.index != memory.index || !first_overlap(suspect.later.span, access.span)) return false;
     if (access.mode != Mode::Write) {
       if (std::ranges::none_of(suspect.ranges,
                                [&](const Span& range) { return first_overlap(range, access.span).has_value(); }))
@@ -125,36 +215,48 @@ void BlockRaces::resolve_suspects(const Watched& memory, const Access& access) {
       report(suspect, same_pipe_grade(suspect.later.event.pipe), {});
       return true;
     }
-    const Span first = suspect.ranges.front();
-    std::erase_if(suspect.ranges, [&](const Span& range) { return first_overlap(range, access.span) == range; });
-    if (!suspect.ranges.empty()) return false;
-    reporter_->report({suspect.earlier, suspect.later, first, Severity::Note, kUnusedValues});
-    return true;
+    std::vector<Span> left;
+    std::vector<Span> covered;
+    for (const Span& range : suspect.ranges) {
+      covered.clear();
+      append_overlaps(range, access.span, covered);
+      covered.push_back(Span::range(range.end(), 0));
+      for (int64_t begin = range.offset; const Span& part : covered) {
+        if (part.offset > begin) left.push_back(Span::range(begin, part.offset - begin));
+        begin = part.end();
+      }
+    }
+    suspect.ranges = std::move(left);
+    if (suspect.ranges.empty()) report(suspect, Severity::Note, kUnusedValues);
+    return suspect.ranges.empty();
   });
 }
 
 void BlockRaces::finish_block() {
-  for (const Overwrite& suspect : suspects_) report(suspect, Severity::Note, kUnusedValues);
+  for (const Conflict& suspect : suspects_) report(suspect, Severity::Note, kUnusedValues);
   suspects_.clear();
 }
 
-void BlockRaces::report(const Overwrite& overwrite, Severity severity, std::string_view reason) const {
-  reporter_->report({overwrite.earlier, overwrite.later, overwrite.ranges.front(), severity, reason});
+AccessLog& BlockRaces::log_of(const Watched& memory, const Access& access) {
+  std::vector<Lane>& lanes = lanes_[memory.index];
+  auto find = [&](const Site* site, int64_t bytes) {
+    return std::ranges::find_if(lanes, [&](const Lane& lane) {
+      return lane.lane == access.event.lane() && lane.mode == access.mode && lane.site == site && lane.bytes == bytes;
+    });
+  };
+  if (const Site* site = access.event.site; memory.space == Space::DDR) {
+    if (const auto own = find(site, access.span.bytes()); own != lanes.end()) return own->log;
+    auto is_sibling = [&](const Lane& lane) { return lane.site == site && lane.lane == access.event.lane(); };
+    if (lanes.size() < kMaxLogs && std::ranges::count_if(lanes, is_sibling) < kMaxShapesOfSite)
+      return lanes.emplace_back(Lane{access.event.lane(), access.mode, site, access.span.bytes()}).log;
+  }
+  const auto common = find(nullptr, 0);
+  return common != lanes.end() ? common->log
+                               : lanes.emplace_back(Lane{access.event.lane(), access.mode, nullptr, 0}).log;
 }
 
-AccessLog& BlockRaces::log_of(int memory, const Access& access) {
-  for (Lane& lane : lanes_[memory]) {
-    if (lane.lane == access.event.lane() && lane.mode == access.mode) return lane.log;
-  }
-  lanes_[memory].push_back({access.event.lane(), access.mode});
-  return lanes_[memory].back().log;
-}
-
-void BlockRaces::export_accesses(int memory, std::vector<Access>& accesses) {
-  for (Lane& lane : lanes_[memory]) {
-    lane.log.compact();
-    accesses.insert(accesses.end(), lane.log.accesses().begin(), lane.log.accesses().end());
-  }
+void BlockRaces::export_accesses(int memory, std::vector<Series>& accesses) {
+  for (Lane& lane : lanes_[memory]) std::ranges::move(lane.log.take(), std::back_inserter(accesses));
   lanes_[memory].clear();
 }
 

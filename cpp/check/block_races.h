@@ -1,13 +1,20 @@
 // Finds races among the pipes and cores of one block, as it runs.
+//
+// Once a race is reported, the checker goes on as if its help had been followed. So what follows from one missing flag
+// is not reported again.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 #include <vector>
 
+#include "check/access_log.h"
 #include "check/race_report.h"
+#include "check/scalar_cache.h"
 
 namespace tilepipe {
+
+class Core;
 
 // One memory as the checker sees it. Arguments that alias share one.
 struct Watched {
@@ -27,45 +34,56 @@ class BlockRaces {
   // For an instruction whose writes were reported only after it had made them: they did change bytes.
   void note_changed(const Site* site);
   // After the operation has made all its accesses and written its bytes.
-  void finish_operation();
+  void finish_operation(Core& core);
   void finish_block();
   // Moves the accesses of a memory out, for the comparison between blocks.
-  void export_accesses(int memory, std::vector<Access>& accesses);
+  void export_accesses(int memory, std::vector<Series>& accesses);
+
+  // By core.
+  std::array<ScalarCache, kCoresPerBlock> caches;
 
  private:
+  // Global memory has a log for each site and shape, so that the accesses of a loop form series.
   struct Lane {
     int lane;
     Mode mode;
+    const Site* site;
+    int64_t bytes;
     AccessLog log;
   };
   struct Pending {
     Watched memory;
     Access access;
   };
-  // Two unordered writes, whose grade depends on the values and on whether they are used.
-  struct Overwrite {
+  struct Conflict {
     Watched memory;
     Access earlier, later;
+    Span bytes;
+    // For two writes, whose grade depends on the values and on whether they are used: all common bytes.
     std::vector<Span> ranges;
     std::vector<std::byte> old_bytes;
     bool is_changed = false;
   };
 
   // Returns whether to look at older accesses too.
-  bool judge(const Watched& memory, const Access& earlier, const Access& later, const Span& bytes, const Clock& known);
-  void settle(Overwrite& overwrite);
+  bool note_conflict(const Watched& memory, const Access& earlier, const Access& later, const Span& bytes);
+  void check_caches(const Watched& memory, const Access& access, const Clock& known);
+  void judge_conflicts(Core& core);
+  // Returns whether it was reported in a way that asks for a repair.
+  bool judge(Conflict& conflict, const Clock& known, bool counts);
+  bool report(const Conflict& conflict, Severity severity, std::string_view reason, bool counts = true);
+  bool is_reversed(const Conflict& conflict);
   void resolve_suspects(const Watched& memory, const Access& access);
-  void report(const Overwrite& overwrite, Severity severity, std::string_view reason) const;
-  AccessLog& log_of(int memory, const Access& access);
+  AccessLog& log_of(const Watched& memory, const Access& access);
 
   std::optional<RaceReporter> reporter_;
   // By memory.
   std::vector<std::vector<Lane>> lanes_;
   // The current operation's. They join the logs when it ends, so that it never races with itself.
   std::vector<Pending> pending_;
-  std::vector<Overwrite> overwrites_;
+  std::vector<Conflict> conflicts_;
   // Overwrites within one pipe whose bytes nothing has read yet.
-  std::vector<Overwrite> suspects_;
+  std::vector<Conflict> suspects_;
 };
 
 }  // namespace tilepipe

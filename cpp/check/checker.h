@@ -2,6 +2,7 @@
 #pragma once
 
 #include "check/block_races.h"
+#include "check/tile_overlaps.h"
 #include "check/undefined_data.h"
 #include "machine/counters.h"
 
@@ -10,7 +11,10 @@ namespace tilepipe {
 struct Checker {
   BlockRaces races;
   UndefinedData undefined;
+  TileOverlaps overlaps;
   EventIds event_ids;
+  // Of a barrier for the whole launch.
+  size_t cores_at_barrier = 0;
 };
 
 }  // namespace tilepipe

@@ -1,8 +1,29 @@
 #include "check/finding_log.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tilepipe {
+namespace {
+
+using Lines = std::vector<std::pair<int, std::string>>;
+
+// A race is told by its two accesses.
+Lines lines_of(const Finding& finding) {
+  Lines lines;
+  for (const Place& place : finding.places) {
+    if (finding.code != "race" || lines.size() < 2) lines.emplace_back(place.location->line, place.location->file);
+  }
+  std::ranges::sort(lines);
+  return lines;
+}
+
+// A read that comes too early, or an operation that was abandoned, leaves the wrong data. That is no second mistake.
+bool is_consequence(const FindingLog::Key& key) {
+  return key.severity != Severity::Error && (key.code == "undefined-data" || key.code == "tile-overlap");
+}
+
+}  // namespace
 
 Finding& FindingLog::find(const Key& key, int block) {
   const auto [place, fresh] = entries_.try_emplace(key);
@@ -39,18 +60,13 @@ void FindingLog::merge(FindingLog&& other) {
 }
 
 std::vector<Finding> FindingLog::take() {
-  using Lines = std::vector<std::pair<int, std::string>>;
-  std::map<std::tuple<Severity, Lines, std::string>, Entry> by_lines;
-  // A read that comes too early, or an operation that was abandoned, leaves undefined data. That is no second mistake.
   const bool has_error =
-      std::ranges::any_of(entries_, [](const auto& keyed) { return keyed.second.finding.severity == Severity::Error; });
-  for (auto& keyed : entries_) {
-    Entry& entry = keyed.second;
-    if (has_error && entry.finding.code == "undefined-data" && entry.finding.severity != Severity::Error) continue;
-    Lines lines;
-    for (const Place& place : entry.finding.places) lines.emplace_back(place.location->line, place.location->file);
-    std::ranges::sort(lines);
-    const auto [place, fresh] = by_lines.try_emplace({entry.finding.severity, lines, entry.finding.code}, entry);
+      std::ranges::any_of(entries_, [](const auto& keyed) { return keyed.first.severity == Severity::Error; });
+  std::map<std::tuple<Severity, Lines, std::string, int>, Entry> by_lines;
+  for (auto& [key, entry] : entries_) {
+    if (has_error && is_consequence(key)) continue;
+    const auto [place, fresh] =
+        by_lines.try_emplace({key.severity, lines_of(entry.finding), entry.finding.code, key.variant}, entry);
     if (fresh) continue;
     Entry& kept = place->second;
     const int64_t count = kept.finding.count + entry.finding.count;
@@ -59,8 +75,11 @@ std::vector<Finding> FindingLog::take() {
   }
   entries_.clear();
   std::vector<Finding> findings;
-  findings.reserve(by_lines.size());
-  for (auto& keyed : by_lines) findings.push_back(std::move(keyed.second.finding));
+  std::map<std::tuple<Lines, std::string, int>, Severity> worst;
+  for (auto& [key, entry] : by_lines) {
+    const auto& [severity, lines, code, variant] = key;
+    if (worst.try_emplace({lines, code, variant}, severity).second) findings.push_back(std::move(entry.finding));
+  }
   return findings;
 }
 

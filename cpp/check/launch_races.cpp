@@ -1,83 +1,333 @@
 #include "check/launch_races.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
+#include <span>
 
-#include "simd/dispatch.h"
-#include "simd/transfer.h"
+#include "check/sync_sites.h"
+#include "machine/memory.h"
 
 namespace tilepipe {
 namespace {
 
-bool happens_before(const Access& first, const Access& second) {
-  if (!second.others) return false;
-  const BlockClock& known = (*second.others)[first.event.block];
-  const bool issued_read = first.event.pipe == Pipe::S && first.mode == Mode::Read;
-  return known[issued_read ? issue_lane(first.event.core) : first.event.lane()] >= first.event.tick;
+// These bound the work where many blocks touch the same bytes.
+constexpr int kMaxRacesOfAccess = 8;
+constexpr ptrdiff_t kMaxRivalsOfLine = 256;
+
+constexpr std::string_view kSharedLine =
+    "each core writes back its whole copy of the line, so one of the two writes can be lost, even with `dcci`";
+
+int lane_that_ends(const Access& access) {
+  return access.event.pipe == Pipe::S && access.mode == Mode::Read ? issue_lane(access.event.core)
+                                                                   : access.event.lane();
+}
+
+Tick known_of(const LaunchClock& clock, int block, int lane) { return clock ? (*clock)[block][lane] : 0; }
+Tick known_of(const LaunchClock& clock, const Access& access) {
+  return known_of(clock, access.event.block, lane_that_ends(access));
 }
 
 auto program_order(const Access& access) {
   return std::tuple(access.event.block, access.event.lane(), access.event.tick, access.mode, access.span.offset);
 }
 
+// Numbers what blocks knew of each other, so that an access that ends by the epoch in which another starts is ordered
+// before it. Only accesses whose epochs overlap need a closer look.
+class Epochs {
+ public:
+  void add(const LaunchClock& clock) {
+    if (clock) numbers_.try_emplace(clock.get());
+  }
+  void number() {
+    std::vector<std::pair<int64_t, const Known*>> sorted;
+    for (const auto& entry : numbers_) {
+      int64_t sum = 0;
+      for (const BlockClock& block : *entry.first) {
+        for (const Tick tick : block) sum += tick;
+      }
+      sorted.emplace_back(sum, entry.first);
+    }
+    std::ranges::sort(sorted, [](const auto& a, const auto& b) {
+      return std::tie(a.first, *a.second) < std::tie(b.first, *b.second);
+    });
+    for (const auto& [sum, clock] : sorted) {
+      if (floors_.empty() || floors_.back() != *clock) floors_.push_back(*clock);
+      numbers_[clock] = static_cast<Tick>(floors_.size());
+    }
+    for (size_t epoch = floors_.size(); epoch-- > 1;) {
+      for (size_t block = 0; block < floors_[epoch].size(); ++block) {
+        BlockClock& floor = floors_[epoch - 1][block];
+        for (int lane = 0; lane < kLanes; ++lane) floor[lane] = std::min(floor[lane], floors_[epoch][block][lane]);
+      }
+    }
+  }
+  Tick start(const LaunchClock& clock) const { return clock ? numbers_.at(clock.get()) : 0; }
+  Tick end(int block, int lane, Tick tick) const {
+    const auto first =
+        std::ranges::partition_point(floors_, [&](const Known& floor) { return floor[block][lane] < tick; });
+    return static_cast<Tick>(first - floors_.begin()) + 1;
+  }
+
+ private:
+  using Known = std::vector<BlockClock>;
+
+  std::map<const Known*, Tick> numbers_;
+  // Entry i is what every epoch from i + 1 on knows.
+  std::vector<Known> floors_;
+};
+
+// The accesses of all blocks to one buffer, whose contents are at `data`.
 class Comparison {
  public:
-  Comparison(const std::byte* data, const RaceReporter& reporter) : data_(data), reporter_(reporter) {}
+  Comparison(const std::vector<Series>& accesses, const Epochs& epochs, const std::byte* data, RaceReporter& reporter)
+      : epochs_(epochs), data_(data), reporter_(reporter) {
+    for (const Series& series : accesses) add(series, series);
+    for (int mode = 0; mode < kModeCount; ++mode) {
+      std::ranges::sort(parts_[mode], comes_first);
+      for (const Part& part : parts_[mode]) indices_[mode].add(part.series->cover(), part.end);
+    }
+  }
 
-  void compare(const Access& a, const Access& b) {
-    if (a.event.block == b.event.block) return;
-    const auto bytes = first_overlap(a.span, b.span);
-    if (!bytes || happens_before(a, b) || happens_before(b, a)) return;
-    const auto [earlier, later] = program_order(a) < program_order(b) ? std::pair(&a, &b) : std::pair(&b, &a);
-    if (a.mode == Mode::Write && b.mode == Mode::Write && equal_values(a, b)) {
-      reporter_.report({*earlier, *later, *bytes, Severity::Note, kEqualValues});
-    } else {
-      reporter_.report({*earlier, *later, *bytes});
+  void find_races() {
+    for (int mode = 0; mode < kModeCount; ++mode) {
+      for (size_t position = 0; position < parts_[mode].size(); ++position) {
+        const Part& part = parts_[mode][position];
+        // Each pair is met once: writes look back at writes, and the others at all that they conflict with.
+        const size_t writes = mode == static_cast<int>(Mode::Write) ? position : started_before(Mode::Write, part.end);
+        compare_with(part, Mode::Write, writes);
+        if (mode == static_cast<int>(Mode::Read))
+          compare_with(part, Mode::Atomic, started_before(Mode::Atomic, part.end));
+      }
+    }
+  }
+
+  void check_line(const LineUse& use) {
+    const Event& event = use.access.event;
+    const bool is_write = use.access.mode != Mode::Read;
+    if (is_write && use.landed <= event.tick) return;
+    const Span line = Span::range(use.line() * kCacheLineBytes, kCacheLineBytes);
+    const Tick start = epochs_.start(is_write ? use.access.others : use.filled.others);
+    const Tick end = is_write ? epochs_.end(event.block, event.lane(), use.landed) : epochs_.start(use.access.others);
+    bool is_clean = true;
+    auto check = [&](const Access& other, const Span& /*line*/) {
+      const std::optional<Span> bytes = use.overlap(other.span);
+      if (!bytes) return true;
+      if (const Tick known = known_of(other.others, use.access); is_write) {
+        is_clean = known < event.tick || known >= use.landed;
+        if (!is_clean)
+          reporter_.report({use.access, other, *bytes, Severity::Warning, kNotCleaned, Race::Cause::NotCleaned});
+      } else if (other.event.tick <= known_of(use.access.others, other)) {
+        is_clean = false;
+        reporter_.report({other, use.access, *bytes, Severity::Warning, kStaleLine, Race::Cause::StaleLine});
+      }
+      return is_clean;
+    };
+    for (const Mode mode : {Mode::Read, Mode::Write, Mode::Atomic}) {
+      if (!is_clean || !conflict(mode, use.access.mode)) continue;
+      search(mode, started_before(mode, end), line, start, event.block, [&](const Part& part) {
+        return part.series->visit_after(is_write ? 0 : known_of(use.filled.others, part.series->first()), line, check);
+      });
     }
   }
 
  private:
-  bool equal_values(const Access& a, const Access& b) {
-    return a.span == b.span ? a.fingerprint == b.fingerprint : survives(a) && survives(b);
+  // A series, or as much of one as has an exact cover.
+  struct Part {
+    const Series* series;
+    const Series* whole;
+    Tick start, end;
+  };
+
+  static bool comes_first(const Part& a, const Part& b) {
+    auto key = [](const Part& part) {
+      return std::tuple(part.start, part.series->cover().offset, program_order(part.series->first()));
+    };
+    return key(a) < key(b);
   }
 
-  // Two writes that both match the final contents agree wherever they overlap.
-  bool survives(const Access& write) {
-    const auto [entry, fresh] = survivors_.try_emplace(&write);
-    const Span& span = write.span;
-    if (fresh) {
-      entry->second = simd::kernels<simd::TransferKernels>().fingerprint(data_ + span.offset, span.length, span.count,
-                                                                         span.stride) == write.fingerprint;
+  void add(const Series& series, const Series& whole) {
+    const Access& first = series.first();
+    if (series.is_exact()) {
+      parts_[static_cast<int>(first.mode)].push_back(
+          {&series == &whole ? &whole : &rounds_.emplace_back(series), &whole, epochs_.start(first.others),
+           epochs_.end(first.event.block, lane_that_ends(first), series.last_tick())});
+      return;
     }
+    for (int64_t round = 0; round < series.rounds(); ++round) add(series.round(round), whole);
+  }
+
+  size_t started_before(Mode mode, Tick epoch) const {
+    const std::vector<Part>& parts = parts_[static_cast<int>(mode)];
+    return std::ranges::partition_point(parts, [&](const Part& part) { return part.start < epoch; }) - parts.begin();
+  }
+
+  // Visits those of the first `end` parts that other blocks may have in `span` after the start of `epoch`.
+  template <class Visit>
+  void search(Mode mode, size_t end, const Span& span, Tick epoch, int block, Visit visit) {
+    for (; (end = indices_[static_cast<int>(mode)].skip(end, span, epoch)) > 0; --end) {
+      const Part& part = parts_[static_cast<int>(mode)][end - 1];
+      if (part.end > epoch && part.series->first().event.block != block && !visit(part)) return;
+    }
+  }
+
+  void compare_with(const Part& part, Mode mode, size_t end) {
+    int races = 0;
+    search(mode, end, part.series->cover(), part.start, part.series->first().event.block, [&](const Part& other) {
+      if (!compare(other, part)) return true;
+      // What lies further back was compared with `other`.
+      return ++races < kMaxRacesOfAccess && !other.series->has_same_places(*part.series);
+    });
+  }
+
+  // Reports the first two accesses that are not ordered, if there are any.
+  bool compare(const Part& a, const Part& b) {
+    const Series& left = *a.series;
+    const Series& right = *b.series;
+    auto with_right = [&](const Access& one, const Span& /*bytes*/) {
+      return right.visit_after(
+          known_of(one.others, right.first()), one.span, [&](const Access& other, const Span& bytes) {
+            report(one, other, bytes,
+                   one.mode == Mode::Write && other.mode == Mode::Write && equal_values(*a.whole, *b.whole));
+            return false;
+          });
+    };
+    return !left.visit_after(known_of(right.first().others, left.first()), right.cover(), with_right);
+  }
+
+  void report(const Access& a, const Access& b, const Span& bytes, bool equal) {
+    for (const auto& [write, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
+      const Event& event = write->event;
+      if (event.pipe != Pipe::S || known_of(other->others, event.block, issue_lane(event.core)) < event.tick) continue;
+      reporter_.report({*write, *other, bytes, Severity::Warning, kScalarWrite});
+      return;
+    }
+    const auto [earlier, later] = is_meant_first(a, b) ? std::pair(&a, &b) : std::pair(&b, &a);
+    reporter_.report({*earlier, *later, bytes, equal ? Severity::Note : Severity::Error, equal ? kEqualValues : ""});
+  }
+
+  // Cores of one kind run one text, which shows the order. Otherwise a write is taken to be for the read.
+  bool is_meant_first(const Access& a, const Access& b) {
+    const CoreKind kind = kind_of_core(a.event.core);
+    if (kind == kind_of_core(b.event.core) && a.event.site != b.event.site)
+      return position(a.event) < position(b.event);
+    return a.mode != b.mode ? a.mode == Mode::Write || b.mode == Mode::Read : program_order(a) < program_order(b);
+  }
+
+  int position(const Event& event) {
+    const auto [entry, fresh] = positions_.try_emplace(event.site);
+    if (fresh) entry->second = position_of(reporter_.program(), kind_of_core(event.core), *event.site);
     return entry->second;
   }
 
+  bool equal_values(const Series& a, const Series& b) {
+    return a.has_same_places(b) ? a.first().fingerprint == b.first().fingerprint : survives(a) && survives(b);
+  }
+
+  // Two writes that both match the final contents agree wherever they overlap.
+  bool survives(const Series& write) {
+    const auto [entry, fresh] = survivors_.try_emplace(&write);
+    if (fresh) entry->second = write.fingerprint_of(data_) == write.first().fingerprint;
+    return entry->second;
+  }
+
+  const Epochs& epochs_;
   const std::byte* data_;
-  const RaceReporter& reporter_;
-  std::map<const Access*, bool> survivors_;
+  RaceReporter& reporter_;
+  std::deque<Series> rounds_;
+  // By mode, in the order of their epochs and then of their addresses.
+  std::array<std::vector<Part>, kModeCount> parts_;
+  std::array<SpanIndex, kModeCount> indices_;
+  std::map<const Series*, bool> survivors_;
+  std::map<const Site*, int> positions_;
 };
+
+bool lands_before_fill(const LineUse& a, const LineUse& b) {
+  const Event& event = a.access.event;
+  const bool in_block = event.block == b.access.event.block;
+  return a.landed <= (in_block ? b.filled.own[event.lane()] : known_of(b.filled.others, event.block, event.lane()));
+}
+
+// `uses` are sorted by line. Writes of the same bytes are left to the usual rules.
+void find_shared_lines(std::span<const LineUse> uses, RaceReporter& reporter) {
+  for (auto use = uses.begin(); use != uses.end(); ++use) {
+    if (use->access.mode == Mode::Read) continue;
+    for (auto other = use; other-- != uses.begin() && use - other <= kMaxRivalsOfLine;) {
+      if (other->memory != use->memory || other->line() != use->line()) break;
+      const Event& first = other->access.event;
+      const Event& second = use->access.event;
+      if (other->access.mode == Mode::Read || (first.block == second.block && first.core == second.core)) continue;
+      if ((use->bytes & ~other->bytes) == 0 || (other->bytes & ~use->bytes) == 0) continue;
+      if (lands_before_fill(*other, *use) || lands_before_fill(*use, *other)) continue;
+      reporter.report(
+          {other->access, use->access, use->access.span, Severity::Error, kSharedLine, Race::Cause::SharedLine});
+      break;
+    }
+  }
+}
 
 }  // namespace
 
-void find_races_between_blocks(const std::vector<Access>& accesses, const std::byte* data,
-                               const RaceReporter& reporter) {
-  std::vector<const Access*> sorted;
-  sorted.reserve(accesses.size());
-  for (const Access& access : accesses) sorted.push_back(&access);
-  std::ranges::sort(sorted, [](const Access* a, const Access* b) {
-    return a->span.offset != b->span.offset ? a->span.offset < b->span.offset : program_order(*a) < program_order(*b);
-  });
+LaunchRaces::LaunchRaces(const Program& program, const std::vector<Argument>& arguments,
+                         const std::vector<int64_t>& offsets, int blocks)
+    : arguments_(arguments),
+      blocks_(blocks),
+      reporter_(program, arguments, offsets, findings_),
+      accesses_(arguments.size()) {}
 
-  // A sweep over addresses. By mode, the accesses that reach the current one.
-  std::array<std::vector<const Access*>, kModeCount> open;
-  Comparison comparison(data, reporter);
-  for (const Access* access : sorted) {
-    for (int mode = 0; mode < kModeCount; ++mode) {
-      if (!conflict(static_cast<Mode>(mode), access->mode)) continue;
-      std::erase_if(open[mode], [&](const Access* other) { return other->span.end() <= access->span.offset; });
-      for (const Access* other : open[mode]) comparison.compare(*other, *access);
+void LaunchRaces::collect(BlockRaces& block) {
+  for (int buffer = 0; buffer < std::ssize(accesses_); ++buffer)
+    block.export_accesses(argument_memory(buffer), accesses_[buffer]);
+}
+
+void LaunchRaces::reach_barrier(BlockRaces& block) {
+  const std::scoped_lock lock(mutex_);
+  if (std::ranges::any_of(block.caches, &ScalarCache::is_used)) {
+    uses_caches_ = true;
+  } else {
+    collect(block);
+  }
+  if (++at_barrier_ < blocks_) return;
+  at_barrier_ = 0;
+  if (!uses_caches_) compare();
+}
+
+void LaunchRaces::retire(BlockRaces& block) {
+  const std::scoped_lock lock(mutex_);
+  if (blocks_ > 1) collect(block);
+  for (ScalarCache& cache : block.caches) {
+    if (cache.is_used()) cache.export_uses(lines_);
+  }
+}
+
+FindingLog LaunchRaces::finish() {
+  compare();
+  return std::move(findings_);
+}
+
+void LaunchRaces::compare() {
+  Epochs epochs;
+  for (const std::vector<Series>& accesses : accesses_) {
+    for (const Series& series : accesses) epochs.add(series.first().others);
+  }
+  for (const LineUse& use : lines_) {
+    epochs.add(use.access.others);
+    epochs.add(use.filled.others);
+  }
+  epochs.number();
+  std::ranges::sort(lines_, {}, [&](const LineUse& use) {
+    return std::tuple(use.memory, use.line(), epochs.start(use.access.others), program_order(use.access));
+  });
+  find_shared_lines(lines_, reporter_);
+  for (int buffer = 0; buffer < std::ssize(accesses_); ++buffer) {
+    if (blocks_ > 1 && !accesses_[buffer].empty()) {
+      Comparison comparison(accesses_[buffer], epochs, arguments_[buffer].data, reporter_);
+      comparison.find_races();
+      for (const LineUse& use : lines_) {
+        if (use.memory == argument_memory(buffer)) comparison.check_line(use);
+      }
     }
-    open[static_cast<int>(access->mode)].push_back(access);
+    accesses_[buffer].clear();
   }
 }
 

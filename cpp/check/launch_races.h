@@ -1,16 +1,42 @@
-// Finds races between blocks on global memory. It runs when all blocks have ended, so that its findings do not depend
-// on which thread ran what.
+// Finds races between blocks on global memory. It compares only when all blocks have ended or stand at one barrier,
+// so that its findings do not depend on which thread ran what.
 #pragma once
 
-#include <cstddef>
+#include <mutex>
 #include <vector>
 
-#include "check/race_report.h"
+#include "check/block_races.h"
 
 namespace tilepipe {
 
-// `accesses` are those of all blocks to one buffer, whose final contents are at `data`.
-void find_races_between_blocks(const std::vector<Access>& accesses, const std::byte* data,
-                               const RaceReporter& reporter);
+class LaunchRaces {
+ public:
+  LaunchRaces(const Program& program, const std::vector<Argument>& arguments, const std::vector<int64_t>& offsets,
+              int blocks);
+
+  // Every pipe of the block has come to a barrier for the whole launch. Nothing before it can race with anything
+  // after it, so the last block to come compares what is there and forgets it.
+  void reach_barrier(BlockRaces& block);
+  void retire(BlockRaces& block);
+  // When all blocks have ended.
+  FindingLog finish();
+
+ private:
+  void collect(BlockRaces& block);
+  void compare();
+
+  const std::vector<Argument>& arguments_;
+  const int blocks_;
+  FindingLog findings_;
+  RaceReporter reporter_;
+
+  std::mutex mutex_;
+  // By buffer.
+  std::vector<std::vector<Series>> accesses_;
+  std::vector<LineUse> lines_;
+  int at_barrier_ = 0;
+  // Cache lines outlive barriers, so then the accesses must be kept.
+  bool uses_caches_ = false;
+};
 
 }  // namespace tilepipe

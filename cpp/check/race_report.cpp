@@ -1,12 +1,15 @@
 #include "check/race_report.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "check/race_advice.h"
+#include "check/silence.h"
 #include "check/task_order.h"
 
 namespace tilepipe {
 namespace {
+
+constexpr size_t kMaxPlaces = 6;
 
 const char* role_of(Mode mode) { return std::array{"read", "write", "atomic"}.at(static_cast<int>(mode)); }
 const char* noun_of(Mode mode) {
@@ -16,58 +19,94 @@ const char* verb_of(Mode mode) {
   return std::array{"read", "written", "updated atomically"}.at(static_cast<int>(mode));
 }
 
-std::string barrier_name(Pipe pipe) {
-  std::string name = cat("bar_", pipe);
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return name;
-}
+bool on_one_core(const Event& a, const Event& b) { return a.block == b.block && a.core == b.core; }
 
-std::string remedy(const Event& earlier, const Event& later) {
-  const std::string after = line_text(earlier.location());
-  const std::string before = line_text(later.location());
-  if (earlier.block != later.block) {
-    return "give each block its own part of the tensor, use atomic stores, or put pl.system.sync_all() between the two";
-  }
-  if (earlier.core != later.core) {
-    return cat("add set_cross_core on ", earlier.pipe, " after ", after, ", and wait_cross_core on ", later.pipe,
-               " before ", before);
-  }
-  if (earlier.pipe == later.pipe) {
-    return cat("a pipe may finish its operations out of order; add pl.system.", barrier_name(later.pipe), "() before ",
-               before);
-  }
-  if (!flag_targets(kind_of_core(later.core), earlier.pipe).has(later.pipe)) {
-    return cat("no flag leads from ", earlier.pipe, " to ", later.pipe, "; add pl.system.bar_all() before ", before);
-  }
-  return cat("signal from ", earlier.pipe, " to ", later.pipe, " with sync_src after ", after,
-             ", and wait with sync_dst before ", before);
+FindingLog::Key key_of(const Race& race) {
+  const Event& first = race.earlier.event;
+  const Event& second = race.later.event;
+  const int cause = static_cast<int>(race.cause) * kPipeCount;
+  if (on_one_core(first, second))
+    return {"race", race.severity, nullptr, second.site, cause + static_cast<int>(first.pipe)};
+  // Which of two cores comes first may change from one round to the next.
+  return {"race", race.severity, std::min(first.site, second.site, std::less{}),
+          std::max(first.site, second.site, std::less{}), cause};
 }
 
 }  // namespace
 
-void RaceReporter::report(const Race& race) const {
-  log_.report("race", race.severity, race.earlier.event, race.later.event, [&] { return describe(race); });
+bool RaceReporter::report(const Race& race, bool counts) {
+  const Event& first = race.earlier.event;
+  const Event& second = race.later.event;
+  if (is_silenced(program_, "race", first.location()) || is_silenced(program_, "race", second.location())) return false;
+  Finding& finding = log_.find(key_of(race), second.block);
+  auto is_first = [&](const Place& place) { return place.location == first.location(); };
+  if (finding.count == 0) {
+    FindingLog::adopt(finding, describe(race));
+  } else if (finding.places.size() < kMaxPlaces && std::ranges::none_of(finding.places, is_first)) {
+    finding.places.push_back(first.place(role_of(race.earlier.mode)));
+    finding.places.back().detail += cat(": ", name_text(program_.module->declarations[race.earlier.declaration]));
+  }
+  if (counts || finding.count == 0) ++finding.count;
+  return true;
 }
 
-Finding RaceReporter::describe(const Race& race) const {
+std::string RaceReporter::extent_text(const Race& race) const {
+  const int number = race.later.declaration;
+  const Declaration& buffer = program_.module->declarations[number];
+  const bool is_argument = number < program_.module->parameter_count;
+  std::vector<Span> ranges;
+  if (race.cause == Race::Cause::NoOrder) append_overlaps(race.earlier.span, race.later.span, ranges);
+  if (ranges.empty()) ranges = {race.bytes};
+  const int64_t start = is_argument ? argument_offsets_[number] : buffer.address;
+  const int64_t begin = ranges.front().offset - start;
+  const int64_t end = ranges.back().end() - start;
+  const std::string bytes = cat("bytes ", begin, "..", end);
+
+  int64_t columns = 0;
+  if (!is_argument) {
+    if (const TileType& tile = buffer.type.tile; tile.layout == Layout::ND && tile.shape.rows > 1)
+      columns = tile.shape.cols;
+  } else if (buffer.type.layout == Layout::ND && arguments_[number].shape.size() >= 2) {
+    columns = arguments_[number].shape.back();
+  }
+  const int64_t pitch = bytes_of(buffer.type.dtype, columns);
+  if (pitch == 0 || begin < 0) return bytes;
+  const std::string rows = cat("rows ", begin / pitch, "..", (end - 1) / pitch + 1);
+  const Span& run = ranges.front();
+  const bool is_rectangle = run.length < pitch && begin % pitch + run.length == (end - 1) % pitch + 1;
+  if (!is_rectangle) return cat(rows, " (", bytes, ")");
+  const int64_t bits = bits_of(buffer.type.dtype);
+  return cat(rows, ", columns ", begin % pitch * 8 / bits, "..", ((begin % pitch + run.length) * 8 + bits - 1) / bits,
+             " (within ", bytes, ")");
+}
+
+Finding RaceReporter::describe(const Race& race) {
   const Access& earlier = race.earlier;
   const Access& later = race.later;
-  const Declaration& buffer = module_.declarations[later.declaration];
-  const int64_t first =
-      race.bytes.offset - (is_argument(later.declaration) ? argument_offsets_[later.declaration] : buffer.address);
-  Finding finding{
-      .message = cat(name_text(buffer), " bytes ", first, "..", first + race.bytes.length, " are ", verb_of(later.mode),
-                     " with no ordering after ", noun_of(earlier.mode)),
-      .help = remedy(earlier.event, later.event),
-      .places = {later.event.place(role_of(later.mode)), earlier.event.place(role_of(earlier.mode))},
-  };
-  const Declaration& other = module_.declarations[earlier.declaration];
-  if (other.name != buffer.name) {
+  const Declaration& buffer = program_.module->declarations[later.declaration];
+  const std::string subject = cat(name_text(buffer), " ", extent_text(race), " are ", verb_of(later.mode));
+  Finding finding{.places = {later.event.place(role_of(later.mode)), earlier.event.place(role_of(earlier.mode))}};
+  switch (race.cause) {
+    case Race::Cause::NoOrder: finding.message = cat(subject, " with no ordering after ", noun_of(earlier.mode)); break;
+    case Race::Cause::NotCleaned: finding.message = cat(subject, " with no `dcci` after a scalar write"); break;
+    case Race::Cause::StaleLine: finding.message = cat(subject, " with no `dcci` after ", noun_of(earlier.mode)); break;
+    case Race::Cause::SharedLine:
+      finding.message = cat(subject, " by a scalar while another core writes other bytes of their cache line");
+      break;
+  }
+  const Declaration& other = program_.module->declarations[earlier.declaration];
+  if (other.name != buffer.name || other.location->line != buffer.location->line) {
     finding.notes.push_back(cat(name_text(other), " (", line_text(other.location), ") and ", name_text(buffer), " (",
                                 line_text(buffer.location), ") share these bytes"));
+    for (const Declaration* each : {&buffer, &other}) {
+      if (each->type.kind == Kind::Tile)
+        finding.places.push_back({each->location, "declared", cat("at ", hex(each->address))});
+    }
   }
   if (!race.reason.empty()) finding.notes.emplace_back(race.reason);
-  explain_stages(module_, earlier.event, later.event, later.declaration, finding);
+  if (race.severity != Severity::Note) explain_race(program_, race, finding);
+  finding.help = remedy_for(program_, race, events_advised_);
+  explain_stages(*program_.module, earlier.event, later.event, later.declaration, finding);
   return finding;
 }
 

@@ -1,14 +1,19 @@
-// Words a race as a story with two sides.
+// Words a race as a story with two sides: what was touched, why the sync that is there does not help, and what to add.
 #pragma once
 
 #include <vector>
 
-#include "check/access_log.h"
+#include "check/access.h"
 #include "check/finding_log.h"
+#include "machine/launch.h"
 
 namespace tilepipe {
 
 struct Race {
+  // What decides the help, beyond where the two accesses run.
+  enum class Cause : uint8_t { NoOrder, NotCleaned, StaleLine, SharedLine };
+
+  // In the order that the kernel seems to intend.
   const Access& earlier;
   const Access& later;
   // The first bytes that both touch.
@@ -16,26 +21,36 @@ struct Race {
   Severity severity = Severity::Error;
   // Why the grade is what it is, if that is not plain.
   std::string_view reason;
+  Cause cause = Cause::NoOrder;
 };
 
-// Why two unordered writes are only a note.
+// Why two unordered writes are only a note, and a scalar write only a warning.
 constexpr std::string_view kEqualValues = "both write the same values in this run, so their order does not matter";
+constexpr std::string_view kScalarWrite =
+    "the scalar write is issued first, but only a flag or mutex from S promises that it has landed";
 
 class RaceReporter {
  public:
   // `argument_offsets` gives each kernel argument's place in the buffer that it shares with its aliases.
-  RaceReporter(const Module& module, const std::vector<int64_t>& argument_offsets, FindingLog& log)
-      : module_(module), argument_offsets_(argument_offsets), log_(log) {}
+  RaceReporter(const Program& program, const std::vector<Argument>& arguments,
+               const std::vector<int64_t>& argument_offsets, FindingLog& log)
+      : program_(program), arguments_(arguments), argument_offsets_(argument_offsets), log_(log) {}
 
-  void report(const Race& race) const;
+  // Races of one operation with one other pipe of its core are one finding, as one flag mends them; `counts` is for
+  // the first of them. Returns false if a comment silences the race.
+  bool report(const Race& race, bool counts = true);
+  const Program& program() const { return program_; }
 
  private:
-  Finding describe(const Race& race) const;
-  bool is_argument(int declaration) const { return declaration < module_.parameter_count; }
+  Finding describe(const Race& race);
+  std::string extent_text(const Race& race) const;
 
-  const Module& module_;
+  const Program& program_;
+  const std::vector<Argument>& arguments_;
   const std::vector<int64_t>& argument_offsets_;
   FindingLog& log_;
+  // So that the help of two findings never takes one event id.
+  int events_advised_ = 0;
 };
 
 }  // namespace tilepipe

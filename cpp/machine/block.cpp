@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "check/checker.h"
+#include "check/launch_races.h"
 #include "machine/deadlock.h"
 #include "machine/launch_state.h"
 
@@ -57,10 +58,14 @@ void Block::start() {
   unit_flags.reset();
   tasks.reset();
   pitches.reset();
-  checker->event_ids.reset();
-  checker->undefined.reset(*program.module, findings);
-  checker->races.reset(argument_memory(program.module->parameter_count),
-                       {*program.module, launch->memory.offsets_in_buffer(), findings});
+  if (checks_) {
+    checker->event_ids.reset();
+    checker->undefined.reset(*program.module, findings);
+    checker->overlaps.reset(*program.module, findings);
+    checker->races.reset(argument_memory(program.module->parameter_count),
+                         {program, launch->arguments, launch->memory.offsets_in_buffer(), findings});
+    checker->cores_at_barrier = 0;
+  }
   started_ = true;
 }
 
@@ -74,7 +79,7 @@ Block::Status Block::run() {
   } catch (const Halt&) {
     halted = true;
   }
-  if (status == Status::Ended) checker->races.finish_block();
+  if (status == Status::Ended && checks_) checker->races.finish_block();
   // It may have written what a parked block spins on.
   if (launch->program.polls && has_worked_) launch->wake_parked();
   return status;
@@ -171,6 +176,12 @@ void Block::report_deadlock() {
   auto [event, finding] = describe_deadlock(*this);
   findings.report("deadlock", Severity::Error, event, event, [&finding = finding] { return std::move(finding); });
   halted = true;
+}
+
+void Block::reach_launch_barrier() {
+  if (++checker->cores_at_barrier < active_cores.size()) return;
+  checker->cores_at_barrier = 0;
+  launch->races->reach_barrier(checker->races);
 }
 
 void Block::report_leftovers() {

@@ -37,6 +37,9 @@ class Block {
   // Reports that the blocked pipes wait for ever, and halts the block.
   void report_deadlock();
 
+  // One of its cores has drained its pipes for a barrier that stops the whole launch.
+  void reach_launch_barrier();
+
   bool checks() const { return checks_; }
   // Does nothing if checks are off.
   void report(std::string_view code, Severity severity, const Event& event, std::string message, std::string help = {});

@@ -11,6 +11,7 @@ void Exec::finish_accesses() {
 Matrix Exec::access_for(Event by, const Matrix& matrix, Mode mode) {
   finish_accesses();
   by.tick = event.tick;
+  by.order = event.order;
   by.pipe = event.pipe;
   Exec part(core, by, values, slots_);
   const Matrix touched = part.touch(matrix, mode);

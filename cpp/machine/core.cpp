@@ -37,7 +37,8 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   stage = -1;
   spin.end();
   traces_scalars = false;
-  last_order = 0;
+  shares_scalar_tick = false;
+  last_order_ = 0;
   for (PipeState& pipe : pipes_) {
     pipe.queue.clear();
     pipe.known = {};
@@ -75,7 +76,8 @@ bool Core::widen_backlog() {
 
 void Core::issue(Frame& source, const Site& site) {
   Step step{.event = event_at(source, site), .control = control};
-  step.event.order = source.owner == nullptr ? ++last_order : source.owner->event.order;
+  step.event.order =
+      source.owner != nullptr ? source.owner->event.order : last_order_ + (step.event.pipe == Pipe::S ? 1 : 2);
   // What a body does counts towards the operation that owns it.
   const bool is_traced = recorder != nullptr && source.owner == nullptr;
   if (is_traced) trace_loops();
@@ -88,6 +90,8 @@ void Core::issue(Frame& source, const Site& site) {
 
 void Core::submit(const Step& step, Frame* source) {
   PipeState& pipe = pipes_[static_cast<int>(step.event.pipe)];
+  last_order_ += 2;
+  shares_scalar_tick = false;
   const Values& values = source != nullptr ? *source : frame;
   const int32_t* slots = step.event.site->slots.data();
   const bool is_traced = recorder != nullptr && (source == nullptr || source->owner == nullptr);
@@ -201,7 +205,8 @@ void Core::perform(const Step& step, const Values& values, const int32_t* slots,
 void Core::work(const Step& step, const Values& values, const int32_t* slots, int32_t traced) {
   PipeState& pipe = pipes_[static_cast<int>(step.event.pipe)];
   Event event = step.event;
-  event.tick = pipe.started + 1;
+  const bool shares_tick = event.pipe == Pipe::S && shares_scalar_tick;
+  event.tick = pipe.started + (shares_tick ? 0 : 1);
   Exec exec(*this, event, values, slots);
   exec.control = step.control;
   // Pauses alone can be seconds apart when each iteration is heavy.
@@ -209,7 +214,7 @@ void Core::work(const Step& step, const Values& values, const int32_t* slots, in
   const bool accessed = exec.run();
   if (traced >= 0) recorder->finish_work(traced, exec);
   if (traced == kTracedIfItAccesses) recorder->finish_scalar(step, exec);
-  if (accessed && checks_) count_step(event);
+  if (accessed && checks_ && !shares_tick) count_step(event);
 }
 
 Tick Core::count_step(const Event& event) {
@@ -281,6 +286,7 @@ void Core::synchronise(const Step& step, int32_t traced) {
       for (int other = 0; other < kPipeCount && checks_; ++other) clock.join(finished(static_cast<Pipe>(other)));
       break;
     case Step::Action::Arrive:
+      if (checks_ && step.membership->stops_launch) block->reach_launch_barrier();
       if (step.membership->rendezvous->arrive(step.membership->arrivals++, block->index, finished(pipe)))
         block->launch->wake_parked();
       break;

@@ -51,6 +51,8 @@ class Core {
   Clock& known(Pipe pipe) { return pipes_[static_cast<int>(pipe)].known; }
   // What has finished once all that the pipe has started has.
   Clock finished(Pipe pipe) const;
+  // Whether nothing has been issued after the operation.
+  bool is_latest(const Event& event) const { return event.pipe == Pipe::S || event.order == last_order_; }
   // Gives the pipe's current step a tick, so that clocks tell what follows it.
   Tick count_step(const Event& event);
   // The step that blocks the pipe, or null.
@@ -84,8 +86,9 @@ class Core {
   timing::BlockRecorder* recorder = nullptr;
   // Whether any of its scalars is undefined.
   bool traces_scalars = false;
-  // Event::order of the latest operation that it has issued.
-  uint32_t last_order = 0;
+  // Scalar accesses with nothing issued between them have one tick and one order, as no other pipe can tell them
+  // apart. That keeps the accesses of a scalar loop regular, whatever its branches do.
+  bool shares_scalar_tick = false;
 
  private:
   struct PipeState {
@@ -110,6 +113,8 @@ class Core {
 
   std::array<PipeState, kPipeCount> pipes_;
   int64_t issued_ = 0;
+  // Event::order of the latest step. Scalar operations take the odd numbers between.
+  uint32_t last_order_ = 0;
   int64_t issue_version_ = 0;
   // The frame's fuel when the recorder last heard of its loops.
   int32_t traced_fuel_ = 0;

@@ -18,10 +18,6 @@ bool follows(const Clock& clock, const Event& event) {
   return clock.own[event.pipe == Pipe::S ? issue_lane(event.core) : event.lane()] >= event.tick;
 }
 
-const char* name_of_mode(CrossCoreMode mode) {
-  return mode == CrossCoreMode::InterBlock ? "INTER_BLOCK" : "INTER_SUBBLOCK";
-}
-
 void report_clash(Block& block, const Event& pending, const Event& event, const std::string& message,
                   const std::string& help) {
   block.findings.report("sync-protocol", Severity::Error, pending, event, [&] {
@@ -97,10 +93,10 @@ void EventIds::use(Block& block, const Event& event, CrossCoreMode mode, int id,
   is_used_ = true;
   Id& state = ids_[event.core][id];
   if (state.balance != 0 && state.mode != mode) {
-    report_clash(block, state.last, event,
-                 cat("cross-core event ", id, " is used in ", name_of_mode(mode), " mode while it is pending in ",
-                     name_of_mode(state.mode), " mode"),
-                 "the two modes share their ids; wait for the event first, or use another id");
+    report_clash(
+        block, state.last, event,
+        cat("cross-core event ", id, " is used in ", mode, " mode while it is pending in ", state.mode, " mode"),
+        "the two modes share their ids; wait for the event first, or use another id");
   }
   state = {mode, state.balance + (sets ? 1 : -1), event};
   if (mode == CrossCoreMode::InterBlock && state.balance > kCrossCoreCapacity)

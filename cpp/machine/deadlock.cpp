@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "check/sync_sites.h"
 #include "machine/block.h"
+#include "machine/launch_state.h"
 #include "machine/rendezvous.h"
 
 namespace tilepipe {
@@ -16,19 +18,63 @@ struct Wait {
   bool is_cause = false;
   std::string help;
   std::vector<Place> related;
+  std::string note;
 };
 
-Wait wait_for_channel(const Task& task) {
+constexpr size_t kMaxSetters = 4;
+
+std::string state_of(Core& core, Pipe pipe) {
+  const std::string name = core.index == kCubeCore ? "the cube core" : cat("vector core ", core.subblock());
+  if (core.has_ended()) return cat(name, " has ended");
+  for (const Pipe blocked : {pipe, Pipe::S}) {
+    if (const Task* task = core.blocked_step(blocked))
+      return cat(blocked, " of ", name, " is held at ", line_text(task->event.location()));
+  }
+  return cat(name, " has passed it");
+}
+
+// Adds who could have set the channel, or failing that, the sets that nearly match.
+void name_setters(Block& block, const Channel& channel, Wait& wait) {
+  const bool is_flag = channel.use == Channel::Use::Flag;
+  const Program& program = block.launch->program;
+  const CoreKind kind = kind_of_core(channel.source_core);
+  const CrossCoreMode mode = channel.is_inter_subblock ? CrossCoreMode::InterSubblock : CrossCoreMode::IntraBlock;
+  std::vector<Place> near;
+  for (const SyncSite& site : sync_sites(program, kind)) {
+    if (site.kind != (is_flag ? SyncSite::Kind::SetFlag : SyncSite::Kind::SetEvent)) continue;
+    const bool same_path = is_flag ? site.pipe == channel.source_pipe && site.peer == channel.target_pipe
+                                   : share_counters(site.mode, mode);
+    const bool same_id = site.id.value_or(channel.id) == channel.id;
+    if (same_path && same_id) {
+      wait.related.push_back({site.location(), "sets", state_of(block.cores[channel.source_core], site.pipe)});
+    } else if (same_path || (same_id && (!is_flag || site.pipe == channel.source_pipe ||
+                                         site.peer == channel.target_pipe || site.pipe == channel.target_pipe))) {
+      near.push_back({site.location(), "sets", same_path ? "another id" : is_flag ? "other pipes" : "another mode"});
+    }
+  }
+  if (wait.related.empty()) {
+    wait.note = program.uses(kind) ? cat("no ", is_flag ? "sync_src" : "set_cross_core", " of the ", kind,
+                                         " core sets ", is_flag ? "this flag" : "this event")
+                                   : cat("only a ", kind, " core could set it, and the kernel has none");
+    wait.related = std::move(near);
+  }
+  wait.related.resize(std::min(wait.related.size(), kMaxSetters));
+}
+
+Wait wait_for_channel(Block& block, const Task& task) {
   const Channel& channel = task.channels[0]->signals.empty() ? *task.channels[0] : *task.channels[1];
   Wait wait{task.event,
-            cat(channel.text(), " (set ", channel.taken, " times so far; this is wait ", channel.taken + 1, ")"),
+            cat(channel.text(), " (set ", channel.taken, channel.taken == 1 ? " time" : " times",
+                " so far; this is wait ", channel.taken + 1, ")"),
             channel.issued_sets == channel.taken};
   const bool is_flag = channel.use == Channel::Use::Flag;
   wait.help = cat("every ",
                   is_flag ? "sync_dst needs a sync_src with the same pipes and id"
                           : "wait_cross_core needs a set_cross_core with the same id on the other side",
                   ", on every path and as many times");
-  if (wait.is_cause && channel.issued_sets > 0) wait.related.push_back(channel.last_set.place("last set"));
+  if (!is_flag && task.channels[1] != nullptr && channel.source_core != kCubeCore)
+    wait.help += "; this wait takes a count from each vector core";
+  name_setters(block, channel, wait);
   return wait;
 }
 
@@ -47,7 +93,7 @@ Wait wait_for_mutex(const Task& task) {
 
 Wait explain(Block& block, Core& core, Task& task) {
   switch (task.action) {
-    case Step::Action::Wait: return wait_for_channel(task);
+    case Step::Action::Wait: return wait_for_channel(block, task);
     case Step::Action::Lock:
     case Step::Action::Unlock: return wait_for_mutex(task);
     case Step::Action::Depart: {
@@ -84,9 +130,12 @@ std::pair<Event, Finding> describe_deadlock(Block& block) {
   for (const Wait& wait : waits) {
     finding.places.push_back(wait.event.place("waits"));
     if (&wait != &first) finding.places.back().detail += cat(": for ", wait.object);
+    // A wait that only follows from another needs no more words.
+    if (first.is_cause && !wait.is_cause) continue;
     finding.places.insert(finding.places.end(), wait.related.begin(), wait.related.end());
+    if (!wait.note.empty() && &wait == &first) finding.notes.push_back(wait.note);
   }
-  finding.notes = block.sync.describe_set_flags();
+  std::ranges::move(block.sync.describe_set_flags(), std::back_inserter(finding.notes));
   return {first.event, std::move(finding)};
 }
 

@@ -62,7 +62,7 @@ bool Exec::run() {
 
 void Exec::finish_checks(bool completed) {
   Checker& checker = *block().checker;
-  checker.races.finish_operation();
+  checker.races.finish_operation(core);
   if (!completed) checker.undefined.abandon_operation();
   if (const Mark mark = checker.undefined.finish_operation(event)) mark_results(*this, mark);
 }
@@ -189,6 +189,8 @@ std::byte* Exec::touch_on_chip(const Matrix& matrix, Mode mode) {
   }
   std::byte* data = block().memories[matrix.memory].prepare(space, bytes.end());
   if (!block().checks()) return data;
+  if (event.pipe == Pipe::S) core.shares_scalar_tick = true;
+  block().checker->overlaps.access(matrix.memory, matrix.declaration, spans, mode != Mode::Read, event);
   for (const Span& span : spans) {
     block().checker->races.access({matrix.memory, space, data}, {span, event, mode, in_order_, matrix.declaration},
                                   core.known(event.pipe));
@@ -220,6 +222,8 @@ std::byte* Exec::touch_global(const Matrix& matrix, Mode mode) {
     holds_ = true;
   }
   if (!block().checks()) return argument.data;
+  // Other cores may learn the tick of a scalar atomic.
+  if (event.pipe == Pipe::S) core.shares_scalar_tick = mode != Mode::Atomic;
   const Watched watched{argument_memory(buffer), Space::DDR, launch.arguments[buffer].data};
   for (const Span& span : spans)
     block().checker->races.access(watched, {span, event, mode, in_order_, number}, core.known(event.pipe));
@@ -244,6 +248,7 @@ void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
   std::byte* data = block().memories[memory].prepare(Space::Vec, span.end());
   if (by.stage >= 0 && mode != Mode::Atomic)
     block().tasks.access(module(), block().findings, by, memory, span, mode == Mode::Write, declaration);
+  block().checker->overlaps.access(memory, declaration, {&span, 1}, mode != Mode::Read, by);
   if (mode != Mode::Read) block().checker->undefined.define(memory, span);
   block().checker->races.access({memory, Space::Vec, data}, {span, by, mode, in_order_, declaration},
                                 core.known(event.pipe));

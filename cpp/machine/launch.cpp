@@ -5,6 +5,7 @@
 
 #include "check/checker.h"
 #include "check/launch_races.h"
+#include "check/silence.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
 #include "machine/positions.h"
@@ -31,7 +32,9 @@ LaunchState::LaunchState(const Program& program, const std::vector<Argument>& ar
       threads(std::min(options.threads, options.block_dim)),
       memory(arguments, program.may_write),
       recorder(options.trace ? std::make_unique<timing::LaunchRecorder>(memory, options.block_dim) : nullptr),
-      accesses_(arguments.size()),
+      races(options.check
+                ? std::make_unique<LaunchRaces>(program, arguments, memory.offsets_in_buffer(), options.block_dim)
+                : nullptr),
       next_poll_(std::chrono::steady_clock::now() + kPollInterval) {}
 
 LaunchState::~LaunchState() = default;
@@ -43,10 +46,7 @@ LaunchResult LaunchState::run() {
   for (std::unique_ptr<Block>& block : ready_) retire(std::move(block));
   for (std::unique_ptr<Block>& block : parked_) retire(std::move(block));
 
-  const RaceReporter reporter(*program.module, memory.offsets_in_buffer(), findings_);
-  for (size_t buffer = 0; buffer < accesses_.size() && !cancelled_; ++buffer) {
-    find_races_between_blocks(accesses_[buffer], arguments[buffer].data, reporter);
-  }
+  if (races && !cancelled_) findings_.merge(races->finish());
   LaunchResult result{findings_.take(), halted_ || stopped_};
   if (stopped_)
     result.findings.insert(result.findings.begin(), describe_stop(positions_, ended_blocks_, options.block_dim));
@@ -58,6 +58,7 @@ LaunchResult LaunchState::run() {
                                cat(options.block_dim, " blocks do not fit on ", options.chip->device_name, " at once"),
                                "some releases of PyPTO Pro refuse such a launch, and others clamp it"});
   }
+  drop_silenced(program, result.halted, result.findings);
   return result;
 }
 
@@ -143,10 +144,7 @@ void LaunchState::retire(std::unique_ptr<Block> block) {
   if (block->halted) halted_ = true;
   // A block that spins on the halted one would never end.
   if (block->halted && program.polls) cancelled_ = true;
-  if (options.check && options.block_dim > 1 && !cancelled_) {
-    for (int buffer = 0; buffer < static_cast<int>(accesses_.size()); ++buffer)
-      block->checker->races.export_accesses(argument_memory(buffer), accesses_[buffer]);
-  }
+  if (races && !cancelled_) races->retire(block->checker->races);
   spare_block() = std::move(block);
 }
 

@@ -7,7 +7,6 @@
 #include <map>
 #include <thread>
 
-#include "check/access_log.h"
 #include "check/atomic_order.h"
 #include "check/finding_log.h"
 #include "machine/memory.h"
@@ -16,6 +15,7 @@
 namespace tilepipe {
 
 class Block;
+class LaunchRaces;
 namespace timing {
 class LaunchRecorder;
 }
@@ -47,6 +47,8 @@ class LaunchState {
   AtomicOrder atomics;
   // Null unless the options ask for a trace.
   const std::unique_ptr<timing::LaunchRecorder> recorder;
+  // Null if checks are off.
+  const std::unique_ptr<LaunchRaces> races;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
@@ -68,8 +70,6 @@ class LaunchState {
   std::map<std::pair<int, int>, Rendezvous> rendezvous_;
 
   FindingLog findings_;
-  // By buffer, those of the blocks that have ended.
-  std::vector<std::vector<Access>> accesses_;
   bool halted_ = false;
   std::exception_ptr failure_;
 

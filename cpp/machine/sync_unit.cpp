@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "check/checker.h"
+#include "check/journal.h"
 #include "machine/block.h"
 #include "machine/counters.h"
 #include "machine/launch_state.h"
@@ -20,6 +21,11 @@ constexpr int kSyncAllKeys = 2 * kCrossCoreIds;
 int event_key(int core, int id) { return static_cast<int>(kind_of_core(core)) * kCrossCoreIds + id; }
 
 }  // namespace
+
+std::string_view name_of(CrossCoreMode mode) {
+  constexpr std::array<std::string_view, 4> kNames{"INTER_BLOCK", "INTER_SUBBLOCK", "INTRA_BLOCK", "UNICAST_BLOCK"};
+  return kNames.at(static_cast<int>(mode));
+}
 
 std::string Channel::text() const {
   if (use == Use::Flag) return cat("flag ", id, " from ", source_pipe, " to ", target_pipe);
@@ -63,6 +69,7 @@ Channel& SyncUnit::flag(int core, Pipe source, Pipe target, int id) {
 }
 
 void SyncUnit::set_flag(const Event& event, Pipe target, int id) {
+  write_journal("set_flag", event, id, name_of(target));
   Channel& bit = flag(event.core, event.pipe, target, id);
   if (bit.issued_sets > bit.issued_waits) {
     report_pair(Severity::Warning, bit.last_set, "earlier", event, "set",
@@ -79,6 +86,7 @@ void SyncUnit::set_flag(const Event& event, Pipe target, int id) {
 }
 
 void SyncUnit::wait_flag(const Event& event, Pipe source, int id) {
+  write_journal("wait_flag", event, id, name_of(source));
   Channel& bit = flag(event.core, source, event.pipe, id);
   ++bit.issued_waits;
   bit.last_wait = event;
@@ -86,6 +94,7 @@ void SyncUnit::wait_flag(const Event& event, Pipe source, int id) {
 }
 
 void SyncUnit::lock(const Event& event, int id, bool waits) {
+  write_journal("lock", event, id);
   Mutex& mutex = mutexes_[event.core][id];
   mutex.id = id;
   for (const Mutex::Hold& hold : mutex.holds) {
@@ -100,6 +109,7 @@ void SyncUnit::lock(const Event& event, int id, bool waits) {
 }
 
 void SyncUnit::unlock(const Event& event, int id) {
+  write_journal("unlock", event, id);
   Mutex& mutex = mutexes_[event.core][id];
   const auto hold = std::ranges::find(mutex.holds, event.pipe, [](const Mutex::Hold& each) { return each.lock.pipe; });
   if (hold == mutex.holds.end()) {
@@ -122,9 +132,13 @@ void SyncUnit::unlock(const Event& event, int id) {
   submit(step);
 }
 
-void SyncUnit::barrier(const Event& event) { submit({Action::Barrier, event}); }
+void SyncUnit::barrier(const Event& event) {
+  write_journal("barrier", event);
+  submit({Action::Barrier, event});
+}
 
 void SyncUnit::barrier_all(const Event& event) {
+  write_journal("bar_all", event);
   for (const Channel& bit : channels_) {
     if (bit.use != Channel::Use::Flag || bit.source_core != event.core || bit.issued_sets < bit.issued_waits + 2)
       continue;
@@ -180,6 +194,7 @@ Membership& SyncUnit::membership(const Event& event, int key, int members) {
 }
 
 void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
+  write_journal("set_event", event, id, name_of(mode));
   if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, true);
   if (mode == CrossCoreMode::InterBlock) {
     const int members = block_->launch->cores(kind_of_core(event.core));
@@ -198,6 +213,7 @@ void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
 }
 
 void SyncUnit::wait_cross_core(const Event& event, CrossCoreMode mode, int id) {
+  write_journal("wait_event", event, id, name_of(mode));
   if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, false);
   if (mode == CrossCoreMode::InterBlock) {
     const int members = block_->launch->cores(kind_of_core(event.core));
@@ -223,24 +239,41 @@ void SyncUnit::sync_all(const Event& event, CoreSet kinds, int members, bool is_
   member.stops_launch = members == launch.cores(CoreKind::Cube) + launch.cores(CoreKind::Vector);
   if (block_->checks() && !is_soft) block_->checker->event_ids.pass_barrier(*block_, event, kinds);
   barrier_all(event);
+  write_journal("sync_all", event, 0, kinds == kAnyCore ? "MIX" : name_of(kind_of_core(event.core)));
   submit({.action = Action::Arrive, .event = event, .membership = &member});
   submit({.action = Action::Depart, .event = event, .membership = &member});
 }
 
 void SyncUnit::report_leftovers() {
   block_->checker->event_ids.report_leftovers(*block_);
+  std::vector<std::string> flags;
+  std::vector<Event> sets;
   for (Channel& each : channels_) {
     if (each.signals.empty()) continue;
     const Event& set = each.signals[each.signals.size() - 1].event;
     if (each.use == Channel::Use::Flag) {
-      block_->report("sync-protocol", Severity::Warning, set, cat(each.text(), " is still set when the kernel ends"),
-                     "a flag left set may disturb the next kernel; wait for it with sync_dst");
+      if (std::ranges::find(flags, each.text()) != flags.end()) continue;
+      flags.push_back(each.text());
+      sets.push_back(set);
     } else if (each.signals.size() > kCrossCoreCapacity) {
       report_overflow(*block_, each, each.signals[kCrossCoreCapacity].event, Severity::Error);
     } else {
       block_->report("sync-protocol", Severity::Note, set,
                      cat(each.text(), " ends with a count of ", each.signals.size()));
     }
+  }
+  // Flags that prime a loop are left together, and are one mistake.
+  if (!sets.empty()) {
+    block_->findings.report("sync-protocol", Severity::Warning, sets.front(), sets.back(), [&] {
+      Finding finding{.message = cat(sets.size() == 1 ? cat(flags[0], " is") : cat(sets.size(), " flags are"),
+                                     " still set when the kernel ends"),
+                      .help = "a flag left set may disturb the next kernel; wait for it with sync_dst"};
+      for (size_t i = 0; i < sets.size(); ++i) {
+        finding.places.push_back(sets[i].place());
+        if (sets.size() > 1) finding.places.back().detail += cat(": ", flags[i]);
+      }
+      return finding;
+    });
   }
   for (const auto& mutexes : mutexes_) {
     for (const Mutex& mutex : mutexes) {

@@ -7,6 +7,37 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 
+#: Each is explained in docs/findings.md.
+CODES = (
+    "race",
+    "deadlock",
+    "sync-protocol",
+    "undefined-data",
+    "tile-overlap",
+    "out-of-bounds",
+    "misaligned",
+    "pitch-mismatch",
+    "vector-mask",
+    "block-dim",
+    "division-by-zero",
+    "assertion",
+    "trap",
+    "stopped",
+    "limit",
+    "unsupported",
+    "syntax",
+    "no-source",
+    "undefined-name",
+    "invalid-argument",
+    "invalid-operation",
+    "type-mismatch",
+    "dtype-mismatch",
+    "shape-mismatch",
+    "layout-mismatch",
+    "memory-space",
+    "wrong-core",
+)
+
 
 @dataclass(frozen=True)
 class Location:

@@ -3,6 +3,7 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
+
 from kit import assert_blames, findings_of, grades_of, tile
 
 F32 = pl.Tensor[[16, 64], pl.DT_FP32]

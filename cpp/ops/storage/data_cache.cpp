@@ -1,6 +1,9 @@
 // Maintenance of the scalar unit's data cache. Scalar accesses reach memory at once, so it changes no value.
+#include "check/checker.h"
 #include "ir/builder.h"
+#include "machine/block.h"
 #include "machine/exec.h"
+#include "machine/launch_state.h"
 #include "ops/storage/elements.h"
 #include "ops/storage/tensor_views.h"
 #include "support/integers.h"
@@ -43,8 +46,21 @@ std::optional<Pointer> cleaned_line(Exec& exec) {
   return std::nullopt;
 }
 
-// Every form of `dcci` passes here: it cleans the whole cache of `exec.core`, or the line at `cleaned_line`.
-void run_dcci(Exec& exec) { cleaned_line(exec); }
+void run_dcci(Exec& exec) {
+  const std::optional<Pointer> line = cleaned_line(exec);
+  Block& block = exec.block();
+  if (!block.checks()) return;
+  ScalarCache& cache = block.checker->races.caches[exec.core.index];
+  exec.core.shares_scalar_tick = false;
+  const Tick now = exec.core.count_step(exec.event);
+  if (exec[kLines].as<Lines>() == Lines::Entire) {
+    cache.clean_all(now);
+  } else if (line) {
+    const GlobalMemory& memory = block.launch->memory;
+    cache.clean(argument_memory(memory.buffer_of(line->argument)),
+                memory.offsets_in_buffer()[line->argument] + line->offset, now);
+  }
+}
 
 const Family family([](Registry& registry) {
   registry.add({.name = "system.dcci",

@@ -23,6 +23,7 @@ from tilepipe.runtime import arguments
 from tilepipe.runtime.launching import run
 from tilepipe.runtime.options import current
 from tilepipe.runtime.platform import core_counts
+from tilepipe.runtime.silence import read_comments
 from tilepipe.runtime.specialisation import Constants, Specialisation
 
 
@@ -111,6 +112,7 @@ class Kernel:
             )
             module = definition(latest=latest, auto_mutex=self._auto_mutex)
             program = self._compiled_by_signature[shapes, constants, latest] = _core.compile(module)
+            read_comments(program)
         return program
 
 

@@ -13,6 +13,7 @@ from tilepipe.errors import KernelError, KernelWarning
 from tilepipe.findings import Finding
 from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, publish, wants_timeline
+from tilepipe.runtime.silence import without_ignored
 from tilepipe.runtime.watchdog import Watchdog
 
 
@@ -29,6 +30,8 @@ def run(program: _core.Program, kernel: str, block_dim: int, arguments: list[Any
     if interrupt is None and findings and findings[0].code == "stopped":
         help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
         findings[0] = dataclasses.replace(findings[0], help=help)
+    if findings:
+        findings = without_ignored(findings, halted)
     publish(Launch(kernel, block_dim, findings), trace)
     if interrupt is not None:
         # An exception that is not ours has no place for it.

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from tilepipe.findings import CODES
+
 
 @dataclass(frozen=True)
 class Option:
@@ -57,6 +59,14 @@ def _seconds_or_none(value: Any) -> float | None:
     raise ValueError("a positive number of seconds")
 
 
+def _codes(value: Any) -> frozenset[str]:
+    with contextlib.suppress(TypeError):
+        codes = frozenset(value.replace(",", " ").split() if isinstance(value, str) else value)
+        if codes <= set(CODES):
+            return codes
+    raise ValueError("finding codes out of " + ", ".join(CODES))
+
+
 OPTIONS = {
     option.name: option
     for option in (
@@ -65,6 +75,7 @@ OPTIONS = {
         Option("dialect", "latest", _one_of("latest", "2026-08"), "release of the language: latest or 2026-08"),
         Option("timeout", None, _seconds_or_none, "seconds after which a launch is stopped (default: never)"),
         Option("chip", "950-32", _one_of("950-32", "950-28"), "part to model, by cube cores: 950-32 or 950-28"),
+        Option("ignore", frozenset(), _codes, "finding codes to leave out, with commas between them"),
     )
 }
 

@@ -1,0 +1,159 @@
+#include "check/access.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "simd/dispatch.h"
+#include "simd/transfer.h"
+
+namespace tilepipe {
+namespace {
+
+// A span that holds `count` copies of `span`, `step` bytes apart. Clears `is_exact` if it holds other bytes too.
+Span repeated(Span span, int64_t step, int64_t count, bool& is_exact) {
+  const int64_t distance = std::abs(step);
+  const int64_t reach = distance * (count - 1);
+  if (reach == 0) return span;
+  if (step < 0) span.offset -= reach;
+  if (span.count == 1) {
+    return distance > span.length ? Span{span.offset, span.length, distance, count}
+                                  : Span::range(span.offset, span.length + reach);
+  }
+  if (distance % span.stride == 0) {
+    is_exact = is_exact && distance <= span.stride * span.count;
+    return {span.offset, span.length, span.stride, span.count + reach / span.stride};
+  }
+  is_exact = is_exact && distance <= span.length && span.length + reach <= span.stride;
+  return span.length + reach < span.stride ? Span{span.offset, span.length + reach, span.stride, span.count}
+                                           : Span::range(span.offset, span.end() - span.offset + reach);
+}
+
+uint64_t scramble(uint64_t bits) {
+  bits = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15U;
+  return bits ^ bits >> 29;
+}
+
+}  // namespace
+
+uint64_t fingerprint(const std::byte* data, const Span& span) {
+  uint64_t hash = 0;
+  if (span.count == 1 && span.length <= static_cast<int64_t>(sizeof hash)) {
+    std::memcpy(&hash, data + span.offset, span.length);
+  } else {
+    hash = simd::kernels<simd::TransferKernels>().fingerprint(data + span.offset, span.length, span.count, span.stride);
+  }
+  return scramble(scramble(hash) + scramble(span.offset + 1));
+}
+
+Series::Step Series::Step::times(int64_t count) const {
+  const auto factor = static_cast<uint32_t>(count);
+  Step total{bytes * count, static_cast<Tick>(ticks * count), orders * factor, tasks * factor};
+  for (int i = 0; i < kShownLoops; ++i) total.loops[i] = loops[i] * factor;
+  return total;
+}
+
+Series::Step Series::step_to(const Series& next) const {
+  const Event& from = first_.event;
+  const Event& to = next.first_.event;
+  Step step{next.first_.span.offset - first_.span.offset, to.tick - from.tick, to.order - from.order,
+            static_cast<uint32_t>(to.task) - static_cast<uint32_t>(from.task)};
+  for (int i = 0; i < kShownLoops; ++i)
+    step.loops[i] = static_cast<uint32_t>(to.loops[i]) - static_cast<uint32_t>(from.loops[i]);
+  return step;
+}
+
+bool Series::has_same_places(const Series& other) const {
+  auto same = [](const Repeat& a, const Repeat& b) { return a.count == b.count && a.step.bytes == b.step.bytes; };
+  return first_.span == other.first_.span && depth_ == other.depth_ &&
+         std::equal(repeats_.begin(), repeats_.begin() + depth_, other.repeats_.begin(), same);
+}
+
+bool Series::is_round_like(const Series& next) const {
+  const Access& other = next.first_;
+  return first_.event.site == other.event.site && first_.event.stage == other.event.stage &&
+         first_.declaration == other.declaration && first_.span.length == other.span.length &&
+         first_.span.count == other.span.count && first_.span.stride == other.span.stride &&
+         first_.in_order == other.in_order && first_.others == other.others && next.depth_ < kMaxDepth &&
+         (depth_ == next.depth_ || depth_ == next.depth_ + 1) &&
+         std::equal(repeats_.begin(), repeats_.begin() + next.depth_, next.repeats_.begin());
+}
+
+bool Series::absorb(const Series& next, const Series* third) {
+  if (!is_round_like(next)) return false;
+  const Step step = step_to(next);
+  // A sum of fingerprints tells the values only if no write covers another.
+  if (step.bytes == 0 ||
+      (first_.mode == Mode::Write && is_exact_ && next.is_exact_ && first_overlap(cover_, next.cover_)))
+    return false;
+  Repeat& outer = repeats_[next.depth_];
+  if (depth_ > next.depth_) {
+    if (step != outer.step.times(outer.count)) return false;
+    ++outer.count;
+  } else {
+    const Span& span = first_.span;
+    const bool adjoins = step.bytes == span.length || step.bytes == span.stride * span.count;
+    const bool is_confirmed = third != nullptr && is_round_like(*third) && next.step_to(*third) == step;
+    if (depth_ == 0 && !adjoins && !is_confirmed) return false;
+    outer = {2, step};
+    ++depth_;
+  }
+  first_.fingerprint += next.first_.fingerprint;
+  measure();
+  return true;
+}
+
+void Series::measure() {
+  cover_ = first_.span;
+  last_tick_ = first_.event.tick;
+  is_exact_ = true;
+  for (int level = 0; level < depth_; ++level) {
+    const auto& [count, step] = repeats_[level];
+    cover_ = repeated(cover_, step.bytes, count, is_exact_);
+    last_tick_ += static_cast<Tick>(step.ticks * (count - 1));
+  }
+}
+
+Series Series::round(int64_t number) const {
+  Series part = *this;
+  if (depth_ == 0) return part;
+  const Step step = repeats_[--part.depth_].step.times(number);
+  Event& event = part.first_.event;
+  part.first_.span.offset += step.bytes;
+  part.first_.fingerprint = 0;
+  event.tick += step.ticks;
+  event.order += step.orders;
+  event.task = static_cast<int32_t>(event.task + step.tasks);
+  for (int i = 0; i < kShownLoops; ++i) event.loops[i] = static_cast<int32_t>(event.loops[i] + step.loops[i]);
+  part.measure();
+  return part;
+}
+
+uint64_t Series::fingerprint_of(const std::byte* data) const {
+  if (depth_ == 0) return fingerprint(data, first_.span);
+  uint64_t sum = 0;
+  for (int64_t number = 0; number < rounds(); ++number) sum += round(number).fingerprint_of(data);
+  return sum;
+}
+
+bool Series::visit_after(Tick known, const Span& span, AccessVisitor visit) const {
+  if (last_tick_ <= known) return true;
+  const std::optional<Span> bytes = first_overlap(cover_, span);
+  if (!bytes) return true;
+  return depth_ == 0 ? visit(first_, *bytes) : visit_rounds(round(0), 0, rounds(), known, span, visit);
+}
+
+// Halves the rounds, so that finding one access among n takes log n steps.
+bool Series::visit_rounds(const Series& inner, int64_t begin, int64_t end, Tick known, const Span& span,
+                          AccessVisitor visit) const {
+  const Step& step = repeats_[depth_ - 1].step;
+  if (inner.last_tick_ + step.ticks * (end - 1) <= known) return true;
+  Span start = inner.cover_;
+  start.offset += step.bytes * begin;
+  if (bool is_exact = true; !first_overlap(repeated(start, step.bytes, end - begin, is_exact), span)) return true;
+  if (end - begin == 1) return round(begin).visit_after(known, span, visit);
+  const int64_t middle = begin + (end - begin) / 2;
+  return visit_rounds(inner, middle, end, known, span, visit) && visit_rounds(inner, begin, middle, known, span, visit);
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,110 @@
+// What an operation did to some bytes, and regular runs of such accesses, which loops make and which are kept as one.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "check/event.h"
+#include "layout/span.h"
+
+namespace tilepipe {
+
+enum class Mode : uint8_t { Read, Write, Atomic };
+constexpr int kModeCount = 3;
+
+constexpr bool conflict(Mode a, Mode b) { return a != b || a == Mode::Write; }
+
+struct Access {
+  Span span;
+  Event event;
+  Mode mode = Mode::Read;
+  // Whether the hardware finishes it before the next operation of its pipe touches the same bytes.
+  bool in_order = false;
+  int32_t declaration = -1;
+  // For global memory: a hash of what was written and where, and what the pipe knew of other blocks.
+  uint64_t fingerprint = 0;
+  LaunchClock others;
+};
+
+uint64_t fingerprint(const std::byte* data, const Span& span);
+
+// A callback that is not stored, so it needs no allocation. It gets an access and the first bytes in question, and
+// returns whether to go on.
+class AccessVisitor {
+ public:
+  template <class Visit>
+  AccessVisitor(const Visit& visit)
+      : state_(&visit), call_([](const void* state, const Access& access, const Span& bytes) -> bool {
+          return (*static_cast<const Visit*>(state))(access, bytes);
+        }) {}
+  bool operator()(const Access& access, const Span& bytes) const { return call_(state_, access, bytes); }
+
+ private:
+  const void* state_;
+  bool (*call_)(const void*, const Access&, const Span&);
+};
+
+// Accesses of one site whose places, ticks and loop variables advance evenly, as in nested loops. Nothing is lost:
+// each access can be told exactly. Only the fingerprint is that of all together.
+class Series {
+ public:
+  explicit Series(Access access) : first_(std::move(access)), cover_(first_.span), last_tick_(first_.event.tick) {}
+
+  const Access& first() const { return first_; }
+  Tick last_tick() const { return last_tick_; }
+  // Holds all its bytes, and no others if is_exact().
+  const Span& cover() const { return cover_; }
+  bool is_exact() const { return is_exact_; }
+  bool has_same_places(const Series& other) const;
+  // Whether whatever races with `earlier` races with this too.
+  bool supersedes(const Series& earlier) const {
+    // One that knew less of other blocks may race where the later one does not.
+    return cover_ == earlier.cover_ && first_.others == earlier.first_.others && has_same_places(earlier);
+  }
+
+  // Takes in `next` if it continues the series. Any two accesses would, so two that do not adjoin need `third` to
+  // confirm the step; it is not taken in.
+  bool absorb(const Series& next, const Series* third = nullptr);
+  // The rounds of the outermost loop, each as a series without a fingerprint.
+  int64_t rounds() const { return depth_ == 0 ? 1 : repeats_[depth_ - 1].count; }
+  Series round(int64_t number) const;
+  uint64_t fingerprint_of(const std::byte* data) const;
+
+  // Visits the accesses after tick `known` that share a byte with `span`, newest first. Returns whether to go on.
+  bool visit_after(Tick known, const Span& span, AccessVisitor visit) const;
+
+ private:
+  struct Step {
+    int64_t bytes = 0;
+    Tick ticks = 0;
+    uint32_t orders = 0, tasks = 0;
+    std::array<uint32_t, kShownLoops> loops{};
+
+    bool operator==(const Step&) const = default;
+    Step times(int64_t count) const;
+  };
+  struct Repeat {
+    int64_t count = 0;
+    Step step;
+
+    bool operator==(const Repeat&) const = default;
+  };
+  static constexpr int kMaxDepth = 3;
+
+  Step step_to(const Series& next) const;
+  bool is_round_like(const Series& next) const;
+  void measure();
+  bool visit_rounds(const Series& inner, int64_t begin, int64_t end, Tick known, const Span& span,
+                    AccessVisitor visit) const;
+
+  Access first_;
+  Span cover_;
+  Tick last_tick_;
+  bool is_exact_ = true;
+  uint8_t depth_ = 0;
+  // Innermost first.
+  std::array<Repeat, kMaxDepth> repeats_{};
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,36 @@
+#include "check/silence.h"
+
+#include <algorithm>
+
+namespace tilepipe {
+
+bool is_silenced(const Program& program, std::string_view code, const LocationRef& location) {
+  for (const Silence& silence : program.silences) {
+    for (const Location* call = location.get(); call != nullptr; call = call->caller.get()) {
+      if (silence.line == call->line && silence.code == code && silence.file == call->file) return true;
+    }
+  }
+  return false;
+}
+
+void drop_silenced(const Program& program, bool halted, std::vector<Finding>& findings) {
+  std::erase_if(findings, [&](const Finding& finding) {
+    // Races are silenced as they are found, by the lines of their two accesses.
+    if (finding.code == "race" && finding.places.size() > 2) return false;
+    if (halted && finding.severity == Severity::Error) return false;
+    return std::ranges::any_of(finding.places,
+                               [&](const Place& place) { return is_silenced(program, finding.code, place.location); });
+  });
+}
+
+std::vector<std::string> source_files(const Program& program) {
+  std::vector<std::string> files;
+  for (const Site& site : program.sites) {
+    for (const Location* call = site.op->location.get(); call != nullptr; call = call->caller.get()) {
+      if (std::ranges::find(files, call->file) == files.end()) files.push_back(call->file);
+    }
+  }
+  return files;
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,17 @@
+// Findings that the user has silenced with a comment.
+#pragma once
+
+#include <vector>
+
+#include "ir/program.h"
+
+namespace tilepipe {
+
+// A comment on a call counts for all that is inlined there.
+bool is_silenced(const Program& program, std::string_view code, const LocationRef& location);
+// Drops those with a silenced line. What has halted a block stays.
+void drop_silenced(const Program& program, bool halted, std::vector<Finding>& findings);
+// The files that the program's lines are in.
+std::vector<std::string> source_files(const Program& program);
+
+}  // namespace tilepipe

@@ -1,0 +1,136 @@
+#include "check/tile_overlaps.h"
+
+#include <algorithm>
+
+#include "machine/memory.h"
+
+namespace tilepipe {
+namespace {
+
+// A body's writes past this many are not followed.
+constexpr size_t kMaxSpans = 16;
+
+bool meet(std::span<const Span> a, std::span<const Span> b) {
+  return std::ranges::any_of(a, [&](const Span& one) {
+    return std::ranges::any_of(b, [&](const Span& other) { return first_overlap(one, other).has_value(); });
+  });
+}
+
+}  // namespace
+
+void TileOverlaps::reset(const Module& module, FindingLog& log) {
+  module_ = &module;
+  log_ = &log;
+  tiles_.clear();
+  extents_.assign(module.declarations.size(), {});
+  for (size_t i = module.parameter_count; i < extents_.size(); ++i) {
+    const Declaration& tile = module.declarations[i];
+    if (tile.type.kind == Kind::Tile) extents_[i] = {tile.address, tile.address + tile.type.tile.bytes()};
+  }
+}
+
+const std::vector<int>& TileOverlaps::neighbours_of(int declaration) {
+  Extent& own = extents_[declaration];
+  if (own.neighbours) return *own.neighbours;
+  std::vector<int>& found = own.neighbours.emplace();
+  const Space space = module_->declarations[declaration].type.tile.space;
+  bool differs = false;
+  for (int i = 0; i < std::ssize(extents_); ++i) {
+    const Extent& other = extents_[i];
+    if (i == declaration || other.end <= own.begin || own.end <= other.begin) continue;
+    if (module_->declarations[i].type.tile.space != space) continue;
+    found.push_back(i);
+    differs = differs || other.begin != own.begin || other.end != own.end;
+  }
+  if (!differs) found.clear();
+  return found;
+}
+
+TileOverlaps::Tile& TileOverlaps::state(int memory, int declaration) {
+  tiles_.resize(2 * extents_.size());
+  return tiles_[declaration + (memory == on_chip_memory(Space::Vec, 1) ? extents_.size() : 0)];
+}
+
+void TileOverlaps::access(int memory, int declaration, std::span<const Span> spans, bool writes, const Event& event) {
+  if (declaration < 0 || neighbours_of(declaration).empty()) return;
+  writes ? write(memory, declaration, spans, event) : read(memory, declaration, spans, event);
+}
+
+void TileOverlaps::read(int memory, int declaration, std::span<const Span> spans, const Event& event) {
+  for (const int neighbour : neighbours_of(declaration)) {
+    Tile& other = state(memory, neighbour);
+    if (other.damage && other.damage->by == declaration) {
+      other.damage->is_read_itself = true;
+      judge(neighbour, other);
+    } else if (std::ranges::find(other.readers, declaration) == other.readers.end() && meet(other.written, spans)) {
+      other.readers.push_back(declaration);
+    }
+  }
+  Tile& own = state(memory, declaration);
+  if (!own.damage || !meet(own.damage->spans, spans)) return;
+  // A read of only the other tile's bytes is a view of them.
+  const Extent& intruder = extents_[own.damage->by];
+  auto is_view = [&](const Span& span) { return intruder.holds({span.offset, span.end()}); };
+  if (std::ranges::all_of(spans, is_view) && !intruder.holds({own.written[0].offset, own.written[0].end()}) &&
+      extents_[declaration].holds(intruder))
+    return;
+  own.damage->read = event;
+  judge(declaration, own);
+}
+
+void TileOverlaps::write(int memory, int declaration, std::span<const Span> spans, const Event& event) {
+  Tile& own = state(memory, declaration);
+  if (own.write.order != event.order || own.write.core != event.core) own.written.clear();
+  own.write = event;
+  own.readers.clear();
+  own.damage.reset();
+  if (own.written.size() + spans.size() <= kMaxSpans) own.written.insert(own.written.end(), spans.begin(), spans.end());
+  for (const int neighbour : neighbours_of(declaration)) {
+    Tile& other = state(memory, neighbour);
+    if (!meet(other.written, spans)) continue;
+    if (extents_[declaration].holds(extents_[neighbour])) {
+      other.written.clear();
+      other.damage.reset();
+    } else if (std::ranges::find(other.readers, declaration) == other.readers.end()) {
+      // What both have written is lost.
+      std::vector<Span> lost;
+      for (const Span& old : other.written) {
+        for (const Span& span : spans) {
+          if (const std::optional<Span> common = first_overlap(old, span)) lost.push_back(*common);
+        }
+      }
+      other.damage = {declaration, event, std::move(lost)};
+    }
+  }
+}
+
+void TileOverlaps::judge(int declaration, Tile& tile) {
+  if (!tile.damage) return;
+  const Damage& damage = *tile.damage;
+  const Extent& own = extents_[declaration];
+  const Extent& other = extents_[damage.by];
+  if (!damage.read || (own.holds(other) && !damage.is_read_itself)) return;
+  const Event& read = *damage.read;
+  const Declaration& victim = module_->declarations[declaration];
+  const Declaration& intruder = module_->declarations[damage.by];
+  const FindingLog::Key key{"tile-overlap", Severity::Warning, nullptr, nullptr,
+                            std::min(declaration, damage.by) << 16 | std::max(declaration, damage.by)};
+  if (Finding& finding = log_->find(key, read.block); finding.count++ == 0) {
+    auto declared = [](const Declaration& each, const Extent& extent) {
+      return Place{each.location, "declared", cat(hex(extent.begin), "..", hex(extent.end))};
+    };
+    FindingLog::adopt(
+        finding,
+        {.message = cat("the read of ", name_text(victim), " sees bytes last written through ", name_text(intruder),
+                        ", which covers only part of it"),
+         .help = cat("give the two tiles separate addresses: ", name_text(victim), " takes ", own.end - own.begin,
+                     " bytes and ", name_text(intruder), " takes ", other.end - other.begin),
+         .places = {read.place("read"), damage.write.place("write"), declared(victim, own), declared(intruder, other)},
+         .notes = {cat("they share bytes ", std::max(own.begin, other.begin) - own.begin, "..",
+                       std::min(own.end, other.end) - own.begin, " of ", name_text(victim), ", which ",
+                       line_text(tile.write.location()), " had written")}});
+  }
+  tile.damage.reset();
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,61 @@
+// Finds two live tiles whose addresses overlap by mistake. Order is not the problem: one simply overwrites the other.
+//
+// Views of one buffer, a buffer reused between phases and a tile assembled through smaller ones are all meant. What
+// is not: X is written, Y replaces part of that without having read it, and X is read again. If Y lies wholly in X,
+// it must also be read as Y, or it is only a way to write part of X.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "check/finding_log.h"
+#include "layout/span.h"
+
+namespace tilepipe {
+
+class TileOverlaps {
+ public:
+  void reset(const Module& module, FindingLog& log);
+  // An operation reads before it writes.
+  void access(int memory, int declaration, std::span<const Span> spans, bool writes, const Event& event);
+
+ private:
+  struct Damage {
+    int by;
+    Event write;
+    std::vector<Span> spans;
+    // For a tile within the damaged one.
+    bool is_read_itself = false;
+    std::optional<Event> read;
+  };
+  struct Tile {
+    // Its latest write, or nothing if a tile that holds all of it has been written since.
+    Event write;
+    std::vector<Span> written;
+    // The tiles through which that write has been read.
+    std::vector<int> readers;
+    std::optional<Damage> damage;
+  };
+  struct Extent {
+    int64_t begin = 0, end = 0;
+    // The tiles with which it shares bytes. Empty too if each of them covers just what it does.
+    std::optional<std::vector<int>> neighbours;
+
+    bool holds(const Extent& other) const { return begin <= other.begin && other.end <= end; }
+  };
+
+  const std::vector<int>& neighbours_of(int declaration);
+  Tile& state(int memory, int declaration);
+  void read(int memory, int declaration, std::span<const Span> spans, const Event& event);
+  void write(int memory, int declaration, std::span<const Span> spans, const Event& event);
+  void judge(int declaration, Tile& tile);
+
+  const Module* module_ = nullptr;
+  FindingLog* log_ = nullptr;
+  // By declaration. The second half of `tiles_` is for the second vector core.
+  std::vector<Extent> extents_;
+  std::vector<Tile> tiles_;
+};
+
+}  // namespace tilepipe

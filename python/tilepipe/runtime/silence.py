@@ -1,0 +1,30 @@
+"""Findings that the user does not want: by a comment on their line, or by the `ignore` option."""
+
+from __future__ import annotations
+
+import linecache
+import re
+
+from tilepipe import _core
+from tilepipe.findings import Finding
+from tilepipe.runtime.options import current
+
+_COMMENT = re.compile(r"#\s*tilepipe:\s*ignore\[([^\]]*)\]")
+
+
+def read_comments(program: _core.Program) -> None:
+    """Tells the program of each `# tilepipe: ignore[code, ...]` in its source."""
+    for file in _core.source_files(program):
+        lines = linecache.getlines(file)
+        if "tilepipe:" not in "".join(lines):
+            continue
+        for number, line in enumerate(lines, 1):
+            if match := _COMMENT.search(line):
+                for code in match[1].split(","):
+                    _core.silence(program, file, number, code.strip())
+
+
+def without_ignored(findings: list[Finding], halted: bool) -> list[Finding]:
+    """A launch that could not end keeps its errors."""
+    ignored = current("ignore")
+    return [each for each in findings if each.code not in ignored or (halted and each.severity == "error")]
