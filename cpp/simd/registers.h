@@ -42,6 +42,8 @@ struct Trail {
   int64_t count = 0;
   // See shape_of(). Zero if there are none.
   int64_t shape = 0;
+  // Whether any store of the instruction has changed a byte.
+  bool has_changed = false;
 };
 
 struct BodyFrame : OwnedFrame {
@@ -164,8 +166,12 @@ inline int64_t address_of(Frame& frame, Touch touch) {
 // A run of bytes, or with a `pitch` eight blocks that far apart.
 constexpr int64_t shape_of(int64_t bytes, int64_t pitch = 0) { return pitch << 32 | bytes; }
 
+inline Trail& trail_of(Frame& frame, Touch touch) {
+  return body_of(frame).trails[operand<Slot>(frame, touch.instruction, touch.first + kTrail)];
+}
+
 inline void extend_trail(Frame& frame, Touch touch, int64_t address, int64_t shape) {
-  Trail& trail = body_of(frame).trails[operand<Slot>(frame, touch.instruction, touch.first + kTrail)];
+  Trail& trail = trail_of(frame, touch);
   if (address != trail.next || shape != trail.shape) [[unlikely]] {
     restart_trail(frame, touch, address, shape);
     return;

@@ -213,7 +213,11 @@ void read_bytes(Frame& frame, Touch touch, int64_t address, void* to, int64_t by
 }
 
 void write_bytes(Frame& frame, Touch touch, int64_t address, const void* from, int64_t bytes, int alignment) {
-  if (admit(frame, touch, address, bytes, alignment)) std::memcpy(body_of(frame).ub + address, from, bytes);
+  if (!admit(frame, touch, address, bytes, alignment)) return;
+  uint8_t* to = body_of(frame).ub + address;
+  if (body_of(frame).trails != nullptr && !trail_of(frame, touch).has_changed)
+    trail_of(frame, touch).has_changed = std::memcmp(to, from, bytes) != 0;
+  std::memcpy(to, from, bytes);
 }
 
 }  // namespace tilepipe::vf

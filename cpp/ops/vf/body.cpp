@@ -116,7 +116,7 @@ void Body::restart_trail(Touch touch, int64_t address, int64_t shape) {
   const auto declaration = static_cast<int32_t>(pointer_of(*this, touch).declaration);
   if (trail.shape == shape && trail.count == 1 && declaration == history.open.declaration) {
     const int64_t step = address - history.first_address;
-    trail = {address + step, step, 2, shape};
+    trail = {address + step, step, 2, shape, trail.has_changed};
     return;
   }
   close_trail(number);
@@ -124,7 +124,7 @@ void Body::restart_trail(Touch touch, int64_t address, int64_t shape) {
   history.first_address = address;
   history.writes = touch.writes;
   // The step of the last trail is the best guess.
-  trail = {address + trail.step, trail.step, 1, shape};
+  trail = {address + trail.step, trail.step, 1, shape, trail.has_changed};
 }
 
 void Body::close_trail(size_t number) {
@@ -189,7 +189,7 @@ void Body::judge_load(Touch touch, int64_t address, int64_t bytes) {
     for (size_t i = history.closed.size(); i > history.first_marked; --i) {
       const auto common = first_overlap(history.closed[i - 1].span, load.span);
       if (!common) continue;
-      report_hazard(history.closed[i - 1], true, load, false, *common);
+      report_hazard(Severity::Error, history.closed[i - 1], load, *common);
       reported.push_back(number);
       break;
     }
@@ -215,6 +215,11 @@ void Body::judge_pair(size_t earlier, size_t store) {
   const bool may_come_first =
       order_of(first.closed[0].event, store) == Order::None &&
       (first.writes ? earlier < store : std::ranges::find(first.reported, store) == first.reported.end());
+  Severity severity = first.writes ? Severity::Error : Severity::Warning;
+  // In a loop either store may be the one that comes second, and changes what the other wrote.
+  const bool repeats = !first.closed[0].event.site->loops.empty();
+  if (!trails[store].has_changed && !(first.writes && repeats && trails[earlier].has_changed))
+    severity = Severity::Note;
   const auto barriers = first.writes ? &Epoch::store_store : &Epoch::load_store;
   for (const Footprint& later : histories_[store].closed) {
     for (const Footprint& footprint : first.closed) {
@@ -222,16 +227,16 @@ void Body::judge_pair(size_t earlier, size_t store) {
       if (footprint.epoch.*barriers != later.epoch.*barriers) continue;
       if (footprint.span.end() <= later.span.offset || later.span.end() <= footprint.span.offset) continue;
       if (const auto common = first_overlap(footprint.span, later.span)) {
-        report_hazard(footprint, first.writes, later, true, *common);
+        report_hazard(severity, footprint, later, *common);
         return;
       }
     }
   }
 }
 
-void Body::report_hazard(const Footprint& earlier, bool earlier_writes, const Footprint& later, bool later_writes,
-                         const Span& bytes) const {
-  const Severity severity = earlier_writes ? Severity::Error : Severity::Warning;
+void Body::report_hazard(Severity severity, const Footprint& earlier, const Footprint& later, const Span& bytes) const {
+  const bool earlier_writes = is_store(*earlier.event.site->op);
+  const bool later_writes = is_store(*later.event.site->op);
   core->block->findings.report("race", severity, earlier.event, later.event, [&] {
     const int64_t first = bytes.offset - owner->module().declarations[later.declaration].address;
     return Finding{
@@ -243,12 +248,16 @@ void Body::report_hazard(const Footprint& earlier, bool earlier_writes, const Fo
                 ") after ", line_text(earlier.event.location()), " and before ", line_text(later.event.location())),
         .places = {later.event.place(later_writes ? "write" : "read"),
                    earlier.event.place(earlier_writes ? "write" : "read")},
-        .notes = {"the loads and stores of a vector function keep their order only if they use the same register, or "
+        .notes = {
+            severity == Severity::Note
+                ? "the store changes no byte in this run, so the order does not matter"
+                : "the loads and stores of a vector function keep their order only if they use the same register, or "
                   "if one needs the other's data"}};
   });
 }
 
-void Body::tell_checker(History& history) {
+void Body::tell_checker(size_t number) {
+  History& history = histories_[number];
   std::vector<Footprint>& closed = history.closed;
   for (size_t i = 0; i < closed.size();) {
     Footprint whole = closed[i];
@@ -256,6 +265,7 @@ void Body::tell_checker(History& history) {
       ++i;
     owner->note_access(whole.event, whole.span, history.writes ? Mode::Write : Mode::Read, whole.declaration);
   }
+  if (!closed.empty() && trails[number].has_changed) core->block->checker->races.note_changed(closed[0].event.site);
   closed.clear();
   history.first_marked = 0;
 }
@@ -264,7 +274,7 @@ void Body::settle() {
   close_trails();
   unmark_stores();
   judge_stores();
-  for (size_t number = 0; number < trail_storage_.size(); ++number) tell_checker(histories_[number]);
+  for (size_t number = 0; number < trail_storage_.size(); ++number) tell_checker(number);
   footprints_ = 0;
 }
 

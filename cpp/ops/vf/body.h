@@ -71,9 +71,8 @@ class Body : public BodyFrame {
   void unmark_stores();
   void judge_stores();
   void judge_pair(size_t earlier, size_t store);
-  void report_hazard(const Footprint& earlier, bool earlier_writes, const Footprint& later, bool later_writes,
-                     const Span& bytes) const;
-  void tell_checker(History& history);
+  void report_hazard(Severity severity, const Footprint& earlier, const Footprint& later, const Span& bytes) const;
+  void tell_checker(size_t number);
   void settle();
 
   std::vector<Trail> trail_storage_;

@@ -221,6 +221,12 @@ const Instruction* load_halved_mask(Frame& frame, const Instruction* instruction
   return instruction + 1;
 }
 
+inline void note_change(Trail& trail, const uint8_t* to, int64_t pitch, const Register& source) {
+  for (int i = 0; i < kRegisterBytes && !trail.has_changed; i += 8)
+    trail.has_changed =
+        load<uint64_t>(to + i / kBlockBytes * pitch + i % kBlockBytes) != load<uint64_t>(source.bytes + i);
+}
+
 template <class T>
 const Instruction* store_register(Frame& frame, const Instruction* instruction) {
   const BodyFrame& body = body_of(frame);
@@ -231,6 +237,7 @@ const Instruction* store_register(Frame& frame, const Instruction* instruction) 
     return store_lanes(frame, instruction);
   const auto& source = operand<Register>(frame, instruction, kAccessOperands);
   uint8_t* to = body.ub + address;
+  if (body.trails != nullptr) note_change(trail_of(frame, touch), to, kBlockBytes, source);
   for_each_part([&](int part) { store(to + part * kVectorBytes, part_of<U32>(source, part)); });
   if (body.trails != nullptr) {
     __builtin_memset(body.stored + (address >> 3), 0xFF, kRegisterBytes / 8);
@@ -251,6 +258,7 @@ const Instruction* store_blocks(Frame& frame, const Instruction* instruction) {
     return store_block_lanes(frame, instruction);
   const auto& source = operand<Register>(frame, instruction, kAccessOperands);
   uint8_t* to = body.ub + address;
+  if (body.trails != nullptr) note_change(trail_of(frame, touch), to, pitch, source);
   using Block = Vector<uint8_t, kBlockBytes>;
 #pragma GCC unroll 8
   for (int block = 0; block < kBlocks; ++block) store(to + block * pitch, part_of<Block>(source, block));
