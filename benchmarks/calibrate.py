@@ -85,7 +85,8 @@ def print_table(predicted):
     print("| Kernel | Variant | Half | Published, us | Predicted, us | Error |\n|---|---|---|--:|--:|--:|")
     for case in filter(predicted.__contains__, CASES):
         half = "fitted" if case in FITTED else "held out"
-        times = f"{case.published_us:.1f} | {predicted[case]:.1f} | {errors[case]:+.1%}"
+        digits = 2 if case.published_us < 100 else 1
+        times = f"{case.published_us:.{digits}f} | {predicted[case]:.{digits}f} | {errors[case]:+.1%}"
         print(f"| {case.family} | {case.variant} | {half} | {times} |")
     print()
     for name, half in (("Fitted", FITTED), ("Held out", HELD_OUT)):

@@ -73,11 +73,11 @@ constexpr double kSignalCycles = 10, kCrossCoreCycles = 100, kRendezvousCycles =
 // Fitted.
 struct Fitted {
   // From the launch to the first instruction, with the time that the launch takes to end.
-  double launch = 3000;
+  double launch = 5635;
   // From the last byte of a transfer leaving its pipe to the transfer being complete.
-  double memory_latency = 300;
+  double memory_latency = 610;
   // The least time for which a transfer to or from global memory holds its pipe.
-  double least_transfer = 30;
+  double least_transfer = 39;
   // Added to each matmul.
   double matmul_start = 0;
 };
