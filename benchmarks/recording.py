@@ -30,6 +30,19 @@ def tiny_tiles(x: Matrix, out: Matrix):
             pl.store(out, tile, [row, 0])
 
 
+@pl.vector_function(mode="simt", max_threads=1024)
+def copy_row(x, out, row):
+    for col in pl.range(pl.simt.linear_thread_idx(), x.shape[1], 1024):
+        out[row, col] = x[row, col]
+
+
+@pl.jit()
+def threads(x: Matrix, out: Matrix):
+    with pl.section_vector():
+        for row in pl.range(pl.get_block_idx(), x.shape[0], pl.get_block_num()):
+            copy_row[1024](x, out, row)
+
+
 def measure(launch, args):
     with tilepipe.record():
         start = time.process_time()
@@ -46,6 +59,7 @@ def main():
     workloads = {
         "add fp32 2048x2048": (add[None, 32], np.ones((3, 2048, 2048), np.float32)),
         "matmul fp16 1024^3": (matmul[None, 32], [*np.ones((2, 1024, 1024), "f2"), np.ones((1024, 1024), "f4")]),
+        "SIMT copy 8x32768": (threads[None, 8], np.ones((2, 8, 32768), np.float32)),
         "tiles of 32 bytes": (tiny_tiles[None, 32], np.ones((2, 32768, 8), np.float32)),
     }
     print(f"{'workload':<22}{'check':<7}{'plain':>11}{'recording':>11}{'and predicting':>16}")

@@ -63,7 +63,7 @@ bool Core::advance() {
 
 void Core::trace_loops() {
   if (frame.fuel == traced_fuel_) return;
-  recorder->add_loops(index, traced_fuel_ - frame.fuel);
+  if (spin.idle == 0) recorder->add_loops(index, traced_fuel_ - frame.fuel);
   traced_fuel_ = frame.fuel;
 }
 

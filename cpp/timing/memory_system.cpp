@@ -10,7 +10,6 @@ namespace tilepipe::timing {
 
 L2Cache::Traffic L2Cache::access(const Transfer* transfer) {
   using rates::kSectorBytes;
-  constexpr uint32_t kSectors = rates::kL2Bytes / kSectorBytes;
   int64_t sectors = 0;
   uint32_t missed = 0;
   for (bool more = true; more; more = !(transfer++)->is_last) {
@@ -18,17 +17,17 @@ L2Cache::Traffic L2Cache::access(const Transfer* transfer) {
     if (transfer->buffer >= std::ssize(last_use_)) last_use_.resize(transfer->buffer + 1);
     std::vector<uint32_t>& last_use = last_use_[transfer->buffer];
     last_use.resize(std::max(std::ssize(last_use), ceil_div(span.end(), kSectorBytes)));
+    uint32_t* const stamps = last_use.data();
     const uint32_t now = filled_;
     int64_t next = 0;
     for (int64_t run = 0, begin = span.offset; run < span.count; ++run, begin += span.stride) {
       const int64_t end = ceil_div(begin + span.length, kSectorBytes);
-      for (next = std::max(next, begin / kSectorBytes); next < end; ++next, ++sectors) {
-        missed += last_use[next] == 0 || now - last_use[next] >= kSectors ? 1 : 0;
-        last_use[next] = now;
-      }
+      next = std::max(next, begin / kSectorBytes);
+      sectors += end - next;
+      for (; next < end; ++next) missed += now - std::exchange(stamps[next], now) >= kSectors ? 1 : 0;
     }
   }
-  filled_ = std::max(filled_ + missed, 1U);
+  filled_ += missed;
   return {sectors * kSectorBytes, missed * kSectorBytes};
 }
 

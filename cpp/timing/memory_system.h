@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "target/rates.h"
 #include "timing/trace.h"
 
 namespace tilepipe::timing {
@@ -22,9 +23,12 @@ class L2Cache {
   Traffic access(const Transfer* transfer);
 
  private:
-  // By buffer and sector, the value of `filled_` at its last use. 0 if it has had none.
+  static constexpr uint32_t kSectors = rates::kL2Bytes / rates::kSectorBytes;
+
+  // By buffer and sector, the value of `filled_` at its last use.
   std::vector<std::vector<uint32_t>> last_use_;
-  uint32_t filled_ = 1;
+  // Starts so that a sector with no use yet has left the cache.
+  uint32_t filled_ = kSectors;
 };
 
 class SharedBandwidth {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "machine/core.h"
 #include "machine/exec.h"
 #include "machine/memory.h"
 #include "machine/rendezvous.h"
@@ -100,8 +101,10 @@ void BlockRecorder::finish_work(int32_t number, const Exec& exec) {
 
 void BlockRecorder::finish_scalar(const Step& step, const Exec& exec) {
   if (is_full()) return;
+  const bool is_idle = exec.core.spin.idle > 0;
+  trace_.has_polled = trace_.has_polled || exec.core.spin.loop.site != nullptr;
   if (footprint_.count == 0) {
-    if (exec.op().def->cost != Cost::Sync) trace_.trailing_cycles[step.event.core] += rates::kScalarCycles;
+    if (exec.op().def->cost != Cost::Sync && !is_idle) trace_.trailing_cycles[step.event.core] += rates::kScalarCycles;
     return;
   }
   // The scalar unit reaches global memory through a cache of its own.
@@ -110,7 +113,8 @@ void BlockRecorder::finish_scalar(const Step& step, const Exec& exec) {
     trace_.transfers.resize(first_transfer_);
     first_transfer_ = kNone;
   }
-  finish_work(issue(step), exec);
+  // How often a core polls in vain says more about the host's threads than about the chip.
+  is_idle ? forget_touches() : finish_work(issue(step), exec);
 }
 
 void BlockRecorder::forget_touches() {

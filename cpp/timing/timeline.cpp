@@ -148,7 +148,8 @@ void Timeline::list_omissions() {
     left_out.emplace_back("Queues were taken to be deeper than the chip's: with theirs, the kernel would hang.");
   if (schedule.exceeds_chip)
     left_out.emplace_back("Blocks that meet were all given cores at once, which is more than the chip has.");
-  if (trace->program->polls) left_out.emplace_back("Time spent polling global memory is not predicted.");
+  if (std::ranges::any_of(trace->blocks, &BlockTrace::has_polled))
+    left_out.emplace_back("Time spent polling global memory is not predicted.");
 }
 
 }  // namespace tilepipe::timing

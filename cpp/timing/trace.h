@@ -65,6 +65,8 @@ struct BlockTrace {
   std::array<float, kCoresPerBlock> trailing_cycles{};
   // Steps beyond the block's share of kMaxTraced.
   int64_t dropped = 0;
+  // Whether it ran a loop that only polls.
+  bool has_polled = false;
 };
 
 // Steps and transfers in one launch. Each block has an equal share, so that threads do not decide what is kept.

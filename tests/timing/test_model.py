@@ -6,6 +6,7 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 from kit import FIX, MTE2, MTE3, M, S, V, sync, tile
+from pypto_pro.language import Vf as vf
 
 import tilepipe
 
@@ -238,6 +239,39 @@ def test_scalar_loops_take_time():
 
     short, long = (timeline_of(kernel, floats(1), count).duration_us for count in (1000, 3000))
     assert cycles(long - short) == pytest.approx(2000 * 4)
+
+
+@pl.vector_function
+def doubles(x, count: pl.DT_INT64):
+    lanes = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
+    for i in pl.range(count):
+        value = vf.load_align(x, 64 * i)
+        vf.store_align(x + 64 * i, vf.add(value, value, lanes), lanes)
+
+
+def test_a_vector_function_that_adds_takes_as_long_as_a_tile_add():
+    @pl.jit()
+    def kernel(count: pl.DT_INT64):
+        x = tile([32, 64], pl.DT_FP32)
+        with pl.section_vector():
+            doubles(x, count)
+
+    assert cycles(timeline_of(kernel, 32).busy_us["vector 0"]["V"]) == pytest.approx(95)
+
+
+def test_polling_is_left_out_and_said_to_be():
+    @pl.jit()
+    def kernel(flag: pl.Tensor[[16], pl.DT_INT32]):
+        with pl.section_vector():
+            if pl.get_block_idx() == 1:
+                flag[0] = 1
+            else:
+                while flag[0] == 0:
+                    pass
+
+    timeline = timeline_of(kernel[None, 2], np.zeros(16, np.int32), threads=1)
+    assert "polling" in timeline.left_out[0]
+    assert cycles(timeline.busy_us["vector 0"]["S"]) < 200
 
 
 def test_a_deadlock_leaves_the_timeline_up_to_it():
