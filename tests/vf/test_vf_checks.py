@@ -340,3 +340,28 @@ def test_stored_bytes_count_as_defined():
 
     assert grades_of(kernel, np.zeros((1, 64), np.float32), 64) == []
     assert grades_of(kernel, np.zeros((1, 64), np.float32), 63) == [("warning", "undefined-data")]
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_a_function_reads_the_callers_array_and_cannot_change_it(writes):
+    @pl.vector_function
+    def fill(target, values):
+        for i in pl.range(2):
+            vf.store_align(target, vf.full(values[i] + values[0]), vf.create_mask(), 64 * i)
+        if writes:
+            values[1] = 0.0
+
+    @pl.jit()
+    def kernel(out: pl.Tensor[[1, 128], pl.DT_FP32]):
+        target, values = tile([1, 128], pl.DT_FP32), pl.array(2, dtype=pl.DT_FP32)
+        values[0], values[1] = 1.0, 4.0
+        fill(target, values)
+        sync(V, MTE3)
+        pl.store(out, target, [0, 0])
+
+    out = np.zeros((1, 128), np.float32)
+    if writes:
+        assert_refused("invalid-operation", "values[1] = 0.0", kernel, out)
+    else:
+        kernel(out)
+        assert out[0].tolist() == [2] * 64 + [5] * 64

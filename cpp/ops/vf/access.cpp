@@ -122,7 +122,7 @@ const Family family([](Registry& registry) {
                 .params = {tile("tile").in(Space::Vec)},
                 .verify = [](Call& call) { call.returns({Kind::Address, call[0].dtype(), call.tile(0)}); },
                 .decode = [](const Op& /*op*/) -> Handler { return point_at_tile; }});
-  const std::vector moved{place("pointer"), integer("index"), integer("scale")};
+  const std::vector moved{place("pointer"), integer("index").or_else(Accept::Offset), integer("scale")};
   registry.add({.name = "ir.vf_advance",
                 .params = moved,
                 .verify = [](Call& call) { call.returns(call[0].type()); },

@@ -1,4 +1,7 @@
 // The call of a vector function: one task on V, whose region is the function's body.
+#include <algorithm>
+#include <utility>
+
 #include "machine/exec.h"
 #include "machine/handlers.h"
 #include "ops/vf/body.h"
@@ -16,17 +19,27 @@ const EnumDef kBarrierMode{"MemBarMode",
                            {"VST_VLD", "VLD_VST", "VST_VST", "VV_ALL", "VST_LD", "VST_ST", "VLD_ST", "ST_VLD", "ST_VST",
                             "LD_VST", "VS_ALL", "SV_ALL"}};
 
-enum : uint8_t { kTiles, kAccesses };
+enum : uint8_t { kTiles, kFirstValue, kAccesses };
 
-void require_fit_for_body(const Op& op) {
-  bool fits = op.def->run == nullptr && !op.is("ir.section");
+// What a body may have besides its own operations.
+constexpr std::array<std::string_view, 12> kScalarCode{"ir.if",     "ir.for",    "ir.loop",    "ir.scope",
+                                                       "ir.exit",   "ir.assign", "ir.copy",    "ir.select",
+                                                       "ir.binary", "ir.unary",  "ir.convert", "ir.get_cell"};
+
+void require_fit_for_body(const Op& op, int first_value) {
+  // The body has only copies of the caller's scalars.
+  if (op.is("ir.set_cell") || (op.is("ir.assign") && op.args[0].value()->id < first_value)) {
+    refuse(op.location, "invalid-operation", "a vector function cannot change a struct or an array",
+           "change it before or after the call");
+  }
+  const std::string_view name = op.def->name;
+  bool fits = name.starts_with("vf.") || name.starts_with("ir.vf_") || std::ranges::count(kScalarCode, name) > 0;
   for (const Operand& arg : op.args) {
     for_each_leaf(arg, [&](const Operand& leaf) {
       fits = fits && !leaf.is(Kind::Group) && !leaf.is(Kind::Tensor) && !leaf.is(Kind::Pointer);
     });
   }
-  const std::string_view name = op.def->name;
-  if (fits && (name.starts_with("vf.") || (name.starts_with("ir.") && !op.is("ir.lock_tiles")))) return;
+  if (fits) return;
   refuse(op.location, "invalid-operation",
          cat(name.starts_with("ir.") ? "this" : cat("`", op.short_name(), "`"),
              " cannot be used inside a vector function"),
@@ -37,7 +50,8 @@ void require_fit_for_body(const Op& op) {
 void verify_function(Call& call) {
   const RegionRef& body = call.op.regions.at(0);
   flatten_scopes(*body);
-  walk(*body, require_fit_for_body);
+  const int first_value = std::exchange(call.op.args[kFirstValue], {}).value()->id;
+  walk(*body, [&](const Op& op) { require_fit_for_body(op, first_value); });
   call.op.args[kAccesses] = order_accesses(*body);
   Builder builder = call.builder;
   add_counters(builder, body);
@@ -92,15 +106,16 @@ const Instruction* pick(Frame& frame, const Instruction* instruction) {
 }
 
 const Family family([](Registry& registry) {
-  // Auto mutex locks every tile of the call, used or not.
-  registry.add({.name = "ir.vector_function",
-                .params = {Param{"tiles", Accept::List}.updates(), integer("accesses").optional()},
-                .cores = CoreKind::Vector,
-                .pipe = Pipe::V,
-                .flow = Flow::Custom,
-                .cost = Cost::Vector,
-                .verify = verify_function,
-                .run = run_function});
+  // Auto mutex locks every tile of the call, used or not. Values older than `first_value` are the caller's.
+  registry.add(
+      {.name = "ir.vector_function",
+       .params = {Param{"tiles", Accept::List}.updates(), integer("first_value"), integer("accesses").optional()},
+       .cores = CoreKind::Vector,
+       .pipe = Pipe::V,
+       .flow = Flow::Custom,
+       .cost = Cost::Vector,
+       .verify = verify_function,
+       .run = run_function});
   registry.add({.name = "vf.mem_bar",
                 .doc = "Makes the later loads or stores of a vector function wait for the earlier ones.",
                 .params = {choice("mode", kBarrierMode).defaults_to(0)},

@@ -19,9 +19,9 @@ bool is_operator(const Op& op, std::string_view name) {
 
 // Whether it may run earlier, more often or not at all.
 bool is_pure(const Op& op) {
-  if (op.results.empty() || !op.regions.empty() || is_access(op) || op.is("vf.squeeze") || op.is("ir.select"))
-    return false;
-  if (!op.is("ir.binary")) return true;
+  if (op.results.empty() || is_access(op) || op.is("vf.squeeze")) return false;
+  const std::string_view own = op.def->name;
+  if (own.starts_with("vf.") || own.starts_with("ir.vf_") || op.is("ir.copy") || op.is("ir.convert")) return true;
   return std::ranges::any_of(std::array{"scalar.add", "scalar.sub", "scalar.mul", "min", "max"},
                              [&](const char* name) { return is_operator(op, name); });
 }

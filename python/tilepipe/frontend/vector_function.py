@@ -58,6 +58,7 @@ class VectorFunction(Builtin):
             message = f"{self.describe()} runs on the vector core, but this line runs on the cube core"
             walk.fail("wrong-core", message, "put it inside `with pl.section_vector():`")
         _BODIES[walk] = _Body()
+        first_value = walk.builder.variable_for([0], "")
         with walk.inside(_core.Region()) as body:
             result = self._inline(walk, names)
         del _BODIES[walk]
@@ -65,7 +66,7 @@ class VectorFunction(Builtin):
             message = f"{self.describe()} can return a value only to another vector function"
             walk.fail("invalid-operation", message, "store the result in a tile")
         tiles = [leaf for leaf in leaves_of(list(names.values())) if _is(leaf, "tile")]
-        return walk.emit("ir.vector_function", [tiles], regions=[body])
+        return walk.emit("ir.vector_function", [tiles, first_value], regions=[body])
 
     def _inline(self, walk: Walk, names: dict[str, Any]) -> Any:
         return inline(walk, self.__wrapped__, {name: _as_pointers(walk, value) for name, value in names.items()})
