@@ -32,7 +32,7 @@ void verify_scale_tile(const Call& call, const FixpipeParams& params, bool is_ph
     call.fail("shape-mismatch", cat("needs a scale tile of shape [1, N], with N a multiple of 16 and at most ",
                                     kMaxScaleColumns, ", not ", table.shape.text()));
   }
-  if (is_phased) call.fail("invalid-argument", "has a scale tile, which cannot be combined with phase");
+  if (is_phased) call.fail("invalid-argument", "takes a scale tile or `phase`, not both");
 }
 
 // A scale word holds an FP32 factor, of which the hardware keeps 10 fraction bits, and in bits 37 to 45 a signed

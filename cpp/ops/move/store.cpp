@@ -33,7 +33,7 @@ void verify_store(Call& call) {
   call.require_core(from_ub ? CoreKind::Vector : CoreKind::Cube, from_ub ? "from UB runs" : "from L0C runs");
   call.op.pipe = from_ub ? Pipe::MTE3 : Pipe::FIX;
   if (verify_window(call, kWindow).transposes())
-    call.fail("invalid-argument", "cannot transpose: order must be ascending");
+    call.fail("invalid-argument", "cannot transpose, so `order` must name the lower dimension first");
   verify_fixpipe(call, kFixpipe);
   const Layout layout = call[kTensor].type().layout;
   if (from_ub) {

@@ -37,7 +37,7 @@ EnumSet<Layout> allowed_layouts(const TileType& type) {
 
 void read_shapes(const Call& call, TileType& type) {
   const std::vector<int64_t> shape = call.constants(kShape);
-  if (shape.size() != 2) call.fail("shape-mismatch", cat("needs a shape that must be 2D, not ", list_text(shape)));
+  if (shape.size() != 2) call.fail("shape-mismatch", cat("needs a shape of two extents, not ", list_text(shape)));
   if (shape[0] < 1 || shape[1] < 1 || shape[0] > kMaxExtent || shape[1] > kMaxExtent) {
     call.fail("shape-mismatch", cat("needs extents from 1 to ", kMaxExtent, ", not ", list_text(shape)));
   }
