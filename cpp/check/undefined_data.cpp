@@ -224,6 +224,17 @@ Mark UndefinedData::mark_of(const Matrix& matrix, const Event& event) {
   return marks ? marks->highest() : 0;
 }
 
+Mark UndefinedData::mark_of_all(const Matrix& matrix, const Event& event) {
+  if (mark_of(matrix.resized(1, 1), event) == 0) return 0;
+  const Marks marks = load(matrix, event);
+  for (int64_t row = 0; row < marks.rows(); ++row) {
+    for (int64_t col = 0; col < marks.cols(); ++col) {
+      if (marks.at(row, col) == 0) return 0;
+    }
+  }
+  return marks.highest();
+}
+
 void UndefinedData::put(const Matrix& matrix, const Marks& marks, const Event& event) {
   const Mark mark = marks.highest();
   if (mark == 0) return;

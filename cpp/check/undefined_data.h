@@ -34,6 +34,8 @@ class UndefinedData {
 
   // The highest mark among the elements.
   Mark mark_of(const Matrix& matrix, const Event& event);
+  // The same, but 0 if any element is defined.
+  Mark mark_of_all(const Matrix& matrix, const Event& event);
   // For bytes that `event` fills with values that the device does not promise.
   Mark junk(const Event& event, int declaration) { return origin({event, declaration, true}); }
   // A scalar operand of the operation, which may still wait in a queue, is undefined.

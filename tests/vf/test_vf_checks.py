@@ -365,3 +365,35 @@ def test_a_function_reads_the_callers_array_and_cannot_change_it(writes):
     else:
         kernel(out)
         assert out[0].tolist() == [2] * 64 + [5] * 64
+
+
+@pytest.mark.parametrize("filled_by", ["nothing", "tile operation", "same register", "barrier"])
+def test_an_accumulator_that_was_never_filled(filled_by):
+    @pl.vector_function
+    def accumulate(totals):
+        every = vf.create_mask()
+        for i in pl.range(2):
+            if filled_by == "same register":
+                old = vf.full(0.0)
+                vf.store_align(totals, old, every, [i, 0])
+            if filled_by == "barrier":
+                vf.store_align(totals, vf.full(0.0), every, [i, 0])
+                vf.mem_bar()
+            old = vf.load_align(totals, [i, 0])
+            vf.store_align(totals, vf.exp(vf.adds(old, 1, every), every), every, [i, 0])
+
+    @pl.jit()
+    def kernel(out: pl.Tensor[[2, 64], pl.DT_FP32]):
+        totals = tile([2, 64], pl.DT_FP32)
+        if filled_by == "tile operation":
+            pl.expands(totals, 0.0)
+        accumulate(totals)
+        sync(V, MTE3)
+        pl.store(out, totals, [0, 0])
+
+    findings = findings_of(kernel, np.zeros((2, 64), np.float32))
+    assert [(each.severity, each.code) for each in findings] == [("warning", "undefined-data")] * (
+        filled_by == "nothing"
+    )
+    for finding in findings:
+        assert_blames(finding, "pl.store(", "old = vf.load_align")

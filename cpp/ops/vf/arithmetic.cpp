@@ -229,13 +229,16 @@ void define_lanewise(Registry& registry) {
     params.insert(params.end(), {mask(), merge_mode()});
     params.insert(params.end(), options);
     const bool is_slow = (operation >= Exp && operation <= Sqrt) || operation == Div || operation == ExpSub;
-    add_instruction(registry, {.name = name,
-                               .doc = doc,
-                               .params = std::move(params),
-                               .cost = is_slow ? Cost::SlowVector : Cost::Vector,
-                               .variant = static_cast<int>(operation),
-                               .verify = verify_arithmetic,
-                               .decode = decode_arithmetic});
+    add_instruction(
+        registry,
+        {.name = name,
+         .doc = doc,
+         .params = std::move(params),
+         .flow = is_bitwise(operation) || is_shift(operation) || operation == Prelu ? Flow::None : Flow::Lanewise,
+         .cost = is_slow ? Cost::SlowVector : Cost::Vector,
+         .variant = static_cast<int>(operation),
+         .verify = verify_arithmetic,
+         .decode = decode_arithmetic});
   };
   const Param precision = Param{"precision", {Accept::String, Accept::Bool}}.constant().optional();
   const Param view = dtype("dtype").optional();

@@ -1,6 +1,7 @@
 #include "ops/vf/body.h"
 
 #include <algorithm>
+#include <span>
 
 #include "check/checker.h"
 #include "machine/block.h"
@@ -55,6 +56,16 @@ const TilePointer& pointer_of(Frame& frame, Touch touch) {
   return operand<TilePointer>(frame, touch.instruction, touch.first);
 }
 
+Matrix matrix_of(const Span& span, const Core& core, int declaration) {
+  const DType dtype = (span.offset | span.length | span.stride) % 4 == 0 ? DType::UInt32 : DType::UInt8;
+  Matrix matrix = Matrix::dense(nullptr, dtype, span.count, span.length / width_of(dtype));
+  matrix.address = span.offset;
+  matrix.row.stride = span.stride / width_of(dtype);
+  matrix.memory = on_chip_memory(Space::Vec, core.subblock());
+  matrix.declaration = declaration;
+  return matrix;
+}
+
 std::string tile_name(const Frame& frame, int64_t declaration) {
   return name_text(frame.owner->module().declarations[declaration]);
 }
@@ -93,6 +104,7 @@ void Body::run(Exec& exec, int accesses) {
       histories_[number].closed.clear();
       histories_[number].reported.clear();
       histories_[number].first_marked = 0;
+      histories_[number].met_stores = false;
     }
     epoch_ = {};
     footprints_ = 0;
@@ -180,7 +192,9 @@ void Body::pass_barrier(int orders) {
 void Body::judge_load(Touch touch, int64_t address, int64_t bytes) {
   const Footprint load{Span::range(address, bytes), event_at(*this, *touch.instruction->site),
                        static_cast<int32_t>(pointer_of(*this, touch).declaration)};
-  std::vector<size_t>& reported = histories_[operand<Slot>(*this, touch.instruction, touch.first + kTrail)].reported;
+  History& own = histories_[operand<Slot>(*this, touch.instruction, touch.first + kTrail)];
+  own.met_stores = true;
+  std::vector<size_t>& reported = own.reported;
   for (size_t number = 0; number < trail_storage_.size(); ++number) {
     const History& history = histories_[number];
     if (!history.writes || order_of(load.event, number) == Order::SameRegister) continue;
@@ -202,7 +216,7 @@ void Body::judge_stores() {
     if (store.closed.empty() || !store.writes) continue;
     for (size_t other = 0; other < trail_storage_.size(); ++other) {
       const History& earlier = histories_[other];
-      if (earlier.closed.empty() || earlier.end <= store.begin || store.end <= earlier.begin) continue;
+      if (!earlier.overlaps(store)) continue;
       if (order_of(store.closed[0].event, other) == Order::None) judge_pair(other, number);
     }
   }
@@ -256,6 +270,41 @@ void Body::report_hazard(Severity severity, const Footprint& earlier, const Foot
   });
 }
 
+Mark Body::undefined_in(size_t load) const {
+  const History& history = histories_[load];
+  if (history.closed.empty() || history.met_stores) return 0;
+  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+    const History& store = histories_[number];
+    if (store.writes && store.overlaps(history) && store.closed[0].epoch.any < history.closed.back().epoch.any)
+      return 0;
+  }
+  Mark mark = 0;
+  for (const Footprint& footprint : history.closed) {
+    mark = core->block->checker->undefined.mark_of_all(matrix_of(footprint.span, *core, footprint.declaration),
+                                                       footprint.event);
+    if (mark == 0) break;
+  }
+  return mark;
+}
+
+void Body::find_undefined_results() {
+  const size_t count = trail_storage_.size();
+  const std::span<const History> all(histories_.data(), count);
+  undefined_results_.clear();
+  for (const History& store : all) {
+    if (!store.writes || store.closed.empty()) continue;
+    const std::string& order = store.closed[0].event.site->op->args[kOrder].string();
+    Mark mark = 0;
+    for (size_t load = 0; load < count && mark == 0; ++load)
+      mark = order[count + load] == kComputedFrom ? undefined_in(load) : 0;
+    auto may_overwrite = [&](const History& other) {
+      return &other != &store && other.writes && other.overlaps(store);
+    };
+    if (mark == 0 || std::ranges::any_of(all, may_overwrite)) continue;
+    for (const Footprint& footprint : store.closed) undefined_results_.emplace_back(footprint.span, mark | kComputed);
+  }
+}
+
 void Body::tell_checker(size_t number) {
   History& history = histories_[number];
   std::vector<Footprint>& closed = history.closed;
@@ -274,7 +323,10 @@ void Body::settle() {
   close_trails();
   unmark_stores();
   judge_stores();
+  find_undefined_results();
   for (size_t number = 0; number < trail_storage_.size(); ++number) tell_checker(number);
+  for (const auto& [span, mark] : undefined_results_)
+    core->block->checker->undefined.mark(matrix_of(span, *core, -1), mark, owner->event);
   footprints_ = 0;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "check/event.h"
+#include "check/shadow.h"
 #include "layout/span.h"
 #include "simd/registers.h"
 
@@ -63,6 +64,12 @@ class Body : public BodyFrame {
     bool writes = false;
     // For a load: the stores that it has been reported with.
     std::vector<size_t> reported;
+    // For a load: whether it has met the bitmap of stored bytes.
+    bool met_stores = false;
+
+    bool overlaps(const History& other) const {
+      return !closed.empty() && !other.closed.empty() && begin < other.end && other.begin < end;
+    }
   };
 
   void close_trail(size_t number);
@@ -72,6 +79,9 @@ class Body : public BodyFrame {
   void judge_stores();
   void judge_pair(size_t earlier, size_t store);
   void report_hazard(Severity severity, const Footprint& earlier, const Footprint& later, const Span& bytes) const;
+  // The mark of a load that has read only undefined bytes, or 0.
+  Mark undefined_in(size_t load) const;
+  void find_undefined_results();
   void tell_checker(size_t number);
   void settle();
 
@@ -79,6 +89,8 @@ class Body : public BodyFrame {
   std::vector<uint8_t> stored_storage_;
   // It only grows, so that its vectors keep their memory. The first trail_storage_.size() are in use.
   std::vector<History> histories_;
+  // Stored bytes that were computed from undefined data.
+  std::vector<std::pair<Span, Mark>> undefined_results_;
   Epoch epoch_;
   size_t footprints_ = 0;
   // Whether a run was abandoned with bits set in `stored`.

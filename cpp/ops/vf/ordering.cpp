@@ -1,6 +1,8 @@
 #include "ops/vf/ordering.h"
 
+#include <algorithm>
 #include <map>
+#include <set>
 
 #include "ops/vf/access.h"
 
@@ -40,6 +42,56 @@ std::vector<std::string> registers_of(const Op& access) {
   return names;
 }
 
+// Which loads every lane of a value is computed from. It never guesses: variables, partial masks and operations that
+// move lanes end a chain.
+class Sources {
+ public:
+  explicit Sources(Region& body) {
+    walk(body, [&](const Op& op) {
+      if (op.is("ir.vf_load") && op.results[0]->type.kind == Kind::Register && keeps_every_lane(op))
+        loaded_[op.results[0]].add(op.args[kTrail].integer());
+      if (op.is("vf.create_mask") && has_every_lane(op)) full_masks_.insert(op.results[0]);
+      if (is_unmasked_arithmetic(op)) inherit(op);
+    });
+  }
+
+  bool feeds(size_t load, const Op& store) const {
+    if (!is_store(store) || store.is("ir.vf_append")) return false;
+    const auto found = computed_.find(store.args[kOwn].value());
+    const bool has_second = store.args.size() > kOwn + 1 && store.args[kOwn + 1].is(Kind::Register);
+    return !has_second && found != computed_.end() && found->second.has(load);
+  }
+
+ private:
+  // The distributions NORM and BRC.
+  static bool keeps_every_lane(const Op& load) { return load.args[kOwn].integer() <= 1; }
+
+  static bool has_every_lane(const Op& op) {
+    const uint64_t starts = lane_starts(width_of(op.results[0]->type.dtype));
+    return std::ranges::all_of(op.args[0].items(),
+                               [&](const Operand& word) { return static_cast<uint64_t>(word.integer()) == starts; });
+  }
+
+  bool is_unmasked_arithmetic(const Op& op) const {
+    return op.def->flow == Flow::Lanewise && std::ranges::any_of(op.args, [&](const Operand& arg) {
+             return full_masks_.contains(arg.value()) && width_of(arg) <= width_of(op.args[0]);
+           });
+  }
+
+  void inherit(const Op& op) {
+    Set sources;
+    for (const Operand& arg : op.args) {
+      if (!arg.is(Kind::Register)) continue;
+      sources.add(loaded_[arg.value()]);
+      sources.add(computed_[arg.value()]);
+    }
+    computed_[op.results[0]] = sources;
+  }
+
+  std::set<Value> full_masks_;
+  std::map<Value, Set> loaded_, computed_;
+};
+
 // Follows the body in program order, each loop twice, and notes for each value the accesses that end before it exists.
 class Analysis {
  public:
@@ -54,11 +106,12 @@ class Analysis {
     visit(body, 0);
   }
 
-  int finish() {
+  int finish(const Sources& sources) {
     for (size_t number = 0; number < accesses_.size(); ++number) {
       const Set same = sharing_a_register(*accesses_[number]);
-      std::string order(accesses_.size(), static_cast<char>(Order::None));
-      for (size_t other = 0; other < order.size(); ++other) {
+      std::string order(2 * accesses_.size(), static_cast<char>(Order::None));
+      for (size_t other = 0; other < accesses_.size(); ++other) {
+        if (sources.feeds(other, *accesses_[number])) order[accesses_.size() + other] = kComputedFrom;
         if (before_access_[number].has(other)) order[other] = static_cast<char>(Order::Follows);
         if (same.has(other) || other == number) order[other] = static_cast<char>(Order::SameRegister);
       }
@@ -149,6 +202,9 @@ class Analysis {
 
 }  // namespace
 
-int order_accesses(Region& body) { return Analysis(body).finish(); }
+int order_accesses(Region& body) {
+  Analysis analysis(body);
+  return analysis.finish(Sources(body));
+}
 
 }  // namespace tilepipe::vf

@@ -13,6 +13,10 @@ enum class Order : char {
   SameRegister = 'r',
 };
 
+// In `order`, after one character for each access, come as many again. Such a character is kComputedFrom if every lane
+// that this store writes is the result of arithmetic on what that load read.
+constexpr char kComputedFrom = 'c';
+
 // What a vf.mem_bar orders, as bits.
 constexpr int kStoreThenLoad = 1;
 constexpr int kLoadThenStore = 2;
