@@ -133,7 +133,7 @@ nb::list tiles(const TimelineHandle& handle) {
     if (tile.type.kind != Kind::Tile) continue;
     const TileType& type = tile.type.tile;
     const SpaceInfo& space = info_of(type.space);
-    result.append(nb::make_tuple(space.hardware_name, space.size, tile.name, tile.slot, tile.address,
+    result.append(nb::make_tuple(space.hardware_name, space.size, tile.name, tile.address,
                                  tile.address + tile_extent(type), tile.mutexes,
                                  cat(type.dtype, " ", type.shape.text(), " ", type.layout), to_python(tile.location)));
   }

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <tuple>
+
+#include "check/silence.h"
 
 namespace tilepipe::timing {
 namespace {
@@ -52,9 +53,10 @@ class Buffers {
     return step.site->op->def->cost == Cost::Transfer || (uses_[step.writes].readers & ~bit_of(step)) != 0;
   }
 
-  // Whether `later` may have waited for data from the pipe of `earlier`, and not for room.
-  bool may_consume(const TracedStep& earlier, const TracedStep& later) const {
-    return std::ranges::any_of(later.reads, [&](int read) {
+  // Whether `later` waited for the pipe of `earlier` to be done with the buffer that it fills, and not for data.
+  bool waits_for_room(const TracedStep& earlier, const TracedStep& later) const {
+    if (earlier.core != later.core && (uses_[later.writes].readers & bit_of(earlier)) == 0) return false;
+    return std::ranges::none_of(later.reads, [&](int read) {
       if (read == kNone) return false;
       const uint32_t writers = uses_[read].writers;
       if (!is_tile(read)) return earlier.core != later.core && (writers & bit_of(earlier)) != 0;
@@ -114,11 +116,12 @@ std::map<int, Reuse> find_reuses(const Timeline& timeline) {
     const TracedStep& step = timeline.traced(leg.step);
     if (!step.is_work()) continue;
     if (previous != nullptr && (previous->pipe != step.pipe || previous->core != step.core)) {
-      awaited = buffers.may_consume(*previous, step) ? nullptr : previous;
+      awaited = previous;
       held = 0;
     }
     previous = &step;
-    const double wait = awaited != nullptr && buffers.fills_single(step) ? wait_before_refill(timeline, leg.step) : -1;
+    const bool is_reuse = awaited != nullptr && buffers.fills_single(step) && buffers.waits_for_room(*awaited, step);
+    const double wait = is_reuse ? wait_before_refill(timeline, leg.step) : -1;
     if (wait < 0) {
       awaited = nullptr;
       continue;
@@ -244,6 +247,7 @@ std::vector<Finding> advise(const Timeline& timeline) {
   if (!timeline.is_complete) return advice;
   advise_on_buffers(timeline, advice);
   advise_on_syncs(timeline, advice);
+  drop_silenced(*timeline.trace->program, false, advice);
   return advice;
 }
 

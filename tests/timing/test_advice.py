@@ -69,6 +69,35 @@ def test_two_tiles_that_are_used_in_turn_are_a_double_buffer():
     assert advice_for(kernel, "single-buffer") == []
 
 
+def test_a_wait_for_another_cores_data_is_no_reuse():
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        work = tile([128, 64], pl.DT_FP32)
+        with pl.section_vector():
+            for _ in pl.range(8):
+                pl.exp(work, work)
+                pl.system.set_cross_core(pipe=V, event_id=0)
+        with pl.section_cube():
+            staged = tile([128, 64], pl.DT_FP32, space=pl.MemorySpace.Mat)
+            for row in pl.range(0, 1024, 128):
+                pl.system.wait_cross_core(pipe=MTE2, event_id=0)
+                pl.load(staged, x, [row, 0])
+
+    assert advice_for(kernel, "single-buffer", check="off") == []
+
+
+def test_advice_can_be_silenced_like_any_finding():
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        with pl.section_vector():
+            pl.system.bar_mte2()  # tilepipe: ignore[redundant-sync]
+            pl.system.bar_mte3()
+
+    (note,) = advice_for(kernel, "redundant-sync")
+    assert_blames(note, "bar_mte3")
+    assert advice_for(kernel, "redundant-sync", ignore="redundant-sync") == []
+
+
 def by_flags(extra):
     @pl.jit()
     def kernel(x: Floats, out: Floats):

@@ -124,9 +124,9 @@ class Page:
     def _memories(self, timeline: Timeline) -> list[dict[str, Any]]:
         memories: dict[str, dict[str, Any]] = {}
         # Both kinds of core declare the tiles that stand outside the sections.
-        for memory, size, name, slot, begin, end, mutexes, kind, at in dict.fromkeys(timeline._prediction.tiles()):
+        for memory, size, name, begin, end, mutexes, kind, at in dict.fromkeys(timeline._prediction.tiles()):
             tile = {
-                "name": (name or f"line {at.line}") + (f"[{slot}]" if slot >= 0 and not name.endswith("]") else ""),
+                "name": name or f"line {at.line}",
                 "begin": begin,
                 "end": end,
                 "mutexes": [bit for bit in range(mutexes.bit_length()) if mutexes >> bit & 1],

@@ -9,6 +9,7 @@ from typing import Any
 
 from tilepipe import _core
 from tilepipe.findings import Finding, Location
+from tilepipe.runtime.options import current
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Timeline:
 
     def __init__(self, trace: _core.Trace) -> None:
         self._trace = trace
+        self._ignored = current("ignore")
 
     @functools.cached_property
     def _prediction(self) -> _core.Prediction:
@@ -93,7 +95,7 @@ class Timeline:
     @functools.cached_property
     def advice(self) -> list[Finding]:
         """Notes on single buffers that cost time, and on syncs that ordered nothing."""
-        return self._prediction.advice()
+        return [note for note in self._prediction.advice() if note.code not in self._ignored]
 
     @property
     def left_out(self) -> list[str]:
