@@ -131,7 +131,7 @@ def test_the_memory_map_shows_ranges_mutex_ids_and_overlaps(show):
         pair = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[3, [4, 5]])  # noqa: F841
         alias = pl.make_tile(kind, addr=0x3000)  # noqa: F841
         with pl.section_cube():
-            left = pl.make_tile(pl.TileType([16, 16], pl.DT_FP16, pl.MemorySpace.Left), addr=512)  # noqa: F841
+            pl.make_tuple(left=pl.make_tile(pl.TileType([16, 16], pl.DT_FP16, pl.MemorySpace.Left), addr=512))
         with pl.section_vector():
             pass
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tilepipe import _core
 from tilepipe.frontend.cells import Array, Struct, StructArray, is_scalar
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of, known
@@ -90,4 +91,7 @@ def make_tuple(walk: Walk, /, **fields: Any) -> NamedTuple:
     """Names any values, so that they can be passed and returned together."""
     if not fields:
         walk.fail("invalid-argument", "`make_tuple` needs at least one field", "write each as name=value")
+    for name, value in fields.items():
+        if isinstance(value, _core.Value) and value.kind in ("tile", "group"):
+            walk.builder.name(value, name)
     return require_small(walk, NamedTuple(fields))
