@@ -183,7 +183,7 @@ def _conflict(a: Core, first: Instruction, b: Core, second: Instruction) -> bool
     return any(
         x.memory == y.memory
         and (x.mode != y.mode or x.mode == "write")
-        and (x.memory == "GM" or a[0] == b[0])
+        and (str(x.memory).startswith("GM") or a[0] == b[0])
         and not (one_pipe and x.memory == "scaling")
         and x.bytes & y.bytes
         for x in first.touches
@@ -192,7 +192,7 @@ def _conflict(a: Core, first: Instruction, b: Core, second: Instruction) -> bool
 
 
 def judge(cores: Mapping[Core, Sequence[Instruction]]) -> Verdict:
-    """`cores` gives each core's instructions in program order. Only the memory "GM" is shared between blocks."""
+    """`cores` gives each core's instructions in program order. Blocks share memories named "GM..."."""
     graph = _Graph(cores)
     known = graph.closure()
     if known is None:

@@ -9,16 +9,15 @@
 namespace tilepipe::bindings {
 namespace {
 
-// `launches` must keep its kernels alive, and run them on one thread.
+// `launches` must run its kernels on one thread.
 nb::list journal_of(const nb::callable& launches) {
   std::vector<JournalEntry> entries;
   const std::unique_ptr<void, void (*)(void*)> scope(journal = &entries, [](void* /*entries*/) { journal = nullptr; });
   launches();
   nb::list rows;
-  for (const auto& [kind, event, id, detail, span, in_order] : entries) {
-    rows.append(nb::make_tuple(event.block, event.core, event.order, kind, name_of(event.pipe), event.location()->line,
-                               id, detail, nb::make_tuple(span.offset, span.length, span.stride, span.count),
-                               in_order));
+  for (const auto& [kind, event, line, id, detail, span, in_order] : entries) {
+    rows.append(nb::make_tuple(event.block, event.core, event.order, kind, name_of(event.pipe), line, id, detail,
+                               nb::make_tuple(span.offset, span.length, span.stride, span.count), in_order));
   }
   return rows;
 }

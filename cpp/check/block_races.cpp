@@ -42,7 +42,7 @@ void write_access(const Watched& memory, const Access& access) {
       phase = op.args[i].enum_type()->members[op.args[i].integer()];
   }
   const char* mode = std::array{"read", "write", "atomic"}.at(static_cast<int>(access.mode));
-  journal->push_back({mode, access.event, memory.index, phase, access.span, access.in_order});
+  journal->push_back({mode, access.event, op.location->line, memory.index, phase, access.span, access.in_order});
 }
 
 }  // namespace

@@ -11,7 +11,9 @@ namespace tilepipe {
 struct JournalEntry {
   // As tools/sync_oracle.py names instructions, or the mode of an access.
   std::string_view kind;
+  // Its site may be gone by the time that the journal is read.
   Event event;
+  int line;
   // For an access, the memory.
   int id = 0;
   std::string_view detail;
@@ -23,7 +25,7 @@ struct JournalEntry {
 inline thread_local std::vector<JournalEntry>* journal = nullptr;
 
 inline void write_journal(std::string_view kind, const Event& event, int id = 0, std::string_view detail = {}) {
-  if (journal != nullptr) journal->push_back({kind, event, id, detail});
+  if (journal != nullptr) journal->push_back({kind, event, event.location()->line, id, detail});
 }
 
 }  // namespace tilepipe

@@ -113,7 +113,10 @@ class Explanation {
 
   void explain_events(bool in_block) {
     auto is_event = [&](const SyncSite& site, SyncKind kind) {
-      return site.kind == kind && (in_block || site.mode == CrossCoreMode::InterBlock);
+      if (site.kind != kind) return false;
+      if (kind_of_core(first_.core) != kind_of_core(second_.core))
+        return in_block && share_counters(site.mode, CrossCoreMode::IntraBlock);
+      return site.mode == CrossCoreMode::InterBlock || (in_block && site.mode == CrossCoreMode::InterSubblock);
     };
     const std::vector<SyncSite> sources = sync_sites(program_, kind_of_core(first_.core));
     const std::vector<SyncSite> targets = sync_sites(program_, kind_of_core(second_.core));
@@ -147,6 +150,8 @@ class Explanation {
     } else if (has_set && has_wait) {
       note(cat("the wait at ", line_text(wait->location()), " does not take the count that ",
                line_text(set->location()), " sets after the first access"));
+    } else if (in_block && kind_of_core(first_.core) == kind_of_core(second_.core)) {
+      note("both vector cores of a block run the vector section, and nothing keeps them in step");
     } else {
       note(in_block ? "mutexes, flags and bar_all act within one core; only cross-core events and sync_all order two"
                     : "blocks run in any order; only sync_all and INTER_BLOCK events order them");

@@ -1,0 +1,21 @@
+"""No broken form of a correct kernel goes unreported."""
+
+import mutation_study
+import pytest
+from kernel_text import module_of
+
+CASES = mutation_study.cases()
+SMALL = [name for name, case in CASES.items() if case.function]
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_kernel_is_right_and_silent(name):
+    with module_of(CASES[name].file.read_text()) as names:
+        CASES[name].launch(names)
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_each_mutant_is_reported_or_still_ordered(name):
+    outcomes = mutation_study.study(name, CASES[name])
+    assert not [outcome for outcome in outcomes if outcome.isupper()]
+    assert outcomes["race"] + outcomes["deadlock"] > 0
