@@ -56,8 +56,8 @@ template <Arithmetic operation, class T>
 T apply(T a, T b) {
   using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   constexpr Bits kWidth = 8 * sizeof(T);
-  const auto x = static_cast<Bits>(a);
-  const auto y = static_cast<Bits>(b);
+  const Bits x = static_cast<std::make_unsigned_t<T>>(a);
+  const Bits y = static_cast<std::make_unsigned_t<T>>(b);
   if constexpr (operation == Add) return static_cast<T>(x + y);
   if constexpr (operation == Sub) return static_cast<T>(x - y);
   if constexpr (operation == Mul) return static_cast<T>(x * y);
