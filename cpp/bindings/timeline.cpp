@@ -133,9 +133,9 @@ nb::list tiles(const TimelineHandle& handle) {
     if (tile.type.kind != Kind::Tile) continue;
     const TileType& type = tile.type.tile;
     const SpaceInfo& space = info_of(type.space);
-    result.append(nb::make_tuple(space.hardware_name, space.size, tile.name, tile.address,
-                                 tile.address + tile_extent(type), tile.mutexes,
-                                 cat(type.dtype, " ", type.shape.text(), " ", type.layout), to_python(tile.location)));
+    result.append(nb::make_tuple(
+        space.hardware_name, space.size, tile.name, tile.address, tile.address + tile_extent(type),
+        cat(type.dtype, " ", type.shape.text(), " ", type.layout), to_python(tile.location), tile.mutexes));
   }
   return result;
 }

@@ -37,6 +37,7 @@ class Buffers {
       }
       use.writers |= bit_of(step);
     });
+    share_uses();
     // Copies need not be one group: tiles that are filled in one way from one source count too.
     for (int i = 0; i < std::ssize(uses_); ++i) {
       const int first = uses_[i].purpose;
@@ -73,10 +74,27 @@ class Buffers {
     bool has_copy = false;
   };
 
+  // Tiles at one address are views of one buffer. Each kind of core has its own for a tile that both use.
+  void share_uses() {
+    std::map<std::pair<Space, int64_t>, Use> by_place;
+    auto shared = [&](int number) -> Use& {
+      const Declaration& tile = module_.declarations[number];
+      return by_place[{tile.type.tile.space, tile.address}];
+    };
+    for (int i = module_.parameter_count; i < std::ssize(uses_); ++i) {
+      shared(i).readers |= uses_[i].readers;
+      shared(i).writers |= uses_[i].writers;
+    }
+    for (int i = module_.parameter_count; i < std::ssize(uses_); ++i) {
+      uses_[i].readers = shared(i).readers;
+      uses_[i].writers = shared(i).writers;
+    }
+  }
+
   static uint32_t bit_of(const TracedStep& step) {
     return 1U << (static_cast<int>(kind_of_core(step.core)) * kPipeCount + static_cast<int>(step.pipe));
   }
-  bool is_tile(int declaration) const { return declaration >= module_.parameter_count; }
+  bool is_tile(int declaration) const { return module_.declarations[declaration].type.kind == Kind::Tile; }
 
   const Module& module_;
   std::vector<Use> uses_;

@@ -3,7 +3,7 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from kit import MTE2, MTE3, V, assert_blames, sync, tile
+from kit import FIX, MTE2, MTE3, V, assert_blames, sync, tile
 
 import tilepipe
 
@@ -84,6 +84,26 @@ def test_a_wait_for_another_cores_data_is_no_reuse():
                 pl.load(staged, x, [row, 0])
 
     assert advice_for(kernel, "single-buffer", check="off") == []
+
+
+def test_a_single_buffer_between_two_cores_is_named():
+    @pl.jit()
+    def kernel(x: Floats, out: Floats):
+        handed = tile([64, 64], pl.DT_FP32)
+        with pl.section_cube():
+            sums = tile([128, 64], pl.DT_FP32, space=pl.MemorySpace.Acc)
+            for _ in pl.range(8):
+                pl.move(handed, sums, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
+                pl.system.set_cross_core(pipe=FIX, event_id=0)
+                pl.system.wait_cross_core(pipe=FIX, event_id=1)
+        with pl.section_vector():
+            for _ in pl.range(8):
+                pl.system.wait_cross_core(pipe=V, event_id=0)
+                pl.exp(tile([64, 64], pl.DT_FP32, 0x10000), handed)
+                pl.system.set_cross_core(pipe=V, event_id=1)
+
+    (note,) = advice_for(kernel, "single-buffer", check="off")
+    assert "`handed`" in note.message
 
 
 def test_advice_can_be_silenced_like_any_finding():

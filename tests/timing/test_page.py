@@ -176,8 +176,8 @@ def test_a_crowded_page_draws_little_and_says_what_it_left_out(show, monkeypatch
     page = show(lambda: [many_adds[None, 32]() for _ in range(2)])
     events, launches = texts(page, "#left-out li")
     assert "4000 of 64000 events" in events and "1 of 2 launches" in launches
-    boxes, pixels = page.evaluate("[timeline.boxesDrawn, timeline.width * timeline.height / timeline.rowHeight]")
-    assert 0 < boxes <= 2 * pixels < 60_000
+    assert 0 < page.evaluate("timeline.boxesDrawn") < 100
+    assert opacity_at(page, page.evaluate("({ x: 300, y: timeline.rowTop(timeline.tracks[0]) + 4 })")) > 0.9
 
 
 def test_a_run_without_launches_shows_its_findings(show):

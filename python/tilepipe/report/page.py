@@ -123,17 +123,15 @@ class Page:
 
     def _memories(self, timeline: Timeline) -> list[dict[str, Any]]:
         memories: dict[str, dict[str, Any]] = {}
-        # Both kinds of core declare the tiles that stand outside the sections.
-        for memory, size, name, begin, end, mutexes, kind, at in dict.fromkeys(timeline._prediction.tiles()):
-            tile = {
-                "name": name or f"line {at.line}",
-                "begin": begin,
-                "end": end,
-                "mutexes": [bit for bit in range(mutexes.bit_length()) if mutexes >> bit & 1],
-                "type": kind,
-                "at": self._place(at),
-            }
-            memories.setdefault(memory, {"name": memory, "size": size, "tiles": []})["tiles"].append(tile)
+        # Each kind of core declares the tiles that stand outside the sections, and may have other mutex ids for them.
+        masks: dict[tuple[Any, ...], list[int]] = {}
+        for *tile, mask in timeline._prediction.tiles():
+            masks.setdefault(tuple(tile), []).append(mask)
+        for (memory, size, name, begin, end, kind, at), each in masks.items():
+            ids = [[bit for bit in range(mask.bit_length()) if mask >> bit & 1] for mask in dict.fromkeys(each) if mask]
+            about = {"name": name or f"line {at.line}", "begin": begin, "end": end, "mutexes": ids, "type": kind}
+            tiles = memories.setdefault(memory, {"name": memory, "size": size, "tiles": []})["tiles"]
+            tiles.append({**about, "at": self._place(at)})
         return list(memories.values())
 
 

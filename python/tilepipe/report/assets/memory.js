@@ -26,7 +26,7 @@ function memoryMap({ name, size, tiles }, onSelect) {
     box.style.width = `${(100 * (tile.end - tile.begin)) / size}%`;
     box.style.top = `${20 * level}px`;
     const row = element("tr", element("td", element("code", tile.name)), element("td", element("code", range)),
-      element("td", tile.mutexes.join(", ")), element("td.overlaps", overlaps));
+      element("td", tile.mutexes.map((ids) => ids.join(", ")).join(" / ")), element("td.overlaps", overlaps));
     box.title = row.title = `${tile.name}: ${tile.type}, ${kibibytes(tile.end - tile.begin)} at ${range}`;
     box.addEventListener("click", () => onSelect(tile.at));
     map.append(box);

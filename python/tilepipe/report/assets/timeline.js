@@ -1,8 +1,8 @@
-// The zoomable timeline. It draws only the tracks in view, and at most one box for each pixel of those.
+// The zoomable timeline. It draws only the tracks in view, and its work on each is bounded by its pixels.
 
 const [WORK, WAIT, SIGNAL] = [0, 1, 2];
 const [AXIS, LABELS, MARGIN] = [22, 116, 8];
-const [MIN_ROW, MAX_ROW] = [18, 30];
+const [MIN_ROW, MAX_ROW, MIN_BOX] = [18, 30, 4];
 
 // The first index below `count` for which `isPast` holds.
 function firstIndex(count, isPast, low = 0) {
@@ -34,6 +34,7 @@ class TimelineView {
     this.container = container;
     [this.canvas, this.spacer] = container.children;
     this.context = this.canvas.getContext("2d");
+    this.strip = Object.assign(element("canvas"), { height: 1 });
     this.onSelect = onSelect;
     this.tracks = [];
     this.events = [];
@@ -43,8 +44,10 @@ class TimelineView {
 
   show(launch) {
     this.launch = launch;
-    this.events = launch.events.map(([kind, track, site, start, length, source, critical, block, ...loops]) => (
-      { kind, track, site: launch.sites[site], start, end: start + length, source, critical, block, loops }));
+    this.events = launch.events.map((row) => ({
+      kind: row[0], track: row[1], site: launch.sites[row[2]], start: row[3], end: row[3] + row[4], source: row[5],
+      critical: row[6], block: row[7], loops: row.slice(8),
+    }));
     this.allTracks = launch.tracks.map(([core, pipe]) => (
       { core, pipe, colour: colour(pipe), lanes: [new Lane(), new Lane()], bright: null }));
     for (const event of this.events) {
@@ -175,6 +178,8 @@ class TimelineView {
     [this.width, this.height] = [this.container.clientWidth, this.container.clientHeight];
     const share = Math.floor((this.height - AXIS) / Math.max(this.tracks.length, 1));
     this.rowHeight = Math.min(Math.max(share, MIN_ROW), MAX_ROW);
+    this.strip.width = Math.max(this.width, 1);
+    this.cover = new Float32Array(this.strip.width);
     this.canvas.width = this.width * devicePixelRatio;
     this.canvas.height = this.height * devicePixelRatio;
     this.canvas.style.width = `${this.width}px`;
@@ -215,36 +220,59 @@ class TimelineView {
     this.drawAxis();
   }
 
+  // Events that are too narrow for a box of their own shade the pixels that they cover.
   drawLane(track, kind, lane, strength) {
     const { context, scale } = this;
     const { events, totals } = lane;
     const height = kind === WORK ? this.rowHeight - 4 : 3;
     const top = this.rowTop(track) + (this.rowHeight - height) / 2;
     const fill = kind === WORK ? track.colour : track.bright && strength === 1 ? "#5b6472" : "#ccd2dc";
+    const cover = this.cover.fill(0);
     context.fillStyle = fill;
+    context.globalAlpha = strength;
     for (let i = lane.firstEndingAfter(this.view[0] - 1); i < events.length && events[i].start <= this.view[1];) {
       const event = events[i];
       const left = Math.max(this.xOf(event.start), LABELS);
-      const width = Math.min(this.xOf(event.end), this.width) - left;
+      const right = Math.min(this.xOf(event.end), this.width);
+      const width = right - left;
+      const pixel = Math.floor(left);
       let next = i + 1;
-      if (width >= 1) {
-        context.globalAlpha = strength;
-        context.fillRect(left, top, width > 4 ? width - 1 : width, height);
+      if (width >= MIN_BOX) {
+        context.fillRect(left, top, width - 1, height);
+        this.boxesDrawn++;
+      } else if (right > pixel + 1) {
+        for (let x = pixel; x < right; x++) cover[x] += Math.min(right, x + 1) - Math.max(left, x);
       } else {
-        const pixel = Math.floor(left);
-        next = Math.max(next, lane.firstEndingAfter(this.timeAt(pixel + 1), i));
-        context.globalAlpha = strength * Math.min(1, 0.25 + (totals[next] - totals[i]) / scale);
-        context.fillRect(pixel, top, 1, height);
+        next = lane.firstEndingAfter(this.timeAt(pixel + 1), next);
+        cover[pixel] += Math.max((totals[next] - totals[i]) / scale, 0.01);
       }
       if (kind === WORK && width > 20 && context.measureText(event.site.name).width < width - 5) {
         context.fillStyle = "white";
         context.fillText(event.site.name, left + 2, top + height / 2);
         context.fillStyle = fill;
       }
-      this.boxesDrawn++;
       i = next;
     }
+    this.drawCover(fill, top, height);
     context.globalAlpha = 1;
+  }
+
+  drawCover(fill, top, height) {
+    const { cover, strip } = this;
+    if (!cover.some(Boolean)) return;
+    const [red, green, blue] = [1, 3, 5].map((at) => parseInt(fill.slice(at, at + 2), 16));
+    const image = new ImageData(cover.length, 1);
+    for (let x = 0, { data } = image; x < cover.length; x++) {
+      data[4 * x] = red;
+      data[4 * x + 1] = green;
+      data[4 * x + 2] = blue;
+      // Even the shortest event stays visible.
+      data[4 * x + 3] = cover[x] && 255 * (0.2 + 0.8 * cover[x]);
+    }
+    strip.getContext("2d").putImageData(image, 0, 0);
+    this.context.imageSmoothingEnabled = false;
+    this.context.drawImage(strip, 0, top, cover.length, height);
+    this.boxesDrawn++;
   }
 
   drawFrame(event, stroke, label) {
