@@ -19,6 +19,8 @@ CODES = (
     "pitch-mismatch",
     "vector-mask",
     "block-dim",
+    "single-buffer",
+    "redundant-sync",
     "division-by-zero",
     "assertion",
     "trap",
