@@ -61,7 +61,9 @@ class Buffers {
       if (read == kNone) return false;
       const uint32_t writers = uses_[read].writers;
       if (!is_tile(read)) return earlier.core != later.core && (writers & bit_of(earlier)) != 0;
-      return writers == 0 || (writers & bit_of(earlier)) != 0;
+      // Without the checker, what a vector function writes is not known.
+      const bool is_unknown = writers == 0 && module_.declarations[read].type.tile.space == Space::Vec;
+      return is_unknown || (writers & bit_of(earlier)) != 0;
     });
   }
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from kit import FIX, MTE2, MTE3, V, assert_blames, sync, tile
 
 import tilepipe
+from kit import FIX, MTE2, MTE3, V, assert_blames, sync, tile
 
 Floats = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
 

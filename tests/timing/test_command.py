@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from kit import tile
 
 import tilepipe
+from kit import tile
 from tilepipe.report import chrome_trace, profile
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "double_buffering.py"

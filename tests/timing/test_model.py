@@ -5,10 +5,10 @@ import gc
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from kit import FIX, MTE2, MTE3, M, S, V, sync, tile
 from pypto_pro.language import Vf as vf
 
 import tilepipe
+from kit import FIX, MTE2, MTE3, M, S, V, sync, tile
 
 MHZ = 1650
 Floats = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from kit import MTE2, MTE3, sync, tile
 from playwright.sync_api import sync_playwright
 
 import tilepipe
+from kit import MTE2, MTE3, sync, tile
 from tilepipe.report import page as report_page
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
