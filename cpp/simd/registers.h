@@ -158,9 +158,21 @@ inline T& operand(Frame& frame, const Instruction* instruction, int slot) {
 
 inline BodyFrame& body_of(Frame& frame) { return static_cast<BodyFrame&>(frame); }
 
+// In place of an address that has overflowed, and must not wrap back into UB.
+constexpr int64_t kOverflowed = INT64_MIN;
+
+// `count` units of `bytes` each beyond `address`. The count is a signed number.
+inline int64_t advanced(int64_t address, Slot count, int64_t bytes) {
+  int64_t offset = 0;
+  if (__builtin_mul_overflow(static_cast<int64_t>(count), bytes, &offset) ||
+      __builtin_add_overflow(address, offset, &address)) [[unlikely]]
+    return kOverflowed;
+  return address;
+}
+
 inline int64_t address_of(Frame& frame, Touch touch) {
   auto part = [&](int slot) { return operand<Slot>(frame, touch.instruction, touch.first + slot); };
-  return static_cast<int64_t>(part(kPointer) + part(kIndex) * part(kScale));
+  return advanced(static_cast<int64_t>(part(kPointer)), part(kIndex), static_cast<int64_t>(part(kScale)));
 }
 
 // A run of bytes, or with a `pitch` eight blocks that far apart.

@@ -359,9 +359,12 @@ bool admit(Frame& frame, Touch touch, int64_t address, int64_t bytes, int alignm
       halt_at(frame, touch.instruction, "undefined-name", "this tile has not been assigned on the path that led here");
     const int64_t size = info_of(Space::Vec).size;
     if (address < 0 || address > size - bytes) {
-      report_at(frame, touch.instruction, Severity::Error, "out-of-bounds",
-                cat("this ", touch.writes ? "store" : "load", " through ", tile_name(frame, pointer.declaration),
-                    " touches ", bytes, " bytes at address ", address, " of UB, which has ", size));
+      const std::string what = address == kOverflowed
+                                   ? " has an offset that leaves all memory"
+                                   : cat(" touches ", bytes, " bytes at address ", address, " of UB, which has ", size);
+      report_at(
+          frame, touch.instruction, Severity::Error, "out-of-bounds",
+          cat("this ", touch.writes ? "store" : "load", " through ", tile_name(frame, pointer.declaration), what));
       return false;
     }
     frame.core->block->memories[on_chip_memory(Space::Vec, frame.core->subblock())].prepare(Space::Vec,

@@ -115,11 +115,11 @@ void verify_load(Call& call) {
 const Instruction* load_blocks(Frame& frame, const Instruction* instruction) {
   const Touch touch{instruction, 1, false};
   const auto& active = operand<Mask>(frame, instruction, 1 + kAccessOperands);
-  const Slot pitch = operand<Slot>(frame, instruction, 2 + kAccessOperands) * kBlockBytes;
+  const Slot stride = operand<Slot>(frame, instruction, 2 + kAccessOperands);
   Register result{};
   for (int block = 0; block < kBlocks; ++block) {
     if (static_cast<uint32_t>(active.bits[block / 2] >> block % 2 * 32) == 0) continue;
-    read_bytes(frame, touch, static_cast<int64_t>(address_of(frame, touch) + block * pitch),
+    read_bytes(frame, touch, advanced(address_of(frame, touch), stride, int64_t{block} * kBlockBytes),
                result.bytes + ptrdiff_t{block} * kBlockBytes, kBlockBytes, kBlockBytes);
   }
   operand<Register>(frame, instruction, 0) = result;
@@ -162,7 +162,7 @@ const Instruction* gather_lanes(Frame& frame, const Instruction* instruction) {
   const auto& indices = operand<Register>(frame, instruction, 1 + kAccessOperands);
   Register result{};
   for_each_active(operand<Mask>(frame, instruction, 2 + kAccessOperands), pitch, [&](int lane) {
-    const auto address = static_cast<int64_t>(address_of(frame, touch) + get_lane(indices, lane, index_type) * width);
+    const int64_t address = advanced(address_of(frame, touch), get_lane(indices, lane, index_type), width);
     read_bytes(frame, touch, address, result.bytes + ptrdiff_t{lane} * pitch, width, width);
   });
   operand<Register>(frame, instruction, 0) = result;

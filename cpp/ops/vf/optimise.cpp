@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "ops/vf/access.h"
+#include "support/integers.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -67,18 +68,17 @@ class AddressFolding {
   }
 
  private:
-  // base + constant + the sum of the terms, all of which wraps.
+  // base + constant + the sum of the terms. The numbers saturate, so that a wild offset stays wild.
   struct Sum {
     Value base = nullptr;
-    uint64_t constant = 0;
-    std::vector<std::pair<Value, uint64_t>> terms;
+    int64_t constant = 0;
+    std::vector<std::pair<Value, int64_t>> terms;
   };
   // Keeps sums of sums from doubling in size.
   static constexpr size_t kMaxTerms = 8;
 
   Sum sum_of(const Operand& operand) const {
-    if (const auto known = operand.is_scalar() ? operand.known_integer() : std::nullopt)
-      return {.constant = static_cast<uint64_t>(*known)};
+    if (const auto known = operand.is_scalar() ? operand.known_integer() : std::nullopt) return {.constant = *known};
     if (const auto found = sums_.find(operand.value()); found != sums_.end()) return found->second;
     if (operand.is(Kind::Address)) return {.base = operand.value()};
     return {.terms = {{operand.value(), 1}}};
@@ -86,10 +86,11 @@ class AddressFolding {
 
   Sum plus(Sum sum, const Operand& addend, int64_t factor) const {
     const Sum other = sum_of(addend);
-    sum.constant += other.constant * factor;
+    sum.constant = saturating_add(sum.constant, saturating_mul(other.constant, factor));
     for (const auto& [value, weight] : other.terms) {
-      const auto found = std::ranges::find(sum.terms, value, &std::pair<Value, uint64_t>::first);
-      (found != sum.terms.end() ? *found : sum.terms.emplace_back(value, 0)).second += weight * factor;
+      const auto found = std::ranges::find(sum.terms, value, &std::pair<Value, int64_t>::first);
+      int64_t& total = (found != sum.terms.end() ? *found : sum.terms.emplace_back(value, 0)).second;
+      total = saturating_add(total, saturating_mul(weight, factor));
     }
     return sum;
   }
@@ -120,15 +121,14 @@ class AddressFolding {
     auto depth_of = [&](const auto& term) { return term.first->variable ? depth : depths_[term.first]; };
     std::ranges::stable_sort(sum.terms, {}, depth_of);
     if (sum.terms.empty() || sum.constant != 0)
-      sum.terms.insert(sum.terms.begin(), {builder_.constant(DType::Int64, sum.constant), 1});
+      sum.terms.insert(sum.terms.begin(), {builder_.constant(DType::Int64, static_cast<uint64_t>(sum.constant)), 1});
     builder_.location = access.location;
     Operand pointer = sum.base;
     for (size_t i = 0; i + 1 < sum.terms.size(); ++i)
-      pointer =
-          builder_.call("ir.vf_advance", {pointer, sum.terms[i].first, static_cast<int64_t>(sum.terms[i].second)});
+      pointer = builder_.call("ir.vf_advance", {pointer, sum.terms[i].first, sum.terms[i].second});
     access.args[kPointer] = pointer;
     access.args[kIndex] = sum.terms.back().first;
-    access.args[kScale] = static_cast<int64_t>(sum.terms.back().second);
+    access.args[kScale] = sum.terms.back().second;
   }
 
   Builder& builder_;

@@ -186,7 +186,7 @@ const Instruction* scatter(Frame& frame, const Instruction* instruction) {
   const auto& indices = operand<Register>(frame, instruction, kSource + 2);
   const uint8_t* from = operand<Register>(frame, instruction, kSource).bytes;
   for_each_active(operand<Mask>(frame, instruction, kSource + 1), pitch, [&](int lane) {
-    const auto address = static_cast<int64_t>(address_of(frame, touch) + get_lane(indices, lane, index_type) * width);
+    const int64_t address = advanced(address_of(frame, touch), get_lane(indices, lane, index_type), width);
     write_bytes(frame, touch, address, from + ptrdiff_t{lane} * pitch, width, width);
   });
   return instruction + 1;
@@ -239,10 +239,10 @@ const Instruction* store_lanes(Frame& frame, const Instruction* instruction) {
 const Instruction* store_block_lanes(Frame& frame, const Instruction* instruction) {
   const int width = lane_width(op_of(instruction));
   const int lanes = kBlockBytes / width;
-  const Slot pitch = operand<Slot>(frame, instruction, kSource + 2) * kBlockBytes;
+  const Slot stride = operand<Slot>(frame, instruction, kSource + 2);
   const uint8_t* from = operand<Register>(frame, instruction, kSource).bytes;
   for (int block = 0; block < kBlocks; ++block) {
-    store_runs(frame, instruction, static_cast<int64_t>(address_of(frame, {instruction, 0}) + block * pitch),
+    store_runs(frame, instruction, advanced(address_of(frame, {instruction, 0}), stride, int64_t{block} * kBlockBytes),
                from + ptrdiff_t{block} * kBlockBytes, block * lanes, (block + 1) * lanes, width);
   }
   return instruction + 1;

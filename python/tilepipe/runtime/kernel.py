@@ -7,14 +7,13 @@ import functools
 import inspect
 import operator
 import sys
-import warnings
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.errors import KernelWarning, launch_error
-from tilepipe.findings import Finding
+from tilepipe.errors import launch_error
+from tilepipe.findings import Location
 from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_closure, read_lines
@@ -43,6 +42,7 @@ class Kernel:
         functools.update_wrapper(self, function)
         self.func_name = function.__name__
         self._function = function
+        self._where = Location(function.__code__.co_filename, function.__code__.co_firstlineno)
         self._lines = read_lines(function)
         self._closure = read_closure(function)
         self._defining_names = defining_names
@@ -85,7 +85,7 @@ class Kernel:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
         _require_stream_room(stream, block_dim, program)
 
-        run(program, self.__name__, block_dim, [each.value for each in bound])
+        run(program, self.__name__, self._where, block_dim, [each.value for each in bound])
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -136,11 +136,3 @@ def _require_stream_room(stream: Any, block_dim: int, program: _core.Program) ->
         limit = limits[f"{kind}_core_num"]
         if limit < min(on_chip, block_dim * each):
             raise launch_error(f"{block_dim} blocks need {block_dim * each} {kind} cores, but the stream has {limit}")
-
-
-def _warn(finding: Finding) -> None:
-    """Blames the launch's line, however many frames of ours lie between."""
-    depth, frame = 1, sys._getframe()
-    while frame.f_back is not None and frame.f_globals is globals():
-        depth, frame = depth + 1, frame.f_back
-    warnings.warn(KernelWarning(finding), stacklevel=depth)

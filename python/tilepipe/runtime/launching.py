@@ -10,14 +10,14 @@ from typing import Any
 
 from tilepipe import _core
 from tilepipe.errors import KernelError, KernelWarning
-from tilepipe.findings import Finding
+from tilepipe.findings import Finding, Location
 from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, publish, wants_timeline
 from tilepipe.runtime.silence import without_ignored
 from tilepipe.runtime.watchdog import Watchdog
 
 
-def run(program: _core.Program, kernel: str, block_dim: int, arguments: list[Any]) -> None:
+def run(program: _core.Program, kernel: str, where: Location, block_dim: int, arguments: list[Any]) -> None:
     check, timeout = current("check"), current("timeout")
     threads = current("threads") or _usable_cpus()
     watchdog = Watchdog(kernel, block_dim, timeout)
@@ -27,6 +27,9 @@ def run(program: _core.Program, kernel: str, block_dim: int, arguments: list[Any
         )
     finally:
         watchdog.close()
+    if findings and findings[0].code == "stopped" and not findings[0].locations:
+        # It was between two blocks, so no core was on any line.
+        findings[0] = dataclasses.replace(findings[0], locations=(where,))
     if interrupt is None and findings and findings[0].code == "stopped":
         help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
         findings[0] = dataclasses.replace(findings[0], help=help)
