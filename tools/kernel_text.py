@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import linecache
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import tilepipe
 
 
 @contextlib.contextmanager
-def module_of(text: str, file: str = "kernel.py") -> Iterator[dict[str, Any]]:
+def module_of(text: str, file: str = "kernel.py", given: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
     """The names that the text defines. Its kernels can be launched, and their findings shown, inside the block."""
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    names: dict[str, Any] = {"__name__": "kernel", "__file__": file}
+    names: dict[str, Any] = {**(given or {}), "__name__": "kernel", "__file__": file}
     try:
         exec(compile(text, file, "exec", dont_inherit=True), names)
         yield names
