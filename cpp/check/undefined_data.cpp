@@ -72,6 +72,20 @@ void add_source(Marks& result, Flow flow, const Marks& source, Space space, bool
   }
 }
 
+// Any integer times zero is zero, so zeros in one factor may pad the inner extent of both. Not so for NaN.
+void drop_zero_products(Marks& marks, const Matrix& other_factor) {
+  const bool is_left = space_of_memory(other_factor.memory) == Space::Right;
+  const Matrix lines = is_left ? other_factor : other_factor.transposed();
+  if (lines.rows != (is_left ? marks.cols() : marks.rows())) return;
+  for (int64_t inner = 0; inner < lines.rows; ++inner) {
+    int64_t zeros = 0;
+    while (zeros < lines.cols && lines.get(inner, zeros) == 0) ++zeros;
+    if (zeros < lines.cols) continue;
+    for (int64_t outer = 0; outer < (is_left ? marks.rows() : marks.cols()); ++outer)
+      marks.set(is_left ? outer : inner, is_left ? inner : outer, 0);
+  }
+}
+
 bool computes(Flow flow, const Matrix& dst, const Matrix& src) {
   return flow != Flow::Copy || bits_of(dst.dtype) != bits_of(src.dtype);
 }
@@ -95,6 +109,7 @@ void UndefinedData::read(const Matrix& matrix, std::span<const Span> spans, cons
   const Op& op = *event.site->op;
   const bool has_rule = op.def->flow != Flow::None && op.def->flow != Flow::Custom;
   if (!is_on_chip(matrix) || has_body(event) || (!has_rule && op.results.empty())) return;
+  if (op.def->flow == Flow::Matmul && matrix.dtype == DType::Int8) integer_factors_.push_back(matrix);
   if (std::ranges::all_of(spans, [&](const Span& span) { return shadows_[matrix.memory].is_defined(span); })) return;
   sources_.push_back({matrix, load(matrix, event)});
 }
@@ -138,6 +153,12 @@ Mark UndefinedData::finish_operation(const Event& event) {
   const Flow flow = event.site->op->def->flow;
   const Mark operand = operands_.empty() ? 0 : take_operand(event);
   const bool spreads = operand != 0 || (!sources_.empty() && flow != Flow::None && flow != Flow::Custom);
+  if (integer_factors_.size() == 2) {
+    for (Source& source : sources_) {
+      const bool is_first = source.matrix.memory == integer_factors_[0].memory;
+      if (source.matrix.dtype == DType::Int8) drop_zero_products(source.marks, integer_factors_[is_first ? 1 : 0]);
+    }
+  }
   size_t span = 0;
   for (const Target& target : targets_) {
     for (; span < target.spans_end; ++span) shadows_[target.matrix.memory].define(spans_[span]);
@@ -160,6 +181,7 @@ void UndefinedData::abandon_operation() {
   targets_.clear();
   spans_.clear();
   carried_.clear();
+  integer_factors_.clear();
 }
 
 Marks UndefinedData::spread(Flow flow, const Target& target, bool is_first) const {

@@ -94,6 +94,7 @@ class UndefinedData {
   std::vector<Target> targets_;
   std::vector<Span> spans_;
   std::vector<Result> carried_;
+  std::vector<Matrix> integer_factors_;
 };
 
 }  // namespace tilepipe

@@ -4,7 +4,7 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import assert_blames, findings_of, grades_of, tile
+from kit import NUMPY, assert_blames, findings_of, grades_of, tile
 
 F32 = pl.Tensor[[16, 64], pl.DT_FP32]
 I32 = pl.Tensor[[16, 64], pl.DT_INT32]
@@ -100,6 +100,39 @@ def test_a_matmul_spreads_along_rows_and_columns(a_valid, b_valid, stored, leaks
     out = np.zeros((64, 64), np.float32)
     assert grades_of(kernel, np.ones((64, 64), np.float16), out) == (WARNING if leaks else [])
     assert np.isnan(out).any() == leaks
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_INT8, pl.DT_FP16])
+@pytest.mark.parametrize("short", ["left", "right"])
+@pytest.mark.parametrize("zeros_from", [32, 33])
+def test_zeros_in_one_factor_hide_padding_of_integers_only(dtype, short, zeros_from):
+    sums = pl.DT_INT32 if dtype == pl.DT_INT8 else pl.DT_FP32
+
+    @pl.jit()
+    def kernel(x: pl.Tensor[[64, 64], dtype], out: pl.Tensor[[64, 64], sums]):
+        with pl.section_cube():
+            a = tile([64, 64], dtype, 0, Space.Mat, compact=0)
+            b = tile([64, 64], dtype, 0x2000, Space.Mat, compact=0)
+            left, right = tile([64, 64], dtype, 0, Space.Left), tile([64, 64], dtype, 0, Space.Right)
+            acc = tile([64, 64], sums, 0, Space.Acc)
+            pl.set_validshape(a, [64, 32] if short == "left" else [64, 64])
+            pl.set_validshape(b, [64, 64] if short == "left" else [32, 64])
+            pl.load(a, x, [0, 0])
+            pl.load(b, x, [0, 0])
+            pl.set_validshape(a, [64, 64])
+            pl.set_validshape(b, [64, 64])
+            pl.system.bar_all()
+            pl.move(left, a)
+            pl.move(right, b)
+            pl.system.bar_all()
+            pl.matmul(acc, left, right)
+            pl.system.bar_all()
+            pl.store(out, acc, [0, 0])
+
+    x = np.zeros((64, 64), NUMPY[dtype])
+    x[:zeros_from, :zeros_from] = 1
+    is_hidden = dtype == pl.DT_INT8 and zeros_from == 32
+    assert grades_of(kernel, x, np.zeros((64, 64), NUMPY[sums])) == ([] if is_hidden else WARNING)
 
 
 @pytest.mark.parametrize("use", ["branch", "loop", "offset", "output", "operand", "padding", "replaced"])
