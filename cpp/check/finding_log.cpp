@@ -8,11 +8,12 @@ namespace {
 
 using Lines = std::vector<std::pair<int, std::string>>;
 
-// A race is told by its two accesses.
-Lines lines_of(const Finding& finding) {
+// A race is told by its two accesses, or within one core by the later one: the help goes there.
+Lines lines_of(const FindingLog::Key& key, const Finding& finding) {
+  const size_t count = key.code != "race" ? finding.places.size() : key.first == nullptr ? 1 : 2;
   Lines lines;
   for (const Place& place : finding.places) {
-    if (finding.code != "race" || lines.size() < 2) lines.emplace_back(place.location->line, place.location->file);
+    if (lines.size() < count) lines.emplace_back(place.location->line, place.location->file);
   }
   std::ranges::sort(lines);
   return lines;
@@ -66,7 +67,7 @@ std::vector<Finding> FindingLog::take() {
   for (auto& [key, entry] : entries_) {
     if (has_error && is_consequence(key)) continue;
     const auto [place, fresh] =
-        by_lines.try_emplace({key.severity, lines_of(entry.finding), entry.finding.code, key.variant}, entry);
+        by_lines.try_emplace({key.severity, lines_of(key, entry.finding), entry.finding.code, key.variant}, entry);
     if (fresh) continue;
     Entry& kept = place->second;
     const int64_t count = kept.finding.count + entry.finding.count;
