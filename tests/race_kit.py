@@ -29,6 +29,14 @@ def square_of(h, phase=None):
     sync(MTE1, M)
     pl.matmul(acc, left, right, phase=phase)
     return acc
+vf = pl.Vf
+@pl.vector_function
+def copy_through(source, middle, target, barrier):
+    every = vf.create_mask()
+    vf.store_align(middle, vf.load_align(source), every)
+    if barrier:
+        vf.mem_bar(mode=pl.MemBarMode.VST_VLD)
+    vf.store_align(target, vf.load_align(middle), every)
 @pl.jit()
 def kernel(x: Floats, h: Halves, out: Floats, work: Floats, n: pl.DT_INT64):
     a = pl.make_tile(ROW, addr=0x10000)

@@ -76,6 +76,8 @@ bool Core::widen_backlog() {
 
 void Core::issue(Frame& source, const Site& site) {
   Step step{.event = event_at(source, site), .control = control};
+  // Findings place a body on its owner's pipe, but its scalar operations run at once.
+  step.event.pipe = site.op->pipe;
   step.event.order =
       source.owner != nullptr ? source.owner->event.order : last_order_ + (step.event.pipe == Pipe::S ? 1 : 2);
   // What a body does counts towards the operation that owns it.

@@ -9,6 +9,7 @@ Event event_at(const Frame& frame, const Site& site) {
   const Core& core = *frame.core;
   Event event{
       .site = &site, .block = core.block->index, .core = static_cast<uint8_t>(core.index), .pipe = site.op->pipe};
+  if (frame.owner != nullptr) event.pipe = frame.owner->event.pipe;
   event.stage = frame.owner != nullptr ? frame.owner->event.stage : core.stage;
   event.task = frame.owner != nullptr ? frame.owner->event.task : core.task;
   const size_t first = site.slots.size() - site.loops.size();

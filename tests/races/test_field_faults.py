@@ -34,6 +34,18 @@ def test_a_second_pass_that_loads_what_the_first_stored():
     )
 
 
+def test_a_vector_function_that_loads_what_it_stored():
+    assert_twins(
+        """
+         pl.expands(a, 1.0)
+        -copy_through(a, b, c, False)
+        +copy_through(a, b, c, True)
+        """,
+        "error[race]",
+        *("same vector function", "VST_VLD", "V pipe"),
+    )
+
+
 def test_auto_mutex_with_bare_tiles():
     assert_twins(
         """

@@ -26,6 +26,7 @@ FAULTY = {
         1,
     ),
     "two loads into one tile": ("pl.load(a, x, [0, 0])\npl.load(a, x, [1, 0])\nsync(MTE2, V)\npl.add(b, a, a)", 1),
+    "a vector function": ("pl.load(a, x, [0, 0])\ncopy_through(a, b, c, True)", 1),
     "a scalar read": ("pl.load(a, x, [0, 0])\npl.setval(out, 0, pl.getval(a, 0))", 1),
     "a scalar write": ("pl.setval(a, 0, 1.0)\npl.add(b, a, a)", 1),
     "a scalar for a transfer": ("pl.setval(work, 0, 1.0)\nsync(S, MTE2)\npl.load(a, work, [0, 0])", 1),
