@@ -9,16 +9,16 @@ Matrix = pl.Tensor[[128, 64], pl.DT_FP32]
 
 @pl.jit()
 def double(x: Matrix, out: Matrix):
-    rows = pl.make_tile(pl.TileType(shape=[32, 64], dtype=pl.DT_FP32), addr=0)
+    tile = pl.make_tile(pl.TileType(shape=[32, 64], dtype=pl.DT_FP32), addr=0)
     with pl.section_vector():
         for i in pl.range(4):
-            pl.load_tile(rows, x, [i, 0])
+            pl.load_tile(tile, x, [i, 0])
             pl.system.sync_src(set_pipe=MTE2, wait_pipe=V, event_id=0)
             pl.system.sync_dst(set_pipe=MTE2, wait_pipe=V, event_id=0)
-            pl.add(rows, rows, rows)
+            pl.add(tile, tile, tile)
             pl.system.sync_src(set_pipe=V, wait_pipe=MTE3, event_id=0)
             pl.system.sync_dst(set_pipe=V, wait_pipe=MTE3, event_id=0)
-            pl.store_tile(out, rows, [i, 0])
+            pl.store_tile(out, tile, [i, 0])
             # The next load must not start while the store still reads the tile.
             pl.system.sync_src(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)
             pl.system.sync_dst(set_pipe=MTE3, wait_pipe=MTE2, event_id=0)

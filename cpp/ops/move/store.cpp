@@ -45,9 +45,6 @@ void verify_store(Call& call) {
   }
   if (call[kAtomic].as<Atomic>() == Atomic::None) return;
   call.require_dtype(kTensor, kArithmetic);
-  // The page of store_tile has no such rule.
-  if (call[kScale].is(Kind::Tile) && call.op.is("store") && call.dialect() == Dialect::Latest)
-    call.fail("invalid-argument", "cannot be atomic when it has a scale tile");
 }
 
 // How a store combines with what the tensor holds.
