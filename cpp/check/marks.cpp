@@ -1,49 +1,25 @@
 #include "check/marks.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "layout/transfer.h"
-#include "support/integers.h"
+#include "simd/bytes.h"
+#include "simd/dispatch.h"
 
 namespace tilepipe {
 namespace {
 
-// Loops of a fixed length over local arrays are those that every compiler vectorises.
-constexpr int64_t kChunk = 16;
-using Chunk = std::array<Mark, kChunk>;
+const simd::ByteKernels& kernels() { return simd::kernels<simd::ByteKernels>(); }
 
-Chunk chunk_at(const Mark* marks) {
-  Chunk chunk;
-  std::memcpy(chunk.data(), marks, kChunk);
-  return chunk;
-}
+void raise(Mark* marks, const Mark* others, int64_t count) { kernels().raise(marks, others, count); }
 
-void raise(Mark* marks, const Mark* others, int64_t count) {
-  int64_t done = 0;
-  for (; done + kChunk <= count; done += kChunk) {
-    Chunk chunk = chunk_at(marks + done);
-    const Chunk other = chunk_at(others + done);
-    for (int i = 0; i < kChunk; ++i) chunk[i] = chunk[i] < other[i] ? other[i] : chunk[i];
-    std::memcpy(marks + done, chunk.data(), kChunk);
-  }
-  for (; done < count; ++done) marks[done] = std::max(marks[done], others[done]);
-}
-
-Mark highest_of(const Mark* marks, int64_t count) {
-  if (all_zero(marks, count)) return 0;
-  Chunk best{};
-  for (int64_t done = 0; done < count; done += kChunk) raise(best.data(), marks + done, std::min(kChunk, count - done));
-  return std::ranges::max(best);
-}
+Mark highest_of(const Mark* marks, int64_t count) { return kernels().highest(marks, count); }
 
 }  // namespace
 
 Marks::Marks(int64_t rows, int64_t cols, int64_t width, Mark mark)
-    : rows_(rows), cols_(cols), width_(width), marks_(round_up(rows * cols * width, kChunk)) {
-  if (mark != 0) std::fill_n(marks_.begin(), rows * cols * width, mark);
-}
+    : rows_(rows), cols_(cols), width_(width), marks_(rows * cols * width, mark) {}
 
 Matrix Marks::as_matrix(DType dtype) const {
   return Matrix::dense(const_cast<Mark*>(marks_.data()), dtype, rows_, cols_);
@@ -84,22 +60,9 @@ Mark Marks::highest() const { return highest_of(marks_.data(), std::ssize(marks_
 
 bool Marks::has_fresh() const { return std::memchr(marks_.data(), kFresh, marks_.size()) != nullptr; }
 
-template <class Change>
-void Marks::change_each(Change change) {
-  for (Mark *first = marks_.data(), *end = first + marks_.size(); first != end; first += kChunk) {
-    Chunk chunk = chunk_at(first);
-    for (Mark& mark : chunk) mark = change(mark);
-    std::memcpy(first, chunk.data(), kChunk);
-  }
-}
+void Marks::replace_fresh(Mark origin) { kernels().replace(marks_.data(), kFresh, origin, std::ssize(marks_)); }
 
-void Marks::replace_fresh(Mark origin) {
-  change_each([origin](Mark mark) { return mark == kFresh ? origin : mark; });
-}
-
-void Marks::note_arithmetic() {
-  change_each([](Mark mark) -> Mark { return mark != 0 ? mark | kComputed : 0; });
-}
+void Marks::note_arithmetic() { kernels().flag_nonzero(marks_.data(), kComputed, std::ssize(marks_)); }
 
 void Marks::merge(const Marks& other) {
   const int64_t pitch = cols_ * width_;
@@ -112,6 +75,7 @@ void Marks::merge(const Marks& other) {
       continue;
     }
     if (other.cols_ == 1) {
+      if (other.at(source, 0) == 0) continue;
       std::ranges::fill(line, other.at(source, 0));
     } else if (source == row) {
       for (int64_t col = 0; col < cols_; ++col) std::fill_n(&line[col * width_], width_, other.at(source, col));

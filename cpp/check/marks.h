@@ -34,12 +34,10 @@ class Marks {
   Marks by_column() const;
 
  private:
-  template <class Change>
-  void change_each(Change change);
   Matrix as_matrix(DType dtype) const;
 
   int64_t rows_, cols_, width_;
-  // Row by row, and padded with zeros to whole chunks, so that loops over them need no tail.
+  // Row by row.
   std::vector<Mark> marks_;
 };
 

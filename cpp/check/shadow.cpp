@@ -79,8 +79,18 @@ Mark* Shadow::mix(int64_t unit) {
 std::byte* Shadow::open(const Span& span) {
   reach(span.end());
   for (int64_t run = 0, begin = span.offset; run < span.count; ++run, begin += span.stride) {
-    for (int64_t unit = begin / kUnitBytes; unit * kUnitBytes < begin + span.length; ++unit) {
-      if (units_[unit] != kMixedUnit) mix(unit);
+    const auto last = units_.begin() + ceil_div(begin + span.length, kUnitBytes);
+    // Whole stretches at a time, as a tile's units are mostly alike.
+    for (auto unit = units_.begin() + begin / kUnitBytes; unit != last;) {
+      const uint8_t state = *unit;
+      const bool is_uniform = std::equal(unit + 1, last, unit);
+      const auto next = is_uniform ? last : std::find_if(unit, last, [state](uint8_t each) { return each != state; });
+      if (state != kMixedUnit) {
+        std::memset(marks_.reserve(size_) + (unit - units_.begin()) * kUnitBytes, state == kFreshUnit ? kFresh : 0,
+                    (next - unit) * kUnitBytes);
+        std::fill(unit, next, kMixedUnit);
+      }
+      unit = next;
     }
   }
   return marks_.reserve(size_);

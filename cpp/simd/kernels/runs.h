@@ -37,11 +37,8 @@ inline void map_runs(std::byte* dst, const std::byte* src, const Runs& runs, Map
 // Copies `count` runs of one V each.
 template <class V, int count>
 inline void copy_unrolled(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step) {
-  V vectors[count];
 #pragma GCC unroll 8
-  for (int i = 0; i < count; ++i) vectors[i] = load<V>(src + i * src_step);
-#pragma GCC unroll 8
-  for (int i = 0; i < count; ++i) store(dst + i * dst_step, vectors[i]);
+  for (int i = 0; i < count; ++i) store(dst + i * dst_step, load<V>(src + i * src_step));
 }
 
 // With a load instruction of its own for each line of a row, the CPU's prefetcher can follow the stride from row to
