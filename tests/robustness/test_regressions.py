@@ -76,3 +76,19 @@ def test_a_launch_that_is_stopped_between_blocks_names_a_line():
         finding = findings_of(kernel[None, 65535], np.zeros(65535, np.int32))[0]
     assert finding.code == "stopped"
     assert finding.locations[0].file == __file__
+
+
+def test_a_fused_sum_of_negative_zeros_is_negative_zero():
+    @pl.jit
+    def kernel(x: pl.Tensor[[1, 16], pl.DT_FP16]):
+        with pl.section_vector():
+            zeros = tile([1, 16], pl.DT_FP16)
+            pl.load(zeros, x, [0, 0])
+            pl.system.bar_all()
+            pl.axpy(zeros, zeros, 1.0)
+            pl.system.bar_all()
+            pl.store(x, zeros, [0, 0])
+
+    x = np.full((1, 16), -0.0, np.float16)
+    kernel(x)
+    assert (x.view(np.uint16) == 0x8000).all()

@@ -32,8 +32,8 @@ inline F32 multiply_add_to_odd(F32 a, F32 b, F32 c) {
   const F32 sum = fused_multiply_add(a, b, c);
   const F32 from_c = sum - product;
   const F32 lost = (product - (sum - from_c)) + (c - from_c);
-  const I32 bits = as<I32>(sum);
-  const I32 cut = bits + ((as<I32>(lost) ^ bits) < 0);
+  // Unsigned, as the step from -0 overflows, in a lane that is then left out.
+  const U32 cut = as<U32>(sum) + as<U32>((as<I32>(lost) ^ as<I32>(sum)) < 0);
   return abs_f32(lost) > 0.0F ? as<F32>(cut | 1) : sum;
 }
 
