@@ -44,7 +44,7 @@ _SHAPES = (
     (r"(row_(arg)?(max|min)|row_sum|row_prod|sum|prod|argm..):out|(row_)?expand_\w+:scalar|row_expand:src", "column"),
     (r"(de)?quant:(scale|offset)|histogram:idx", "column"),
     (r"col_(arg)?(max|min):out|col_(sum|prod):out|col_expand_\w+:scalar|col_expand:src|.*:bias(_tile)?", "row"),
-    (r"(store|store_tile|move|insert):scale|mrgsort2?:.*", "row"),
+    (r"(store|store_tile|move|insert):scale|mrgsort2?:.*|fill_index:out", "row"),
     (r"transpose:out", "transposed"),
     (r"sort32:dst", "wide"),
     (r"histogram:dst", "bins"),
@@ -130,6 +130,8 @@ class Calls:
         self._valid = (dice.pick("a", "a", "c", "1"), dice.pick("b", "b", "17")) if dice.chance(0.4) else None
         self._tiles = 0
         self._route = _ROUTES[0]
+        #: Of the call's tensor.
+        self._rank = 2
         self._last_dtype: dict[str, str] = {}
 
     def declare(self, expression: str) -> str:
@@ -209,7 +211,11 @@ class Calls:
         dice = self.dice
         if dice.dares(0.4):
             return "t"
-        shape = "[128, 128]" if dice.chance(0.5) else self.extents(dice.pick(1, 3) if dice.dares(0.2) else 2)
+        if dice.chance(0.15):
+            self._rank = dice.pick(1, 3, 3, 4, 8)
+            strides = f", {self.extents(self._rank)}" * dice.chance(0.3)
+            return self.declare(f"pl.make_tensor({self.pointer(dtype)}, {self.extents(self._rank)}{strides})")
+        shape = "[128, 128]" if dice.chance(0.5) else self.extents(2)
         stride = (
             f", [{dice.pick('a', 'b', 'b * 128', '0')}, {dice.pick('1', '1', 'a', '0')}]" if dice.chance(0.3) else ""
         )
@@ -317,9 +323,9 @@ class Calls:
             case "integer" | "float" | "bool":
                 return dice.integer()
             case "list of integers" if name == "order":
-                return dice.pick("[0, 1]", "[1, 0]", "[1, 0]", "[0, 2]")
+                return dice.pick("[0, 1]", "[1, 0]", "[1, 0]", *["[0, 2]", "[0, 1, 2]", "[2, 1, 0]"] * (self._rank > 2))
             case "list of integers" | "list":
-                return self.integers(dice.pick(0, 1, 3, 9) if dice.dares(0.15) else 2)
+                return self.integers(dice.pick(0, 1, 3, 9) if dice.dares(0.15) else self._rank)
             case "string":
                 return repr(dice.pick("%d", "%d", "%5x", "%f", "%p", "%d %u", "auto", "%s%n", "%*d", "%", "数\0%d"))
             case "TileType":
@@ -335,6 +341,10 @@ class RegisterCalls(Calls):
 
     def value(self, kind: str, operation: str, parameter: _core.Parameter) -> str:
         dice = self.dice
+        if "histogram" in operation:
+            self.dtype = "UINT8"
+            if parameter.name == "dst":
+                return "vf.bit_cast(s, dtype=pl.DT_UINT16)"
         if "a register" in parameter.accepts and dice.chance(0.7):
             kind = "register"
         if "unalign" in parameter.accepts:

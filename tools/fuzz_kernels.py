@@ -84,6 +84,7 @@ def _vector_function(name: str, dice: Dice, tag: str) -> Piece:
     if "unalign" in name:
         loop.insert(0, "vf.load_unalign_pre(loading, p)")
         loop.append(calls.call("vf.store_unalign_post") if "store" in name else "pass")
+    target = "vf.bit_cast(s, dtype=pl.DT_UINT16)" if "histogram" in name else "vf.load_align(q)"
     dtype = f"dtype=pl.DT_{calls.dtype}"
     mask = dice.pick(f"vf.update_mask(b, {dtype})", f"vf.create_mask(pattern={dice.member('MaskPattern')}, {dtype})")
     body = [
@@ -92,7 +93,7 @@ def _vector_function(name: str, dice: Dice, tag: str) -> Piece:
         *_indent(
             [f"m = {mask}", f"r = vf.load_align(p, i * {dice.pick('64', '64', 'b * 32')})", "s = vf.load_align(q)"]
         ),
-        *_indent(["u = vf.load_align(q)"] * (_has_target(name) and dice.chance(0.9)) + loop),
+        *_indent([f"u = {target}"] * (_has_target(name) and dice.chance(0.9)) + loop),
     ]
     call = f"registers{tag}({calls.tile()}, {calls.tile()}, a, b, c, f)"
     helper = ["@pl.vector_function", f"def registers{tag}(p, q, a, b, c, f):", *_indent(body)]

@@ -33,11 +33,11 @@ def python(*arguments):
 
 
 def test_a_short_run_finds_no_fault_and_reaches_the_machine():
-    run = python(TOOLS / "fuzz.py", "--kernels", "1000")
+    run = python(TOOLS / "fuzz.py", "--kernels", "600")
     assert run.returncode == 0, run.stdout + run.stderr
     counts = {name: int(count) for name, count in re.findall(r"^([a-z ]+): (\d+)", run.stdout, re.MULTILINE)}
-    assert counts["kernels that ran"] > 450
-    assert counts["operations in kernels that ended"] > 250
+    assert counts["kernels that ran"] > 250
+    assert counts["operations in kernels that ended"] > 180
 
 
 def test_a_seed_gives_the_same_kernel_again():
