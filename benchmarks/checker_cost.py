@@ -1,6 +1,6 @@
 """What the checker costs: CPU time with checks on and off, and how time and memory grow with ten times the work.
 
-python benchmarks/checker_cost.py [TEXT]
+python benchmarks/checker_cost.py [WORKLOAD]
 """
 
 import resource
@@ -16,8 +16,10 @@ import tilepipe
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
 from add import add
+from flash_attention import flash_attention
 from matmul import matmul
 from softmax import softmax
+from softmax_registers import softmax as softmax_registers
 
 Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 
@@ -70,6 +72,8 @@ WORKLOADS = {
         [*ones(128 * size, 1024, 1, np.float16), *ones(1024, 1024, 1, np.float16), *ones(128 * size, 1024, 1)],
     ),
     "softmax": lambda size: (softmax[None, 8], ones(400 * size, 1024)),
+    "softmax as a vector function": lambda size: (softmax_registers[None, 8], ones(400 * size, 1024)),
+    "flash attention": lambda size: (flash_attention[None, 8], [*np.ones((4, size, 1024, 128), np.float16), False]),
     "copy, 8 x 8 tiles, 64 blocks": lambda size: (thin_tiles[None, 64], ones(64, 16000 * size)),
     "scalar loop": lambda size: (scalars, ones(1, 100_000 * size)),
     "sync_all in a loop": lambda size: (barriers[None, 8], [*ones(8, 64, 1), 500 * size]),
@@ -97,7 +101,7 @@ def measure(name):
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
-        measure(next(name for name in WORKLOADS if sys.argv[1] in name))
+        measure(next(name for name in WORKLOADS if name.startswith(sys.argv[1])))
     else:
         print("| Workload | Off, ms | On / off | 10x work / 1x | Extra memory, MB |\n|---|---|---|---|---|", flush=True)
         # Each in a process of its own, for its peak memory.
