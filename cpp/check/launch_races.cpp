@@ -252,7 +252,8 @@ bool lands_before_fill(const LineUse& a, const LineUse& b) {
 void find_shared_lines(std::span<const LineUse> uses, RaceReporter& reporter) {
   for (auto use = uses.begin(); use != uses.end(); ++use) {
     if (use->access.mode == Mode::Read) continue;
-    for (auto other = use; other-- != uses.begin() && use - other <= kMaxRivalsOfLine;) {
+    for (ptrdiff_t back = 1; back <= std::min(use - uses.begin(), kMaxRivalsOfLine); ++back) {
+      const auto other = use - back;
       if (other->memory != use->memory || other->line() != use->line()) break;
       const Event& first = other->access.event;
       const Event& second = use->access.event;

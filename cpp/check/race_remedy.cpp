@@ -104,8 +104,8 @@ std::string between_cores(const Program& program, const Race& race, int& events_
   }
   if (!id) return with_barrier(program, first, second);
   const std::string set = event_call("set", first.pipe, *id);
-  const std::string pair = cat(addition(program, "after", first, {set}), "\nand ",
-                               addition(program, "before", second, {event_call("wait", second.pipe, *id)}));
+  std::string pair = cat(addition(program, "after", first, {set}), "\nand ",
+                         addition(program, "before", second, {event_call("wait", second.pipe, *id)}));
   if (race.earlier.mode != Mode::Read) return pair;
   return cat(
       pair,

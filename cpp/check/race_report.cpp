@@ -60,7 +60,7 @@ std::string RaceReporter::extent_text(const Race& race) const {
   const int64_t start = is_argument ? argument_offsets_[number] : buffer.address;
   const int64_t begin = ranges.front().offset - start;
   const int64_t end = ranges.back().end() - start;
-  const std::string bytes = cat("bytes ", begin, "..", end);
+  std::string bytes = cat("bytes ", begin, "..", end);
 
   int64_t columns = 0;
   if (!is_argument) {
