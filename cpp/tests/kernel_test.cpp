@@ -68,8 +68,10 @@ TEST(Kernel, PrintsWithTheUsersNamesAndTheLocksOfAutoMutex) {
 
 TEST(Records, EachHasOneMeaningAndPublicOnesHaveADoc) {
   for (const auto& [name, def] : Registry::global().ops()) {
-    const int meanings =
-        (def.expand != nullptr ? 1 : 0) + (def.decode != nullptr ? 1 : 0) + (def.run != nullptr ? 1 : 0);
+    // A register operation expands to itself, and then merges the result.
+    const bool keeps_itself = name.starts_with("vf.") && def.decode != nullptr;
+    const int meanings = (def.expand != nullptr && !keeps_itself ? 1 : 0) + (def.decode != nullptr ? 1 : 0) +
+                         (def.run != nullptr ? 1 : 0);
     if (name.starts_with("ir.")) continue;
     EXPECT_EQ(meanings, 1) << name;
     const bool is_operator = name.starts_with("scalar.");
