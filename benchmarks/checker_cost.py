@@ -1,4 +1,4 @@
-"""What the checker costs: CPU time with checks on and off, and how time and memory grow with ten times the work.
+"""The checker's worst cases: CPU time with checks on and off, and time and memory for ten times the work.
 
 python benchmarks/checker_cost.py [WORKLOAD]
 """
@@ -7,19 +7,11 @@ import resource
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pypto_pro.language as pl
 
 import tilepipe
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-from add import add
-from flash_attention import flash_attention
-from matmul import matmul
-from softmax import softmax
-from softmax_registers import softmax as softmax_registers
 
 Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 
@@ -60,20 +52,12 @@ def same_output(x: Matrix, out: Matrix):
         pl.store(out, tiles[0], [0, 0])
 
 
-def ones(rows, cols, count=2, dtype=np.float32):
-    return [np.ones((rows, cols), dtype) for _ in range(count)]
+def ones(rows, cols, count=2):
+    return [np.ones((rows, cols), np.float32) for _ in range(count)]
 
 
 #: For a size of 1 or 10, the launch and its arguments.
 WORKLOADS = {
-    "add, 64 x 128 tiles": lambda size: (add[None, 8], ones(448 * size, 4096, 3)),
-    "matmul": lambda size: (
-        matmul[None, 8],
-        [*ones(128 * size, 1024, 1, np.float16), *ones(1024, 1024, 1, np.float16), *ones(128 * size, 1024, 1)],
-    ),
-    "softmax": lambda size: (softmax[None, 8], ones(400 * size, 1024)),
-    "softmax as a vector function": lambda size: (softmax_registers[None, 8], ones(400 * size, 1024)),
-    "flash attention": lambda size: (flash_attention[None, 8], [*np.ones((4, size, 1024, 128), np.float16), False]),
     "copy, 8 x 8 tiles, 64 blocks": lambda size: (thin_tiles[None, 64], ones(64, 16000 * size)),
     "scalar loop": lambda size: (scalars, ones(1, 100_000 * size)),
     "sync_all in a loop": lambda size: (barriers[None, 8], [*ones(8, 64, 1), 500 * size]),

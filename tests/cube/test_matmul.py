@@ -90,7 +90,7 @@ def in_hf8():
     pl.set_ctrl_spr(45, 45, 1)
 
 
-@pytest.mark.parametrize(("dtype", "prepare"), [(E4M3, None), (E5M2, None), (pl.DT_HF8, None), (E4M3, in_hf8)], ids=str)
+@pytest.mark.parametrize(("dtype", "prepare"), [(E4M3, None), (E5M2, None), (pl.DT_HF8, None), (E4M3, in_hf8)])
 def test_every_code_of_the_8_bit_floats(dtype, prepare):
     codes = np.arange(256, dtype=np.uint8)[:, None]
     values = decode_hf8(codes) if dtype == pl.DT_HF8 else codes.view(NUMPY[dtype]).astype(np.float32)

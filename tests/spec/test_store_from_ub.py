@@ -109,6 +109,20 @@ def test_a_tail_counts_its_offset_in_whole_tiles_and_dtypes_need_only_one_width(
     assert out.is_intact()
 
 
+@pytest.mark.parametrize(("batch", "rows"), [(0, 8), (1, 8), (3, 3)])
+def test_rows_past_their_dimension_run_on_into_the_next_batch_if_there_is_one(batch, rows):
+    @pl.jit()
+    def kernel(x: any_shape(pl.DT_FP32, 3), out: F32, first: pl.DT_INT64):
+        with pl.section_vector():
+            part = pl.make_tile_group(type=pl.TileType([8, 8], pl.DT_FP32), addrs=0, mutex_ids=[0])[0]
+            pl.load(part, x, [first, 0, 0])
+            pl.store(out, part, [0, 0])
+
+    x, out = np.arange(96, dtype=np.float32).reshape(4, 3, 8), np.zeros((8, 8), np.float32)
+    assert grades_of(kernel, x, out, batch) == [("error", "out-of-bounds")]
+    assert_same_values(out[:rows], x[batch:].reshape(-1, 8)[:rows])
+
+
 @pytest.mark.parametrize("dtype", [pl.DT_INT8, pl.DT_FP16, pl.DT_FP32, pl.DT_INT64], ids=str)
 @pytest.mark.parametrize("pad", ["null", "zero", "max", "min"])
 def test_a_load_completes_the_last_block_of_each_row(dtype, pad):

@@ -108,6 +108,13 @@ void verify_scale_tensor(const Call& call, const WindowParams& params) {
     call.fail("shape-mismatch", cat("needs an even number of groups in a tile of MX scales, not ", tile.shape.text()));
 }
 
+// Whether the box, past the end of `axis`, continues in the next indices of the dimension before it, as on the device.
+bool runs_on_inside(const TensorValue& tensor, const Box& box, int axis) {
+  if (axis == 0 || box.size[axis - 1] != 1 || tensor.stride[axis - 1] != tensor.shape[axis] * tensor.stride[axis])
+    return false;
+  return fits(box, axis, saturating_mul(tensor.shape[axis - 1] - box.first[axis - 1], tensor.shape[axis]));
+}
+
 // Cuts the box at the tensor's end, and reports that. Returns whether anything is left.
 bool clip(Exec& exec, const WindowParams& params, Box& box) {
   const TensorValue& tensor = exec.tensor(params.tensor);
@@ -121,7 +128,8 @@ bool clip(Exec& exec, const WindowParams& params, Box& box) {
     exec.report(Severity::Error, "out-of-bounds", overrun_text(exec.op(), box, axis, extent, exec.name(params.tensor)),
                 kOverrunHelp);
     if (!starts_inside) return false;
-    box.size[axis] = extent - box.first[axis];
+    const bool is_nd = exec[params.tensor].type().layout == Layout::ND;
+    if (!is_nd || !runs_on_inside(tensor, box, axis)) box.size[axis] = extent - box.first[axis];
   }
   return true;
 }
