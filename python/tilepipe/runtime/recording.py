@@ -6,10 +6,13 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from tilepipe import _core
 from tilepipe.findings import Finding
 from tilepipe.runtime.timeline import Timeline
+
+if TYPE_CHECKING:
+    from tilepipe import _core
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def wants_timeline() -> bool:
     return bool(timeline_listeners) or any(wanted for _, wanted in _runs.get())
 
 
-def publish(launch: Launch, trace: _core.Trace | None) -> None:
+def publish(launch: Launch, trace: _core.Trace | None = None) -> None:
     """A trace is large, so only those who asked for timelines get one."""
     timeline = None if trace is None else Timeline(trace)
     for run, wanted in _runs.get():

@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tilepipe import _core
 from tilepipe.findings import Finding, Location
 from tilepipe.runtime.options import current
+
+if TYPE_CHECKING:
+    from tilepipe import _core
 
 
 @dataclass(frozen=True)
