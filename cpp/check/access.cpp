@@ -37,11 +37,15 @@ uint64_t scramble(uint64_t bits) {
 }  // namespace
 
 uint64_t fingerprint(const std::byte* data, const Span& span) {
+  return fingerprint_of_copy(data + span.offset, span.stride, span);
+}
+
+uint64_t fingerprint_of_copy(const std::byte* first_run, int64_t step, const Span& span) {
   uint64_t hash = 0;
   if (span.count == 1 && span.length <= static_cast<int64_t>(sizeof hash)) {
-    std::memcpy(&hash, data + span.offset, span.length);
+    std::memcpy(&hash, first_run, span.length);
   } else {
-    hash = simd::kernels<simd::TransferKernels>().fingerprint(data + span.offset, span.length, span.count, span.stride);
+    hash = simd::kernels<simd::TransferKernels>().fingerprint(first_run, span.length, span.count, step);
   }
   return scramble(scramble(hash) + scramble(span.offset + 1));
 }

@@ -28,6 +28,8 @@ struct Access {
 };
 
 uint64_t fingerprint(const std::byte* data, const Span& span);
+// The same, from a copy of the span's runs that lie `step` bytes apart.
+uint64_t fingerprint_of_copy(const std::byte* first_run, int64_t step, const Span& span);
 
 // A callback that is not stored, so it needs no allocation. It gets an access and the first bytes in question, and
 // returns whether to go on.

@@ -121,11 +121,21 @@ void BlockRaces::note_changed(const Site* site) {
   for (Conflict& conflict : conflicts_) conflict.is_changed |= conflict.later.event.site == site;
 }
 
+void BlockRaces::note_source(const std::byte* first_run, int64_t step, int64_t rows) {
+  if (pending_.empty()) return;
+  Pending& last = pending_.back();
+  if (last.access.mode != Mode::Write || last.access.span.count != rows) return;
+  last.source = first_run;
+  last.source_step = step;
+}
+
 void BlockRaces::finish_operation(Core& core) {
   if (!conflicts_.empty()) judge_conflicts(core);
-  for (auto& [memory, access] : pending_) {
-    if (memory.space == Space::DDR && access.mode == Mode::Write)
-      access.fingerprint = fingerprint(memory.data, access.span);
+  for (auto& [memory, access, source, source_step] : pending_) {
+    if (memory.space == Space::DDR && access.mode == Mode::Write) {
+      access.fingerprint = source != nullptr ? fingerprint_of_copy(source, source_step, access.span)
+                                             : fingerprint(memory.data, access.span);
+    }
     AccessLog& log = log_of(memory, access);
     log.add(std::move(access));
   }

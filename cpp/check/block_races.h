@@ -33,6 +33,8 @@ class BlockRaces {
   void access(const Watched& memory, Access access, const Clock& known);
   // For an instruction whose writes were reported only after it had made them: they did change bytes.
   void note_changed(const Site* site);
+  // The operation's write copies `rows` runs from here, which is faster to read again than what it wrote.
+  void note_source(const std::byte* first_run, int64_t step, int64_t rows);
   // After the operation has made all its accesses and written its bytes.
   void finish_operation(Core& core);
   void finish_block();
@@ -54,6 +56,8 @@ class BlockRaces {
   struct Pending {
     Watched memory;
     Access access;
+    const std::byte* source = nullptr;
+    int64_t source_step = 0;
   };
   struct Conflict {
     Watched memory;

@@ -6,6 +6,8 @@
 
 namespace tilepipe::simd {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 // outer * inner runs of `length` adjacent elements each. Steps are in bytes.
 struct Runs {
   int64_t length;
@@ -22,6 +24,8 @@ using TransposeKernel = void (*)(std::byte* dst, int64_t dst_pitch, const std::b
 struct TransferKernels {
   // Counts `length` in bytes.
   RunKernel copy;
+  // Like `copy`, but past the caches where the CPU can. Each run must fill whole lines of `dst`.
+  RunKernel stream;
   // Indexed by log2 of the element's bytes.
   TransposeKernel transpose[4];
 

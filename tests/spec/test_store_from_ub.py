@@ -109,6 +109,26 @@ def test_a_tail_counts_its_offset_in_whole_tiles_and_dtypes_need_only_one_width(
     assert out.is_intact()
 
 
+@pytest.mark.parametrize("misalignment", [0, 32])
+@pytest.mark.parametrize(("second", "grade"), [(4, "note"), (5, "error")])
+def test_stores_to_a_huge_tensor_keep_their_values_and_are_compared_by_them(misalignment, second, grade):
+    @pl.jit()
+    def kernel(x: F32, out: F32):
+        block = pl.get_block_idx()
+        with pl.section_vector():
+            part = pl.make_tile_group(type=pl.TileType([8, 64], pl.DT_FP32), addrs=0, mutex_ids=[0])[0]
+            pl.set_validshape(part, [8, 48])
+            pl.load(part, x, [block * second, 0])
+            pl.store(out, part, [block * 4, 16])
+
+    room = np.zeros(2**23 + 32, np.float32)
+    first = (-room.ctypes.data % 64 + misalignment) // 4
+    x, out = np.arange(1024, dtype=np.float32).reshape(16, 64), room[first : first + 2**23].reshape(-1, 1024)
+    assert grades_of(kernel[None, 2], x, out, notes=True) == [(grade, "race")]
+    if grade == "note":
+        assert_same_values(out[:13], np.pad(x[:12, :48], [(0, 1), (16, 960)]))
+
+
 @pytest.mark.parametrize(("batch", "rows"), [(0, 8), (1, 8), (3, 3)])
 def test_rows_past_their_dimension_run_on_into_the_next_batch_if_there_is_one(batch, rows):
     @pl.jit()

@@ -1,5 +1,7 @@
 // From UB and L0C to global memory.
+#include "check/checker.h"
 #include "layout/transfer.h"
+#include "machine/block.h"
 #include "ops/cube/control_bits.h"
 #include "ops/cube/phase.h"
 #include "ops/cube/pitch.h"
@@ -8,6 +10,7 @@
 #include "ops/move/transfer_rules.h"
 #include "simd/dispatch.h"
 #include "simd/elementwise.h"
+#include "simd/transfer.h"
 
 namespace tilepipe {
 namespace {
@@ -95,6 +98,29 @@ bool gate_store(Exec& exec, std::string* why_not) {
   return !is_phased(exec, kPhase) || phase_allows(exec, exec.matrix(kTile), why_not);
 }
 
+// A tensor of this size leaves the caches before anything reads it, so fetching its old lines is wasted.
+constexpr int64_t kStreamedTensorBytes = 32 << 20;
+
+// Rows with no gaps are left out: the CPU's prefetcher already hides their fetches.
+bool is_worth_streaming(const TensorValue& tensor, const Matrix& dst, const Matrix& src) {
+  if (bits_of(dst.dtype) < 8 || dst.rows < 2 || !dst.has_plain_rows() || !src.has_plain_rows()) return false;
+  int64_t bytes = bytes_of(dst.dtype);
+  for (int axis = 0; axis < tensor.rank; ++axis) bytes = saturating_mul(bytes, tensor.shape[axis]);
+  const int64_t length = bytes_of(dst.dtype, dst.cols);
+  return bytes >= kStreamedTensorBytes && dst.pitch() > length &&
+         (reinterpret_cast<intptr_t>(dst.at(0, 0)) | dst.pitch() | length) % simd::kCacheLineBytes == 0;
+}
+
+void copy_out(Exec& exec, const Matrix& dst, const Matrix& src) {
+  if (!is_worth_streaming(exec.tensor(kTensor), dst, src)) {
+    copy(dst, src);
+    return;
+  }
+  simd::kernels<simd::TransferKernels>().stream(
+      dst.at(0, 0), src.at(0, 0), {bytes_of(dst.dtype, dst.cols), dst.rows, dst.pitch(), src.pitch(), 1, 0, 0});
+  if (exec.block().checks()) exec.block().checker->races.note_source(src.at(0, 0), src.pitch(), dst.rows);
+}
+
 void run_store(Exec& exec) {
   take_phase(exec, kPhase, exec.matrix(kTile));
   const Matrix window = tensor_window(exec, kWindow);
@@ -104,16 +130,16 @@ void run_store(Exec& exec) {
   const std::optional<Update> update = update_of(exec);
   const Matrix src = read_with_pitch(exec, kTile, tile);
   const Fixpipe fixpipe(exec, kFixpipe, src.cols);
-  auto produce = [&](const Matrix& dst) { exec.event.pipe == Pipe::FIX ? fixpipe.apply(dst, src) : copy(dst, src); };
   if (!update) {
-    produce(exec.write(window));
+    const Matrix dst = exec.write(window);
+    exec.event.pipe == Pipe::FIX ? fixpipe.apply(dst, src) : copy_out(exec, dst, src);
     return;
   }
   thread_local AlignedBuffer buffer;
   Matrix values = src;
   if (exec.event.pipe == Pipe::FIX || !src.has_plain_rows()) {
     values = scratch_matrix(buffer, window.dtype, window.rows, window.cols);
-    produce(values);
+    exec.event.pipe == Pipe::FIX ? fixpipe.apply(values, src) : copy(values, src);
   }
   combine(exec.atomic(window), values, *update);
 }

@@ -25,6 +25,25 @@ void copy(std::byte* dst, const std::byte* src, const Runs& given) {
   });
 }
 
+void stream(std::byte* dst, const std::byte* src, const Runs& runs) {
+#ifdef __AVX2__
+  const int64_t length = runs.length;
+  for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) {
+    for (int64_t i = 0; i < length; i += kVectorBytes) {
+#ifdef __AVX512F__
+      _mm512_stream_si512(reinterpret_cast<__m512i*>(to + i), load<__m512i>(from + i));
+#else
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + i), load<__m256i>(from + i));
+#endif
+    }
+  });
+  // Locks do not order these stores.
+  _mm_sfence();
+#else
+  copy(dst, src, runs);
+#endif
+}
+
 template <int first, class V>
 inline V zip(V a, V b) {
   constexpr int n = sizeof(V) / sizeof(a[0]);
@@ -120,6 +139,7 @@ template <>
 const TransferKernels& table_for<TransferKernels, kTarget>() {
   static constexpr TransferKernels kTable{
       .copy = copy,
+      .stream = stream,
       .transpose = {transpose<uint8_t>, transpose<uint16_t>, transpose<uint32_t>, transpose<uint64_t>},
       .fingerprint = fingerprint,
   };
