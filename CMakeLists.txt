@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(tilepipe LANGUAGES CXX)
 
-option(TILEPIPE_PYTHON "Build the Python extension" ${SKBUILD})
+option(TILEPIPE_PYTHON "Build the Python extension" OFF)
 option(TILEPIPE_TESTS "Build the C++ tests, which need GoogleTest" OFF)
 option(TILEPIPE_WERROR "Treat compiler warnings as errors" OFF)
 
