@@ -138,9 +138,15 @@ def test_broadcast_in_both_spellings(name, dtype, dim):
 
 @pytest.mark.parametrize("dim", [0, 1])
 @pytest.mark.parametrize("dtype", [pl.DT_FP16, pl.DT_FP32], ids=str)
-def test_expand_expdif_is_exp_of_the_rounded_difference(dtype, dim):
+@pytest.mark.parametrize("names_the_axis", [False, True])
+def test_expand_expdif_is_exp_of_the_rounded_difference(dtype, dim, names_the_axis):
+    named = (pl.row_expand_expdif, pl.col_expand_expdif)[dim]
+
     def body(src, line, c, d, e):
-        pl.expand_expdif(src, src, line, dim=dim)
+        if names_the_axis:
+            named(src, src, line)
+        else:
+            pl.expand_expdif(src, src, line, dim=dim)
 
     x, line = reducible_values(dtype), line_for(dim, dtype)
     expected = np.exp((inside(x) - inside(line.array, line.valid)).astype(np.float64)).astype(x.dtype)
