@@ -99,12 +99,13 @@ Block::Status Block::interleave() {
       if (waits_for_other_blocks()) meet_other_blocks();
       widen_backlog();
       return Status::Paused;
-    } else if (std::ranges::all_of(active_cores, &Core::has_ended)) {
+    }
+    if (std::ranges::all_of(active_cores, &Core::has_ended)) {
       report_leftovers();
       break;
-    } else if (advance_settled()) {
-      continue;
-    } else if (waits_for_other_blocks()) {
+    }
+    if (advance_settled()) continue;
+    if (waits_for_other_blocks()) {
       if (!meet_other_blocks()) return Status::Waiting;
     } else if (!widen_backlog()) {
       report_deadlock();

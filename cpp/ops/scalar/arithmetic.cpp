@@ -65,10 +65,16 @@ Slot divide(T a, T b) {
   return is_quotient ? a / b : a % b;
 }
 
+// A signed value keeps its sign in all 64 bits.
+template <class T>
+Slot extended(T value) {
+  return static_cast<Slot>(value);  // NOLINT(bugprone-signed-char-misuse)
+}
+
 template <Operator op, class T>
 T integer_result(T a, T b) {
-  const auto x = static_cast<Slot>(a);
-  const auto y = static_cast<Slot>(b);
+  const Slot x = extended(a);
+  const Slot y = extended(b);
   if constexpr (op == Add) return static_cast<T>(x + y);
   if constexpr (op == Sub) return static_cast<T>(x - y);
   if constexpr (op == Mul) return static_cast<T>(x * y);
@@ -116,7 +122,7 @@ const Instruction* binary(Frame& frame, const Instruction* instruction) {
     result = compare<op>(a, b) ? 1 : 0;
   } else if constexpr (std::is_integral_v<T>) {
     if (divides(op) && b == 0) halt_at(frame, instruction, "division-by-zero", "an integer is divided by zero");
-    result = static_cast<Slot>(integer_result<op>(a, b));
+    result = extended(integer_result<op>(a, b));
   } else {
     const float real = float_result<op>(a, b);
     result = std::isnan(real) ? 0x7FFFFFFF : std::bit_cast<uint32_t>(real);
