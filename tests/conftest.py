@@ -1,11 +1,22 @@
-"""Fails a run of the whole suite if there is an operation that no test compiled."""
+"""Lets tests use lenient forms, and fails a run of the whole suite if there is an operation that no test compiled."""
+
+import os
 
 import pytest
 
 from tilepipe.frontend.operations import RECORDS
 from tilepipe.frontend.walk import Walk
 
+# As a variable, it reaches child processes too. Tests of portability clear it.
+os.environ["TILEPIPE_IGNORE"] = "not-portable"
+
 compiled = set()
+
+
+@pytest.fixture
+def strict(monkeypatch):
+    monkeypatch.delenv("TILEPIPE_IGNORE")
+    monkeypatch.setenv("TILEPIPE_STRICT", "1")
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,6 +1,6 @@
-"""Writes the editor stubs and the operation reference from the records of the installed package.
+"""Writes the editor stubs, the operation reference and the portability rules from the installed package.
 
-Run it after changing a record. With --check it writes nothing, and exits with 1 if a file is out of date.
+Run it after changing a record or a rule. With --check it writes nothing, and exits with 1 if a file is out of date.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import rule_page
 
 import tilepipe.language as pl
 from tilepipe import _core
@@ -143,6 +145,7 @@ def main() -> int:
     parser.add_argument("--check", action="store_true")
     checks = parser.parse_args().check
     files = {"python/pypto_pro-stubs/language/__init__.pyi": language_stub(), "docs/operations.md": reference()}
+    files["docs/portability.md"] = rule_page.page((ROOT / "docs/portability.md").read_text())
     stale = [name for name, text in files.items() if not (ROOT / name).exists() or (ROOT / name).read_text() != text]
     for name in stale:
         print(f"{name} is out of date" if checks else f"wrote {name}")

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "ir/portability.h"
 #include "numerics/convert.h"
 
 namespace tilepipe::bindings {
@@ -95,6 +96,17 @@ nb::object constant_of(const ValueHandle& handle) {
   return is_signed(dtype) ? nb::int_(static_cast<int64_t>(*value.constant)) : nb::int_(*value.constant);
 }
 
+// Of a tile or a tensor, where -1 is an extent that is known only while running.
+std::vector<int64_t> shape_of(const ValueHandle& handle) {
+  const Type& type = handle.value->type;
+  return type.kind == Kind::Tensor ? type.shape : std::vector{type.tile.shape.rows, type.tile.shape.cols};
+}
+
+std::string_view layout_of(const ValueHandle& handle) {
+  const Type& type = handle.value->type;
+  return name_of(type.kind == Kind::Tensor ? type.layout : type.tile.layout);
+}
+
 void add_parameter(Module& module, std::string name, const LocationHandle& where, std::string_view kind, int dtype,
                    std::vector<int64_t> shape, int layout) {
   if (shape.size() > kMaxRank)
@@ -122,6 +134,8 @@ void bind_builder(nb::module_& module) {
       .def_prop_ro("kind", [](const ValueHandle& self) { return name_of(self.value->type.kind); })
       .def_prop_ro("dtype", [](const ValueHandle& self) { return static_cast<int>(self.value->type.dtype); })
       .def_prop_ro("type", [](const ValueHandle& self) { return self.value->type.text(); })
+      .def_prop_ro("shape", shape_of)
+      .def_prop_ro("layout", layout_of)
       .def_prop_ro("constant", constant_of)
       .def("__repr__", [](const ValueHandle& self) { return Operand(self.value).describe(); });
 
@@ -131,6 +145,15 @@ void bind_builder(nb::module_& module) {
             Module{std::move(name), latest ? Dialect::Latest : Dialect::August2026, auto_mutex});
       }))
       .def("add_parameter", add_parameter)
+      .def("add_portability_finding",
+           [](Module& self, const LocationHandle& where, std::string message, std::string help, std::string note) {
+             add_portability_finding(self, {"not-portable",
+                                            Severity::Warning,
+                                            std::move(message),
+                                            std::move(help),
+                                            {{where.location}},
+                                            {std::move(note)}});
+           })
       .def("__str__", print);
 
   nb::class_<PythonBuilder>(module, "Builder")

@@ -4,18 +4,58 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "ir/portability.h"
 #include "ir/signature.h"
 #include "numerics/convert.h"
 #include "simd/dispatch.h"
 
 namespace tilepipe::bindings {
+namespace {
+
+std::vector<std::string_view> names_of(DialectSet dialects) {
+  std::vector<std::string_view> names;
+  for (const Dialect dialect : {Dialect::August2026, Dialect::Latest}) {
+    if (dialects.has(dialect)) names.push_back(name_of(dialect));
+  }
+  return names;
+}
+
+// Those of `allowed` that the parameter takes at all. Empty if that is all of them.
+std::string narrowing_text(const Param& param, DTypeSet allowed) {
+  return (param.dtypes - allowed).empty() ? "" : (allowed - (DTypeSet::all() - param.dtypes)).text();
+}
+
+nb::list list_of(std::span<const Rule* const> rules) {
+  nb::list list;
+  for (const Rule* rule : rules) list.append(nb::cast(rule, nb::rv_policy::reference));
+  return list;
+}
+
+void bind_rules(nb::module_& module) {
+  nb::class_<Rule>(module, "Rule")
+      .def_ro("name", &Rule::name)
+      .def_prop_ro("enforcer", [](const Rule& self) { return name_of(self.enforcer); })
+      .def_prop_ro("dialects", [](const Rule& self) { return names_of(self.dialects); })
+      .def_ro("evidence", &Rule::evidence)
+      .def_ro("statement", &Rule::statement)
+      .def_ro("help", &Rule::help)
+      .def_ro("example", &Rule::example);
+  module.def("parameter_rules", [] { return list_of(parameter_rules()); });
+}
+
+}  // namespace
 
 void bind_records(nb::module_& module) {
+  bind_rules(module);
   nb::class_<Param>(module, "Parameter")
       .def_ro("name", &Param::name)
       .def_ro("is_optional", &Param::is_optional)
       .def_ro("is_keyword_only", &Param::is_keyword_only)
       .def_ro("is_variadic", &Param::is_variadic)
+      .def_prop_ro("exists_in", [](const Param& self) { return names_of(self.exists_in); })
+      .def_prop_ro("required_in", [](const Param& self) { return names_of(self.required_in); })
+      .def_prop_ro("august_dtypes", [](const Param& self) { return narrowing_text(self, self.august_dtypes); })
+      .def_prop_ro("device_dtypes", [](const Param& self) { return narrowing_text(self, self.device_dtypes); })
       .def_prop_ro("accepts", [](const Param& self) { return self.accepts.text(); })
       .def_prop_ro("enum", [](const Param& self) { return self.enum_type != nullptr ? self.enum_type->name : ""; })
       .def_prop_ro("role",
@@ -31,6 +71,7 @@ void bind_records(nb::module_& module) {
       .def_ro("name", &OpDef::name)
       .def_ro("doc", &OpDef::doc)
       .def_ro("is_property", &OpDef::is_property)
+      .def_prop_ro("rules", [](const OpDef& self) { return list_of(self.rules); })
       .def_prop_ro("signature", signature_text);
   module.def("records", [] {
     nb::list records;

@@ -25,6 +25,7 @@ class FindingLog {
 
   // The finding, with a count of 0 if it is new. The caller fills it in and counts it.
   Finding& find(const Key& key, int block);
+  bool contains(const Key& key) const { return entries_.contains(key); }
   // Counts a repeat of the finding between two sites, or of one site twice. `describe` runs only for the first, and
   // returns the finding without its code and severity.
   template <class Describe>

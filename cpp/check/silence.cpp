@@ -25,11 +25,13 @@ void drop_silenced(const Program& program, bool halted, std::vector<Finding>& fi
 
 std::vector<std::string> source_files(const Program& program) {
   std::vector<std::string> files;
-  for (const Site& site : program.sites) {
-    for (const Location* call = site.op->location.get(); call != nullptr; call = call->caller.get()) {
+  auto add = [&](const LocationRef& location) {
+    for (const Location* call = location.get(); call != nullptr; call = call->caller.get()) {
       if (std::ranges::find(files, call->file) == files.end()) files.push_back(call->file);
     }
-  }
+  };
+  for (const Site& site : program.sites) add(site.op->location);
+  for (const Finding& finding : program.module->findings) add(finding.places[0].location);
   return files;
 }
 

@@ -1,14 +1,35 @@
 #include "ir/builder.h"
 
+#include <utility>
+
+#include "ir/portability.h"
 #include "ir/signature.h"
 
 namespace tilepipe {
+namespace {
+
+// The front end goes on after some refusals, so what a call changes must be put back however it ends.
+template <class T>
+class Override {
+ public:
+  Override(T& place, T value) : place_(place), old_(std::exchange(place, value)) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { place_ = old_; }
+
+ private:
+  T& place_;
+  T old_;
+};
+
+}  // namespace
 
 Builder::Builder(std::shared_ptr<Module> module, std::shared_ptr<Function> function)
     : region(function->body), module_(std::move(module)), function_(std::move(function)) {}
 
 Builder::Builder(std::shared_ptr<Module> module, CoreKind core)
     : Builder(std::move(module), std::make_shared<Function>()) {
+  implies_ = false;
   function_->core = core;
   module_->functions[static_cast<int>(core)] = function_;
   for (int i = 0; i < module_->parameter_count; ++i) {
@@ -20,15 +41,25 @@ Builder::Builder(std::shared_ptr<Module> module, CoreKind core)
 
 Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keywords keywords,
                       std::vector<RegionRef> regions) {
-  Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe};
+  Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe, .is_implied = implies_};
+  const Override nesting(depth_, depth_ + 1);
   Call call(*this, op);
   bind_arguments(call, std::move(positional), std::move(keywords));
   if (!def.cores.has(core())) call.require_core(core() == CoreKind::Cube ? CoreKind::Vector : CoreKind::Cube, "runs");
+  // `verify` rewrites the arguments, and rules judge them as they were written.
+  Op written{.def = &def, .args = op.args, .location = location};
   if (def.verify != nullptr) def.verify(call);
-  if (def.expand != nullptr) return def.expand(call);
+  Operand result = def.expand != nullptr ? def.expand(call) : Operand();
+  if (!implies_) {
+    written.results = op.results;
+    written.pipe = op.pipe;
+    Call as_written(*this, written);
+    as_written.passing = call.passing;
+    judge_call(as_written);
+  }
+  if (def.expand != nullptr) return result;
 
   if (op.declaration >= 0 && !op.results.empty()) declared_[op.results[0]] = {op.declaration, op.declaration_count};
-  Operand result;
   if (op.results.size() == 1) result = op.results[0];
   if (op.results.size() > 1) result = std::vector<Operand>(op.results.begin(), op.results.end());
   region->ops.push_back(std::move(op));
@@ -38,6 +69,11 @@ Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keyword
 Operand Builder::call(std::string_view name, std::vector<Operand> positional, Keywords keywords,
                       std::vector<RegionRef> regions) {
   return call(Registry::global().get(name), std::move(positional), std::move(keywords), std::move(regions));
+}
+
+Operand Builder::imply(std::string_view name, std::vector<Operand> positional, Keywords keywords) {
+  const Override implying(implies_, true);
+  return call(name, std::move(positional), std::move(keywords));
 }
 
 Value Builder::new_value(Type type) {

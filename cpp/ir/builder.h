@@ -11,6 +11,8 @@ namespace tilepipe {
 
 using Keywords = std::vector<std::pair<std::string, Operand>>;
 
+enum class Passed : uint8_t { No, ByPosition, ByKeyword };
+
 class Builder {
  public:
   // Starts the module's function for `core` afresh. The module's parameters must have been declared.
@@ -28,6 +30,11 @@ class Builder {
                std::vector<RegionRef> regions = {});
   Operand call(std::string_view name, std::vector<Operand> positional, Keywords keywords = {},
                std::vector<RegionRef> regions = {});
+
+  // For an expansion that stands for something else on the device: no portability rule judges this call.
+  Operand imply(std::string_view name, std::vector<Operand> positional, Keywords keywords = {});
+  // Whether the call in hand comes from the hook of another.
+  bool is_nested() const { return depth_ > 1; }
 
   Value new_value(Type type);
   Value constant(DType dtype, uint64_t bits);
@@ -53,6 +60,8 @@ class Builder {
   std::shared_ptr<Function> function_;
   // For each value that declares buffers, the first of them and their number.
   std::map<Value, std::pair<int, int>> declared_;
+  int depth_ = 0;
+  bool implies_ = true;
 };
 
 // One call of an operation, as its `verify` and `expand` hooks see it. Arguments are numbered as the parameters are.
@@ -65,6 +74,9 @@ class Call {
   Dialect dialect() const { return builder.module().dialect; }
   // "`x`": the user's name for an argument, else the parameter's.
   std::string name(int index) const { return op.args[index].name_or(op.def->params[index].name); }
+  // Whether the user wrote this call, and if so how each argument was passed. None counts as passed.
+  bool is_written() const { return !builder.is_nested(); }
+  Passed passed(int index) const { return is_written() ? passing[index] : Passed::No; }
 
   Value returns(Type type);
   // Converts a scalar argument, so that the meaning reads bits of that dtype.
@@ -85,6 +97,7 @@ class Call {
 
   Builder& builder;
   Op& op;
+  std::vector<Passed> passing;
 };
 
 }  // namespace tilepipe

@@ -37,6 +37,8 @@ struct Op {
   // The first of the declarations that the operation makes, if it makes any.
   int declaration = -1;
   int declaration_count = 0;
+  // Tilepipe added it, where the device has a way of its own, so that no portability rule applies.
+  bool is_implied = false;
 
   bool is(std::string_view name) const { return def->name == name; }
   // "add", for "system.bar_all" "bar_all".
@@ -91,8 +93,6 @@ struct Stage {
   // Whether it may run ahead of another stage.
   bool leads = false;
 };
-
-enum class Dialect : uint8_t { August2026, Latest };
 
 struct Module {
   std::string name;

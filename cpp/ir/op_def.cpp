@@ -36,6 +36,13 @@ Param Param::variadic() const { return with(*this, &Param::is_variadic, true); }
 Param Param::constant() const { return with(*this, &Param::is_constant, true); }
 Param Param::optional() const { return with(*this, &Param::is_optional, true); }
 
+Param Param::only_in(DialectSet dialects) const { return with(*this, &Param::exists_in, dialects); }
+Param Param::needed_in(DialectSet dialects) const { return with(*this, &Param::required_in, dialects); }
+Param Param::by_position(DialectSet dialects) const { return with(*this, &Param::by_position_in, dialects); }
+Param Param::by_keyword(DialectSet dialects) const { return with(*this, &Param::by_keyword_in, dialects); }
+Param Param::in_august(DTypeSet allowed) const { return with(*this, &Param::august_dtypes, allowed); }
+Param Param::on_device(DTypeSet allowed) const { return with(*this, &Param::device_dtypes, allowed); }
+
 Param Param::with_fallback(int64_t value) const {
   Param param = optional();
   param.fallback = value;
@@ -54,9 +61,10 @@ Operand Param::default_value() const {
 }
 
 namespace param {
-Param tile(std::string_view name) { return {name, Accept::Tile}; }
+// August's parser looks for tiles and tensors among the positional arguments.
+Param tile(std::string_view name) { return Param{name, Accept::Tile}.by_position(kAugust); }
 Param group(std::string_view name) { return {name, Accept::Group}; }
-Param tensor(std::string_view name) { return {name, Accept::Tensor}; }
+Param tensor(std::string_view name) { return Param{name, Accept::Tensor}.by_position(kAugust); }
 Param pointer(std::string_view name) { return {name, Accept::Pointer}; }
 Param integer(std::string_view name) { return {name, Accept::Integer}; }
 Param integers(std::string_view name) { return {name, Accept::Integers}; }

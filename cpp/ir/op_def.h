@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/dialect.h"
 #include "ir/operand.h"
 
 namespace tilepipe {
@@ -16,6 +17,7 @@ class Provenance;
 struct Frame;
 struct Instruction;
 struct Op;
+struct Rule;
 
 // Runs one decoded instruction and returns the next, or null to leave the interpreter.
 using Handler = const Instruction* (*)(Frame& frame, const Instruction* instruction);
@@ -78,6 +80,14 @@ struct Param {
   Operand::Tag fallback_tag = Operand::Tag::None;
   int64_t fallback = 0;
 
+  // Where the device asks more than Tilepipe does. See ir/parameter_rules.cpp.
+  DialectSet exists_in = kEveryDialect;
+  DialectSet required_in;
+  DialectSet by_position_in;
+  DialectSet by_keyword_in;
+  DTypeSet august_dtypes = DTypeSet::all();
+  DTypeSet device_dtypes = DTypeSet::all();
+
   Param reads() const;
   Param writes() const;
   Param updates() const;
@@ -98,6 +108,13 @@ struct Param {
     return with_fallback(static_cast<int64_t>(value));
   }
   Param with_fallback(int64_t value) const;
+
+  Param only_in(DialectSet dialects) const;
+  Param needed_in(DialectSet dialects) const;
+  Param by_position(DialectSet dialects = kEveryDialect) const;
+  Param by_keyword(DialectSet dialects = kEveryDialect) const;
+  Param in_august(DTypeSet allowed) const;
+  Param on_device(DTypeSet allowed) const;
 
   Operand default_value() const;
   bool may_write() const { return role == Role::Write || role == Role::ReadWrite; }
@@ -137,6 +154,8 @@ enum class Flow : uint8_t {
 // Which rate of the chip sets an operation's duration.
 enum class Cost : uint8_t { Scalar, Sync, Transfer, Vector, SlowVector, Matmul };
 
+using Rules = std::vector<const Rule*>;
+
 // An operation has one meaning: `expand`, `decode` or `run`. Control flow has none, as lowering knows it.
 struct OpDef {
   // "add" is pl.add and "system.bar_all" is pl.system.bar_all. The prefix of a Kind, such as "group.", makes a
@@ -166,6 +185,9 @@ struct OpDef {
   // Whether the operation may start; its pipe waits until then. If `why_not` is given, explains the wait instead.
   bool (*gate)(Exec& exec, std::string* why_not) = nullptr;
   void (*run)(Exec& exec) = nullptr;
+
+  // The forms of it that Tilepipe carries out and the device does not.
+  Rules rules;
 };
 
 class Registry {

@@ -79,7 +79,8 @@ void bind_arguments(Call& call, std::vector<Operand> positional, Keywords keywor
   };
 
   args.resize(params.size());
-  uint32_t bound = 0;
+  call.passing.resize(params.size(), Passed::No);
+  auto is_bound = [&](ptrdiff_t i) { return call.passing[i] != Passed::No; };
   auto next = positional.begin();
   for (size_t i = 0; i < params.size() && !params[i].is_keyword_only; ++i) {
     if (params[i].is_variadic) {
@@ -90,7 +91,7 @@ void bind_arguments(Call& call, std::vector<Operand> positional, Keywords keywor
     } else {
       continue;
     }
-    bound |= 1U << i;
+    call.passing[i] = Passed::ByPosition;
   }
   if (next != positional.end()) {
     misuse(cat("takes at most ", next - positional.begin(), " positional arguments, not ", positional.size()));
@@ -102,12 +103,12 @@ void bind_arguments(Call& call, std::vector<Operand> positional, Keywords keywor
     if (found == params.end() || found->is_variadic) misuse(cat("got an unexpected keyword argument `", name, "`"));
     if (found->is_positional_only) misuse(cat("takes `", name, "` only by position"));
     const auto i = found - params.begin();
-    if ((bound >> i & 1) != 0) misuse(cat("got `", name, "` twice"));
+    if (is_bound(i)) misuse(cat("got `", name, "` twice"));
     args[i] = std::move(keyword.second);
-    bound |= 1U << i;
+    call.passing[i] = Passed::ByKeyword;
   }
   for (int i = 0; i < static_cast<int>(params.size()); ++i) {
-    if ((bound >> i & 1) == 0 && !params[i].is_optional) misuse(cat("is missing its argument `", params[i].name, "`"));
+    if (!is_bound(i) && !params[i].is_optional) misuse(cat("is missing its argument `", params[i].name, "`"));
     if (args[i].is_none()) args[i] = params[i].default_value();
     if (!params[i].is_variadic) {
       check_operand(call, i, args[i]);

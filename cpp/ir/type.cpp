@@ -42,9 +42,8 @@ bool join_into(Type& type, const Type& other) {
   // A mask is 256 bits whatever dtype it was made for.
   if (type.kind == Kind::Mask) return true;
   // Valid shapes and extents travel with the value, so they may differ.
-  TileType tile = other.tile;
-  tile.valid = type.tile.valid;
-  if (type.dtype != other.dtype || type.layout != other.layout || type.tile != tile) return false;
+  if (type.dtype != other.dtype || type.layout != other.layout || !type.tile.differs_only_in_valid_shape(other.tile))
+    return false;
   for (size_t axis = 0; axis < type.shape.size(); ++axis) {
     if (type.shape[axis] != other.shape[axis]) type.shape[axis] = kDynamic;
   }

@@ -41,8 +41,15 @@ struct TileType {
   Compact compact = Compact::Off;
   // Bytes in one fractal.
   int fractal = 512;
+  // Whether the type names an extent of `valid`, which the device then holds as a constant.
+  bool fixes_valid = false;
 
   bool operator==(const TileType&) const = default;
+  bool differs_only_in_valid_shape(TileType other) const {
+    other.valid = valid;
+    other.fixes_valid = fixes_valid;
+    return other == *this;
+  }
   bool is_fractal() const { return layout != Layout::ND && layout != Layout::DN; }
   // A single row or column is both ND and DN.
   bool has_layout(Layout other) const {

@@ -57,6 +57,7 @@ bool Exec::run() {
   }
   if (accessed_ && block().checks()) finish_checks(completed);
   release_holds();
+  if (completed && !op().def->rules.empty() && block().checks()) judge_portability();
   return accessed_;
 }
 
@@ -176,6 +177,12 @@ Matrix Exec::touch(Matrix matrix, Mode mode) {
   } else {
     undefined.write(matrix, spans, event, mode == Mode::Atomic);
   }
+  return matrix;
+}
+
+Matrix Exec::peek(Matrix matrix) const {
+  const Space space = space_of_memory(matrix.memory);
+  matrix.data = block().memories[matrix.memory].prepare(space, info_of(space).size);
   return matrix;
 }
 

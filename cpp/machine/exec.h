@@ -63,6 +63,9 @@ class Exec {
   // The hardware finishes the accesses that follow before this pipe's next operation touches their bytes.
   void keep_order() { in_order_ = true; }
 
+  // For portability rules: the valid part of a tile with its data. The checker is not told.
+  Matrix peek(Matrix matrix) const;
+
   // Undefined data passes from what is read to what is written by the record's Flow, which pairs elements by their
   // row and column in the matrices above. With Flow::None, Flow::Custom or a body, what is written is defined unless
   // these say otherwise. Call them after the accesses that they concern. They do nothing if checks are off.
@@ -89,6 +92,8 @@ class Exec {
   void check_cancelled() const;
 
   void report(Severity severity, std::string_view code, std::string message, std::string help = {}) const;
+  // For a rule that only the meaning can judge. The record must list it all the same.
+  void report(const Rule& rule, std::string message, const Site* at = nullptr) const;
   // Reports an error and abandons the operation. The kernel goes on.
   [[noreturn]] void fault(std::string_view code, std::string message, std::string help = {}) const;
   // Reports an error, even if checks are off, and ends the block.
@@ -115,6 +120,7 @@ class Exec {
   std::byte* touch_on_chip(const Matrix& matrix, Mode mode);
   std::byte* touch_global(const Matrix& matrix, Mode mode);
   void finish_checks(bool completed);
+  void judge_portability();
   void release_holds();
 
   const int32_t* slots_;

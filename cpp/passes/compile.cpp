@@ -1,3 +1,4 @@
+#include "ir/portability.h"
 #include "passes/passes.h"
 
 namespace tilepipe {
@@ -10,6 +11,7 @@ std::shared_ptr<Program> compile(const std::shared_ptr<Module>& module) {
     if (!function) continue;
     verify(*function, Provenance(*module, *function));
     assign_mutex_ids(*module, *function);
+    judge_function(*module, *function);
   }
   build_pipelines(module);
   for (const std::shared_ptr<Function>& function : module->functions) {

@@ -13,11 +13,25 @@ class Parameter:
     role: str
     spaces: str
     dtypes: str
+    exists_in: list[str]
+    required_in: list[str]
+    august_dtypes: str
+    device_dtypes: str
     is_optional: bool
     is_keyword_only: bool
     is_variadic: bool
 
+class Rule:
+    name: str
+    enforcer: str
+    dialects: list[str]
+    evidence: str
+    statement: str
+    help: str
+    example: str
+
 class Record:
+    rules: list[Rule]
     parameters: list[Parameter]
     cores: str
     name: str
@@ -37,6 +51,8 @@ class Value:
     kind: str
     dtype: int
     type: str
+    shape: list[int]
+    layout: str
     constant: bool | int | float | None
 
 class Module:
@@ -44,6 +60,7 @@ class Module:
     def add_parameter(
         self, name: str, where: Location, kind: str, dtype: int, shape: Sequence[int], layout: int
     ) -> None: ...
+    def add_portability_finding(self, where: Location, message: str, help: str, note: str) -> None: ...
 
 class Builder:
     region: Region
@@ -89,6 +106,7 @@ def journal_of(launches: object) -> list[Any]: ...
 def source_files(program: Program) -> list[str]: ...
 def silence(program: Program, file: str, line: int, code: str) -> None: ...
 def records() -> list[Record]: ...
+def parameter_rules() -> list[Rule]: ...
 def enums() -> dict[str, list[str]]: ...
 def dtype_bits(dtype: int) -> int: ...
 def float_bits(value: float, dtype: int) -> int: ...

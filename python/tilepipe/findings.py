@@ -18,6 +18,7 @@ CODES = (
     "misaligned",
     "pitch-mismatch",
     "vector-mask",
+    "not-portable",
     "block-dim",
     "single-buffer",
     "redundant-sync",

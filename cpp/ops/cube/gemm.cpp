@@ -1,5 +1,5 @@
 // A matmul whose operands are still in L1, as the moves and the matmul that it stands for.
-#include "ir/builder.h"
+#include "ir/portability.h"
 #include "machine/exec.h"
 #include "simd/matmul.h"
 
@@ -11,13 +11,7 @@ using namespace param;
 enum : uint8_t { kPlain, kMx };
 
 // The two forms have their arguments in different places.
-int index_of(const Call& call, std::string_view name) {
-  int index = 0;
-  while (call.op.def->params.at(index).name != name) ++index;
-  return index;
-}
-
-const Operand& argument(const Call& call, std::string_view name) { return call[index_of(call, name)]; }
+const Operand& argument(const Call& call, std::string_view name) { return call[index_of(call.op, name)]; }
 
 void verify_gemm(Call& call) {
   if (call.op.def->variant == kPlain) {
@@ -35,8 +29,8 @@ void verify_gemm(Call& call) {
 Operand stage(Builder& builder, const Operand& staging, const Operand& source, std::vector<Operand> extent,
               bool transposes = false) {
   Operand tile = staging.is(Kind::Group) ? builder.call("group.next", {staging}) : staging;
-  builder.call("set_validshape", {tile, std::move(extent)});
-  builder.call(transposes ? "ir.transposing_move" : "move", {tile, source});
+  builder.imply("set_validshape", {tile, std::move(extent)});
+  transposes ? builder.call("ir.transposing_move", {tile, source}) : builder.imply("move", {tile, source});
   return tile;
 }
 
@@ -69,7 +63,7 @@ Operand expand_gemm(Call& call) {
   const Operand n = extent("n", "l1b", !flips_b);
 
   const Operand& acc = given("acc");
-  builder.call("set_validshape", {acc, std::vector{m, n}});
+  builder.imply("set_validshape", {acc, std::vector{m, n}});
   std::vector<Operand> operands{acc, stage(builder, given("l0a"), given("l1a"), {m, k}, flips_a),
                                 stage(builder, given("l0b"), given("l1b"), {k, n}, flips_b)};
   const bool is_mx = call.op.def->variant == kMx;

@@ -6,6 +6,7 @@
 #include "ir/provenance.h"
 #include "layout/transfer.h"
 #include "machine/geometry.h"
+#include "ops/cube/matmul_rules.h"
 #include "ops/cube/phase.h"
 #include "ops/cube/pitch.h"
 #include "ops/cube/product.h"
@@ -217,6 +218,7 @@ const Family family([](Registry& registry) {
   const Param rhs_scales = tile("scale_b").reads().in(Space::ScaleRight).of(DType::FP8E8M0);
   const Param bias = tile("bias_tile").reads().in(Space::Bias).of(kSums).optional();
   auto add = [&](std::string_view name, std::string_view doc, int form, std::vector<Param> params) {
+    for (Param& param : params) param = param.is_optional ? param : param.by_position();
     params.push_back(matmul_phase_param());
     registry.add({.name = name,
                   .doc = doc,
@@ -229,13 +231,14 @@ const Family family([](Registry& registry) {
                   .verify = verify_matmul,
                   .verify_late = verify_shapes,
                   .gate = gate_matmul,
-                  .run = run_matmul});
+                  .run = run_matmul,
+                  .rules = matmul_rules(kForms.at(form).old_sums >= 0, kForms.at(form).is_mx())});
   };
   add("matmul", "Multiplies two matrices, and adds a bias to each row if one is given.", 0,
       {dst, lhs, rhs, bias.positional()});
   add("matmul_acc", "Multiplies two matrices and adds the result to an accumulator.", 1, {dst, old_sums, lhs, rhs});
   add("matmul_mx", "Multiplies two matrices that have a scale for each 32 elements along K, with an optional bias.", 2,
-      {dst, mx_lhs, mx_rhs, lhs_scales, rhs_scales, bias});
+      {dst, mx_lhs, mx_rhs, lhs_scales, rhs_scales, bias.only_in(kToday)});
   add("matmul_mx_acc", "Multiplies two matrices with MX scales and adds the result to an accumulator.", 3,
       {dst, old_sums, mx_lhs, mx_rhs, lhs_scales, rhs_scales});
 });

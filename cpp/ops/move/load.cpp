@@ -5,6 +5,7 @@
 #include "layout/transfer.h"
 #include "machine/geometry.h"
 #include "ops/move/padding.h"
+#include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
 #include "ops/move/transfer_rules.h"
 #include "support/integers.h"
@@ -21,6 +22,9 @@ constexpr WindowParams kWindow{kTensor, kTile, kOffsets, kOrder};
 const EnumDef kCacheHint{
     "TLoadL2Hint",
     {"NormalFirstVictim", "NormalLastVictim", "NormalPersistent", "NotAllocKeep", "NotAllocClean", "NotAllocDrop"}};
+
+constexpr DTypeSet kLoadable = kArithmetic | DTypeSet{DType::FP8E8M0, DType::FP8E4M3FN, DType::FP8E5M2,
+                                                      DType::HF8,     DType::FP4E2M1,   DType::FP4E1M2};
 
 void verify_load(Call& call) {
   const TileType& tile = call.tile(kTile);
@@ -132,9 +136,10 @@ const Family family([](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, std::string_view offsets, OffsetUnit unit) {
     registry.add({.name = name,
                   .doc = doc,
-                  .params = {tile("dst_tile").writes().in({Space::Vec, Space::Mat}), tensor("src_tensor").reads(),
-                             integers(offsets), integers("order").keyword().optional(),
-                             choice("l2_cache_mode", kCacheHint).keyword().optional()},
+                  .params = {tile("dst_tile").writes().in({Space::Vec, Space::Mat}).by_position().in_august(kLoadable),
+                             tensor("src_tensor").reads().by_position().in_august(kLoadable),
+                             integers(offsets).by_position(), integers("order").keyword().optional(),
+                             choice("l2_cache_mode", kCacheHint).keyword().optional().only_in(kToday)},
                   .pipe = Pipe::MTE2,
                   .flow = Flow::Copy,
                   .cost = Cost::Transfer,
@@ -142,7 +147,8 @@ const Family family([](Registry& registry) {
                   .verify = verify_load,
                   .verify_late = [](const Op& op,
                                     const Provenance& provenance) { verify_window_bounds(op, provenance, kWindow); },
-                  .run = run_load});
+                  .run = run_load,
+                  .rules = load_rules()});
   };
   add("load", "Copies part of a tensor, at offsets in elements, into a tile.", "offsets", OffsetUnit::Elements);
   add("load_tile", "Copies part of a tensor, at offsets in tiles, into a tile.", "tile_offsets", OffsetUnit::Tiles);

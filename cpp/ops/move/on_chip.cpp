@@ -7,6 +7,8 @@
 #include "ops/cube/phase.h"
 #include "ops/cube/pitch.h"
 #include "ops/move/fixpipe.h"
+#include "ops/move/route.h"
+#include "ops/move/rules.h"
 #include "ops/move/transfer_rules.h"
 #include "ops/vector/mask.h"
 #include "support/integers.h"
@@ -15,14 +17,10 @@ namespace tilepipe {
 namespace {
 
 using namespace param;
+using namespace route;
 
-enum : uint8_t { kDst, kSrc, kOffset, kRelu, kScale, kPhase, kSplit };
 constexpr FixpipeParams kFixpipe{kDst, kSrc, kRelu, kScale, kPhase};
 
-// `gemm` reads its source transposed if it is asked to.
-enum : uint8_t { kMove, kInsert, kTransposingMove };
-
-enum class Split : uint8_t { FirstCore, SecondCore, ByRows, ByColumns };
 const EnumDef kSplitMode{"AccToVecMode", {"SingleModeVec0", "SingleModeVec1", "DualModeSplitM", "DualModeSplitN"}};
 
 struct Path {
@@ -38,40 +36,10 @@ constexpr std::array<Path, 5> kPaths{{
     {Space::Acc, {Space::Vec, Space::Mat}, Pipe::FIX},
 }};
 
-Split split_of(const Op& op) { return op.def->variant == kMove ? op.args[kSplit].as<Split>() : Split::FirstCore; }
-
 // As the operation reads it.
 Shape2 source_shape(const Op& op) {
   const Shape2 shape = op.args[kSrc].tile().shape;
   return op.def->variant == kTransposingMove ? shape.transposed() : shape;
-}
-
-// From UB to L1 nothing is rearranged, so a tile without fractals arrives as the bytes that it is.
-bool copies_bytes(const Op& op) {
-  const TileType& src = op.args[kSrc].tile();
-  return op.pipe == Pipe::MTE3 && op.def->variant == kMove && op.args[kOffset].is_none() && !src.is_fractal() &&
-         op.args[kDst].tile().is_fractal();
-}
-
-// UB to L1 copies fractals as they are, so between NZ and ZN it is the transpose that arrives. Offsets then count along
-// the source's axes.
-bool flips(const Op& op) {
-  const TileType& src = op.args[kSrc].tile();
-  return op.pipe == Pipe::MTE3 && src.is_fractal() && op.args[kDst].tile().layout == transposed(src.layout);
-}
-
-// Whether the offset is a place in the destination. Otherwise it is one in the source.
-bool inserts(const Op& op) {
-  if (op.def->variant == kInsert) return true;
-  if (op.pipe == Pipe::MTE1 || op.args[kDst].tile().space == Space::Scaling || split_of(op) >= Split::ByRows)
-    return false;
-  const Shape2 dst = flips(op) ? op.args[kDst].tile().shape.transposed() : op.args[kDst].tile().shape;
-  const Shape2 src = op.args[kSrc].tile().shape;
-  auto is_within = [](Shape2 inner, Shape2 outer) {
-    return inner != outer && inner.rows <= outer.rows && inner.cols <= outer.cols;
-  };
-  const bool has_offset = !op.args[kOffset].is_none();
-  return op.pipe == Pipe::MTE3 ? !(has_offset && is_within(dst, src)) : has_offset && is_within(src, dst);
 }
 
 void verify_dtypes(const Call& call) {
@@ -287,16 +255,18 @@ const Family family([](Registry& registry) {
                   .verify = verify_move,
                   .verify_late = verify_placement,
                   .gate = gate_move,
-                  .run = run_move});
+                  .run = run_move,
+                  .rules = variant == kTransposingMove ? transposing_move_rules() : tile_transfer_rules()});
   };
-  const Param dst = tile("dst_tile").writes();
-  const Param src = tile("src_tile").reads();
+  const Param dst = tile("dst_tile").writes().by_position();
+  const Param src = tile("src_tile").reads().by_position();
   add("move", "Copies a tile, or its part at `offset`, to another memory or layout.", kMove,
-      {dst, src, integers("offset").optional(), relu_param(), scale_param(), read_phase_param(),
+      {dst, src, integers("offset").optional(), relu_param(), scale_param(), read_phase_param().only_in(kToday),
        choice("acc_to_vec_mode", kSplitMode).keyword().optional()});
   add("insert", "Copies a tile into a larger one, at `offset`.", kInsert,
-      {dst.in({Space::Mat, Space::Vec}), src.in({Space::Vec, Space::Acc}), integers("offset"), relu_param(),
-       scale_param(), read_phase_param()});
+      {dst.in({Space::Mat, Space::Vec}).by_position(kAugust), src.in({Space::Vec, Space::Acc}).by_position(kAugust),
+       integers("offset"), relu_param().only_in(kToday), scale_param().only_in(kToday),
+       read_phase_param().only_in(kToday)});
   add("ir.transposing_move", "", kTransposingMove,
       {dst, src, integers("offset").optional(), relu_param(), scale_param(), read_phase_param()});
 });

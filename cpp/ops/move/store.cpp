@@ -6,6 +6,7 @@
 #include "ops/cube/phase.h"
 #include "ops/cube/pitch.h"
 #include "ops/move/fixpipe.h"
+#include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
 #include "ops/move/transfer_rules.h"
 #include "simd/dispatch.h"
@@ -30,6 +31,8 @@ const EnumDef kCacheHint{"TStoreL2Hint",
 
 constexpr DTypeSet kStorable = kArithmetic | DTypeSet{DType::Bool, DType::FP8E8M0, DType::FP8E4M3FN, DType::FP8E5M2,
                                                       DType::HF8,  DType::FP4,     DType::FP4E2M1,   DType::FP4E1M2};
+
+constexpr DTypeSet kBuilt = kStorable - DTypeSet{DType::Bool, DType::FP4};
 
 void verify_store(Call& call) {
   const bool from_ub = call.tile(kTile).space == Space::Vec;
@@ -146,13 +149,18 @@ void run_store(Exec& exec) {
 
 const Family family([](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, std::string_view offsets, OffsetUnit unit) {
+    const DialectSet by_position = unit == OffsetUnit::Elements ? kEveryDialect : kAugust;
+    auto stored = [&](const Param& param) {
+      return param.of(kStorable).on_device(kBuilt).in_august(kBuilt).by_position(by_position);
+    };
     registry.add({.name = name,
                   .doc = doc,
-                  .params = {tensor("dst_tensor").writes().of(kStorable),
-                             tile("src_tile").reads().in({Space::Vec, Space::Acc}).of(kStorable), integers(offsets),
-                             relu_param(), scale_param(), integers("order").keyword().optional(),
+                  .params = {stored(tensor("dst_tensor").writes()),
+                             stored(tile("src_tile").reads().in({Space::Vec, Space::Acc})),
+                             integers(offsets).by_position(by_position), relu_param(), scale_param(),
+                             integers("order").keyword().optional(),
                              choice("atomic", kAtomicType).keyword().defaults_to(Atomic::None), read_phase_param(),
-                             choice("l2_cache_mode", kCacheHint).keyword().optional()},
+                             choice("l2_cache_mode", kCacheHint).keyword().optional().only_in(kToday)},
                   .pipe = Pipe::MTE3,
                   .flow = Flow::Copy,
                   .cost = Cost::Transfer,
@@ -161,7 +169,8 @@ const Family family([](Registry& registry) {
                   .verify_late = [](const Op& op,
                                     const Provenance& provenance) { verify_window_bounds(op, provenance, kWindow); },
                   .gate = gate_store,
-                  .run = run_store});
+                  .run = run_store,
+                  .rules = store_rules()});
   };
   add("store", "Copies a tile into a tensor, at offsets in elements.", "offsets", OffsetUnit::Elements);
   add("store_tile", "Copies a tile into a tensor, at offsets in tiles.", "tile_offsets", OffsetUnit::Tiles);

@@ -6,6 +6,7 @@
 #include "ops/move/padding.h"
 #include "ops/rearrange/common.h"
 #include "ops/vector/mask.h"
+#include "ops/vector/rules.h"
 #include "support/integers.h"
 
 namespace tilepipe::rearrange {
@@ -24,7 +25,8 @@ void verify_fillpad_in_l1(Call& call) {
   call.op.pipe = Pipe::MTE2;
   if (call[kMode].as<FillMode>() == FillMode::Expand) call.fail("unsupported", "cannot expand a tile in L1");
   call.require_layout(kOut, Layout::NZ);
-  if (call.tile(kOut) != call.tile(kSrc)) call.fail("type-mismatch", "in L1 needs two tiles of one TileType");
+  if (!call.tile(kOut).differs_only_in_valid_shape(call.tile(kSrc)))
+    call.fail("type-mismatch", "in L1 needs two tiles of one TileType");
   if (call.tile(kOut).pad > Pad::Zero) call.fail("invalid-argument", "in L1 can pad only with zeros");
 }
 
@@ -136,7 +138,8 @@ const Family family([](Registry& registry) {
                 .flow = Flow::Custom,
                 .cost = Cost::Vector,
                 .verify = verify_fillpad,
-                .run = run_fillpad});
+                .run = run_fillpad,
+                .rules = {&kPaddedRows}});
   add_tile_operation(registry,
                      {.name = "fill_index",
                       .doc = "Fills a row with the integers from `start` upwards.",
@@ -152,7 +155,8 @@ const Family family([](Registry& registry) {
                                 .flow = Flow::Copy,
                                 .cost = Cost::SlowVector,
                                 .verify = verify_transpose,
-                                .run = run_transpose});
+                                .run = run_transpose,
+                                .rules = {&kNoColumnSource}});
 });
 
 }  // namespace

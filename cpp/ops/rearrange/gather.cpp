@@ -5,6 +5,7 @@
 #include "layout/transfer.h"
 #include "ops/rearrange/common.h"
 #include "ops/vector/mask.h"
+#include "ops/vector/rules.h"
 #include "support/integers.h"
 
 namespace tilepipe::rearrange {
@@ -292,7 +293,8 @@ const Family family([](Registry& registry) {
        .flow = Flow::Custom,
        .cost = Cost::SlowVector,
        .verify = verify_gather,
-       .run = run_gather});
+       .run = run_gather,
+       .rules = {&kIndexWidth}});
   add_tile_operation(registry,
                      {.name = "gatherb",
                       .doc = "Takes blocks of 32 bytes by their byte offsets in `src`.",

@@ -4,6 +4,7 @@
 #include "layout/transfer.h"
 #include "ops/rearrange/common.h"
 #include "ops/vector/mask.h"
+#include "ops/vector/rules.h"
 
 namespace tilepipe::rearrange {
 namespace {
@@ -76,7 +77,8 @@ const Family family([](Registry& registry) {
                       .flow = Flow::Lanewise,
                       .cost = Cost::Vector,
                       .verify = verify_quant,
-                      .run = run_quant});
+                      .run = run_quant,
+                      .rules = {&kScaleColumn}});
   add_tile_operation(
       registry, {.name = "dequant",
                  .doc = "Subtracts each row's offset and multiplies by its scale.",

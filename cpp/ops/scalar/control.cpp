@@ -1,6 +1,7 @@
 // Control flow, variables and run-time choice. ir/module.h gives their meaning.
 #include "ir/builder.h"
 #include "machine/handlers.h"
+#include "ops/storage/tile_rules.h"
 
 namespace tilepipe {
 namespace {
@@ -63,6 +64,23 @@ Operand expand_range(Call& call) {
   return call.op.args;
 }
 
+Verdict judge_step(const Operand& step) {
+  if (step.known_integer().value_or(1) > 0) return {};
+  return Breach{"the device only counts up: August's compiler takes this step, and the loop never runs"};
+}
+
+const Rule kCountingDown{
+    .name = "negative-step",
+    .enforcer = Enforcer::Chip,
+    .evidence = "A M",
+    .statement = "A negative step in `pl.range`. The generated loop tests `i < stop`, so it never runs.",
+    .help = "count up, and subtract the counter from the start",
+    .example = R"(-for i in pl.range(3, -1, -1):
++for step in pl.range(4):
++    i = 3 - step
+     pl.load(a, x, [i * 16, 0]))",
+    .at_call = [](const Call& call) { return judge_step(call[2]); }};
+
 const Family family([](Registry& registry) {
   const Param label = integer("label").constant();
   registry.add({.name = "ir.if", .params = {scalar("condition")}});
@@ -76,7 +94,8 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.assign",
                 .params = {anything("variable"), anything("value")},
                 .verify = verify_assign,
-                .decode = decode_copy});
+                .decode = decode_copy,
+                .rules = assignment_rules()});
   registry.add({.name = "ir.copy",
                 .params = {anything("value")},
                 .verify = [](Call& call) { call.returns(call[0].type()); },
@@ -84,13 +103,15 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.select",
                 .params = {integer("index"), {"items", Accept::List}},
                 .verify = verify_select,
-                .decode = [](const Op& /*op*/) -> Handler { return select; }});
+                .decode = [](const Op& /*op*/) -> Handler { return select; },
+                .rules = assignment_rules()});
   // Gives [start, stop, step] to the front end's `for`.
   registry.add({.name = "range",
                 .doc = "The values of a `for` loop's variable, as Python's range gives them.",
                 .params = {integer("start"), integer("stop").optional(), integer("step").defaults_to(1)},
                 .verify = verify_range,
-                .expand = expand_range});
+                .expand = expand_range,
+                .rules = {&kCountingDown}});
 });
 
 }  // namespace

@@ -49,6 +49,7 @@ void read_shapes(const Call& call, TileType& type) {
     call.fail("out-of-bounds", cat("has the valid shape ", list_text(valid), ", which does not lie within its shape ",
                                    list_text(shape)));
   }
+  type.fixes_valid = valid[0] != kDynamic || valid[1] != kDynamic;
   type.valid = {valid[0] == kDynamic ? shape[0] : valid[0], valid[1] == kDynamic ? shape[1] : valid[1]};
 }
 

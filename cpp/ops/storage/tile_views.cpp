@@ -5,6 +5,7 @@
 #include "ir/builder.h"
 #include "machine/exec.h"
 #include "machine/geometry.h"
+#include "ops/storage/tile_rules.h"
 
 namespace tilepipe {
 namespace {
@@ -33,7 +34,9 @@ void verify_slice(Call& call) {
     }
   }
   call.op.args[1] = bounds;
-  call.returns(call[0].type());
+  TileType part = type;
+  part.fixes_valid = false;
+  call.returns(Type::of_tile(part));
 }
 
 void check_fractal_start(Exec& exec, const TileValue& slice) {
@@ -131,14 +134,16 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.slice",
                 .params = {tile("tile").in({Space::Vec, Space::Mat, Space::Acc}), {"bounds", Accept::List}},
                 .verify = verify_slice,
-                .run = run_slice});
+                .run = run_slice,
+                .rules = slice_rules()});
   registry.add(
       {.name = "reinterpret",
        .doc = "A tile or a group of another type on the same bytes, with the same mutex ids and cursor.",
        .params = {tile("tile").or_else(Accept::Group), dtype("dtype").keyword().optional(),
                   integers("shape").keyword().optional(), choice("layout", layout_enum()).keyword().optional()},
        .verify = verify_reinterpret,
-       .run = run_reinterpret});
+       .run = run_reinterpret,
+       .rules = reinterpret_rules()});
 });
 
 }  // namespace

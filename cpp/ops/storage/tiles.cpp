@@ -5,6 +5,7 @@
 #include "machine/exec.h"
 #include "machine/geometry.h"
 #include "machine/handlers.h"
+#include "ops/storage/tile_rules.h"
 #include "ops/storage/tile_views.h"
 
 namespace tilepipe {
@@ -189,11 +190,11 @@ Operand shape_of_tile(Call& call) { return std::vector<Operand>{call.tile(0).sha
 const Family family([](Registry& registry) {
   registry.add({.name = "make_tile",
                 .doc = "Places a tile at an address of its memory.",
-                .params = {{"tile_type", Accept::TileType},
-                           integer("addr").constant().keyword(),
-                           integer("size").constant().keyword().optional()},
+                .params = {Param{"tile_type", Accept::TileType}.by_position(), integer("addr").constant().keyword(),
+                           integer("size").constant().keyword().optional().only_in(kAugust)},
                 .verify = verify_make_tile,
-                .run = run_make});
+                .run = run_make,
+                .rules = make_tile_rules()});
   registry.add({.name = "make_tile_group",
                 .doc = "Places tiles of one type that are used in turn, each with its mutex ids.",
                 .params = {Param{"type", Accept::TileType}.keyword(),
@@ -202,16 +203,18 @@ const Family family([](Registry& registry) {
                            integer("depth").constant().keyword().optional(), integers("fwd_ids").keyword().optional(),
                            integers("bwd_ids").keyword().optional()},
                 .verify = verify_make_group,
-                .run = run_make});
+                .run = run_make,
+                .rules = make_group_rules()});
   registry.add(pick_record<Pick::Current>("group.current", "The tile at the cursor."));
   registry.add(pick_record<Pick::Next>("group.next", "Advances the cursor and gives its tile."));
   registry.add(pick_record<Pick::Previous>("group.previous", "The tile before the cursor."));
   registry.add(pick_record<Pick::Index>("group.getitem", "The tile at an index, whatever the cursor is."));
   registry.add({.name = "set_validshape",
                 .doc = "Sets the part of a tile, or of each tile in a group, that later operations use.",
-                .params = {tile("tile").or_else(Accept::Group), integers("shape")},
+                .params = {tile("tile").or_else(Accept::Group), integers("shape").by_position(kAugust)},
                 .verify = verify_set_valid,
-                .run = run_set_valid});
+                .run = run_set_valid,
+                .rules = set_valid_shape_rules()});
   registry.add({.name = "tile.shape",
                 .doc = "Its rows and columns.",
                 .params = {tile("tile")},

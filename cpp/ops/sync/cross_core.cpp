@@ -118,9 +118,9 @@ const Family family([](Registry& registry) {
                 .run = run_event<&SyncUnit::wait_cross_core>});
   registry.add({.name = "system.sync_all",
                 .doc = "Holds all pipes until every core that takes part has finished its earlier work.",
-                .params = {Param{"workspaces", Accept::List}.optional(),
+                .params = {Param{"workspaces", Accept::List}.optional().only_in(kAugust),
                            choice("core_type", kParticipants).keyword().defaults_to(Participants::Mixed),
-                           choice("mode", kBarrierMode).keyword().defaults_to(BarrierMode::Hard)},
+                           choice("mode", kBarrierMode).keyword().defaults_to(BarrierMode::Hard).only_in(kAugust)},
                 .cost = Cost::Sync,
                 .verify = verify_sync_all,
                 .run = run_sync_all});

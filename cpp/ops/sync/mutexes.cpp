@@ -54,9 +54,10 @@ void run_automatic(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  const std::vector<Param> params{
-      pipe_param("pipe"), integer("mutex_id").keyword(), integer("mode").constant().keyword().defaults_to(0),
-      integer("max_mutex_id").constant().keyword().optional(), integers("mutex_ids").keyword().optional()};
+  const std::vector<Param> params{pipe_param("pipe"), integer("mutex_id").keyword(),
+                                  integer("mode").constant().keyword().defaults_to(0).only_in(kAugust),
+                                  integer("max_mutex_id").constant().keyword().optional().only_in(kAugust),
+                                  integers("mutex_ids").keyword().optional().only_in(kAugust)};
   registry.add({.name = "system.mutex_lock",
                 .doc = "Holds the pipe until every earlier lock of the mutex has been unlocked.",
                 .params = params,

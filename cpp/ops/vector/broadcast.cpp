@@ -2,6 +2,7 @@
 // extent.
 #include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
+#include "ops/vector/rules.h"
 
 namespace tilepipe {
 namespace {
@@ -73,6 +74,7 @@ const Family family([](Registry& registry) {
               .verify = verify_broadcast,
               .run = run_broadcast};
     if (!copies) def.params.push_back(ub_tile("scalar", dtypes).reads());
+    if (!copies) def.rules = {&kBroadcastExtents};
     add_along_each_dim(registry, each.names, def);
   }
 });

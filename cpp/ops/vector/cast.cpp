@@ -5,6 +5,7 @@
 #include "layout/transfer.h"
 #include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
+#include "ops/vector/rules.h"
 #include "simd/convert.h"
 #include "simd/dispatch.h"
 
@@ -69,7 +70,8 @@ const Family family([](Registry& registry) {
                                            param::choice("mode", round_mode_enum()).keyword().optional()},
                                 .flow = Flow::Lanewise,
                                 .verify = verify_cast,
-                                .run = run_cast});
+                                .run = run_cast,
+                                .rules = {&kRoundingOfBytes}});
 });
 
 }  // namespace

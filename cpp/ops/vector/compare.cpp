@@ -2,6 +2,7 @@
 // starts a row of its tile.
 #include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
+#include "ops/vector/rules.h"
 #include "simd/dispatch.h"
 
 namespace tilepipe {
@@ -99,7 +100,8 @@ const Family family([](Registry& registry) {
                                   .flow = Flow::Custom,
                                   .variant = i,
                                   .verify = compare::verify,
-                                  .run = compare::run});
+                                  .run = compare::run,
+                                  .rules = {&kNoColumnOperand}});
   }
   add_tile_operation(registry, {.name = "select",
                                 .doc = "Takes `lhs` where the mask bit is set, and `rhs` elsewhere.",
@@ -107,7 +109,8 @@ const Family family([](Registry& registry) {
                                            lhs, rhs, workspace()},
                                 .flow = Flow::Custom,
                                 .verify = choose::verify,
-                                .run = choose::run});
+                                .run = choose::run,
+                                .rules = {&kNoColumnOperand, &kOneTileType}});
 });
 
 }  // namespace

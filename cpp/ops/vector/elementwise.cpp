@@ -3,6 +3,7 @@
 #include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
 #include "ops/vector/reduce.h"
+#include "ops/vector/rules.h"
 
 namespace tilepipe {
 namespace {
@@ -105,7 +106,8 @@ constexpr std::array kBinary{
     Binary{"sub", "subs", Sub, kArithmetic, "Subtracts `rhs` from each element."},
     Binary{"mul", "muls", Mul, kArithmetic - kBytes, "Multiplies each element by `rhs`."},
     Binary{"div", "divs", Div, kDivisible, "Divides each element by `rhs`; integers round toward zero."},
-    Binary{"rem", "rems", Rem, kDivisible, "Takes the remainder of a division by `rhs` that rounds toward zero."},
+    Binary{"rem", "rems", Rem, kDivisible,
+           "Takes the remainder of a division by `rhs`, which floors floats and cuts integers toward zero."},
     Binary{"ir.maximum", "maxs", Max, kArithmetic, "Takes the larger of each element and `rhs`."},
     Binary{"ir.minimum", "mins", Min, kArithmetic, "Takes the smaller of each element and `rhs`."},
     Binary{"and_", "ands", And, kIntegers - kLongs, "Takes the bitwise AND of each element and `rhs`."},
@@ -126,7 +128,9 @@ void add_binary(Registry& registry, const Binary& binary) {
             .cost = cost_of(binary.operation),
             .variant = variant_of(binary.operation),
             .verify = verify_binary,
-            .run = binary.operation == Xor ? run_xor : run_binary};
+            .run = binary.operation == Xor ? run_xor : run_binary,
+            .rules = {&kNoColumnOperand}};
+  if (binary.operation == And || binary.operation == Or) def.rules.push_back(&kOneTileType);
   if (binary.operation == Xor) def.params.push_back(workspace());
   add_tile_operation(registry, def);
   def.name = binary.scalar_name;
@@ -175,15 +179,16 @@ void run_fill(Exec& exec) {
 
 const Family family([](Registry& registry) {
   for (const Unary& unary : kUnary) {
-    add_tile_operation(registry,
-                       {.name = unary.name,
-                        .doc = unary.doc,
-                        .params = {ub_tile("out", unary.dtypes).writes(), ub_tile("src", unary.dtypes).reads()},
-                        .flow = Flow::Lanewise,
-                        .cost = cost_of(unary.operation),
-                        .variant = variant_of(unary.operation),
-                        .verify = require_all_alike,
-                        .run = run_unary});
+    add_tile_operation(
+        registry, {.name = unary.name,
+                   .doc = unary.doc,
+                   .params = {ub_tile("out", unary.dtypes).writes(), ub_tile("src", unary.dtypes).reads()},
+                   .flow = Flow::Lanewise,
+                   .cost = cost_of(unary.operation),
+                   .variant = variant_of(unary.operation),
+                   .verify = require_all_alike,
+                   .run = run_unary,
+                   .rules = unary.operation == Neg || unary.operation == Recip ? Rules{} : Rules{&kNoColumnOperand}});
   }
   for (const Binary& binary : kBinary) add_binary(registry, binary);
   add_extreme(registry, "maximum", Max,

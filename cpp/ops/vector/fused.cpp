@@ -3,6 +3,7 @@
 #include "ops/vector/cast.h"
 #include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
+#include "ops/vector/rules.h"
 
 namespace tilepipe {
 namespace {
@@ -186,7 +187,8 @@ const Family family([](Registry& registry) {
               .flow = Flow::Lanewise,
               .variant = variant_of(last_step),
               .verify = require_all_alike,
-              .run = run};
+              .run = run,
+              .rules = {&kNoColumnOperand}};
     for (const std::string_view source : sources) def.params.push_back(ub_tile(source, out.dtypes).reads());
     add_tile_operation(registry, def);
   };

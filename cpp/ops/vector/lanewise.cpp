@@ -35,6 +35,11 @@ Wide exact_result(Lanewise operation, Wide a, Wide b) {
   }
 }
 
+double floored_remainder(double a, double b) {
+  const double rest = std::fmod(a, b);
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
 bool may_saturate(Lanewise operation) {
   using enum Lanewise;
   return EnumSet<Lanewise>{Neg, Abs, Add, Sub, Mul}.has(operation);
@@ -48,7 +53,7 @@ void compute_singly(Exec& exec, Lanewise operation, const Matrix& out, const Mat
   bool divided_by_zero = false;
   auto result_at = [&](int64_t r, int64_t c) {
     if (is_float(dtype))
-      return from_double(std::fmod(to_double(a.get(r, c), dtype), to_double(b.get(r, c), dtype)), dtype);
+      return from_double(floored_remainder(to_double(a.get(r, c), dtype), to_double(b.get(r, c), dtype)), dtype);
     const Wide right = value_at(b, r, c);
     const Wide result = exact_result(operation, value_at(a, r, c), right);
     if (may_saturate(operation)) return static_cast<uint64_t>(std::clamp(result, lowest, highest));

@@ -8,6 +8,7 @@
 #include "layout/transfer.h"
 #include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
+#include "ops/vector/rules.h"
 #include "simd/dispatch.h"
 
 namespace tilepipe {
@@ -149,14 +150,18 @@ constexpr std::array kReductions{
 const Family family([](Registry& registry) {
   for (const Spellings& each : kReductions) {
     const DTypeSet results = each.gives_index ? DTypeSet{DType::Int32, DType::UInt32} : kArithmetic;
-    add_along_each_dim(registry, each.names,
-                       {.doc = each.doc,
-                        .params = {ub_tile("out", results).writes(), ub_tile("src", kArithmetic).reads(),
-                                   each.gives_index ? workspace().optional() : workspace()},
-                        .flow = Flow::Reduce,
-                        .variant = variant_of(each.operation),
-                        .verify = each.gives_index ? verify_search : verify_reduction,
-                        .run = each.gives_index ? run_search : run_reduction});
+    Rules rules{&kNoColumnSource};
+    if (!each.gives_index && (each.operation == Max || each.operation == Min)) rules.push_back(&kUnsignedRowExtremes);
+    add_along_each_dim(
+        registry, each.names,
+        {.doc = each.doc,
+         .params = {ub_tile("out", results).writes(), ub_tile("src", kArithmetic).reads(),
+                    each.gives_index ? workspace().optional().needed_in(kAugust).only_in(kAugust) : workspace()},
+         .flow = Flow::Reduce,
+         .variant = variant_of(each.operation),
+         .verify = each.gives_index ? verify_search : verify_reduction,
+         .run = each.gives_index ? run_search : run_reduction,
+         .rules = rules});
   }
 });
 

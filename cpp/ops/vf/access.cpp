@@ -5,6 +5,7 @@
 #include "machine/exec.h"
 #include "machine/geometry.h"
 #include "machine/handlers.h"
+#include "ops/vf/rules.h"
 #include "support/integers.h"
 
 namespace tilepipe::vf {
@@ -133,11 +134,12 @@ const Family family([](Registry& registry) {
                 .verify = [](Call& call) { call.returns(call[0].type()); },
                 .run = run_shift_tile});
   auto add_sum = [&](std::string_view name, int sign) {
-    registry.add({.name = name,
-                  .doc = "The place in UB that many elements away, for a vector function to load from or store to.",
-                  .params = {anything("lhs"), anything("rhs")},
-                  .variant = sign,
-                  .expand = expand_pointer_sum});
+    add_operation(registry,
+                  {.name = name,
+                   .doc = "The place in UB that many elements away, for a vector function to load from or store to.",
+                   .params = {anything("lhs"), anything("rhs")},
+                   .variant = sign,
+                   .expand = expand_pointer_sum});
   };
   add_sum("tile.add", 1);
   add_sum("tile.sub", -1);
@@ -158,12 +160,14 @@ const Family family([](Registry& registry) {
                 .params = {integer("bytes")},
                 .verify = [](Call& call) { call.returns({Kind::Offset}); },
                 .decode = [](const Op& /*op*/) { return move_kernels().copy(1); }});
-  registry.add(
+  add_operation(
+      registry,
       {.name = "vf.create_addr_reg",
        .doc = "An offset for aligned loads and stores: the sum of each loop's iteration number times its stride.",
        .params = {integer("strides").variadic(), dtype("dtype").keyword().defaults_to(DType::FP32),
                   integers("loops").keyword().optional()},
-       .expand = expand_address_register});
+       .expand = expand_address_register,
+       .rules = {&kAddressStrides}});
 });
 
 }  // namespace

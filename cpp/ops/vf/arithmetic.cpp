@@ -4,6 +4,7 @@
 
 #include "ops/vf/masks.h"
 #include "ops/vf/records.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -157,14 +158,15 @@ Operand expand_multiply_add(Call& call) {
 template <Form form>
 void add_multiply_add(Registry& registry, std::string_view name, std::string_view explicit_name, std::string_view doc,
                       const Param& first, const Param& second) {
-  registry.add({.name = name,
-                .doc = doc,
-                .params = {first, second, mask(), merge_mode(), target()},
-                .expand = expand_multiply_add<form, true>});
-  registry.add({.name = explicit_name,
-                .doc = doc,
-                .params = {reg("dst"), first, second, mask(), merge_mode()},
-                .expand = expand_multiply_add<form, false>});
+  add_operation(registry, {.name = name,
+                           .doc = doc,
+                           .params = {first, second, mask(), merge_mode(), target()},
+                           .expand = expand_multiply_add<form, true>,
+                           .rules = {second.name == "scalar" ? &kTypedScalar : &kOneDType}});
+  add_operation(registry, {.name = explicit_name,
+                           .doc = doc,
+                           .params = {reg("dst"), first, second, mask(), merge_mode()},
+                           .expand = expand_multiply_add<form, false>});
 }
 
 Operand expand_exp_sub(Call& call) {
@@ -226,6 +228,9 @@ void verify_carry(Call& call) {
 void define_lanewise(Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, Arithmetic operation, std::vector<Param> params,
                  std::initializer_list<Param> options = {}) {
+    Rules rules;
+    if (params.size() > 1 && params[1].accepts.has(Accept::Register) && !is_shift(operation)) rules = {&kOneDType};
+    if (params.back().name == "scalar" && (operation == Mul || operation == Prelu)) rules = {&kTypedScalar};
     params.insert(params.end(), {mask(), merge_mode()});
     params.insert(params.end(), options);
     const bool is_slow = (operation >= Exp && operation <= Sqrt) || operation == Div || operation == ExpSub;
@@ -238,31 +243,36 @@ void define_lanewise(Registry& registry) {
          .cost = is_slow ? Cost::SlowVector : Cost::Vector,
          .variant = static_cast<int>(operation),
          .verify = verify_arithmetic,
-         .decode = decode_arithmetic});
+         .decode = decode_arithmetic,
+         .rules = std::move(rules)});
   };
   const Param precision = Param{"precision", {Accept::String, Accept::Bool}}.constant().optional();
-  const Param view = dtype("dtype").optional();
-  const Param real = reg("src", kFloats);
-  const Param with_sign = reg("src", kFloats | kSignedIntegers);
+  const Param later_precision = precision.only_in(kToday);
+  const Param view = dtype("dtype").optional().only_in(kAugust);
+  const Param real = reg("src", kFloats).in_august(kWithoutBF16);
+  const Param with_sign = reg("src", kFloats | kSignedIntegers).in_august(kWithoutBF16);
   add("vf.abs", "The absolute value of each lane.", Abs, {with_sign});
   add("vf.neg", "Each lane with its sign changed.", Neg, {with_sign});
-  add("vf.relu", "The larger of each lane and zero.", Relu, {with_sign});
+  add("vf.relu", "The larger of each lane and zero.", Relu,
+      {with_sign.in_august(kWithoutBF16 - DTypeSet{DType::Int8, DType::Int16})});
   add("vf.exp", "The exponential of each lane.", Exp, {real}, {precision});
   add("vf.ln", "The natural logarithm of each lane.", Ln, {real}, {precision});
   add("vf.log", "The natural logarithm of each lane.", Ln, {real}, {precision});
-  add("vf.log2", "The natural logarithm of each lane, times 1 / ln 2.", Log2, {real}, {precision});
-  add("vf.log10", "The natural logarithm of each lane, times 1 / ln 10.", Log10, {real}, {precision});
+  add("vf.log2", "The natural logarithm of each lane, times 1 / ln 2.", Log2, {real}, {later_precision});
+  add("vf.log10", "The natural logarithm of each lane, times 1 / ln 10.", Log10, {real}, {later_precision});
   add("vf.sqrt", "The square root of each lane.", Sqrt, {real}, {precision});
 
   const std::vector two{reg("src0", kArithmetic), reg("src1", kArithmetic)};
   const std::vector two_floats{reg("src0", kFloats), reg("src1", kFloats)};
   add("vf.add", "Adds two registers.", Add, two, {target()});
   add("vf.sub", "Subtracts the second register from the first.", Sub, two);
-  add("vf.mul", "Multiplies two registers.", Mul, two);
-  add("vf.div", "Divides the first register by the second.", Div, two, {precision});
+  add("vf.mul", "Multiplies two registers.", Mul, {two[0].in_august(kWideLanes), two[1]});
+  add("vf.div", "Divides the first register by the second.", Div, {two[0].in_august(kWithoutBF16), two[1]},
+      {later_precision});
   add("vf.max", "The larger of each pair of lanes.", Max, two, {target()});
   add("vf.min", "The smaller of each pair of lanes.", Min, two, {target()});
-  add("vf.abs_sub", "The absolute difference of each pair of lanes.", AbsSub, two_floats);
+  add("vf.abs_sub", "The absolute difference of each pair of lanes.", AbsSub,
+      {two_floats[0].in_august(kWithoutBF16), two_floats[1]});
   add("vf.prelu", "Multiplies each negative lane by its slope.", Prelu, {real, reg("slope", kFloats)});
   add("ir.vf_exp_sub", {}, ExpSub, two_floats);
   add("ir.vf_multiply_add", {}, MulAdd, {reg("addend"), reg("src0"), reg("src1")});
@@ -270,17 +280,19 @@ void define_lanewise(Registry& registry) {
   const std::vector with_scalar{reg("src", kArithmetic).also_named("src0"), scalar("scalar").also_named("scaler")};
   add("vf.adds", "Adds a scalar to each lane.", Add, with_scalar);
   add("vf.subs", "Subtracts a scalar from each lane.", Sub, with_scalar);
-  add("vf.muls", "Multiplies each lane by a scalar.", Mul, with_scalar);
+  add("vf.muls", "Multiplies each lane by a scalar.", Mul, {with_scalar[0].in_august(kWithoutBF16), with_scalar[1]});
   add("vf.maxs", "The larger of each lane and a scalar.", Max, with_scalar);
   add("vf.mins", "The smaller of each lane and a scalar.", Min, with_scalar);
   add("vf.leaky_relu", "Multiplies each negative lane by a scalar.", Prelu, {real, scalar("scalar")});
 
   const std::vector bits{reg_or_mask("src0"), reg_or_mask("src1")};
-  add("vf.not_", "Inverts the bits of a register or a mask.", Not, {reg_or_mask("src")});
+  add("vf.not_", "Inverts the bits of a register or a mask.", Not,
+      {reg_or_mask("src").in_august(kScalarTypes - DType::BF16)});
   add("vf.and_", "The bitwise and of two registers or masks.", And, bits);
   add("vf.or_", "The bitwise or of two registers or masks.", Or, bits);
   add("vf.xor", "The bitwise exclusive or of two registers or masks.", Xor, bits, {view});
-  const std::vector shifted{reg("src", kIntegers), reg("shift", kIntegers).or_else(Accept::Integer)};
+  const std::vector shifted{reg("src", kIntegers),
+                            reg("shift", kIntegers).in_august(kSignedIntegers).or_else(Accept::Integer)};
   add("vf.shift_left", "Shifts each lane left, by a scalar or by its own count.", ShiftLeft, shifted);
   add("vf.shift_right", "Shifts each lane right, keeping the sign of a signed dtype.", ShiftRight, shifted,
       {view.of(kIntegers)});
@@ -288,24 +300,28 @@ void define_lanewise(Registry& registry) {
 
 const Family family([](Registry& registry) {
   define_lanewise(registry);
-  add_multiply_add<Form::AddsToFirst>(registry, "vf.axpy", "vf.axpy_acc", "dst + src * scalar, rounded once.",
-                                      reg("src", kArithmetic), scalar("scalar"));
+  add_multiply_add<Form::AddsToFirst>(
+      registry, "vf.axpy", "vf.axpy_acc", "dst + src * scalar, rounded once.",
+      reg("src", kArithmetic).in_august({DType::FP16, DType::FP32, DType::Int64, DType::UInt64}), scalar("scalar"));
   add_multiply_add<Form::AddsToFirst>(registry, "vf.mul_add_dst", "vf.mul_add_dst_acc",
-                                      "dst + src0 * src1, rounded once.", reg("src0", kArithmetic), reg("src1"));
+                                      "dst + src0 * src1, rounded once.",
+                                      reg("src0", kArithmetic).in_august(kWideLanes), reg("src1"));
   add_multiply_add<Form::MultipliesFirst>(registry, "vf.mul_dst_add", "vf.mul_dst_add_acc",
-                                          "dst * src0 + src1, rounded once.", reg("src0", kArithmetic), reg("src1"));
+                                          "dst * src0 + src1, rounded once.",
+                                          reg("src0", kArithmetic).in_august(kFloats), reg("src1"));
   const DTypeSet halves_or_floats{DType::FP16, DType::FP32};
-  registry.add({.name = "vf.exp_sub",
-                .doc = "exp(src0 - src1) in FP32. Of FP16 sources, `layout` picks the even or the odd lanes.",
-                .params = {reg("src0", halves_or_floats), reg("src1", halves_or_floats), mask(), cast_layout(),
-                           dtype("dtype").optional()},
-                .expand = expand_exp_sub});
+  add_operation(registry,
+                {.name = "vf.exp_sub",
+                 .doc = "exp(src0 - src1) in FP32. Of FP16 sources, `layout` picks the even or the odd lanes.",
+                 .params = {reg("src0", halves_or_floats), reg("src1", halves_or_floats), mask(), cast_layout(),
+                            dtype("dtype").optional()},
+                 .expand = expand_exp_sub});
 
   const Param first = reg("src0", {DType::Int32, DType::UInt32});
   const Param second = reg("src1", first.dtypes);
   add_instruction(registry, {.name = "vf.mull",
                              .doc = "The low and the high halves of each 64-bit product.",
-                             .params = {first, second, mask(), merge_mode()},
+                             .params = {first, second, mask(), merge_mode().only_in(kAugust)},
                              .verify =
                                  [](Call& call) {
                                    call.returns(call[0].type());
@@ -314,14 +330,14 @@ const Family family([](Registry& registry) {
                              .decode = [](const Op& /*op*/) -> Handler { return multiply_long; }});
   add_instruction(registry, {.name = "vf.addc",
                              .doc = "Adds two registers and a mask of carries. Gives the new carries and the sums.",
-                             .params = {first, second, mask("carry_src"), mask(), merge_mode()},
+                             .params = {first, second, mask("carry_src"), mask(), merge_mode().only_in(kAugust)},
                              .verify = verify_carry,
                              .decode = [](const Op& /*op*/) -> Handler { return add_with_carry<false>; }});
   add_instruction(registry,
                   {.name = "vf.subc",
                    .doc = "Subtracts with borrows, which are the clear bits of a mask. Gives the new mask and "
                           "the differences.",
-                   .params = {first, second, mask("borrow_src"), mask(), merge_mode()},
+                   .params = {first, second, mask("borrow_src"), mask(), merge_mode().only_in(kAugust)},
                    .verify = verify_carry,
                    .decode = [](const Op& /*op*/) -> Handler { return add_with_carry<true>; }});
 });

@@ -5,6 +5,7 @@
 
 #include "machine/exec.h"
 #include "ops/vf/records.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -120,23 +121,26 @@ const Family family([](Registry& registry) {
                              .params = {reg("src"), mask(), dtype("dtype"), cast_layout(), round_mode(),
                                         choice("saturate", kSaturateMode).defaults_to(0), merge_mode()},
                              .verify = verify_astype,
-                             .decode = decode_astype});
-  add_instruction(registry, {.name = "vf.muls_cast",
-                             .doc = "Multiplies by a scalar and rounds the exact product to FP16, ties away from zero.",
-                             .params = {reg("src", FP32), scalar("scalar"), mask(),
-                                        dtype("dtype").of(FP16).defaults_to(FP16), cast_layout()},
-                             .verify = verify_muls_cast,
-                             .decode = [](const Op& /*op*/) -> Handler { return multiply_and_narrow; }});
+                             .decode = decode_astype,
+                             .rules = {&kConversionOptions}});
+  add_instruction(registry,
+                  {.name = "vf.muls_cast",
+                   .doc = "Multiplies by a scalar and rounds the exact product to FP16, ties away from zero.",
+                   .params = {reg("src", FP32), scalar("scalar"), mask(),
+                              dtype("dtype").of(FP16).defaults_to(FP16).needed_in(kEveryDialect), cast_layout()},
+                   .verify = verify_muls_cast,
+                   .decode = [](const Op& /*op*/) -> Handler { return multiply_and_narrow; },
+                   .rules = {&kTypedScalar}});
   add_instruction(registry, {.name = "vf.truncate",
                              .doc = "Rounds each lane to a whole number of its own dtype.",
                              .params = {reg("src", kFloats), mask(), merge_mode(), round_mode().keyword()},
                              .verify = verify_truncate,
                              .decode = [](const Op& /*op*/) -> Handler { return round_to_whole; }});
-  registry.add({.name = "vf.bit_cast",
-                .doc = "The same bytes as a register of another dtype.",
-                .params = {reg("src"), dtype("dtype").defaults_to(FP32)},
-                .verify = [](Call& call) { call.returns(register_type(call[1].as<DType>())); },
-                .decode = [](const Op& /*op*/) { return move_kernels().copy(slot_count(Kind::Register)); }});
+  add_operation(registry, {.name = "vf.bit_cast",
+                           .doc = "The same bytes as a register of another dtype.",
+                           .params = {reg("src"), dtype("dtype").defaults_to(FP32).needed_in(kAugust)},
+                           .verify = [](Call& call) { call.returns(register_type(call[1].as<DType>())); },
+                           .decode = [](const Op& /*op*/) { return move_kernels().copy(slot_count(Kind::Register)); }});
 });
 
 }  // namespace

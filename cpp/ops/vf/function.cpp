@@ -8,6 +8,7 @@
 #include "ops/vf/optimise.h"
 #include "ops/vf/ordering.h"
 #include "ops/vf/records.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -80,6 +81,10 @@ Operand expand_barrier(Call& call) {
 // Slots: the start, stop and step of a loop, and what one iteration runs.
 const Instruction* count(Frame& frame, const Instruction* instruction) {
   auto number = [&](int slot) { return operand<Slot>(frame, instruction, slot); };
+  for (int slot = 0; slot < 2; ++slot) {
+    const auto bound = static_cast<int64_t>(number(slot));
+    if (!is_loop_bound(bound)) frame.owner->report(kLoopBounds, loop_bound_text(bound), instruction->site);
+  }
   const auto step = static_cast<int64_t>(number(2));
   const Slot low = number(step > 0 ? 0 : 1);
   const Slot high = number(step > 0 ? 1 : 0);
@@ -115,11 +120,12 @@ const Family family([](Registry& registry) {
        .flow = Flow::Custom,
        .cost = Cost::Vector,
        .verify = verify_function,
-       .run = run_function});
-  registry.add({.name = "vf.mem_bar",
-                .doc = "Makes the later loads or stores of a vector function wait for the earlier ones.",
-                .params = {choice("mode", kBarrierMode).defaults_to(0)},
-                .expand = expand_barrier});
+       .run = run_function,
+       .rules = {&kLoopBounds, &kLiveStreams}});
+  add_operation(registry, {.name = "vf.mem_bar",
+                           .doc = "Makes the later loads or stores of a vector function wait for the earlier ones.",
+                           .params = {choice("mode", kBarrierMode).defaults_to(0)},
+                           .expand = expand_barrier});
   registry.add({.name = "ir.vf_barrier", .params = {integer("orders")}, .decode = [](const Op& /*op*/) -> Handler {
                   return pass_barrier;
                 }});

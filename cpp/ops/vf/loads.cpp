@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/vf/access.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -226,19 +227,23 @@ const Family family([](Registry& registry) {
               .params = {reg("offsets"), mask(), dtype("dtype")},
               .verify = returns_last_dtype,
               .decode = [](const Op& /*op*/) -> Handler { return gather_blocks; }});
-  registry.add(
-      {.name = "vf.load_align",
-       .doc = "Loads a register, a pair of them or a mask from an aligned place in a tile.",
-       .params = {place(), integer("offset").or_else({Accept::List, Accept::Offset, Accept::Mask}).optional(),
-                  choice("dist", kLoadDist).defaults_to(0), dtype("dtype").optional(),
-                  flag("post_update").defaults_to(false), integer("block_stride").defaults_to(1),
-                  integer("repeat_stride").optional(), copy_mode(), flag("is_reg").keyword().defaults_to(true)},
-       .expand = expand_load});
-  registry.add(
+  add_operation(registry,
+                {.name = "vf.load_align",
+                 .doc = "Loads a register, a pair of them or a mask from an aligned place in a tile.",
+                 .params = {place(), integer("offset").or_else({Accept::List, Accept::Offset, Accept::Mask}).optional(),
+                            choice("dist", kLoadDist).defaults_to(0), dtype("dtype").optional(),
+                            flag("post_update").defaults_to(false), integer("block_stride").defaults_to(1).by_keyword(),
+                            integer("repeat_stride").optional().by_keyword(), copy_mode(),
+                            flag("is_reg").keyword().defaults_to(true)},
+                 .expand = expand_load,
+                 .rules = {&kLoadForms}});
+  add_operation(
+      registry,
       {.name = "vf.gather",
        .doc = "The lanes of a register, or the elements or blocks of a tile, that the indices name.",
        .params = {place("src").or_else(Accept::Register), reg("index", kIntegers), mask().optional(), copy_mode()},
-       .expand = expand_gather});
+       .expand = expand_gather,
+       .rules = {&kUnsignedIndices}});
 });
 
 }  // namespace

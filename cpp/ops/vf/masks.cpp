@@ -159,7 +159,7 @@ const Family family([](Registry& registry) {
     add_instruction(registry, {.name = name,
                                .doc = doc,
                                .params = {reg("a", kArithmetic), reg("b").or_else({Accept::Integer, Accept::Float}),
-                                          mask(), dtype("cmp_dtype").of(kArithmetic).optional()},
+                                          mask(), dtype("cmp_dtype").of(kArithmetic).optional().only_in(kAugust)},
                                .variant = static_cast<int>(comparison) + swapped,
                                .verify = verify_comparison,
                                .decode = decode_comparison});

@@ -309,6 +309,8 @@ void count_region(Builder& builder, const RegionRef& region, bool is_counted) {
       add_counter(builder, {op, stretch_end}, {0, 1, 1});
     }
     const bool is_regular = op->is("ir.for") && !leaves(*op);
+    // A counter reports bounds that the device cannot count.
+    if (is_regular) builder.location = op->location;
     if (is_regular) add_counter(builder, op->regions[0]->ops, {op->args[1], op->args[2], op->args[3]});
     for (const RegionRef& inner : op->regions) count_region(builder, inner, is_regular);
     region->ops.push_back(std::move(*op));

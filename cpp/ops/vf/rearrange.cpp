@@ -232,16 +232,23 @@ void define_fills(Registry& registry) {
                 .params = {reg("src"), integer("highest")},
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::UInt64)); },
                 .decode = [](const Op& /*op*/) -> Handler { return read_end_lane; }});
-  registry.add({.name = "vf.full",
-                .doc = "A scalar, or the first or last lane of a register, in each active lane.",
-                .params = {scalar("src").or_else(Accept::Register), mask().optional(), dtype("dtype").optional(),
-                           merge_mode(), choice("pos", kPosition).defaults_to(0), target()},
-                .expand = expand_full});
+  add_operation(registry,
+                {.name = "vf.full",
+                 .doc = "A scalar, or the first or last lane of a register, in each active lane.",
+                 .params = {scalar("src").or_else(Accept::Register), mask().optional(), dtype("dtype").optional(),
+                            merge_mode(), choice("pos", kPosition).defaults_to(0), target()},
+                 .expand = expand_full});
   add_instruction(registry,
                   {.name = "vf.arange",
                    .doc = "`start` and the numbers that follow it, rising or reversed.",
-                   .params = {scalar("start"), choice("index_order", kIndexOrder).also_named("order").defaults_to(0),
-                              dtype("dtype").of(kArithmetic).optional()},
+                   .params = {scalar("start"),
+                              choice("index_order", kIndexOrder).also_named("order").defaults_to(0).by_keyword(kAugust),
+                              dtype("dtype")
+                                  .of(kArithmetic)
+                                  .optional()
+                                  .needed_in(kEveryDialect)
+                                  .by_keyword(kAugust)
+                                  .in_august(kWithoutBF16)},
                    .verify = verify_arange,
                    .decode = [](const Op& /*op*/) -> Handler { return count_from; }});
 }
@@ -252,21 +259,22 @@ void define_selections(Registry& registry) {
   const Param merging = merge_mode().defaults_to(Merge::Merging);
   add_instruction(registry, {.name = "vf.select",
                              .doc = "The first source in the active lanes and the second elsewhere.",
-                             .params = {first, second, mask(), merge_mode()},
+                             .params = {first.in_august(kShortLanes), second, mask(), merge_mode().only_in(kAugust)},
                              .verify = verify_select,
                              .decode = decode_select});
   add_instruction(
       registry,
       {.name = "ir.vf_merge", .params = {first, second, mask()}, .verify = keep_type, .decode = decode_select});
-  registry.add(
+  add_operation(
+      registry,
       {.name = "vf.move",
        .doc = "Copies the active lanes. The others keep what the assignment's target held; in a mask they are cleared.",
-       .params = {reg_or_mask("src"), mask().optional(), merging, target()},
+       .params = {reg_or_mask("src").in_august(kShortLanes), mask().optional(), merging, target()},
        .expand = expand_move});
-  registry.add({.name = "vf.move_merg",
-                .doc = "`src` in the active lanes and `dst` elsewhere.",
-                .params = {reg_or_mask("dst"), reg_or_mask("src"), mask(), merging},
-                .expand = expand_move_merging});
+  add_operation(registry, {.name = "vf.move_merg",
+                           .doc = "`src` in the active lanes and `dst` elsewhere.",
+                           .params = {reg_or_mask("dst"), reg_or_mask("src"), mask(), merging},
+                           .expand = expand_move_merging});
   add_instruction(registry, {.name = "ir.vf_permute",
                              .params = {reg("src"), reg("index")},
                              .verify = keep_type,
@@ -303,17 +311,20 @@ const Family family([](Registry& registry) {
       registry,
       {.name = "vf.squeeze",
        .doc = "Moves the active lanes to the front, and notes their bytes for the unaligned store that follows.",
-       .params = {reg("src"), mask(), choice("gather_mode", kSqueezeMode).defaults_to(1), lane_type},
+       .params = {reg("src").in_august(kShortLanes - DType::BF16), mask(),
+                  choice("gather_mode", kSqueezeMode).defaults_to(1), lane_type.only_in(kAugust)},
        .verify = [](Call& call) { call.returns(register_type(same_width_dtype(call, 3, call[0].dtype()))); },
        .decode = [](const Op& /*op*/) -> Handler { return squeeze; }});
-  add_instruction(registry, {.name = "vf.unsqueeze",
-                             .doc = "In each lane, the number of active lanes below it.",
-                             .params = {mask("mask").also_named("preg"), lane_type.of(kIntegers)},
-                             .verify = verify_unsqueeze,
-                             .decode = [](const Op& /*op*/) -> Handler { return count_active_below; }});
-  registry.add({.name = "vf.clear_spr",
-                .doc = "Resets the AR register, so that squeezed lanes are stored from the start of their tile again.",
-                .decode = [](const Op& /*op*/) -> Handler { return clear_squeezed; }});
+  add_instruction(registry,
+                  {.name = "vf.unsqueeze",
+                   .doc = "In each lane, the number of active lanes below it.",
+                   .params = {mask("mask").also_named("preg"), lane_type.of(kIntegers).in_august(kShortLanes)},
+                   .verify = verify_unsqueeze,
+                   .decode = [](const Op& /*op*/) -> Handler { return count_active_below; }});
+  add_operation(registry,
+                {.name = "vf.clear_spr",
+                 .doc = "Resets the AR register, so that squeezed lanes are stored from the start of their tile again.",
+                 .decode = [](const Op& /*op*/) -> Handler { return clear_squeezed; }});
   registry.add({.name = "get_spr",
                 .doc = "The AR register: the bytes that vf.squeeze has selected since vf.clear_spr.",
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },

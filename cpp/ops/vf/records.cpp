@@ -52,10 +52,19 @@ Param round_mode() {
   return param::choice("round_mode", kRoundMode).optional();
 }
 
+void add_operation(Registry& registry, OpDef def) {
+  for (Param& param : def.params) {
+    if (param.is_variadic || !param.by_keyword_in.empty()) continue;
+    const bool is_option = param.is_constant || param.enum_type != nullptr;
+    param = is_option ? param.by_keyword() : param.by_position(param.is_optional ? kAugust : kEveryDialect);
+  }
+  registry.add(std::move(def));
+}
+
 void add_instruction(Registry& registry, OpDef def) {
   def.expand = expand_instruction;
   if (def.cost == Cost::Scalar) def.cost = Cost::Vector;
-  registry.add(std::move(def));
+  add_operation(registry, std::move(def));
 }
 
 const ComputeKernels& compute_kernels() { return simd::kernels<ComputeKernels>(); }

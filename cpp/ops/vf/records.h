@@ -20,8 +20,15 @@ Param target();
 Param cast_layout();
 Param round_mode();
 
+// For the dtypes that August's compiler takes.
+constexpr DTypeSet kWithoutBF16 = kArithmetic - DType::BF16;
+constexpr DTypeSet kWideLanes = kArithmetic - DTypeSet{DType::Int8, DType::UInt8};
+constexpr DTypeSet kShortLanes = kScalarTypes - DTypeSet{DType::Int64, DType::UInt64};
+
 enum class Merge : uint8_t { Zeroing, Merging };
 
+// Adds an operation of `vf`. The device takes its operands by position and its options by keyword.
+void add_operation(Registry& registry, OpDef def);
 // Adds an operation that is one instruction, whose `verify` leaves the arguments as its handler wants them. It may end
 // with merge_mode() and target(), if it has a mask().
 void add_instruction(Registry& registry, OpDef def);

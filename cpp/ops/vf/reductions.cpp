@@ -109,8 +109,8 @@ const Family family([](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, Reduction reduction) {
     add_instruction(registry, {.name = name,
                                .doc = doc,
-                               .params = {reg("src", words | kFloats), mask(), flag("datablock").defaults_to(false),
-                                          merge_mode("merge_mode")},
+                               .params = {reg("src", words | kFloats).in_august(kWithoutBF16), mask(),
+                                          flag("datablock").defaults_to(false), merge_mode("merge_mode")},
                                .variant = static_cast<int>(reduction),
                                .verify = keep_type,
                                .decode = decode_reduction});
@@ -122,7 +122,7 @@ const Family family([](Registry& registry) {
       Reduction::Min);
   add_instruction(registry, {.name = "vf.pair_reduce_sum",
                              .doc = "The sum of each two neighbouring lanes, in the lower half.",
-                             .params = {reg("src", kFloats), mask(), merge_mode()},
+                             .params = {reg("src", kFloats).in_august(kWithoutBF16), mask(), merge_mode()},
                              .verify = keep_type,
                              .decode = [](const Op& /*op*/) -> Handler { return reduce_groups<0>; }});
 
@@ -134,13 +134,13 @@ const Family family([](Registry& registry) {
                              .cost = Cost::SlowVector,
                              .verify = keep_type,
                              .decode = [](const Op& /*op*/) -> Handler { return count_bytes; }});
-  registry.add({.name = "vf.histograms",
-                .doc = "vf.histogram_acc on the bins that the assignment's target holds.",
-                .params = {reg("src"), mask(), bins, counting, target()},
-                .expand = [](Call& call) {
-                  return call.builder.call("vf.histogram_acc",
-                                           {required_target(call, 4), call[0], call[1], call[2], call[3]});
-                }});
+  add_operation(registry, {.name = "vf.histograms",
+                           .doc = "vf.histogram_acc on the bins that the assignment's target holds.",
+                           .params = {reg("src").in_august(DType::UInt8), mask(), bins, counting, target()},
+                           .expand = [](Call& call) {
+                             return call.builder.call("vf.histogram_acc",
+                                                      {required_target(call, 4), call[0], call[1], call[2], call[3]});
+                           }});
 });
 
 }  // namespace

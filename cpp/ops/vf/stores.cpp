@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/vf/access.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -211,20 +212,23 @@ const Family family([](Registry& registry) {
              {.name = "ir.vf_scatter",
               .params = {reg("src"), mask(), reg("indices")},
               .decode = [](const Op& /*op*/) -> Handler { return scatter; }});
-  registry.add({.name = "vf.store_align",
-                .doc =
-                    "Stores a register's active lanes, two registers interleaved, or a mask, at an aligned place in a "
-                    "tile. `args` are the second register, the mask, and the offset or the two strides.",
-                .params = {place(), reg_or_mask("src"), anything("args").variadic(),
-                           integer("offset").or_else({Accept::List, Accept::Offset}).keyword().optional(),
-                           choice("dist", kStoreDist).keyword().defaults_to(0), copy_mode().keyword(),
-                           integer("block_stride").keyword().optional(), integer("repeat_stride").keyword().optional(),
-                           flag("post_update").keyword().defaults_to(false)},
-                .expand = expand_store});
-  registry.add({.name = "vf.scatter",
-                .doc = "Stores each active lane to the element that its index names.",
-                .params = {place(), reg("src"), reg("index", kIntegers), mask()},
-                .expand = expand_scatter});
+  add_operation(
+      registry,
+      {.name = "vf.store_align",
+       .doc = "Stores a register's active lanes, two registers interleaved, or a mask, at an aligned place in a "
+              "tile. `args` are the second register, the mask, and the offset or the two strides.",
+       .params = {place(), reg_or_mask("src"), anything("args").variadic(),
+                  integer("offset").or_else({Accept::List, Accept::Offset}).keyword().optional(),
+                  choice("dist", kStoreDist).keyword().defaults_to(0), copy_mode().keyword(),
+                  integer("block_stride").keyword().optional(), integer("repeat_stride").keyword().optional(),
+                  flag("post_update").keyword().defaults_to(false)},
+       .expand = expand_store,
+       .rules = {&kBlockStoreOffset, &kStoreForms}});
+  add_operation(registry, {.name = "vf.scatter",
+                           .doc = "Stores each active lane to the element that its index names.",
+                           .params = {place(), reg("src"), reg("index", kIntegers), mask()},
+                           .expand = expand_scatter,
+                           .rules = {&kUnsignedIndices}});
 });
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "machine/handlers.h"
 #include "ops/vf/access.h"
 #include "ops/vf/body.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -207,44 +208,53 @@ const Family family([](Registry& registry) {
   const Param stream{"align_reg", Accept::Stream};
   const Param stride = integer("stride").optional();
   const Param updates = flag("post_update").defaults_to(false);
-  const Param repeat = integer("repeat_stride").defaults_to(0);
+  const Param repeat = integer("repeat_stride").defaults_to(0).by_keyword().only_in(kAugust);
   define_instructions(registry, stream);
-  registry.add({.name = "vf.load",
-                .doc = "Loads a register from any element of a tile.",
-                .params = {place(), stride, flag("post_update").optional(), repeat, integer("count").optional()},
-                .expand = expand_load});
-  registry.add({.name = "vf.store",
-                .doc = "Stores the first lanes of a register at any element of a tile.",
-                .params = {place(), reg("src"), integer("count").optional(), updates, repeat},
-                .expand = expand_store});
-  registry.add({.name = "vf.load_unalign_init", .doc = "An unalign register for loads.", .expand = expand_stream});
-  registry.add({.name = "vf.unalign_reg_for_store", .doc = "An unalign register for stores.", .expand = expand_stream});
-  registry.add({.name = "vf.load_unalign_pre",
-                .doc = "Prepares an unalign register for loads from a place.",
-                .params = {stream, place()},
-                .decode = [](const Op& /*op*/) -> Handler { return prime; }});
-  registry.add({.name = "vf.load_unalign",
-                .doc = "Loads a register from any element of a tile, and advances the tile by `stride` elements.",
-                .params = {place().or_else(Accept::Stream), stream.or_else(Accept::Address),
-                           stride.or_else(Accept::Offset), updates},
-                .expand = expand_load_unaligned});
-  registry.add({.name = "vf.store_unalign",
-                .doc = "Appends `stride` lanes, the lanes that vf.squeeze selected, or a mask, to a stream of stores.",
-                .params = {place(), reg_or_mask("src"), stream, stride, updates},
-                .expand = expand_store_unaligned});
-  registry.add({.name = "vf.store_unalign_post",
-                .doc = "Stores the bytes that a stream of stores still holds.",
-                .params = {place(), stream, stride, updates},
-                .expand = expand_flush});
-  registry.add(
-      {.name = "vf.squeeze_store_unalign",
-       .doc = "Appends the lanes that vf.squeeze selected to a stream of stores.",
-       .params = {place(), reg("src"), stream},
-       .expand = [](Call& call) { return emit_access(call, "ir.vf_append", call[0], {}, {call[1], call[2]}); }});
-  registry.add({.name = "vf.squeeze_store_unalign_post",
-                .doc = "Stores the bytes that a stream of squeezed lanes still holds.",
-                .params = {place(), stream},
-                .expand = expand_flush});
+  add_operation(registry, {.name = "vf.load",
+                           .doc = "Loads a register from any element of a tile.",
+                           .params = {place(), stride, flag("post_update").optional().only_in(kAugust), repeat,
+                                      integer("count").optional().by_keyword().only_in(kAugust)},
+                           .expand = expand_load});
+  add_operation(registry,
+                {.name = "vf.store",
+                 .doc = "Stores the first lanes of a register at any element of a tile.",
+                 .params = {place(), reg("src"), integer("count").optional(), updates.only_in(kAugust), repeat},
+                 .expand = expand_store});
+  add_operation(registry,
+                {.name = "vf.load_unalign_init", .doc = "An unalign register for loads.", .expand = expand_stream});
+  add_operation(
+      registry,
+      {.name = "vf.unalign_reg_for_store", .doc = "An unalign register for stores.", .expand = expand_stream});
+  add_operation(registry, {.name = "vf.load_unalign_pre",
+                           .doc = "Prepares an unalign register for loads from a place.",
+                           .params = {stream, place()},
+                           .decode = [](const Op& /*op*/) -> Handler { return prime; }});
+  add_operation(registry,
+                {.name = "vf.load_unalign",
+                 .doc = "Loads a register from any element of a tile, and advances the tile by `stride` elements.",
+                 .params = {place().or_else(Accept::Stream), stream.or_else(Accept::Address),
+                            stride.or_else(Accept::Offset), updates},
+                 .expand = expand_load_unaligned,
+                 .rules = {&kStreamFirst}});
+  add_operation(registry,
+                {.name = "vf.store_unalign",
+                 .doc = "Appends `stride` lanes, the lanes that vf.squeeze selected, or a mask, to a stream of stores.",
+                 .params = {place(), reg_or_mask("src"), stream, stride, updates},
+                 .expand = expand_store_unaligned});
+  add_operation(registry, {.name = "vf.store_unalign_post",
+                           .doc = "Stores the bytes that a stream of stores still holds.",
+                           .params = {place(), stream, stride.needed_in(kToday), updates},
+                           .expand = expand_flush});
+  add_operation(registry, {.name = "vf.squeeze_store_unalign",
+                           .doc = "Appends the lanes that vf.squeeze selected to a stream of stores.",
+                           .params = {place(), reg("src"), stream},
+                           .expand = [](Call& call) {
+                             return emit_access(call, "ir.vf_append", call[0], {}, {call[1], call[2]});
+                           }});
+  add_operation(registry, {.name = "vf.squeeze_store_unalign_post",
+                           .doc = "Stores the bytes that a stream of squeezed lanes still holds.",
+                           .params = {place(), stream},
+                           .expand = expand_flush});
 });
 
 }  // namespace

@@ -1093,10 +1093,10 @@ def relu(out: Any, src: Any) -> Any:
     'Replaces negative elements by zero.'
 
 def rem(out: Any, lhs: Any, rhs: Any) -> Any:
-    'Takes the remainder of a division by `rhs` that rounds toward zero.'
+    'Takes the remainder of a division by `rhs`, which floors floats and cuts integers toward zero.'
 
 def rems(out: Any, lhs: Any, rhs: Any) -> Any:
-    'Takes the remainder of a division by `rhs` that rounds toward zero.'
+    'Takes the remainder of a division by `rhs`, which floors floats and cuts integers toward zero.'
 
 def reset_ctrl_spr(start_bit: Any, end_bit: Any) -> Any:
     'Gives a range of bits of the control register their documented reset value.'

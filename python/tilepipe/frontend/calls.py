@@ -31,9 +31,11 @@ def walk_body(walk: Walk) -> None:
     scope = walk.scope
     body = _core.Region()
     walk.emit("ir.scope", [scope.returns.label], regions=[body])
+    walk.listener.enter(walk)
     with walk.inside(body):
         if walk.run(scope.source.node.body):
             scope.returns.edges.append(Edge(body, {RETURNED: None}))
+    walk.listener.leave()
 
 
 def bind_parameters(walk: Walk, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -68,7 +70,7 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
     return merge_values(walk, paths) if paths else None
 
 
-def _is_helper(function: Any) -> bool:
+def is_helper(function: Any) -> bool:
     """Functions of Python's library and of NumPy run on the host instead."""
     if not isinstance(function, FunctionType):
         return False
@@ -103,7 +105,7 @@ def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, 
         tile_type = on_host(walk, TileType, *args, **kwargs)
         walk.emit("ir.TileType", (), vars(tile_type))
         return tile_type
-    if _is_helper(function):
+    if is_helper(function):
         return inline(walk, function, bind_parameters(walk, function, args, kwargs))
     if not callable(function):
         walk.fail("type-mismatch", f"{describe(function)} cannot be called")

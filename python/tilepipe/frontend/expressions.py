@@ -152,7 +152,8 @@ def _contains(walk: Walk, item: Any, container: Any) -> Any:
 
 def _compare(walk: Walk, node: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(node, (ast.Is, ast.IsNot)):
-        return (left is right) == isinstance(node, ast.Is)
+        is_absent = right is None and any(left is pointer for pointer in walk.absent)
+        return (left is right or is_absent) == isinstance(node, ast.Is)
     if isinstance(node, (ast.In, ast.NotIn)):
         found = _contains(walk, left, right)
         return found if isinstance(node, ast.In) else _negate(walk, found)

@@ -18,6 +18,9 @@ from tilepipe.frontend.source import Source
 from tilepipe.frontend.tiling import MAX_ITEMS, Tiling, read_tiling
 from tilepipe.unsupported import Unsupported
 
+#: The static shape of a pointer that the launch passes None for. Any other pointer has none.
+ABSENT = (0,)
+
 
 @dataclass(frozen=True)
 class Parameter:

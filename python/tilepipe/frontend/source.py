@@ -64,6 +64,11 @@ def find_source(function: FunctionType, lines: list[str] | None = None) -> Sourc
     raise compile_error([Finding("no-source", "error", message, help, where)])
 
 
+@functools.lru_cache(maxsize=256)
+def parents_in(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
+    return {child: node for node in ast.walk(function) for child in ast.iter_child_nodes(node)}
+
+
 @functools.lru_cache(maxsize=32)
 def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
     """By first line, which is that of the first decorator, and name."""

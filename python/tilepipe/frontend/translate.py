@@ -6,7 +6,7 @@ things on the two kinds, as it can on the device.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tilepipe import _core
@@ -14,9 +14,9 @@ from tilepipe.errors import compile_error
 from tilepipe.findings import Finding, Location
 from tilepipe.frontend.calls import walk_body
 from tilepipe.frontend.enums import MEMBERS
-from tilepipe.frontend.parameters import Parameter
+from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.source import Source
-from tilepipe.frontend.walk import Walk, locate
+from tilepipe.frontend.walk import Listener, Walk, locate
 
 
 def translate(
@@ -27,6 +27,7 @@ def translate(
     latest: bool,
     auto_mutex: bool,
     constants: Mapping[str, Any],
+    make_listener: Callable[[], Listener],
 ) -> _core.Module:
     """`shapes` has -1 for an extent that is dynamic. `constants` are names that the kernel uses without defining."""
     # A first guess at the kinds of core, as whether each is the cube core. Helpers and dead branches can change it.
@@ -38,22 +39,30 @@ def translate(
         module = _core.Module(source.function.__name__, latest, auto_mutex)
         for parameter, shape in zip(parameters, shapes, strict=True):
             where = locate(source.file, parameter.node)
+            extents = shape if parameter.kind == "tensor" else ()
             module.add_parameter(
-                parameter.name, where, parameter.kind, parameter.dtype.value, shape, parameter.layout.value
+                parameter.name, where, parameter.kind, parameter.dtype.value, extents, parameter.layout.value
             )
-        walks = [Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, wider) for cube in sorted(kinds)]
+        listener = make_listener()
+        walks = [
+            Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, wider, listener)
+            for cube in sorted(kinds)
+        ]
         for walk in walks:
-            _walk_kernel(walk, parameters)
+            _walk_kernel(walk, parameters, shapes)
         met = {cube for walk in walks for cube in walk.sections} or {False}
         if (met == kinds or (met < kinds and not is_guess)) and not any(walk.is_stale for walk in walks):
+            listener.finish(module)
             return module
         if met != kinds:
             # Only the guess may shrink, or two kinds that each hide the other's sections would alternate for ever.
             kinds, is_guess = met if is_guess else kinds | met, False
 
 
-def _walk_kernel(walk: Walk, parameters: Sequence[Parameter]) -> None:
-    for parameter, value in zip(parameters, walk.builder.parameters, strict=True):
+def _walk_kernel(walk: Walk, parameters: Sequence[Parameter], shapes: Sequence[tuple[int, ...]]) -> None:
+    for parameter, shape, value in zip(parameters, shapes, walk.builder.parameters, strict=True):
+        if parameter.kind == "pointer" and shape == ABSENT:
+            walk.absent.append(value)
         walk.scope.names[parameter.name] = parameter.tiling.unpack(walk, value) if parameter.tiling else value
     try:
         walk_body(walk)

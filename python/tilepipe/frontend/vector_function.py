@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import functools
 import weakref
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -15,6 +14,7 @@ from tilepipe.frontend.enums import ENUMS
 from tilepipe.frontend.expressions import apply_operator, lookup, visit_items
 from tilepipe.frontend.merging import leaves_of, with_leaves
 from tilepipe.frontend.operations import Builtin, Operation
+from tilepipe.frontend.source import parents_in
 from tilepipe.frontend.walk import Walk
 
 #: The operations that read their assignment's target whatever their `mode` is.
@@ -72,14 +72,9 @@ class VectorFunction(Builtin):
         return inline(walk, self.__wrapped__, {name: _as_pointers(walk, value) for name, value in names.items()})
 
 
-@functools.lru_cache(maxsize=256)
-def _parents(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
-    return {child: node for node in ast.walk(function) for child in ast.iter_child_nodes(node)}
-
-
 def _target_names(walk: Walk) -> list[str | None]:
     """What the current call is assigned to."""
-    statement = _parents(walk.scope.source.node).get(walk.node)
+    statement = parents_in(walk.scope.source.node).get(walk.node)
     if isinstance(statement, ast.Assign):
         target = statement.targets[0]
     elif isinstance(statement, ast.AnnAssign):
@@ -91,7 +86,7 @@ def _target_names(walk: Walk) -> list[str | None]:
 
 def _iteration_numbers(walk: Walk) -> list[Any]:
     """Of the `for` loops around the current call, outermost first."""
-    parents = _parents(walk.scope.source.node)
+    parents = parents_in(walk.scope.source.node)
     numbers: list[Any] = []
     node = walk.node
     while node in parents:

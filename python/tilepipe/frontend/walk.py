@@ -6,7 +6,7 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from tilepipe import _core
 from tilepipe.frontend.limits import MAX_STATEMENTS
@@ -93,11 +93,35 @@ class Scope:
     declared: dict[str, Any] = field(default_factory=dict)
 
 
+class Listener(Protocol):
+    """Follows the walks that build one module, and changes nothing in them."""
+
+    def enter(self, walk: Walk) -> None:
+        """The body of the function in `walk.scope` is next."""
+
+    def leave(self) -> None: ...
+
+    def before(self) -> int:
+        """A node is next. What this gives comes back to `after`."""
+
+    def after(self, node: ast.AST, value: Any, first: int) -> None: ...
+
+    def finish(self, module: _core.Module) -> None:
+        """The module is whole, and will be kept."""
+
+
 class Walk:
     def __init__(
-        self, builder: _core.Builder, cube: bool, source: Source, reserved: Mapping[str, Any], wider: dict[Any, Any]
+        self,
+        builder: _core.Builder,
+        cube: bool,
+        source: Source,
+        reserved: Mapping[str, Any],
+        wider: dict[Any, Any],
+        listener: Listener,
     ) -> None:
         self.builder = builder
+        self.listener = listener
         self.cube = cube
         #: Names that a kernel and its helpers use without defining them.
         self.reserved = {**RESERVED, **reserved}
@@ -110,6 +134,8 @@ class Walk:
         #: For each section met, whether it is a cube section.
         self.sections: set[bool] = set()
         self.in_section = False
+        #: The pointer parameters that the launch passes None for.
+        self.absent: list[_core.Value] = []
         self.statements = 0
         self.scope = Scope(source, {}, Target(builder.new_label()), source.outer_names())
         #: What errors and operations are blamed on.
@@ -121,7 +147,9 @@ class Walk:
         if handler is None:
             name = type(node).__name__
             self.fail("unsupported", f"{_SYNTAX_NAMES.get(name, f'`{name.lower()}`')} cannot be used in a kernel")
+        token = self.listener.before()
         result = handler(self, node)
+        self.listener.after(node, result, token)
         self.node = outer
         return result
 

@@ -14,7 +14,7 @@ from tilepipe import _core
 from tilepipe.errors import launch_error
 from tilepipe.frontend.annotations import Extent
 from tilepipe.frontend.enums import DType, Layout
-from tilepipe.frontend.parameters import Parameter
+from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.tiling import Tiling
 
 _RAW_BYTES = ("uint8", "int8")
@@ -69,6 +69,8 @@ def bind(parameter: Parameter, value: Any) -> Bound:
     if parameter.tiling:
         packed = np.array(_tiling_bits(parameter.name, parameter.tiling, value), np.uint64)
         return Bound((packed.ctypes.data, packed.nbytes, (), False), owner=packed)
+    if value is None and parameter.kind == "pointer":
+        return Bound((0, 0, (), False), ABSENT)
     if value is None:
         # An absent tensor has no bytes, so that any access to it is out of bounds.
         shape = tuple(extent if isinstance(extent, int) else 0 for extent in parameter.shape if extent is not ...)
@@ -130,10 +132,38 @@ def _host_array(parameter: Parameter, value: Any) -> HostArray:
     if tensor.is_neg() or tensor.is_conj():
         message = f"`{parameter.name}` is a view that torch negates or conjugates on access, and a kernel would not"
         raise launch_error(message, "pass .resolve_conj().resolve_neg()")
+    address = _address_of(parameter.name, tensor)
     is_contiguous = tensor.is_contiguous() or (by_columns and tensor.dim() > 1 and tensor.mT.is_contiguous())
-    return HostArray(
-        tensor.data_ptr(), tensor.nbytes, tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), is_contiguous
-    )
+    dtype = str(tensor.dtype).removeprefix("torch.")
+    return HostArray(address, tensor.nbytes, tuple(tensor.shape), dtype, is_contiguous)
+
+
+def _address_of(name: str, tensor: Any) -> int:
+    """Torch lets a tensor have a shape without the bytes for it, and then gives an address that means nothing."""
+    torch = sys.modules["torch"]
+    with contextlib.suppress(RuntimeError), torch._C.DisableTorchFunctionSubclass():
+        if tensor.numel() == 0:
+            return 0
+        storage = tensor.untyped_storage()
+        last = tensor.storage_offset() + sum(
+            (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+        if (
+            storage.device.type == "cpu"
+            and storage.data_ptr()
+            and (last + 1) * tensor.element_size() <= storage.nbytes()
+        ):
+            return int(tensor.data_ptr())
+    help = "pass a tensor that holds its data, not a fake or wrapped one, or one whose storage was freed"
+    raise launch_error(f"`{name}` has the shape {list(tensor.shape)}, but no memory for it", help)
+
+
+def _with_memory(name: str, value: Any) -> Any:
+    """For a tensor whose numbers are read on the host."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor):
+        _address_of(name, getattr(value, "_tilepipe_host", value))
+    return value
 
 
 def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:
@@ -145,7 +175,7 @@ def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:
         if field.length is None:
             bits.append(_scalar_bits(label, field.dtype, held))
             continue
-        items = held.tolist() if hasattr(held, "tolist") else held
+        items = _with_memory(label, held).tolist() if hasattr(held, "tolist") else held
         if not isinstance(items, (list, tuple, range)) or len(items) != field.length:
             found = len(items) if isinstance(items, (list, tuple, range)) else f"be {type(held).__name__}"
             raise launch_error(f"`{label}` must have {field.length} items, not {found}")
@@ -158,7 +188,7 @@ def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:
 
 def _scalar_bits(name: str, dtype: DType, value: Any) -> int:
     if getattr(value, "ndim", None) == 0:
-        value = value.item()
+        value = _with_memory(name, value).item()
     if dtype.is_float() and isinstance(value, numbers.Real):
         with contextlib.suppress(OverflowError):
             return _core.float_bits(float(value), dtype.value)

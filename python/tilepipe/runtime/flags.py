@@ -20,12 +20,16 @@ def _checked_text(option: Option, text: str) -> str:
 
 def add_flags(add_argument: Callable[..., object], prefix: str = "") -> None:
     for option in OPTIONS.values():
+        value: dict[str, object] = (
+            {"action": "store_const", "const": "1"}
+            if option.is_switch
+            else {"metavar": option.name.upper(), "type": functools.partial(_checked_text, option)}
+        )
         add_argument(
             f"--{prefix}{option.name.replace('_', '-')}",
             dest=option.variable,
-            metavar=option.name.upper(),
-            type=functools.partial(_checked_text, option),
             help=option.help.replace("%", "%%"),
+            **value,
         )
 
 

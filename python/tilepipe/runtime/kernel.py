@@ -18,6 +18,8 @@ from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_closure, read_lines
 from tilepipe.frontend.translate import translate
+from tilepipe.portability.launches import judge_launch
+from tilepipe.portability.review import Review
 from tilepipe.runtime import arguments
 from tilepipe.runtime.launching import run
 from tilepipe.runtime.options import current
@@ -79,13 +81,15 @@ class Kernel:
         if kwargs or len(args) != len(parameters) or self._function.__code__.co_kwonlyargcount:
             args = self._in_order(args, kwargs)
         bound = list(map(arguments.bind, parameters, args))
-        program = self._program(tuple(each.static_shape for each in bound), constants)
+        dialect = current("dialect")
+        program = self._program(tuple(each.static_shape for each in bound), constants, dialect)
         for index, each in enumerate(bound):
             if not each.is_writable and program.may_write[index]:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
         _require_stream_room(stream, block_dim, program)
 
-        run(program, self.__name__, self._where, block_dim, [each.value for each in bound])
+        on_host = judge_launch(parameters, args, dialect)
+        run(program, self.__name__, self._where, block_dim, [each.value for each in bound], on_host)
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -96,8 +100,8 @@ class Kernel:
         named.apply_defaults()
         return tuple(named.arguments.values())
 
-    def _program(self, shapes: tuple[tuple[int, ...], ...], constants: Constants) -> _core.Program:
-        latest = current("dialect") == "latest"
+    def _program(self, shapes: tuple[tuple[int, ...], ...], constants: Constants, dialect: str) -> _core.Program:
+        latest = dialect == "latest"
         program = self._compiled_by_signature.get((shapes, constants, latest))
         if program is None:
             definition = self._kernel_def_by_static_signature.setdefault(
@@ -110,7 +114,7 @@ class Kernel:
                     constants=dict(constants) | self._pipeline,
                 ),
             )
-            module = definition(latest=latest, auto_mutex=self._auto_mutex)
+            module = definition(latest=latest, auto_mutex=self._auto_mutex, make_listener=lambda: Review(dialect))
             program = self._compiled_by_signature[shapes, constants, latest] = _core.compile(module)
             read_comments(program)
         return program

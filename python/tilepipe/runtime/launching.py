@@ -11,13 +11,17 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.errors import KernelError, KernelWarning
 from tilepipe.findings import Finding, Location
+from tilepipe.portability.lines import once_per_line
 from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, publish, wants_timeline
-from tilepipe.runtime.silence import without_ignored
+from tilepipe.runtime.silence import is_silenced_on_host, without_ignored
 from tilepipe.runtime.watchdog import Watchdog
 
 
-def run(program: _core.Program, kernel: str, where: Location, block_dim: int, arguments: list[Any]) -> None:
+def run(
+    program: _core.Program, kernel: str, where: Location, block_dim: int, arguments: list[Any], on_host: list[Finding]
+) -> None:
+    """`on_host` are the findings about the launch's own line."""
     check, timeout = current("check"), current("timeout")
     threads = current("threads") or _usable_cpus()
     watchdog = Watchdog(kernel, block_dim, timeout)
@@ -33,8 +37,12 @@ def run(program: _core.Program, kernel: str, where: Location, block_dim: int, ar
     if interrupt is None and findings and findings[0].code == "stopped":
         help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
         findings[0] = dataclasses.replace(findings[0], help=help)
+    if on_host and check != "off":
+        findings += [finding for finding in on_host if not is_silenced_on_host(finding)]
     if findings:
-        findings = without_ignored(findings, halted)
+        findings = once_per_line(without_ignored(findings, halted))
+        if current("strict"):
+            findings = list(map(_as_strict, findings))
     publish(Launch(kernel, block_dim, findings), trace)
     if interrupt is not None:
         # An exception that is not ours has no place for it.
@@ -45,6 +53,10 @@ def run(program: _core.Program, kernel: str, where: Location, block_dim: int, ar
     for finding in findings:
         if finding.severity != "note":
             _warn(finding)
+
+
+def _as_strict(finding: Finding) -> Finding:
+    return dataclasses.replace(finding, severity="error") if finding.severity == "warning" else finding
 
 
 def _usable_cpus() -> int:

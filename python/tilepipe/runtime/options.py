@@ -26,6 +26,10 @@ class Option:
     def variable(self) -> str:
         return f"TILEPIPE_{self.name.upper()}"
 
+    @property
+    def is_switch(self) -> bool:
+        return isinstance(self.default, bool)
+
     def checked(self, value: object, origin: str) -> Any:
         try:
             return self.parse(value)
@@ -59,6 +63,13 @@ def _seconds_or_none(value: Any) -> float | None:
     raise ValueError("a positive number of seconds")
 
 
+def _switch(value: Any) -> bool:
+    words = {"1": True, "true": True, "on": True, "yes": True, "0": False, "false": False, "off": False, "no": False}
+    if isinstance(value, (bool, int, str)) and str(value).lower() in words:
+        return words[str(value).lower()]
+    raise ValueError("true or false")
+
+
 def _codes(value: Any) -> frozenset[str]:
     with contextlib.suppress(TypeError):
         codes = frozenset(value.replace(",", " ").split() if isinstance(value, str) else value)
@@ -71,6 +82,7 @@ OPTIONS = {
     option.name: option
     for option in (
         Option("check", "error", _one_of("error", "warn", "off"), "what an error finding does: error, warn or off"),
+        Option("strict", False, _switch, "make every warning an error, such as a form that the device refuses"),
         Option("threads", 0, _positive_integer, "worker threads (default: the CPUs that this process may use)"),
         Option("dialect", "latest", _one_of("latest", "2026-08"), "release of the language: latest or 2026-08"),
         Option("timeout", None, _seconds_or_none, "seconds after which a launch is stopped (default: never)"),

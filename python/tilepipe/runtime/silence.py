@@ -12,6 +12,15 @@ from tilepipe.runtime.options import current
 _COMMENT = re.compile(r"#\s*tilepipe:\s*ignore\[([^\]]*)\]")
 
 
+def _codes_in(line: str) -> list[str]:
+    match = _COMMENT.search(line)
+    return [code.strip() for code in match[1].split(",")] if match else []
+
+
+def is_silenced_on_host(finding: Finding) -> bool:
+    return any(finding.code in _codes_in(linecache.getline(each.file, each.line)) for each in finding.locations)
+
+
 def read_comments(program: _core.Program) -> None:
     """Tells the program of each `# tilepipe: ignore[code, ...]` in its source."""
     for file in _core.source_files(program):
@@ -19,9 +28,8 @@ def read_comments(program: _core.Program) -> None:
         if "tilepipe:" not in "".join(lines):
             continue
         for number, line in enumerate(lines, 1):
-            if match := _COMMENT.search(line):
-                for code in match[1].split(","):
-                    _core.silence(program, file, number, code.strip())
+            for code in _codes_in(line):
+                _core.silence(program, file, number, code)
 
 
 def without_ignored(findings: list[Finding], halted: bool) -> list[Finding]:

@@ -1,0 +1,77 @@
+#include "ir/portability.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tilepipe {
+namespace {
+
+// With the same lines of the calls that led there.
+bool is_same_line(const LocationRef& first, const LocationRef& second) {
+  if (!first || !second) return first == second;
+  return first->line == second->line && first->file == second->file && is_same_line(first->caller, second->caller);
+}
+
+void add_finding(Module& module, const Rule& rule, Verdict verdict, const LocationRef& location) {
+  if (verdict) add_portability_finding(module, finding_for(rule, std::move(*verdict), location));
+}
+
+}  // namespace
+
+std::string_view name_of(Enforcer enforcer) {
+  constexpr std::array<std::string_view, 3> kNames{"compiler", "C++ build", "chip"};
+  return kNames.at(static_cast<int>(enforcer));
+}
+
+Survey::Survey(const Module& module, const Function& function)
+    : module(module), function(function), provenance(module, function), definitions_(function.values.size()) {
+  walk(*function.body, [&](const Op& op) {
+    for (Value result : op.results) definitions_[result->id] = &op;
+  });
+}
+
+int index_of(const Op& op, std::string_view name) {
+  int index = 0;
+  while (op.def->params.at(index).name != name) ++index;
+  return index;
+}
+
+Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location) {
+  return {.code = "not-portable",
+          .severity = Severity::Warning,
+          .message = std::move(breach.message),
+          .help = breach.help.empty() ? std::string(rule.help) : std::move(breach.help),
+          .places = {{breach.location ? breach.location : location}},
+          .notes = {cat("rule ", rule.name, ", enforced by the ", rule.enforcer)}};
+}
+
+void add_portability_finding(Module& module, Finding finding) {
+  // Code outside the sections is built for each kind of core, and a helper for each of its calls. A comment can
+  // silence one call, so those stay apart.
+  const bool is_known = std::ranges::any_of(module.findings, [&](const Finding& earlier) {
+    return earlier.message == finding.message && is_same_line(earlier.places[0].location, finding.places[0].location);
+  });
+  if (!is_known) module.findings.push_back(std::move(finding));
+}
+
+void judge_call(const Call& call) {
+  auto apply = [&](const Rule* rule) {
+    if (rule->at_call != nullptr && rule->dialects.has(call.dialect()))
+      add_finding(call.builder.module(), *rule, rule->at_call(call), call.op.location);
+  };
+  std::ranges::for_each(parameter_rules(), apply);
+  std::ranges::for_each(call.op.def->rules, apply);
+}
+
+void judge_function(Module& module, const Function& function) {
+  const Survey survey(module, function);
+  walk(*function.body, [&](const Op& op) {
+    if (op.is_implied) return;
+    for (const Rule* rule : op.def->rules) {
+      if (rule->in_function != nullptr && rule->dialects.has(module.dialect))
+        add_finding(module, *rule, rule->in_function(op, survey), op.location);
+    }
+  });
+}
+
+}  // namespace tilepipe

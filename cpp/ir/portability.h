@@ -1,0 +1,77 @@
+// Rules for the forms that Tilepipe carries out but the device refuses, or does differently. A record lists those that
+// concern its operands. Each breach is a `not-portable` warning, and docs/portability.md is made from the rules.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ir/builder.h"
+#include "ir/provenance.h"
+
+namespace tilepipe {
+
+// What stands in the way on the device: its parser and code generator, the C++ build that follows, or the chip.
+enum class Enforcer : uint8_t { Compiler, Build, Chip };
+std::string_view name_of(Enforcer enforcer);
+
+struct Breach {
+  std::string message;
+  // Takes the place of the rule's, where the portable spelling can be given more exactly.
+  std::string help;
+  // If the fault lies on another line than the operation's.
+  LocationRef location;
+};
+using Verdict = std::optional<Breach>;
+
+// A whole function, for the rules that look beyond one call.
+class Survey {
+ public:
+  Survey(const Module& module, const Function& function);
+
+  // Null for a variable or a parameter.
+  const Op* definition(Value value) const { return definitions_[value->id]; }
+
+  const Module& module;
+  const Function& function;
+  const Provenance provenance;
+
+ private:
+  std::vector<const Op*> definitions_;
+};
+
+struct Rule {
+  std::string_view name;
+  Enforcer enforcer = Enforcer::Compiler;
+  DialectSet dialects = kEveryDialect;
+  // Letters that docs/portability.md explains.
+  std::string_view evidence;
+  // What is not portable, in a sentence or two.
+  std::string_view statement;
+  // The portable spelling.
+  std::string_view help;
+  // Both forms, as a diff. See tools/rule_examples.py.
+  std::string_view example;
+
+  // A rule has at least one of these. A call has the arguments as they were written, and has passed `verify`.
+  Verdict (*at_call)(const Call& call) = nullptr;
+  Verdict (*in_function)(const Op& op, const Survey& survey) = nullptr;
+  // After each execution that ends without a fault, if checks are on.
+  Verdict (*while_running)(Exec& exec) = nullptr;
+};
+
+// The rules of every record, which the fields of its parameters feed.
+std::span<const Rule* const> parameter_rules();
+
+// Of a parameter that the operation has.
+int index_of(const Op& op, std::string_view name);
+
+Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location);
+
+// Each adds its findings to the module, which keeps one of those that are alike.
+void add_portability_finding(Module& module, Finding finding);
+void judge_call(const Call& call);
+void judge_function(Module& module, const Function& function);
+
+}  // namespace tilepipe

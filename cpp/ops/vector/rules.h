@@ -1,0 +1,19 @@
+// Portability rules for the tile operations of the vector pipe. Each record names those that hold for it.
+#pragma once
+
+#include "ir/portability.h"
+
+namespace tilepipe {
+
+// No operand may be a single column, if they are all tiles. The second form is for one operand alone.
+extern const Rule kNoColumnOperand;
+extern const Rule kNoColumnSource;
+extern const Rule kOneTileType;
+extern const Rule kBroadcastExtents;
+extern const Rule kRoundingOfBytes;
+extern const Rule kUnsignedRowExtremes;
+extern const Rule kIndexWidth;
+extern const Rule kScaleColumn;
+extern const Rule kPaddedRows;
+
+}  // namespace tilepipe

@@ -1,0 +1,28 @@
+"""The forms that Tilepipe runs but the device refuses, apart from those that an operation's record declares.
+
+Importing the package fills the table in `rules`.
+"""
+
+from tilepipe.portability import (
+    signatures,
+    calls,
+    expressions,
+    launches,
+    names,
+    pipelines,
+    simt,
+    statements,
+    vector_functions,
+)
+
+__all__ = [
+    "signatures",
+    "calls",
+    "expressions",
+    "launches",
+    "names",
+    "pipelines",
+    "simt",
+    "statements",
+    "vector_functions",
+]

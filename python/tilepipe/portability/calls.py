@@ -1,0 +1,308 @@
+"""Rules for how a call is written."""
+
+from __future__ import annotations
+
+import ast
+from types import FunctionType
+from typing import Any
+
+from tilepipe.frontend import simt
+from tilepipe.frontend.calls import is_helper
+from tilepipe.frontend.cells import Struct, StructArray
+from tilepipe.frontend.control import Section
+from tilepipe.frontend.operations import Builtin, Operation
+from tilepipe.frontend.ranges import Range
+from tilepipe.frontend.symbolic import is_static
+from tilepipe.frontend.tile_type import TileType
+from tilepipe.portability.host_values import (
+    OFFERED_BUILTINS,
+    dotted_name,
+    is_operation,
+    is_python_callable,
+    python_knows,
+)
+from tilepipe.portability.review import Review, Role, role_of
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+
+
+def is_users(callee: Any) -> bool:
+    """Whether it is a function that the user wrote."""
+    if isinstance(callee, FunctionType):
+        return is_helper(callee)
+    return role_of(callee) is not Role.HELPER and callee is not simt.launch
+
+
+def language_name(callee: Any) -> str:
+    """Such as "load", "system.bar_all" or "vf.add". Empty for what is no function of the language."""
+    if isinstance(callee, Operation):
+        return callee.record.name
+    if callee is simt.launch:
+        return "simt.launch"
+    return callee.__name__ if callee is TileType or (isinstance(callee, Builtin) and not is_users(callee)) else ""
+
+
+def arguments_of(node: ast.Call) -> list[ast.expr]:
+    return [*node.args, *(keyword.value for keyword in node.keywords)]
+
+
+@rule(
+    "arguments-by-position",
+    ast.Call,
+    evidence="A P RR",
+    statement="A keyword argument or `*` in a call of a function that you wrote.",
+    help="pass each argument by position",
+    example="""
+     def fill(tile, value):
+         pl.expands(tile, value)
+    -fill(a, value=0.0)
+    +fill(a, 0.0)
+    """,
+)
+def _by_position(review: Review, node: ast.Call) -> Breaches:
+    unusual = [*(each for each in node.args if isinstance(each, ast.Starred)), *node.keywords]
+    if unusual and is_users(review.value(node.func)):
+        text = ast.unparse(unusual[0])
+        yield Breach(f"the device's compiler passes arguments to `{ast.unparse(node.func)}` only by position: `{text}`")
+
+
+@rule(
+    "recursion",
+    ast.FunctionDef,
+    evidence="A P",
+    statement="A function that calls itself, even if a compile-time condition ends that.",
+    help="write a loop, or compute the value on the host",
+    example="""
+     def halved(value, times):
+    -    return value if times == 0 else halved(value // 2, times - 1)
+    +    return value >> times
+     pl.load(a, x, [halved(n, 2), 0])
+    """,
+)
+def _recursion(review: Review, node: ast.FunctionDef) -> Breaches:
+    if any(frame.source.function is review.frame.source.function for frame in review.frames[:-1]):
+        yield Breach(f"`{node.name}` calls itself, which the device's compiler refuses")
+
+
+@rule(
+    "dotted-call",
+    ast.Call,
+    evidence="A",
+    statement="A call with a dot that is not the language's, such as `math.sqrt(N)`, `D.get(k)` or `module.helper(x)`. "
+    "The parser takes each for an operation.",
+    help="compute it on the host, or import the function and call it by its bare name",
+    example="""
+    +from math import sqrt
+    -pl.expands(a, math.sqrt(2))
+    +pl.expands(a, sqrt(2))
+    """,
+)
+def _dotted_call(review: Review, node: ast.Call) -> Breaches:
+    callee = review.value(node.func)
+    if isinstance(node.func, ast.Attribute) and (is_users(callee) or is_python_callable(callee)):
+        yield Breach(f"the device's compiler takes `{ast.unparse(node.func)}` for an operation of the language")
+
+
+@rule(
+    "operation-spelling",
+    ast.Call,
+    evidence="A",
+    statement="An operation that is not called as `pl.name`, `pl.system.name`, `pl.simt.name` or `vf.name`. The parser "
+    "goes by the spelling, and any one name may stand for `pl`.",
+    help="spell it in full",
+    example="""
+    -from pypto_pro.language import expands
+    -expands(a, 0.0)
+    +pl.expands(a, 0.0)
+    """,
+)
+def _operation_spelling(review: Review, node: ast.Call) -> Breaches:
+    name = language_name(review.value(node.func))
+    written = dotted_name(node.func)
+    if not name or (name == "constexpr" and written[-1:] == [name]):
+        return
+    read_as = ".".join(written if written[:1] == ["vf"] else written[1:]).replace("mutex.", "system.")
+    is_syntax = isinstance(review.value(node), (Range, Section)) and written[1:][-1:] == [name]
+    if not is_syntax and (read_as != name or (name.startswith("vf.") and written[0] != "vf")):
+        portable = name if name.startswith("vf.") else f"pl.{name}"
+        yield Breach(f"the device's compiler does not know `{ast.unparse(node.func)}`", help=f"write `{portable}`")
+
+
+@rule(
+    "python-function",
+    ast.Call,
+    is_waivable=True,
+    evidence="A",
+    statement="A Python built-in on a run-time value, apart from `min`, `max` and today's `abs`. On compile-time values "
+    f"the parser has only {', '.join(f'`{name}`' for name in sorted(OFFERED_BUILTINS))}, and the result must be made "
+    "of numbers.",
+    help="compute it on the host, or use the language's own operation",
+    example="""
+    -rows = len(x.shape) * 8
+    +rows = 16
+     pl.set_validshape(a, [rows, 64])
+    """,
+)
+def _python_function(review: Review, node: ast.Call) -> Breaches:
+    callee = review.value(node.func)
+    if not isinstance(node.func, ast.Name) or not is_python_callable(callee) or callee in (min, max):
+        return
+    name = node.func.id
+    if not python_knows(review, node.func):
+        yield Breach(f"the device's compiler does not have Python's `{name}`")
+    elif callee is not abs or review.dialect != "latest":
+        has_conversion = callee in (int, float) and review.dialect == "latest" and not is_static(review.value(node))
+        help = f"write pl.astype(value, pl.DT_{'INT64' if callee is int else 'FP32'})" if has_conversion else ""
+        message = f"{review.compiler} calls `{name}` only on the host's values and on constants, and only for numbers"
+        yield Breach(message, help=help)
+
+
+@rule(
+    "min-and-max-of-two",
+    ast.Call,
+    evidence="A",
+    statement="`min` or `max` of a sequence, of more than two values, or with a keyword.",
+    help="nest calls of two arguments, or compute it on the host",
+    example="""
+    -rows = min(n, 8, 16)
+    +rows = min(n, min(8, 16))
+     pl.set_validshape(a, [rows, 64])
+    """,
+)
+def _min_and_max(review: Review, node: ast.Call) -> Breaches:
+    callee = review.value(node.func)
+    is_either = callee is min or callee is max or is_operation(callee, "min", "max")
+    if is_either and (len(node.args) != 2 or node.keywords):
+        yield Breach(f"the device's `{callee.__name__}` takes two values, by position")
+
+
+@rule(
+    "const-of-a-literal",
+    ast.Call,
+    evidence="A R",
+    statement="`pl.const` of anything but a number that is written out.",
+    help="write the number itself, by position",
+    example="""
+     STEP = 16
+    -offset = pl.const(STEP, pl.DT_INT32)
+    +offset = pl.const(16, pl.DT_INT32)
+    """,
+)
+def _const(review: Review, node: ast.Call) -> Breaches:
+    if not is_operation(review.value(node.func), "const"):
+        return
+    value = node.args[0] if len(node.args) == 2 else None
+    if isinstance(value, ast.UnaryOp) and isinstance(value.op, ast.USub):
+        value = value.operand
+    if not isinstance(value, ast.Constant):
+        yield Breach("the device's `const` takes a literal and a dtype, by position")
+
+
+@rule(
+    "tile-type-by-keyword",
+    ast.Call,
+    evidence="A M R",
+    statement="`pl.TileType` with positional arguments, or with `None` written for one of them.",
+    help="write shape=, dtype= and target_memory=, and leave out what would be None",
+    example="""
+    -kind = pl.TileType([8, 8], pl.DT_FP32, layout=None)
+    +kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
+    """,
+)
+def _tile_type(review: Review, node: ast.Call) -> Breaches:
+    if review.value(node.func) is not TileType:
+        return
+    if node.args:
+        yield Breach("the device's compiler reads only the keywords of `TileType`")
+    for keyword in node.keywords:
+        if ast.unparse(keyword.value) == "None":
+            yield Breach(f"the device's compiler refuses `{keyword.arg}=None`", keyword, f"leave `{keyword.arg}` out")
+
+
+@rule(
+    "none-as-an-argument",
+    ast.Call,
+    dialects=AUGUST,
+    evidence="A",
+    statement="`None` for an optional argument of an operation, or a name that holds it.",
+    help="leave the argument out",
+    example="""
+    -pl.load(a, x, [0, 0], order=None)
+    +pl.load(a, x, [0, 0])
+    """,
+)
+def _none_argument(review: Review, node: ast.Call) -> Breaches:
+    callee = review.value(node.func)
+    if not (isinstance(callee, Operation) or callee is TileType) or is_operation(callee, "make_tile_group"):
+        return
+    for argument in arguments_of(node):
+        is_told_elsewhere = callee is TileType and isinstance(argument, ast.Constant)
+        if review.frame.values.get(argument, ...) is None and not is_told_elsewhere:
+            yield Breach(
+                f"August's compiler does not take None for a missing argument of `{callee.__name__}`", argument
+            )
+
+
+@rule(
+    "syntax-in-place",
+    ast.Call,
+    evidence="A",
+    statement="`pl.range`, `pl.constexpr` or a section anywhere but in its own statement: after `in`, as the whole "
+    "condition of an `if`, and after `with`.",
+    help="write the call where it is used",
+    example="""
+    -rows = pl.range(4)
+    -for i in rows:
+    +for i in pl.range(4):
+         pl.load(a, x, [i * 16, 0])
+    """,
+)
+def _in_place(review: Review, node: ast.Call) -> Breaches:
+    name, parent = language_name(review.value(node.func)), review.parent(node)
+    if name == "constexpr":
+        is_in_place = isinstance(parent, (ast.If, ast.IfExp)) and parent.test is node
+    elif name == "range":
+        is_in_place = isinstance(parent, (ast.For, ast.Compare))
+    else:
+        is_in_place = not name.startswith("section_") or isinstance(parent, ast.withitem)
+    if not is_in_place:
+        yield Breach(f"to the device's compiler `pl.{name}` is syntax, and no value")
+
+
+@rule(
+    "struct-literals",
+    ast.Call,
+    evidence="A",
+    statement="The name of a struct, or the size of a `struct_array`, that is not written out.",
+    help="write the number and the name in the call",
+    example="""
+     SLOTS = 2
+    -tasks = pl.struct_array(SLOTS, "Task", row=0)
+    +tasks = pl.struct_array(2, "Task", row=0)
+    """,
+)
+def _struct_literals(review: Review, node: ast.Call) -> Breaches:
+    name = language_name(review.value(node.func))
+    for argument in node.args if name in ("struct", "struct_array") else ():
+        if not isinstance(argument, ast.Constant):
+            yield Breach(f"the device's `{name}` needs a literal in place of `{ast.unparse(argument)}`", argument)
+
+
+@rule(
+    "struct-declared-twice",
+    ast.Call,
+    evidence="A",
+    statement="Two structs with one name and different fields.",
+    help="give each kind of struct a name of its own",
+    example="""
+     first = pl.struct("Place", row=0)
+    -second = pl.struct("Place", col=0)
+    +second = pl.struct("Column", col=0)
+    """,
+)
+def _struct_twice(review: Review, node: ast.Call) -> Breaches:
+    made = review.value(node)
+    if not isinstance(made, (Struct, StructArray)) or is_users(review.value(node.func)):
+        return
+    earlier = review.memory.setdefault((Struct, review.walk.cube, made.type_name), list(made.fields))
+    if earlier != list(made.fields):
+        yield Breach(f"an earlier struct `{made.type_name}` has other fields: {', '.join(earlier)}")

@@ -1,0 +1,73 @@
+"""Rules for the arguments of a launch."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tilepipe.errors import host_finding
+from tilepipe.findings import Finding
+from tilepipe.frontend.parameters import Parameter
+from tilepipe.portability.rules import Breach, Breaches, rule, rules_for
+
+
+class Argument(NamedTuple):
+    """It has passed Tilepipe's own checks."""
+
+    parameter: Parameter
+    value: Any
+
+
+def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect: str) -> list[Finding]:
+    findings = []
+    for argument in map(Argument, parameters, values):
+        for each in rules_for(argument, dialect):
+            for breach in each.check(*argument):
+                finding = host_finding("not-portable", breach.message, breach.help or each.help)
+                findings.append(dataclasses.replace(finding, severity="warning", notes=(each.note,)))
+    return findings
+
+
+@rule(
+    "python-scalar",
+    Argument,
+    evidence="A",
+    statement="An integer for a float parameter, or a NumPy scalar or a tensor of no dimensions for any scalar.",
+    help="pass a Python int, float or bool of the parameter's kind",
+    example="""
+     # on the host
+     @pl.jit()
+     def kernel(scale: pl.DT_FP32):
+         pass
+    -kernel(2)
+    +kernel(2.0)
+    """,
+)
+def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
+    if parameter.kind != "scalar":
+        return
+    wanted = float if parameter.dtype.is_float() else int
+    if not isinstance(value, wanted):
+        message = f"the device's launcher needs a Python {wanted.__name__} for `{parameter.name}`"
+        yield Breach(f"{message}, not {type(value).__name__}", help=f"pass {wanted.__name__}(...)")
+
+
+@rule(
+    "empty-tensor",
+    Argument,
+    evidence="A",
+    statement="A tensor with an extent of 0.",
+    help="skip the launch on the host",
+    example="""
+     # on the host
+     @pl.jit()
+     def kernel(x: pl.Tensor[[pl.DYNAMIC], pl.DT_FP32]):
+         pass
+    -kernel(torch.zeros(0))
+    +kernel(torch.zeros(8))
+    """,
+)
+def _empty_tensor(parameter: Parameter, value: Any) -> Breaches:
+    if parameter.kind == "tensor" and value is not None and 0 in value.shape:
+        yield Breach(f"the device's launcher needs positive extents, and `{parameter.name}` is {list(value.shape)}")

@@ -1,0 +1,197 @@
+"""Rules for kernels with an automatic pipeline, which the device's compiler plans from their source text."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from tilepipe.frontend.cells import Struct, StructArray
+from tilepipe.frontend.operations import Method
+from tilepipe.frontend.stages import CONFIG, Stage
+from tilepipe.frontend.tile_type import TileType
+from tilepipe.portability.calls import language_name
+from tilepipe.portability.host_values import dotted_name, is_operation
+from tilepipe.portability.review import Review, Role
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+
+_EXAMPLE = """\
+ # on the host
+ @pl.pipeline.stage
+ def produce(group, task):
+{produce}
+ @pl.pipeline.stage
+ def consume(group, task):
+     slot = group.next()
+     pl.move(tile([16, 16], pl.DT_FP16, pl.MemorySpace.Left, pl.NZ), slot)
+ @pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=1))
+ def kernel(n: pl.DT_INT64):
+     group = pl.make_tile_group(
+{kind}
+         addrs=0, mutex_ids=[0, 1], fwd_ids=[0, 1], bwd_ids=[2, 3])
+{before}
+     for i in pl.range(n):
+{inside}
+         with pl.section_vector():
+             produce(group, task)
+         with pl.section_cube():
+             consume(group, task)
+ kernel(2)
+"""
+_PARTS = {
+    "produce": "     slot = group.next()\n     pl.insert(slot, tile([16, 16], pl.DT_FP16, Vec, pl.NZ), [0, 0])",
+    "kind": "         type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Mat),",
+    "before": '     task = pl.struct("Task", index=0)',
+    "inside": "         task.index = i",
+}
+
+
+def _example(**parts: str) -> str:
+    """One small pipeline, with the parts that a rule is about."""
+    return _EXAMPLE.format(**(_PARTS | parts))
+
+
+def _is_pipelined(review: Review) -> bool:
+    return review.walk.constants.get(CONFIG) is not None
+
+
+def _keyword(call: ast.Call, name: str) -> ast.expr | None:
+    return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
+
+
+def _declares_shared_group(review: Review, node: ast.Call) -> bool:
+    has_events = any(review.value(_keyword(node, name)) for name in ("fwd_ids", "bwd_ids"))
+    return has_events and _is_pipelined(review) and is_operation(review.value(node.func), "make_tile_group")
+
+
+def _calls_that_gave(review: Review, value: Any) -> list[ast.Call]:
+    """In the kernel itself."""
+    return [node for node, each in review.frames[0].values.items() if each is value and isinstance(node, ast.Call)]
+
+
+@rule(
+    "slot-taken-plainly",
+    ast.Call,
+    ast.Subscript,
+    evidence="A R",
+    statement="In a stage, a slot of a group with event ids that is not taken by a plain `name = group.next()`.",
+    help="assign the slot to a name, on a line of its own",
+    example=_example(
+        produce="-    pl.insert(group.next(), tile([16, 16], pl.DT_FP16, Vec, pl.NZ), [0, 0])\n"
+        + _PARTS["produce"].replace("     ", "+    ")
+    ),
+)
+def _slot_taken(review: Review, node: ast.Call | ast.Subscript) -> Breaches:
+    if review.frame.role is not Role.STAGE or not _is_pipelined(review):
+        return
+    taken = review.value(node.func if isinstance(node, ast.Call) else node.value)
+    group = taken.owner if isinstance(taken, Method) else taken
+    parent = review.parent(node)
+    if group is None or (isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)):
+        return
+    if any(_keyword(call, "fwd_ids") or _keyword(call, "bwd_ids") for call in _calls_that_gave(review, group)):
+        yield Breach(f"the device's pipeline pass does not see `{ast.unparse(node)}` here")
+
+
+@rule(
+    "shared-memory-written-out",
+    ast.Call,
+    evidence="A R",
+    statement="A group with event ids whose `target_memory` is given through a name, or left out.",
+    help="write target_memory=pl.MemorySpace.Vec or pl.MemorySpace.Mat in its TileType",
+    example=_example(
+        kind="-        type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=Mat),\n+" + _PARTS["kind"][1:]
+    ),
+)
+def _shared_memory(review: Review, node: ast.Call) -> Breaches:
+    if not _declares_shared_group(review, node):
+        return
+    for call in _calls_that_gave(review, review.value(_keyword(node, "type"))):
+        memory = _keyword(call, "target_memory")
+        is_written_out = memory is not None and dotted_name(memory)[-2:-1] == ["MemorySpace"]
+        if review.frames[0].values.get(call.func) is not TileType or not is_written_out:
+            yield Breach("the device's pipeline pass cannot tell which memory this group lies in")
+
+
+@rule(
+    "shared-type-in-place",
+    ast.Call,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A group with event ids whose `type` is a name.",
+    help="write type=pl.TileType(...) in the call",
+    example=_example(kind="-        type=kind,\n+" + _PARTS["kind"][1:]).replace(
+        "     group = pl.make",
+        "-    kind = pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Mat)\n     group = pl.make",
+    ),
+)
+def _shared_type(review: Review, node: ast.Call) -> Breaches:
+    if _declares_shared_group(review, node) and not isinstance(_keyword(node, "type"), ast.Call):
+        yield Breach("August's pipeline pass reads the TileType of this group only from the call itself")
+
+
+def _enclosing_loop(review: Review, node: ast.AST) -> ast.AST | None:
+    place = review.parent(node)
+    while place is not None and not isinstance(place, (ast.For, ast.While)):
+        place = review.parent(place)
+    return place
+
+
+@rule(
+    "struct-of-a-stage",
+    ast.Call,
+    evidence="A",
+    statement="Passing a stage a `struct_array`, or a struct that is made inside the pipelined loop.",
+    help="make one pl.struct before the loop, and assign its fields inside",
+    example=_example(
+        before='+    task = pl.struct("Task", index=0)',
+        inside='-        task = pl.struct("Task", index=i)\n+        task.index = i',
+    ),
+)
+def _struct_of_stage(review: Review, node: ast.Call) -> Breaches:
+    if not isinstance(review.value(node.func), Stage) or not _is_pipelined(review):
+        return
+    for argument in node.args:
+        value = review.value(argument)
+        makers = _calls_that_gave(review, value) if isinstance(value, Struct) else []
+        loop = _enclosing_loop(review, node)
+        is_made_inside = any(
+            language_name(review.value(call.func)) and _enclosing_loop(review, call) is loop for call in makers
+        )
+        if isinstance(value, StructArray) or is_made_inside:
+            yield Breach(f"the device's pipeline pass cannot keep `{ast.unparse(argument)}` for each task", argument)
+
+
+@rule(
+    "reserved-prefix",
+    ast.Assign,
+    evidence="A",
+    statement="A name that starts with `_pl_` in a pipelined kernel.",
+    help="rename it",
+    example=_example(inside="-        _pl_task_id = i\n" + _PARTS["inside"]),
+)
+def _reserved_prefix(review: Review, node: ast.Assign) -> Breaches:
+    if review.frame.role is Role.KERNEL and _is_pipelined(review) and ast.unparse(node.targets[0]).startswith("_pl_"):
+        yield Breach("the device's pipeline pass keeps names that start with `_pl_` for itself", node.targets[0])
+
+
+@rule(
+    "pipeline-has-stages",
+    ast.FunctionDef,
+    ast.Module,
+    evidence="A",
+    statement="`pipeline=` on a kernel that calls no stage.",
+    help="leave `pipeline=` out, or decorate the stages with @pl.pipeline.stage",
+    example="""
+     # on the host
+    -@pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=1))
+    +@pl.jit()
+     def kernel(n: pl.DT_INT64):
+         pass
+     kernel(1)
+    """,
+)
+def _has_stages(review: Review, node: ast.FunctionDef | ast.Module) -> Breaches:
+    if isinstance(node, ast.FunctionDef):
+        review.memory[Stage] = review.memory.get(Stage) or review.frame.role is Role.STAGE
+    elif _is_pipelined(review) and not review.memory[Stage]:
+        yield Breach("the device's compiler refuses `pipeline=` without a stage", review.walk.kernel.node)

@@ -1,0 +1,317 @@
+"""Rules for the parameters of kernels and of the functions that they call."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dataclasses
+import inspect
+import textwrap
+from collections import ChainMap
+from typing import Any
+
+from tilepipe import _core
+from tilepipe.frontend.annotations import Annotation, Extent, Ptr, Tensor, Tile, scalar_dtype
+from tilepipe.frontend.enums import DType
+from tilepipe.frontend.expressions import dtype_of
+from tilepipe.frontend.symbolic import describe
+from tilepipe.portability.host_values import dotted_name, is_kind
+from tilepipe.portability.review import Review, Role
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+
+_CXX_NAMES = frozenset(
+    """alignas alignof asm auto bool case catch char const const_cast constexpr decltype default delete do double
+    dynamic_cast enum explicit export extern false float friend goto inline int long mutable namespace new noexcept
+    nullptr operator private protected public register reinterpret_cast short signed sizeof static static_assert
+    static_cast struct switch template this throw true typedef typeid typename union unsigned using virtual void
+    volatile xor half bfloat16_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t""".split()
+)
+
+
+def parameters_of(node: ast.FunctionDef) -> list[ast.arg]:
+    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
+
+
+def _evaluated(review: Review, parameter: ast.arg) -> Any:
+    """None if a postponed annotation uses locals that are gone."""
+    annotation = review.frame.source.function.__annotations__.get(parameter.arg)
+    if not isinstance(annotation, str):
+        return annotation
+    with contextlib.suppress(Exception):
+        return eval(annotation, {}, ChainMap(dict(review.walk.constants), *review.walk.scope.outer))
+    return None
+
+
+def _is_tiling(annotation: Any) -> bool:
+    return isinstance(annotation, type) and dataclasses.is_dataclass(annotation)
+
+
+def _has_open_extents(annotation: Any) -> bool:
+    shape = annotation.items[0] if isinstance(annotation, Tensor) and annotation.items else ()
+    return isinstance(shape, (tuple, list)) and any(isinstance(each, Extent) or each is ... for each in shape)
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, Annotation):
+        return f"pl.{type(value).__name__}[{', '.join(map(_spelled, value.items))}]"
+    if isinstance(value, (tuple, list)):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if isinstance(value, DType):
+        return f"pl.DT_{value.name}"
+    return "..." if value is ... else f"pl.{value.name}" if hasattr(value, "name") else repr(value)
+
+
+def _last_name(node: ast.AST) -> str:
+    return "".join(dotted_name(node)[-1:])
+
+
+def _is_written_out(node: ast.expr) -> bool:
+    if isinstance(node, ast.Attribute):
+        return node.attr.startswith("DT_")
+    if isinstance(node, ast.Subscript):
+        kind, items = _last_name(node.value), getattr(node.slice, "elts", [node.slice])
+    elif isinstance(node, ast.Call):
+        kind, items = _last_name(node.func), node.args
+    else:
+        return False
+    dtype, *marks = items[0 if kind == "Ptr" else 1 :] or [None]
+    is_dtype = isinstance(dtype, ast.Name) or (isinstance(dtype, ast.Attribute) and dtype.attr.startswith("DT_"))
+    return kind in ("Tensor", "Tile", "Ptr") and is_dtype and all(map(dotted_name, marks))
+
+
+@rule(
+    "annotation-written-out",
+    ast.FunctionDef,
+    evidence="A R",
+    statement="A parameter's annotation that is an alias, a call, a string or a Python type such as `int`, in a kernel "
+    "or in a function that it calls. Names inside `pl.Tensor[...]` are fine, and so is a tiling class.",
+    help="write the type out, as in pl.Tensor[[M, N], pl.DT_FP16] or pl.DT_INT64",
+    example="""
+    -Matrix = pl.Tensor[[64, 64], pl.DT_FP32]
+    -def fetch(into, source: Matrix):
+    +def fetch(into, source: pl.Tensor[[64, 64], pl.DT_FP32]):
+         pl.load(into, source, [0, 0])
+     fetch(a, x)
+    """,
+)
+def _annotation_written_out(review: Review, node: ast.FunctionDef) -> Breaches:
+    is_inlined = review.frame.role not in (Role.KERNEL, Role.SIMT_FUNCTION)
+    for parameter in parameters_of(node):
+        if parameter.annotation is None or _is_written_out(parameter.annotation):
+            continue
+        annotation = _evaluated(review, parameter)
+        is_class = isinstance(parameter.annotation, ast.Name) and _is_tiling(annotation)
+        if is_class or (is_inlined and _has_open_extents(annotation)):
+            continue
+        annotation = scalar_dtype(annotation) or annotation
+        help = f"write `{parameter.arg}: {_spelled(annotation)}`" if isinstance(annotation, (Annotation, DType)) else ""
+        if review.frame.role is not Role.KERNEL and not isinstance(annotation, (Tensor, Ptr, DType)):
+            help = f"leave `{parameter.arg}` without an annotation"
+        text = ast.unparse(parameter.annotation)
+        yield Breach(f"the device's compiler cannot read the annotation `{text}`", parameter, help)
+
+
+def class_of(value: Any) -> str:
+    """Two arguments can stand for each other on the device if these are equal."""
+    if isinstance(value, _core.Value):
+        return _class_text(value.kind, dtype_of(value))
+    names = {bool: "BOOL scalar", int: "integer scalar", float: "float scalar"}
+    return names.get(type(value)) or describe(value)
+
+
+def _class_text(kind: str, dtype: DType) -> str:
+    return f"{'float' if dtype.is_float() else 'integer' if dtype.is_int() else dtype.name} {kind}"
+
+
+def _fits_open_extents(annotation: Tensor, tensor: Any) -> bool:
+    if not is_kind(tensor, "tensor") or dtype_of(tensor) not in annotation.items:
+        return False
+    wanted = list(annotation.items[0])
+    if wanted[-1] is ...:
+        wanted[-1:] = [Extent.STATIC] * (len(tensor.shape) - len(wanted) + 1)
+    return len(wanted) == len(tensor.shape) and all(
+        want is Extent.DYNAMIC or (have >= 0 if want is Extent.STATIC else have == want)
+        for want, have in zip(wanted, tensor.shape, strict=True)
+    )
+
+
+def _fits(annotation: Any, argument: Any) -> bool:
+    if _has_open_extents(annotation):
+        return _fits_open_extents(annotation, argument)
+    kinds = {Tensor: "tensor", Tile: "tile", Ptr: "pointer", type(scalar_dtype(annotation)): "scalar"}
+    items = annotation.items if isinstance(annotation, Annotation) else [annotation]
+    dtype = next((each for each in items if isinstance(each, DType)), None)
+    if dtype is None or type(annotation) not in kinds:
+        return True
+    # Inside a vector function a tile is held as a pointer into it.
+    return _class_text(kinds[type(annotation)], dtype) == class_of(argument).replace("address", "tile")
+
+
+@rule(
+    "argument-fits-annotation",
+    ast.FunctionDef,
+    evidence="A P",
+    statement="An argument of another kind than a helper's annotation says, or a float where it says an integer. With "
+    "`pl.DYNAMIC` or `pl.STATIC` in the annotation, the dtype and the extents must fit too.",
+    help="correct the annotation, or leave it out",
+    example="""
+    -def twice(value: pl.DT_INT64):
+    +def twice(value: pl.DT_FP32):
+         return value + value
+     pl.expands(a, twice(f))
+    """,
+)
+def _argument_fits(review: Review, node: ast.FunctionDef) -> Breaches:
+    if review.frame.role is Role.KERNEL:
+        return
+    for parameter in parameters_of(node):
+        argument = review.frame.arguments[parameter.arg]
+        if parameter.annotation is not None and not _fits(_evaluated(review, parameter), argument):
+            text = ast.unparse(parameter.annotation)
+            yield Breach(f"`{parameter.arg}` is annotated as `{text}`, but gets {describe(argument)}", parameter)
+
+
+@rule(
+    "plain-parameters",
+    ast.FunctionDef,
+    evidence="A P RR",
+    statement="A function with `*args`, `**kwargs`, or parameters that are keyword-only or positional-only. Defaults "
+    "are fine.",
+    help="give it ordinary parameters, and pass them by position",
+    example="""
+    -def fill(tile, *, value=0.0):
+    +def fill(tile, value=0.0):
+         pl.expands(tile, value)
+     fill(a)
+    """,
+)
+def _plain_parameters(review: Review, node: ast.FunctionDef) -> Breaches:
+    arguments = node.args
+    for parameter in filter(None, (*arguments.posonlyargs, arguments.vararg, *arguments.kwonlyargs, arguments.kwarg)):
+        yield Breach(f"the device's compiler takes only ordinary parameters, and `{parameter.arg}` is none", parameter)
+
+
+@rule(
+    "kernel-return-annotation",
+    ast.FunctionDef,
+    evidence="A",
+    statement="A return annotation on a kernel, other than `None`.",
+    help="leave it out",
+    example="""
+     # on the host
+     @pl.jit()
+    -def kernel(n: pl.DT_INT64) -> pl.DT_INT64:
+    +def kernel(n: pl.DT_INT64) -> None:
+         pass
+     kernel(1)
+    """,
+)
+def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
+    if review.frame.role is Role.KERNEL and node.returns and ast.unparse(node.returns) != "None":
+        yield Breach("a kernel returns nothing, and the device's compiler refuses this annotation", node.returns)
+
+
+@rule(
+    "parameter-named-like-cxx",
+    ast.FunctionDef,
+    enforcer="C++ build",
+    evidence="R",
+    statement="A kernel's parameter with the name of a C++ type or keyword, such as `half` or `double`.",
+    help="rename it",
+    example="""
+     # on the host
+     @pl.jit()
+    -def kernel(half: pl.DT_INT64):
+    +def kernel(middle: pl.DT_INT64):
+         pass
+     kernel(1)
+    """,
+)
+def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
+    for parameter in parameters_of(node) if review.frame.role is Role.KERNEL else ():
+        if parameter.arg in _CXX_NAMES:
+            yield Breach(f"`{parameter.arg}` means something else in the C++ that the device compiles", parameter)
+
+
+@rule(
+    "short-float-parameter",
+    ast.FunctionDef,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A kernel's scalar parameter of FP16 or BF16.",
+    help="make it pl.DT_FP32",
+    example="""
+     # on the host
+     @pl.jit()
+    -def kernel(scale: pl.DT_FP16):
+    +def kernel(scale: pl.DT_FP32):
+         pass
+     kernel(0.5)
+    """,
+)
+def _short_float(review: Review, node: ast.FunctionDef) -> Breaches:
+    for parameter in parameters_of(node) if review.frame.role is Role.KERNEL else ():
+        value = review.frame.arguments[parameter.arg]
+        if is_kind(value, "scalar") and dtype_of(value).name in ("FP16", "BF16"):
+            yield Breach(f"August's launcher cannot pass a scalar of {dtype_of(value).name}", parameter)
+
+
+def _declared_fields(tiling: type) -> list[str]:
+    """With repeats, which the class itself has forgotten. Empty if its source is gone."""
+    with contextlib.suppress(OSError, TypeError, SyntaxError):
+        body = getattr(ast.parse(textwrap.dedent(inspect.getsource(tiling))).body[0], "body", ())
+        return [ast.unparse(each.target) for each in body if isinstance(each, ast.AnnAssign)]
+    return []
+
+
+@rule(
+    "tiling-field-twice",
+    ast.FunctionDef,
+    evidence="A",
+    statement="A tiling class that declares a field twice.",
+    help="remove one of them",
+    example="""
+     # on the host
+     @dataclasses.dataclass
+     class Tiling:
+         rows: int
+    -    rows: int
+     @pl.jit()
+     def kernel(tiling: Tiling):
+         pass
+     kernel(Tiling(1))
+    """,
+)
+def _field_twice(review: Review, node: ast.FunctionDef) -> Breaches:
+    for parameter in parameters_of(node)[-1:] if review.frame.role is Role.KERNEL else ():
+        tiling = _evaluated(review, parameter)
+        fields = _declared_fields(tiling) if _is_tiling(tiling) else []
+        for name in sorted({name for name in fields if fields.count(name) > 1}):
+            yield Breach(f"`{tiling.__name__}` declares `{name}` twice, which the device refuses", parameter)
+
+
+@rule(
+    "key-field-hides-global",
+    ast.FunctionDef,
+    evidence="A",
+    statement="A field of a tiling key with the name of a variable of the kernel's module.",
+    help="rename one of them",
+    example="""
+     # on the host
+     from pypto_pro.runtime.tilingkey import TilingKeyField
+    -ROWS = 16
+     class Key:
+         ROWS = TilingKeyField(bits=1, values=[16, 32])
+     @pl.jit(tiling_key=Key)
+     def kernel(n: pl.DT_INT64):
+         pass
+     kernel[None, 1, {"ROWS": 16}](1)
+    """,
+)
+def _key_hides_global(review: Review, node: ast.FunctionDef) -> Breaches:
+    if review.frame.role is not Role.KERNEL:
+        return
+    variables = review.frame.source.function.__globals__
+    for name, value in review.walk.constants.items():
+        if type(value) is int and name in variables and not callable(variables[name]):
+            yield Breach(f"`{name}` is both a field of the tiling key and a variable of this module")
