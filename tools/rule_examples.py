@@ -67,7 +67,8 @@ _SIMT_FUNCTION = {
 def form_of(example: str, portable: bool) -> str:
     """An example is a diff: `-` lines are in the refused form alone, and `+` lines in the portable one."""
     other = "-" if portable else "+"
-    return "".join(f"{line[1:]}\n" for line in example.splitlines() if not line.startswith(other))
+    lines = (line for line in example.splitlines() if not line.startswith(other))
+    return "".join(f"{line if line.startswith('#') else line[1:]}\n" for line in lines)
 
 
 def _stands_in_the_module(statement: ast.stmt) -> bool:
@@ -85,6 +86,8 @@ def script_of(form: str, dialect: str) -> str:
     place = form.partition("\n")[0]
     if place == "# on the host":
         return f"{_IMPORTS}\n{form}"
+    if dialect == "2026-08":
+        form = form.replace('@pl.vector_function(mode="simt")', "@pl.simt.function")
     statements = ast.parse(form).body
     module = "".join(f"\n{ast.unparse(each)}\n" for each in statements if _stands_in_the_module(each))
     code = "".join(f"{ast.unparse(each)}\n" for each in statements if not _stands_in_the_module(each))

@@ -50,7 +50,9 @@ const Rule kReleasedArgument{
     .statement = "An argument that the operation has only in the other release.",
     .help = "leave it out",
     .example = R"(-c = pl.make_tile(pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addr=0, size=256)
-+c = pl.make_tile(pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addr=0))",
+-pl.load(c, x, [0, 0], l2_cache_mode=pl.TLoadL2Hint.NotAllocKeep)
++c = pl.make_tile(pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addr=0)
++pl.load(c, x, [0, 0]))",
     .at_call = [](const Call& call) {
       return first_breach(call, [&](const Param& param, int i) -> Verdict {
         if (call.passed(i) == Passed::No || param.exists_in.has(call.dialect())) return {};
@@ -78,7 +80,7 @@ const Rule kOperandByKeyword{.name = "operand-by-keyword",
                              .evidence = "A M",
                              .statement = "An operand passed by keyword, where the device takes it by position alone.",
                              .help = "pass it by position",
-                             .example = R"(-pl.load(a, x, offsets=[0, 0])
+                             .example = R"(-pl.load(a, src_tensor=x, offsets=[0, 0])
 +pl.load(a, x, [0, 0]))",
                              .at_call = [](const Call& call) -> Verdict {
                                const auto names = passed_wrongly(call, Passed::ByKeyword, &Param::by_position_in);

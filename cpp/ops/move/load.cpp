@@ -138,7 +138,7 @@ const Family family([](Registry& registry) {
                   .doc = doc,
                   .params = {tile("dst_tile").writes().in({Space::Vec, Space::Mat}).by_position().in_august(kLoadable),
                              tensor("src_tensor").reads().by_position().in_august(kLoadable),
-                             integers(offsets).by_position(), integers("order").keyword().optional(),
+                             integers(offsets).by_position(kToday), integers("order").keyword().optional(),
                              choice("l2_cache_mode", kCacheHint).keyword().optional().only_in(kToday)},
                   .pipe = Pipe::MTE2,
                   .flow = Flow::Copy,

@@ -40,8 +40,10 @@ const Rule kEqualShapes{
         "one from an offset into a tile that is longer or wider than its source.",
     .help =
         "give both one shape and set the valid shape; or pass an offset, such as [0, 0], if one tile holds the other",
-    .example = R"(-pl.move(tile([8, 64], pl.DT_FP32), a)
-+pl.move(tile([8, 64], pl.DT_FP32), a, [0, 0]))",
+    .example = R"(# in a cube section
+ whole = tile([64, 32], pl.DT_FP16, Mat, pl.NZ)
+-pl.move(left, whole)
++pl.move(left, whole, [0, 0]))",
     .at_call = [](const Call& call) -> Verdict {
       const Op& op = call.op;
       if (is_device_insert(op) || !call[kSplit].is_none()) return {};

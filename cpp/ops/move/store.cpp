@@ -157,7 +157,7 @@ const Family family([](Registry& registry) {
                   .doc = doc,
                   .params = {stored(tensor("dst_tensor").writes()),
                              stored(tile("src_tile").reads().in({Space::Vec, Space::Acc})),
-                             integers(offsets).by_position(by_position), relu_param(), scale_param(),
+                             integers(offsets).by_position(by_position - kAugust), relu_param(), scale_param(),
                              integers("order").keyword().optional(),
                              choice("atomic", kAtomicType).keyword().defaults_to(Atomic::None), read_phase_param(),
                              choice("l2_cache_mode", kCacheHint).keyword().optional().only_in(kToday)},

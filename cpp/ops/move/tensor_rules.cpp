@@ -179,8 +179,9 @@ const Rule kAtomicDType{.name = "atomic-dtype",
 
 const Rule kAtomicScales{
     .name = "atomic-with-column-scales",
+    .enforcer = Enforcer::Chip,
     .evidence = "M P R",
-    .statement = "`atomic` together with a scale for each column.",
+    .statement = "`atomic` together with a scale for each column. August drops `atomic`, and later releases refuse it.",
     .help = "use a single scale",
     .example = R"(# in a cube section
  halves = pl.make_tensor(pl.make_ptr(p, dtype=pl.DT_FP16), [32, 32], [32, 1])

@@ -172,7 +172,8 @@ const Rule kFixedValidShape{
 
 const Rule kEmptyValidShape{
     .name = "constant-empty-valid-shape",
-    .evidence = "A M",
+    .dialects = kToday,
+    .evidence = "M",
     .statement = "`set_validshape` with the constant 0.",
     .help = "skip the work with an `if`",
     .example = R"(-pl.set_validshape(a, [0, 64])
@@ -199,28 +200,38 @@ const Rule kSlicedTile{
       return Breach{cat("August's compiler slices only ND and DN tiles of UB, not ", call[0].describe())};
     }};
 
-const Rule kEmptySlice{
-    .name = "empty-slice",
-    .evidence = "A P",
-    .statement = "A slice whose constant bounds leave nothing of the tile.",
-    .help = "skip the work with an `if`",
-    .example = R"(-c = a[16:, :]
-+c = a[8:, :])",
+// As far as the lines before this one in its block tell.
+Shape2 latest_valid_shape(const Call& call) {
+  const std::vector<Op>& earlier = call.builder.region->ops;
+  const auto setter = std::find_if(earlier.rbegin(), earlier.rend(), [&](const Op& op) {
+    return op.is("set_validshape") && op.args[0].value() == call[0].value();
+  });
+  const TileType& type = call.tile(0);
+  if (setter == earlier.rend()) return type.valid;
+  const std::vector<Operand>& extents = setter->args[1].items();
+  return {extents[0].known_integer().value_or(type.shape.rows), extents[1].known_integer().value_or(type.shape.cols)};
+}
+
+const Rule kSliceStart{
+    .name = "slice-starts-inside",
+    .evidence = "A",
+    .statement = "A slice with a constant start past the tile's constant valid shape.",
+    .help = "leave the slice out with a compile-time `if`",
+    .example = R"( pl.set_validshape(a, [4, 64])
+-c = a[8:, :]
++c = a[2:, :])",
     .at_call = [](const Call& call) -> Verdict {
-      for (int axis = 0; axis < 2; ++axis) {
-        const std::vector<Operand>& bounds = call[1].items()[axis].items();
-        const int64_t extent = axis == 0 ? call.tile(0).shape.rows : call.tile(0).shape.cols;
-        const auto first = bounds[0].is_none() ? 0 : bounds[0].known_integer();
-        const auto end = bounds[1].is_none() ? extent : bounds[1].known_integer();
-        if (first && end && *first >= std::min(*end, extent))
-          return Breach{cat("the slice ", *first, ":", *end, " is empty, which the device's compiler refuses")};
-      }
-      return {};
+      const Shape2 valid = latest_valid_shape(call);
+      auto start = [&](int axis) { return call[1].items()[axis].items()[0].known_integer().value_or(0); };
+      if (start(0) <= valid.rows && start(1) <= valid.cols) return {};
+      return Breach{cat("the device's compiler refuses a slice from ", Shape2{start(0), start(1)}.text(),
+                        " of a tile whose valid shape is ", valid.text())};
     }};
 
 const Rule kRotatingView{
     .name = "view-of-rotating-slot",
     .enforcer = Enforcer::Chip,
+    .dialects = kToday,
     .evidence = "RR",
     .statement =
         "`reinterpret` of a tile whose address is known only while running, such as a group's `next()`. The "
@@ -261,7 +272,7 @@ Rules make_group_rules() {
 }
 
 Rules set_valid_shape_rules() { return {&kFixedValidShape, &kEmptyValidShape}; }
-Rules slice_rules() { return {&kSlicedTile, &kEmptySlice}; }
+Rules slice_rules() { return {&kSlicedTile, &kSliceStart}; }
 Rules reinterpret_rules() { return {&kWholeBlocks, &kWholeFractals, &kRotatingView}; }
 Rules assignment_rules() { return {&kMergedMutexIds}; }
 

@@ -167,7 +167,7 @@ const Family family([](Registry& registry) {
        .params = {integer("strides").variadic(), dtype("dtype").keyword().defaults_to(DType::FP32),
                   integers("loops").keyword().optional()},
        .expand = expand_address_register,
-       .rules = {&kAddressStrides}});
+       .rules = {&kAddressIndices, &kAddressStrides}});
 });
 
 }  // namespace

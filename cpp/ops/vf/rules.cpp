@@ -27,13 +27,15 @@ std::string conversion_problem(const Call& call) {
   const std::string_view rounding = member(call, "round_mode");
   const bool is_usual_rounding = rounding.empty() || rounding == "CAST_RINT";
   const bool saturates = member(call, "saturate") == "ON";
-  const bool is_exact = is_float(from) == is_float(to) && bits_of(to) > bits_of(from);
-  if (to == HF8) return rounding == "CAST_ROUND" ? "" : "needs round_mode=pl.VFRoundMode.CAST_ROUND";
-  if (to == FP8E4M3FN || to == FP8E5M2)
-    return is_usual_rounding && saturates ? "" : "needs saturate=pl.SaturateMode.ON and the rounding CAST_RINT";
-  if (is_exact && !is_usual_rounding) return "takes no `round_mode`";
+  if (to == HF8 && !rounding.empty() && rounding != "CAST_ROUND") return "has only the rounding CAST_ROUND";
+  if ((to == FP8E4M3FN || to == FP8E5M2) && !is_usual_rounding) return "has only the rounding CAST_RINT";
+  if (from == FP32 && is_float(to) && bits_of(to) == 8)
+    return is_passed(call, "saturate") && !saturates ? "always saturates" : "";
+  const bool is_exact = bits_of(to) > bits_of(from) && (is_float(to) || is_integer(from));
+  if ((is_exact || (is_integer(from) && is_integer(to))) && !is_usual_rounding) return "takes no `round_mode`";
   if (rounding == "CAST_ODD" && (from != FP32 || to != FP16)) return "has no CAST_ODD";
-  return saturates && (is_exact || to == FP32) ? "takes no `saturate`" : "";
+  const bool keeps_range = bits_of(to) == bits_of(from) && is_float(to) && from != BF16;
+  return saturates && (is_exact || keeps_range || (is_float(to) && bits_of(to) == 4)) ? "takes no `saturate`" : "";
 }
 
 }  // namespace
@@ -149,13 +151,11 @@ const Rule kConversionOptions{
     .name = "conversion-options",
     .dialects = kAugust,
     .evidence = "A",
-    .statement =
-        "`vf.astype` with a rounding or a saturation that the pair of dtypes does not have, or without the one "
-        "that FP8 and HF8 need.",
-    .help = "pass just the options that the message names",
+    .statement = "`vf.astype` with a rounding or a saturation that the pair of dtypes does not have.",
+    .help = "leave that option out",
     .example = R"(# in a vector function
--s = vf.astype(r, m, dtype=pl.DT_FP8E4M3FN)
-+s = vf.astype(r, m, dtype=pl.DT_FP8E4M3FN, saturate=pl.SaturateMode.ON))",
+-s = vf.astype(r, m, dtype=pl.DT_FP8E4M3FN, round_mode=pl.VFRoundMode.CAST_FLOOR)
++s = vf.astype(r, m, dtype=pl.DT_FP8E4M3FN))",
     .at_call = [](const Call& call) -> Verdict {
       const std::string problem = call.is_written() ? conversion_problem(call) : "";
       if (problem.empty()) return {};
@@ -231,7 +231,6 @@ const Rule kLoadForms{.name = "load-with-an-offset",
                       }};
 
 const Rule kStreamFirst{.name = "unalign-register-first",
-                        .enforcer = Enforcer::Build,
                         .dialects = kAugust,
                         .evidence = "A",
                         .statement = "`vf.load_unalign` with the tile before the unalign register.",
@@ -246,26 +245,34 @@ const Rule kStreamFirst{.name = "unalign-register-first",
                           return Breach{"August's `load_unalign` takes the unalign register, and then the tile"};
                         }};
 
-const Rule kAddressStrides{
-    .name = "address-register-of-its-release",
-    .evidence = "A P",
-    .statement =
-        "`vf.create_addr_reg` in the form of the other release. August's takes an index and a stride for each "
-        "loop, and today's only the strides.",
-    .help = "write the form of the dialect",
-    .example = R"(# in a vector function
+const Rule kAddressIndices{.name = "address-register-with-indices",
+                           .dialects = kAugust,
+                           .evidence = "A",
+                           .statement = "`vf.create_addr_reg` with strides alone.",
+                           .help = "pass an index and a stride for each loop",
+                           .example = R"(# in a vector function
+ for i in pl.range(4):
+-    offset = vf.create_addr_reg(64, dtype=pl.DT_FP32)
++    offset = vf.create_addr_reg(i, 64, dtype=pl.DT_FP32)
+     s = vf.load_align(a, offset))",
+                           .at_call = [](const Call& call) -> Verdict {
+                             if (call[0].items().size() % 2 == 0) return {};
+                             return Breach{"August's `create_addr_reg` takes an index and a stride for each loop"};
+                           }};
+
+const Rule kAddressStrides{.name = "address-register-with-strides",
+                           .dialects = kToday,
+                           .evidence = "P",
+                           .statement = "`vf.create_addr_reg` with an index for each loop.",
+                           .help = "pass only the strides",
+                           .example = R"(# in a vector function
  for i in pl.range(4):
 -    offset = vf.create_addr_reg(i, 64, dtype=pl.DT_FP32)
 +    offset = vf.create_addr_reg(64, dtype=pl.DT_FP32)
      s = vf.load_align(a, offset))",
-    .at_call = [](const Call& call) -> Verdict {
-      const size_t numbers = call[0].items().size();
-      if (call.dialect() != Dialect::Latest) {
-        if (numbers % 2 == 0) return {};
-        return Breach{"August's `create_addr_reg` takes an index and a stride for each loop", "pass the indices too"};
-      }
-      if (numbers <= argument(call, "loops").items().size()) return {};
-      return Breach{"today's `create_addr_reg` takes only a stride for each loop", "leave the indices out"};
-    }};
+                           .at_call = [](const Call& call) -> Verdict {
+                             if (call[0].items().size() <= argument(call, "loops").items().size()) return {};
+                             return Breach{"today's `create_addr_reg` takes only a stride for each loop"};
+                           }};
 
 }  // namespace tilepipe::vf

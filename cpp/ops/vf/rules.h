@@ -17,6 +17,7 @@ extern const Rule kBlockStoreOffset;
 extern const Rule kStoreForms;
 extern const Rule kLoadForms;
 extern const Rule kStreamFirst;
+extern const Rule kAddressIndices;
 extern const Rule kAddressStrides;
 
 // The device counts a loop in 16 bits.

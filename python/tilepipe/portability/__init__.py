@@ -4,12 +4,12 @@ Importing the package fills the table in `rules`.
 """
 
 from tilepipe.portability import (
-    signatures,
     calls,
     expressions,
     launches,
     names,
     pipelines,
+    signatures,
     simt,
     statements,
     vector_functions,

@@ -132,8 +132,8 @@ def _operation_spelling(review: Review, node: ast.Call) -> Breaches:
     ast.Call,
     is_waivable=True,
     evidence="A",
-    statement="A Python built-in on a run-time value, apart from `min`, `max` and today's `abs`. On compile-time values "
-    f"the parser has only {', '.join(f'`{name}`' for name in sorted(OFFERED_BUILTINS))}, and the result must be made "
+    statement="A Python built-in on a run-time value, apart from `min`, `max` and today's `abs`. On compile-time "
+    f"values the parser has only {', '.join(f'`{name}`' for name in sorted(OFFERED_BUILTINS))}, and the result must be made "
     "of numbers.",
     help="compute it on the host, or use the language's own operation",
     example="""

@@ -47,8 +47,8 @@ def _is_read_as_a_value(review: Review, node: ast.expr) -> bool:
     ast.Attribute,
     is_waivable=True,
     evidence="A RR",
-    statement="A value of the host that is not a number, an enum's member, or a list or tuple of numbers: a `TileType`, "
-    "a string, `None`, a function, an object or a NumPy scalar. An expression that computes a number from it is fine.",
+    statement="A value of the host that is not a number, an enum's member, or a list or tuple of numbers: a "
+    "`TileType`, a string, `None`, a function or an object. An expression that computes a number from it is fine.",
     help="pass or name only numbers, tuples of numbers and enums",
     example="""
     -KIND = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
@@ -249,7 +249,7 @@ def _conditional(review: Review, node: ast.IfExp) -> Breaches:
     dialects=AUGUST,
     is_waivable=True,
     evidence="A",
-    statement="A conditional expression that gives a `TileType` or a string, or an enum's member on a run-time condition.",
+    statement="A conditional expression that gives a `TileType` or a string, or an enum's member while running.",
     help="write an `if` statement",
     example="""
      WIDE = True
@@ -341,7 +341,7 @@ def _tile_plus_offset(review: Review, node: ast.BinOp | ast.AugAssign) -> Breach
     statement="`n + tile` or `tile - n`.",
     help="write `tile + n`, where n may be negative",
     example="""
-     # in a vector function
+    # in a vector function
     -s = vf.load_align(64 + a, 0)
     +s = vf.load_align(a + 64, 0)
     """,

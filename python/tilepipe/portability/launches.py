@@ -36,7 +36,7 @@ def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect
     statement="An integer for a float parameter, or a NumPy scalar or a tensor of no dimensions for any scalar.",
     help="pass a Python int, float or bool of the parameter's kind",
     example="""
-     # on the host
+    # on the host
      @pl.jit()
      def kernel(scale: pl.DT_FP32):
          pass
@@ -60,7 +60,7 @@ def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
     statement="A tensor with an extent of 0.",
     help="skip the launch on the host",
     example="""
-     # on the host
+    # on the host
      @pl.jit()
      def kernel(x: pl.Tensor[[pl.DYNAMIC], pl.DT_FP32]):
          pass

@@ -87,7 +87,7 @@ def _names_in(review: Review, node: ast.Attribute | ast.FunctionDef) -> Iterator
     statement=f"A name that has been removed since August: {', '.join(f'`{name}`' for name in REMOVED)}.",
     help="write what took its place",
     example="""
-     # in a vector function
+    # in a vector function
     -s = vf.subs(r, 1.0, m)
     +s = vf.adds(r, -1.0, m)
     """,

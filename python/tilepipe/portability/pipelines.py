@@ -14,31 +14,41 @@ from tilepipe.portability.host_values import dotted_name, is_operation
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
 
+_ACCESSORS = ("current", "next", "previous")
+
 _EXAMPLE = """\
- # on the host
+# on the host
  @pl.pipeline.stage
- def produce(group, task):
+ def produce(shared, parts, task):
 {produce}
  @pl.pipeline.stage
- def consume(group, task):
-     slot = group.next()
-     pl.move(tile([16, 16], pl.DT_FP16, pl.MemorySpace.Left, pl.NZ), slot)
+ def consume(shared, lefts, task):
+     slot = shared.next()
+{consume}
+     pl.move(left, slot)
  @pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=1))
  def kernel(n: pl.DT_INT64):
-     group = pl.make_tile_group(
+{before}
+     shared = pl.make_tile_group(
 {kind}
          addrs=0, mutex_ids=[0, 1], fwd_ids=[0, 1], bwd_ids=[2, 3])
-{before}
+     parts = pl.make_tile_group(
+         type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Vec, layout=pl.NZ),
+         addrs=0, mutex_ids=[2])
+     lefts = pl.make_tile_group(
+         type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Left),
+         addrs=0, mutex_ids=[3])
      for i in pl.range(n):
 {inside}
          with pl.section_vector():
-             produce(group, task)
+             produce(shared, parts, task)
          with pl.section_cube():
-             consume(group, task)
+             consume(shared, lefts, task)
  kernel(2)
 """
 _PARTS = {
-    "produce": "     slot = group.next()\n     pl.insert(slot, tile([16, 16], pl.DT_FP16, Vec, pl.NZ), [0, 0])",
+    "produce": "     slot = shared.next()\n     pl.insert(slot, parts.current(), [0, 0])",
+    "consume": "     left = lefts.current()",
     "kind": "         type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Mat),",
     "before": '     task = pl.struct("Task", index=0)',
     "inside": "         task.index = i",
@@ -68,6 +78,22 @@ def _calls_that_gave(review: Review, value: Any) -> list[ast.Call]:
     return [node for node, each in review.frames[0].values.items() if each is value and isinstance(node, ast.Call)]
 
 
+def _is_shared(review: Review, group: Any) -> bool:
+    makers = _calls_that_gave(review, group) if group is not None and _is_pipelined(review) else []
+    return any(_keyword(call, "fwd_ids") or _keyword(call, "bwd_ids") for call in makers)
+
+
+def _takes_slot(node: ast.AST) -> bool:
+    return isinstance(node, ast.Subscript) or getattr(getattr(node, "func", None), "attr", "") in _ACCESSORS
+
+
+def _group_taken_from(review: Review, node: ast.AST) -> Any:
+    if isinstance(node, ast.Subscript):
+        return review.value(node.value)
+    method = review.value(getattr(node, "func", None))
+    return method.owner if isinstance(method, Method) else None
+
+
 @rule(
     "slot-taken-plainly",
     ast.Call,
@@ -76,19 +102,13 @@ def _calls_that_gave(review: Review, value: Any) -> list[ast.Call]:
     statement="In a stage, a slot of a group with event ids that is not taken by a plain `name = group.next()`.",
     help="assign the slot to a name, on a line of its own",
     example=_example(
-        produce="-    pl.insert(group.next(), tile([16, 16], pl.DT_FP16, Vec, pl.NZ), [0, 0])\n"
-        + _PARTS["produce"].replace("     ", "+    ")
+        produce="-    pl.insert(shared.next(), parts.current(), [0, 0])\n" + _PARTS["produce"].replace("     ", "+    ")
     ),
 )
 def _slot_taken(review: Review, node: ast.Call | ast.Subscript) -> Breaches:
-    if review.frame.role is not Role.STAGE or not _is_pipelined(review):
-        return
-    taken = review.value(node.func if isinstance(node, ast.Call) else node.value)
-    group = taken.owner if isinstance(taken, Method) else taken
     parent = review.parent(node)
-    if group is None or (isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)):
-        return
-    if any(_keyword(call, "fwd_ids") or _keyword(call, "bwd_ids") for call in _calls_that_gave(review, group)):
+    is_plain = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)
+    if review.frame.role is Role.STAGE and not is_plain and _is_shared(review, _group_taken_from(review, node)):
         yield Breach(f"the device's pipeline pass does not see `{ast.unparse(node)}` here")
 
 
@@ -119,14 +139,38 @@ def _shared_memory(review: Review, node: ast.Call) -> Breaches:
     evidence="A",
     statement="A group with event ids whose `type` is a name.",
     help="write type=pl.TileType(...) in the call",
-    example=_example(kind="-        type=kind,\n+" + _PARTS["kind"][1:]).replace(
-        "     group = pl.make",
-        "-    kind = pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Mat)\n     group = pl.make",
+    example=_example(
+        before=f"-    kind = {_PARTS['kind'].partition('=')[2][:-1]}\n{_PARTS['before']}",
+        kind="-        type=kind,\n+" + _PARTS["kind"][1:],
     ),
 )
 def _shared_type(review: Review, node: ast.Call) -> Breaches:
     if _declares_shared_group(review, node) and not isinstance(_keyword(node, "type"), ast.Call):
         yield Breach("August's pipeline pass reads the TileType of this group only from the call itself")
+
+
+@rule(
+    "partner-from-a-group",
+    ast.Call,
+    dialects=AUGUST,
+    evidence="A",
+    statement="In a stage, a `move` between a shared slot and a tile that is not a named slot of a group.",
+    help="make the other tile with pl.make_tile_group, and assign its slot to a name in the stage",
+    example=_example(
+        consume="-    left = tile([16, 16], pl.DT_FP16, pl.MemorySpace.Left, pl.NZ)\n+" + _PARTS["consume"][1:]
+    ),
+)
+def _partner(review: Review, node: ast.Call) -> Breaches:
+    if review.frame.role is not Role.STAGE or not is_operation(review.value(node.func), "move"):
+        return
+    tiles = [review.value(argument) for argument in node.args[:2]]
+    slots = [(each, value) for each, value in review.frame.values.items() if any(value is tile for tile in tiles)]
+    is_shared = any(_is_shared(review, _group_taken_from(review, each)) for each, _ in slots)
+    for tile, argument in zip(tiles, node.args, strict=False):
+        origins = [each for frame in review.frames for each, value in frame.values.items() if value is tile]
+        is_slot = any(_takes_slot(each) for each in origins)
+        if is_shared and not is_slot:
+            yield Breach(f"August's pipeline pass cannot tell which memory `{ast.unparse(argument)}` lies in", argument)
 
 
 def _enclosing_loop(review: Review, node: ast.AST) -> ast.AST | None:
@@ -182,7 +226,7 @@ def _reserved_prefix(review: Review, node: ast.Assign) -> Breaches:
     statement="`pipeline=` on a kernel that calls no stage.",
     help="leave `pipeline=` out, or decorate the stages with @pl.pipeline.stage",
     example="""
-     # on the host
+    # on the host
     -@pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=1))
     +@pl.jit()
      def kernel(n: pl.DT_INT64):

@@ -195,20 +195,22 @@ def _plain_parameters(review: Review, node: ast.FunctionDef) -> Breaches:
     "kernel-return-annotation",
     ast.FunctionDef,
     evidence="A",
-    statement="A return annotation on a kernel, other than `None`.",
+    statement="A return annotation on a kernel. August refuses even `None`.",
     help="leave it out",
     example="""
-     # on the host
+    # on the host
      @pl.jit()
     -def kernel(n: pl.DT_INT64) -> pl.DT_INT64:
-    +def kernel(n: pl.DT_INT64) -> None:
+    +def kernel(n: pl.DT_INT64):
          pass
      kernel(1)
     """,
 )
 def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
-    if review.frame.role is Role.KERNEL and node.returns and ast.unparse(node.returns) != "None":
-        yield Breach("a kernel returns nothing, and the device's compiler refuses this annotation", node.returns)
+    if review.frame.role is not Role.KERNEL or node.returns is None:
+        return
+    if review.dialect != "latest" or ast.unparse(node.returns) != "None":
+        yield Breach(f"{review.compiler} refuses this annotation on a kernel", node.returns)
 
 
 @rule(
@@ -219,7 +221,7 @@ def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
     statement="A kernel's parameter with the name of a C++ type or keyword, such as `half` or `double`.",
     help="rename it",
     example="""
-     # on the host
+    # on the host
      @pl.jit()
     -def kernel(half: pl.DT_INT64):
     +def kernel(middle: pl.DT_INT64):
@@ -241,7 +243,7 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
     statement="A kernel's scalar parameter of FP16 or BF16.",
     help="make it pl.DT_FP32",
     example="""
-     # on the host
+    # on the host
      @pl.jit()
     -def kernel(scale: pl.DT_FP16):
     +def kernel(scale: pl.DT_FP32):
@@ -271,7 +273,7 @@ def _declared_fields(tiling: type) -> list[str]:
     statement="A tiling class that declares a field twice.",
     help="remove one of them",
     example="""
-     # on the host
+    # on the host
      @dataclasses.dataclass
      class Tiling:
          rows: int
@@ -297,7 +299,7 @@ def _field_twice(review: Review, node: ast.FunctionDef) -> Breaches:
     statement="A field of a tiling key with the name of a variable of the kernel's module.",
     help="rename one of them",
     example="""
-     # on the host
+    # on the host
      from pypto_pro.runtime.tilingkey import TilingKeyField
     -ROWS = 16
      class Key:

@@ -30,7 +30,7 @@ def _called_by_a_thread(review: Review, node: ast.Call) -> str:
     statement="`pl.getval` or `pl.setval` in SIMT code.",
     help="use a subscript",
     example="""
-     # in a SIMT function
+    # in a SIMT function
     -a[0, 0] = pl.getval(x, 0)
     +a[0, 0] = x[0, 0]
     """,
@@ -48,7 +48,7 @@ def _getval(review: Review, node: ast.Call) -> Breaches:
     statement="In SIMT code, any other call of `pl` outside `pl.simt`, apart from `pl.range`.",
     help="compute it in the kernel and pass it in, or use Python's `min` and `max`",
     example="""
-     # in a SIMT function
+    # in a SIMT function
     -a[0, pl.min(n, 63)] = f
     +a[0, min(n, 63)] = f
     """,
@@ -83,7 +83,7 @@ def _warp_size(review: Review, node: ast.Call) -> Breaches:
     statement="A slice of a tile in SIMT code.",
     help="add the offsets to the indices",
     example="""
-     # in a SIMT function
+    # in a SIMT function
     -a[1:2, :][0, 0] = f
     +a[1, 0] = f
     """,
@@ -106,8 +106,8 @@ def _is_passable(value: Any) -> bool:
     statement="An argument of a SIMT function that is not a scalar, or an ND tile or tensor of whole bytes.",
     help="pass scalars one by one, and make a tensor of a pointer before the launch",
     example="""
-     # in a SIMT function
-     @pl.simt.function
+    # in a SIMT function
+     @pl.vector_function(mode="simt")
     -def first(pair):
     -    return pair[0]
     -a[0, 0] = first((f, f))
@@ -130,7 +130,7 @@ def _argument(review: Review, node: ast.FunctionDef) -> Breaches:
     statement="A default for a parameter of a SIMT function.",
     help="pass the value in each call",
     example="""
-     # in a SIMT function
+    # in a SIMT function
      @pl.simt.function
     -def scaled(value, factor=2.0):
     +def scaled(value, factor):
@@ -151,8 +151,8 @@ def _default(review: Review, node: ast.FunctionDef) -> Breaches:
     "The device compiles it once, for its first call.",
     help="write one function for each kind",
     example="""
-     # in a SIMT function
-     @pl.simt.function
+    # in a SIMT function
+     @pl.vector_function(mode="simt")
      def twice(value):
          return value + value
     -a[0, twice(n)] = twice(f)
@@ -178,8 +178,8 @@ def _compiled_once(review: Review, node: ast.FunctionDef) -> Breaches:
     statement="A SIMT helper that returns anything but one scalar.",
     help="write one helper for each result",
     example="""
-     # in a SIMT function
-     @pl.simt.function
+    # in a SIMT function
+     @pl.vector_function(mode="simt")
      def row_of(index):
     -    return index // 64, index % 64
     +    return index // 64

@@ -42,7 +42,7 @@ def _registers(review: Review, node: ast.AST) -> list[Any]:
     statement="In a vector function, a call of a function that is not a vector function.",
     help="decorate it with @pl.vector_function, or compute the value in the kernel and pass it in",
     example="""
-     # in a vector function
+    # in a vector function
     -def row_start(row):
     -    return row * 64
     -s = vf.load_align(a, row_start(n))
@@ -62,7 +62,7 @@ def _helper_call(review: Review, node: ast.Call) -> Breaches:
     statement="`return` of a value from a vector function.",
     help="write the result to a tile, or write the lines out in the caller",
     example="""
-     # in a vector function
+    # in a vector function
     -@pl.vector_function
     -def squared(value, mask):
     -    result = vf.mul(value, value, mask)
@@ -84,7 +84,7 @@ def _returns_value(review: Review, node: ast.Return) -> Breaches:
     statement="A bare `return` in a vector function.",
     help="put what follows it under an `if`",
     example="""
-     # in a vector function
+    # in a vector function
     -if n == 0:
     -    return
     -vf.store_align(b, r, m)
@@ -105,7 +105,7 @@ def _returns_early(review: Review, node: ast.Return) -> Breaches:
     "needs two names. `create_mask`, `update_mask` and `bit_cast` may stand inside other calls.",
     help="assign its result to a name first",
     example="""
-     # in a vector function
+    # in a vector function
     -vf.store_align(b, vf.exp(r, m), m)
     +s = vf.exp(r, m)
     +vf.store_align(b, s, m)
@@ -143,7 +143,7 @@ def _declared_types(review: Review) -> dict[str, str]:
     statement="A register's name that changes type. Its first assignment declares one C++ variable.",
     help="give the result a new name",
     example="""
-     # in a vector function
+    # in a vector function
     -r = vf.astype(r, m, dtype=pl.DT_INT32)
     +whole = vf.astype(r, m, dtype=pl.DT_INT32)
     """,
@@ -159,9 +159,10 @@ def _keeps_type(review: Review, node: ast.Assign) -> Breaches:
         now = _variable_type(review.walk.scope.names[target.id])
         if not is_written:
             declared[target.id] = now
-        elif (first := declared.setdefault(target.id, now)) != now:
-            if not (operation in _LOADS and first.startswith("a register")):
-                yield Breach(f"`{target.id}` is {first} on the device, and cannot become {now}", target)
+            continue
+        first = declared.setdefault(target.id, now)
+        if first != now and not (operation in _LOADS and first.startswith("a register")):
+            yield Breach(f"`{target.id}` is {first} on the device, and cannot become {now}", target)
 
 
 @rule(
@@ -208,7 +209,7 @@ def _is_carried(review: Review, node: ast.expr) -> bool:
     "comparison.",
     help="make the mask under a fresh name inside the loop; put a carried register first in a comparison",
     example="""
-     # in a vector function
+    # in a vector function
      for i in pl.range(4):
          s = vf.load_align(a, i * 64)
     -    m = vf.gt(s, r, m)
@@ -265,7 +266,7 @@ def _division(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
     statement="In a vector function, any call of `pl` but `range`, `min`, `max` and `const`.",
     help="call it in the kernel, and pass the result in",
     example="""
-     # in a vector function
+    # in a vector function
     -for i in pl.range(pl.ceildiv(n, 64)):
     +for i in pl.range((n + 63) // 64):
          vf.store_align(b, r, m, i * 64)
@@ -288,7 +289,7 @@ def has_slice(node: ast.Subscript) -> bool:
     statement="A slice of a tile inside a vector function.",
     help="write `tile + n`, or give [row, col] as the offset",
     example="""
-     # in a vector function
+    # in a vector function
     -s = vf.load_align(a[1:2, :], 0)
     +s = vf.load_align(a + 64, 0)
     """,
