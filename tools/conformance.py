@@ -1,6 +1,7 @@
 """Runs upstream's device tests, or the programs of its manual, on Tilepipe, where they lie and unmodified.
 
-Prints the passes by folder and the cause of each failure. A case passes only if it really tried a kernel.
+Prints the passes by folder, the cause of each failure and the portability rules that the cases break. A case passes
+only if it really tried a kernel.
 """
 
 from __future__ import annotations
@@ -16,12 +17,14 @@ import json
 import os
 import sys
 import time
+import warnings
 from pathlib import Path
 
 sys.dont_write_bytecode = True
 
 from conformance_cases import Case, ManualPage, TestFile, Unit  # noqa: E402
 from conformance_pool import run_units  # noqa: E402
+from conformance_portability import print_rules  # noqa: E402
 
 import tilepipe  # noqa: E402
 from tilepipe.report.data import from_data  # noqa: E402
@@ -79,11 +82,12 @@ def select_units(arguments: argparse.Namespace, checkout: Path, root: Path) -> l
 def prepare_process(jobs: int) -> None:
     """Does once, before forking, what every case would otherwise repeat."""
     os.environ.update(TILEPIPE_CHECK="warn", TILEPIPE_DIALECT="2026-08", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
-    for variable in ("PARALLEL_COMPILE", "PYTEST_ADDOPTS"):
+    for variable in ("PARALLEL_COMPILE", "PYTEST_ADDOPTS", "TILEPIPE_STRICT", "TILEPIPE_IGNORE"):
         os.environ.pop(variable, None)
     if jobs > 1:
         for variable in ("TILEPIPE_THREADS", "OMP_NUM_THREADS"):
             os.environ.setdefault(variable, str(max(1, (os.cpu_count() or 1) // jobs)))
+    warnings.simplefilter("ignore", tilepipe.KernelWarning)
     tilepipe.enable_npu()
     for module in ("pypto_pro.language", "tilepipe.npu.operators", "tilepipe.report.text"):
         with contextlib.suppress(ImportError):  # The files that need it will report it.
@@ -159,6 +163,7 @@ def main() -> int:
     else:
         if arguments.findings:
             print_findings(cases, root)
+        print_rules(cases, root)
         print_report(cases, arguments.verbose)
         print(f"{time.monotonic() - started:.0f} s")
     return 0 if cases and all(case.outcome in ("passed", "listed") for case in cases) else 1

@@ -10,6 +10,7 @@ import runpy
 import textwrap
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -103,7 +104,7 @@ class TestFile(Unit):
     def run(self, done: set[str], send: Send) -> None:
         arguments = [str(self.path), f"--rootdir={self.checkout}", "-p", "no:cacheprovider", "--tb=short", "-s"]
         plugin = _Driver(self, done, send)
-        status = pytest.main([*arguments, "-W", "ignore::tilepipe.KernelWarning"], [plugin])
+        status = pytest.main(arguments, [plugin])
         if not plugin.finished:
             raise RuntimeError(f"pytest stopped early, with status {status}")
 
@@ -128,6 +129,12 @@ class _Driver:
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._collected.append(item)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_setup(self) -> Iterator[None]:
+        # By now pytest has applied the filters of the configuration and the marks, and this one overrides them.
+        warnings.simplefilter("ignore", tilepipe.KernelWarning)
+        yield
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:

@@ -43,3 +43,32 @@ def test_only_a_case_that_tries_a_kernel_and_ends_well_is_a_pass(python, tmp_pat
     }
     assert result.returncode == 1 and "1 / 8" in result.stdout
     assert sum(path.is_file() for path in (tmp_path / "checkout").rglob("*")) == len(FILES)
+
+
+UNPORTABLE = """
+import pypto_pro.language as pl, pytest
+import torch
+
+@pl.jit()
+def kernel(scale: pl.DT_FP32):
+    pass
+
+@pytest.mark.filterwarnings("error")
+def test_launches():
+    kernel(2)
+"""
+
+
+@pytest.mark.parametrize(
+    "flags, file, text, line",
+    [
+        ([], f"{SUITE}/test_it.py", UNPORTABLE, 10),
+        (["--manual"], "checkout/docs/zh/pypto_pro/it.md", f"```python{UNPORTABLE}```\n", 11),
+    ],
+    ids=["tests", "manual"],
+)
+def test_a_form_that_is_not_portable_is_listed_and_fails_nothing(python, flags, file, text, line):
+    result = python("-W", "error::UserWarning", TOOL, "checkout", *flags, files={file: text}, TILEPIPE_STRICT="1")
+    assert result.returncode == 0, result.stdout
+    assert "python-scalar, enforced by the compiler (cases: 1, lines: 1)" in result.stdout
+    assert f"    {Path(file).name}:{line}: " in result.stdout
