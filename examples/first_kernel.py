@@ -4,11 +4,10 @@ import numpy as np
 import pypto_pro.language as pl
 
 MTE2, V, MTE3 = pl.PipeType.MTE2, pl.PipeType.V, pl.PipeType.MTE3
-Matrix = pl.Tensor[[128, 64], pl.DT_FP32]
 
 
 @pl.jit()
-def double(x: Matrix, out: Matrix):
+def twice(x: pl.Tensor[[128, 64], pl.DT_FP32], out: pl.Tensor[[128, 64], pl.DT_FP32]):
     tile = pl.make_tile(pl.TileType(shape=[32, 64], dtype=pl.DT_FP32), addr=0)
     with pl.section_vector():
         for i in pl.range(4):
@@ -27,9 +26,9 @@ def double(x: Matrix, out: Matrix):
 def main():
     x = np.random.default_rng(0).standard_normal((128, 64), np.float32)
     out = np.empty_like(x)
-    double(x, out)
+    twice(x, out)
     np.testing.assert_array_equal(out, 2 * x)
-    print("double: matches NumPy")
+    print("twice: matches NumPy")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def cases() -> dict[str, Case]:
     rows = _random(40, 1000, dtype=np.float16)
     return found | {
         "add": _example("add.py", "add", 2, _random(100, 400), _random(100, 400) + 1, _random(100, 400)),
-        "first_kernel": _example("first_kernel.py", "double", 1, _random(128, 64), _random(128, 64)),
+        "first_kernel": _example("first_kernel.py", "twice", 1, _random(128, 64), _random(128, 64)),
         "double_buffering": _example("double_buffering.py", "double_buffer", 1, _random(256, 256), _random(256, 256)),
         "flash_attention": _example("flash_attention.py", "flash_attention", 1, *heads, False),
         "layer_norm": _example("layer_norm.py", "layer_norm", 1, rows, *_random(2, 1, 1000), rows + 1),
