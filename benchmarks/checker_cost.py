@@ -13,12 +13,12 @@ import pypto_pro.language as pl
 
 import tilepipe
 
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
-
 
 @pl.jit()
-def thin_tiles(x: Matrix, out: Matrix):
-    tiles = pl.make_tile_group(type=pl.TileType([8, 8], pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
+def thin_tiles(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
+):
+    tiles = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
     across = x.shape[1] // 8
     with pl.section_vector():
         for index in pl.range(pl.get_block_idx(), x.shape[0] // 8 * across, pl.get_block_num()):
@@ -27,15 +27,15 @@ def thin_tiles(x: Matrix, out: Matrix):
 
 
 @pl.jit()
-def scalars(x: Matrix, out: Matrix):
+def scalars(x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]):
     with pl.section_vector():
         for i in pl.range(x.shape[1]):
             pl.setval(out, i, pl.getval(out, i) + pl.getval(x, i))
 
 
 @pl.jit()
-def barriers(work: Matrix, rounds: pl.DT_INT64):
-    rows = pl.make_tile_group(type=pl.TileType([1, 64], pl.DT_FP32), addrs=0, mutex_ids=[0])
+def barriers(work: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], rounds: pl.DT_INT64):
+    rows = pl.make_tile_group(type=pl.TileType(shape=[1, 64], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0])
     with pl.section_vector():
         for _ in pl.range(rounds):
             pl.load(rows[0], work, [(pl.get_block_idx() + 1) % 8, 0])
@@ -45,8 +45,10 @@ def barriers(work: Matrix, rounds: pl.DT_INT64):
 
 
 @pl.jit()
-def same_output(x: Matrix, out: Matrix):
-    tiles = pl.make_tile_group(type=pl.TileType([8, 8], pl.DT_FP32), addrs=0, mutex_ids=[0])
+def same_output(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
+):
+    tiles = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0])
     with pl.section_vector():
         pl.load(tiles[0], x, [0, 0])
         pl.store(out, tiles[0], [0, 0])

@@ -7,8 +7,6 @@ import numpy as np
 import pypto_pro.language as pl
 from pypto_pro.language import Vf as vf
 
-Halves = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]
-Floats = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 SIDE = 8192
 # The matmul and the ReLU share out squares of PATCH elements a side, and work through them in squares of BASE.
 PATCH, BASE = 1024, 256
@@ -24,12 +22,16 @@ def group(shape, dtype, address, mutex_ids, space=pl.MemorySpace.Vec, layout=Non
     return pl.make_tile_group(type=tile_type, addrs=address, mutex_ids=mutex_ids)
 
 
-def add(cores, length, buffers=1):
+def add(cores, length, buffers=1, side=SIDE):
     ids = [[first + slot for slot in range(buffers)] for first in (0, 2, 4)]
     size = 2 * length * buffers
 
     @pl.jit()
-    def kernel(x: Halves, y: Halves, out: Halves):
+    def kernel(
+        x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+        y: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+        out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    ):
         lefts = group([1, length], pl.DT_FP16, 0, ids[0])
         rights = group([1, length], pl.DT_FP16, size, ids[1])
         sums = group([1, length], pl.DT_FP16, 2 * size, ids[2])
@@ -46,20 +48,19 @@ def add(cores, length, buffers=1):
                 pl.add(total, left, right)
                 pl.store(out, total, [core, first])
 
-    x, y = (small_integers((cores, SIDE * SIDE // cores), np.float16, seed) for seed in (0, 1))
+    x, y = (small_integers((cores, side * side // cores), np.float16, seed) for seed in (0, 1))
     out = np.empty_like(x)
     kernel[None, cores](x, y, out)
     np.testing.assert_array_equal(out[:, ::97], x[:, ::97] + y[:, ::97])
 
 
-def read(rows, cols, passes=1, parts=1):
+def read(rows, cols, passes=1, parts=1, side=12288):
     """Loads each of `parts` bands of a matrix `passes` times. It has no result."""
-    side = 12288
     across = side // cols
     band = side // rows * across // parts
 
     @pl.jit()
-    def kernel(x: Halves):
+    def kernel(x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]):
         tile = pl.make_tile(pl.TileType(shape=[rows, cols], dtype=pl.DT_FP16), addr=0)
         with pl.section_vector():
             share = band // pl.get_block_num()
@@ -78,16 +79,20 @@ def patch_corner(patch, side):
 
 def matmul(cores, host_dtype, side=SIDE):
     """`b` is stored transposed. L0C holds one result, which the unit flags hand over."""
-    result = Floats if host_dtype == np.float32 else Halves
+    result = pl.DT_FP32 if host_dtype == np.float32 else pl.DT_FP16
     in_l1, in_l0 = 256, 64
 
     @pl.jit()
-    def kernel(a: Halves, b: Halves, out: result):
+    def kernel(
+        a: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+        b: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+        out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], result],
+    ):
         a_l1 = group([BASE, in_l1], pl.DT_FP16, 0, [0, 1], pl.MemorySpace.Mat)
         b_l1 = group([in_l1, BASE], pl.DT_FP16, 0x40000, [2, 3], pl.MemorySpace.Mat, pl.ZN)
         a_l0 = group([BASE, in_l0], pl.DT_FP16, 0, [4, 5], pl.MemorySpace.Left)
         b_l0 = group([in_l0, BASE], pl.DT_FP16, 0, [6, 7], pl.MemorySpace.Right)
-        sums = pl.make_tile(pl.TileType([BASE, BASE], pl.DT_FP32, pl.MemorySpace.Acc), addr=0)
+        sums = pl.make_tile(pl.TileType(shape=[BASE, BASE], dtype=pl.DT_FP32, target_memory=pl.MemorySpace.Acc), addr=0)
         with pl.section_cube():
             for patch in pl.range(pl.get_block_idx(), (side // PATCH) * (side // PATCH), pl.get_block_num()):
                 top, left = patch_corner(patch, side)
@@ -116,27 +121,26 @@ def matmul(cores, host_dtype, side=SIDE):
     np.testing.assert_array_equal(out[::127, ::131], expected.astype(host_dtype))
 
 
-def relu(blocks):
-    """In place. One mutex guards both tiles, and a block's two vector cores each take half of a square."""
+def relu(blocks, side=SIDE):
+    """In place, in one tile. A block's two vector cores each take half of a square."""
     half = BASE // 2
 
     @pl.jit()
-    def kernel(x: Floats):
-        source = group([half, BASE], pl.DT_FP32, 0, [0]).current()
-        result = group([half, BASE], pl.DT_FP32, 4 * half * BASE, [0]).current()
+    def kernel(x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]):
+        tile = group([half, BASE], pl.DT_FP32, 0, [0]).current()
         with pl.section_cube():
             pass
         with pl.section_vector():
             block, subblock = pl.get_block_idx() // 2, pl.get_block_idx() % 2
-            for patch in pl.range(block, (SIDE // PATCH) * (SIDE // PATCH), blocks):
-                top, left = patch_corner(patch, SIDE)
+            for patch in pl.range(block, (side // PATCH) * (side // PATCH), blocks):
+                top, left = patch_corner(patch, side)
                 for row in pl.range(top + subblock * half, top + PATCH, BASE):
                     for col in pl.range(left, left + PATCH, BASE):
-                        pl.load(source, x, [row, col])
-                        pl.relu(result, source)
-                        pl.store(x, result, [row, col])
+                        pl.load(tile, x, [row, col])
+                        pl.relu(tile, tile)
+                        pl.store(x, tile, [row, col])
 
-    x = small_integers((SIDE, SIDE), np.float32)
+    x = small_integers((side, side), np.float32)
     expected = np.maximum(x[::31, ::29], 0)
     kernel[None, blocks](x)
     np.testing.assert_array_equal(x[::31, ::29], expected)
@@ -147,8 +151,8 @@ WIDTH, LANES = 2048, 64
 
 def softmax_by_tiles(source, result, rows):
     """A row at a time. Its maximum and its sum pass through the scalar unit."""
-    scratch = pl.make_tile(pl.TileType([1, WIDTH], pl.DT_FP32), addr=0x20000)
-    statistic = group([8, 1], pl.DT_FP32, 0x22000, [4], layout=pl.DN).current()
+    scratch = pl.make_tile(pl.TileType(shape=[1, WIDTH], dtype=pl.DT_FP32), addr=0x20000)
+    statistic = group([8, 1], pl.DT_FP32, 0x22000, [4], pl.MemorySpace.Vec, pl.DN).current()
     pl.set_validshape(statistic, [1, 1])
     for row in pl.range(rows):
         x, y = source[row : row + 1, :], result[row : row + 1, :]
@@ -171,24 +175,33 @@ def two_rows(source, result, start: pl.DT_INT64):
     for first in pl.range(start, start + 2 * WIDTH, WIDTH):
         peak = vf.full(-3e38, lanes, dtype=pl.DT_FP32)
         for at in pl.range(first, first + WIDTH, LANES):
-            peak = vf.max(peak, vf.load_align(source, at), lanes)
-        peak = vf.full(vf.reduce_max(peak, lanes), lanes)
+            values = vf.load_align(source, at)
+            peak = vf.max(peak, values, lanes)
+        peak = vf.reduce_max(peak, lanes)
+        peak = vf.full(peak, lanes)
         total = vf.full(0.0, lanes, dtype=pl.DT_FP32)
         for at in pl.range(first, first + WIDTH, LANES):
-            power = vf.exp(vf.sub(vf.load_align(source, at), peak, lanes), lanes)
+            values = vf.load_align(source, at)
+            values = vf.sub(values, peak, lanes)
+            power = vf.exp(values, lanes)
             vf.store_align(result + at, power, lanes)
             total = vf.add(total, power, lanes)
-        total = vf.full(vf.reduce_sum(total, lanes), lanes)
+        total = vf.reduce_sum(total, lanes)
+        total = vf.full(total, lanes)
         vf.mem_bar(mode=pl.MemBarMode.VST_VLD)
         for at in pl.range(first, first + WIDTH, LANES):
-            vf.store_align(result + at, vf.div(vf.load_align(result, at), total, lanes), lanes)
+            power = vf.load_align(result, at)
+            share = vf.div(power, total, lanes)
+            vf.store_align(result + at, share, lanes)
 
 
 def softmax(compute, rows):
     """Each of 32 cores has eight rows, in double-buffered tiles of `rows`."""
 
     @pl.jit()
-    def kernel(x: Floats, out: Floats):
+    def kernel(
+        x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
+    ):
         sources = group([rows, WIDTH], pl.DT_FP32, 0, [0, 1])
         results = group([rows, WIDTH], pl.DT_FP32, 0x10000, [2, 3])
         with pl.section_vector():

@@ -14,12 +14,14 @@ import tilepipe
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
 
-from add import Matrix, add
+from add import add
 from matmul import matmul
 
 
 @pl.jit()
-def tiny_tiles(x: Matrix, out: Matrix):
+def tiny_tiles(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
+):
     """The worst case: next to no work in each of many steps."""
     tiles = pl.make_tile_group(type=pl.TileType(shape=[1, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
     with pl.section_vector():
@@ -37,7 +39,7 @@ def copy_row(x, out, row):
 
 
 @pl.jit()
-def threads(x: Matrix, out: Matrix):
+def threads(x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]):
     with pl.section_vector():
         for row in pl.range(pl.get_block_idx(), x.shape[0], pl.get_block_num()):
             copy_row[1024](x, out, row)

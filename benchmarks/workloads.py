@@ -50,7 +50,11 @@ multiply = matmul.matmul.__wrapped__
 
 
 @pl.jit()
-def two_products(a: matmul.Halves, b: matmul.Halves, out: matmul.Floats):
+def two_products(
+    a: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    b: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+):
     multiply(a, b, out)
     with pl.section_cube():
         pl.system.sync_all(core_type=pl.SyncCoreType.AIC_ONLY)

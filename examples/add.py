@@ -4,11 +4,14 @@ import numpy as np
 import pypto_pro.language as pl
 
 ROWS, COLS = 64, 128
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 
 
 @pl.jit()
-def add(x: Matrix, y: Matrix, out: Matrix):
+def add(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+    y: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+    out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+):
     tile_type = pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP32)
     # Two tiles in each group let the next load overlap this addition. Auto mutex orders the pipes by their ids.
     x_tiles = pl.make_tile_group(type=tile_type, addrs=0x00000, mutex_ids=[0, 1])

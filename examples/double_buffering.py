@@ -9,7 +9,6 @@ import pypto_pro.language as pl
 import tilepipe
 
 ROWS, COLS = 64, 256
-Matrix = pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32]
 
 
 def sigmoid(x, out, mutex_ids):
@@ -28,15 +27,15 @@ def sigmoid(x, out, mutex_ids):
 
 
 @pl.jit()
-def single_buffer(x: Matrix, out: Matrix):
+def single_buffer(x: pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32]):
     with pl.section_vector():
-        sigmoid(x, out, mutex_ids=[0])
+        sigmoid(x, out, [0])
 
 
 @pl.jit()
-def double_buffer(x: Matrix, out: Matrix):
+def double_buffer(x: pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32]):
     with pl.section_vector():
-        sigmoid(x, out, mutex_ids=[0, 1])
+        sigmoid(x, out, [0, 1])
 
 
 def main():

@@ -23,14 +23,15 @@ SCALE = 1 / math.sqrt(DIM)
 KIB = 1024
 
 F16, F32, Space = pl.DT_FP16, pl.DT_FP32, pl.MemorySpace
-Heads = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, DIM], F16]
 
 
 @pl.vector_function
 def start_softmax(running):
     every = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=F32)
-    vf.store_align(running, vf.full(-math.inf, every), every)
-    vf.store_align(running + LANES, vf.full(0.0, every), every)
+    lowest = vf.full(-math.inf, every)
+    zero = vf.full(0.0, every)
+    vf.store_align(running, lowest, every)
+    vf.store_align(running + LANES, zero, every)
 
 
 @pl.vector_function
@@ -56,18 +57,26 @@ def online_softmax(scores, weights, running, factors, key_pairs):
         even_max = vf.max(even_max, even, every)
         odd_max = vf.max(odd_max, odd, every)
     old_max = vf.load_align(running, 0)
-    new_max = vf.max(old_max, vf.muls(vf.max(even_max, odd_max, every), SCALE, every), every)
+    new_max = vf.max(even_max, odd_max, every)
+    new_max = vf.muls(new_max, SCALE, every)
+    new_max = vf.max(old_max, new_max, every)
     rescale = vf.exp_sub(old_max, new_max, every)
 
-    total = vf.mul(vf.load_align(running, LANES), rescale, every)
+    total = vf.load_align(running, LANES)
+    total = vf.mul(total, rescale, every)
     for pair in pl.range(key_pairs):
         even = vf.load_align(scores, pair * 2 * LANES)
         odd = vf.load_align(scores + LANES, pair * 2 * LANES)
-        even = vf.exp_sub(vf.muls(even, SCALE, every), new_max, every)
-        odd = vf.exp_sub(vf.muls(odd, SCALE, every), new_max, every)
-        total = vf.add(total, vf.add(even, odd, every), every)
+        even = vf.muls(even, SCALE, every)
+        even = vf.exp_sub(even, new_max, every)
+        odd = vf.muls(odd, SCALE, every)
+        odd = vf.exp_sub(odd, new_max, every)
+        pair_sum = vf.add(even, odd, every)
+        total = vf.add(total, pair_sum, every)
         # A narrowed value lands in every second lane, so two rows close up into one register.
-        both, _ = vf.de_interleave(vf.astype(even, every, dtype=F16), vf.astype(odd, every, dtype=F16))
+        narrow_even = vf.astype(even, every, dtype=F16)
+        narrow_odd = vf.astype(odd, every, dtype=F16)
+        both, _ = vf.de_interleave(narrow_even, narrow_odd)
         vf.store_align(weights + pair * 2 * LANES, both, every_half)
 
     vf.store_align(running, new_max, every)
@@ -81,10 +90,14 @@ def rescale_and_add(output, partial, factors, queries):
     every = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=F32)
     for query in pl.range(queries):
         rescale = vf.load_align(factors, query, dist=pl.LoadDist.BRC_B32)
-        left = vf.mul(vf.load_align(output, query * DIM), rescale, every)
-        right = vf.mul(vf.load_align(output + LANES, query * DIM), rescale, every)
-        left = vf.add(left, vf.load_align(partial, query * DIM), every)
-        right = vf.add(right, vf.load_align(partial + LANES, query * DIM), every)
+        left = vf.load_align(output, query * DIM)
+        left = vf.mul(left, rescale, every)
+        right = vf.load_align(output + LANES, query * DIM)
+        right = vf.mul(right, rescale, every)
+        new_left = vf.load_align(partial, query * DIM)
+        left = vf.add(left, new_left, every)
+        new_right = vf.load_align(partial + LANES, query * DIM)
+        right = vf.add(right, new_right, every)
         vf.store_align(output + query * DIM, left, every)
         vf.store_align(output + LANES + query * DIM, right, every)
 
@@ -95,9 +108,13 @@ def normalise(result, output, factors, queries):
     every_half = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=F16)
     for query in pl.range(queries):
         total = vf.load_align(factors + LANES, query, dist=pl.LoadDist.BRC_B32)
-        left = vf.div(vf.load_align(output, query * DIM), total, every)
-        right = vf.div(vf.load_align(output + LANES, query * DIM), total, every)
-        row, _ = vf.de_interleave(vf.astype(left, every, dtype=F16), vf.astype(right, every, dtype=F16))
+        left = vf.load_align(output, query * DIM)
+        left = vf.div(left, total, every)
+        right = vf.load_align(output + LANES, query * DIM)
+        right = vf.div(right, total, every)
+        narrow_left = vf.astype(left, every, dtype=F16)
+        narrow_right = vf.astype(right, every, dtype=F16)
+        row, _ = vf.de_interleave(narrow_left, narrow_right)
         vf.store_align(result + query * DIM, row, every_half)
 
 
@@ -107,23 +124,27 @@ def sized(tile, rows, cols):
 
 
 @pl.pipeline.stage
-def score(task, q, k, cube, scores):
+def score(task, q, k, cube, score_acc, scores):
     if task.first_key == 0:
         # Each query has a lane to itself, so those past the end are computed on and never stored.
         queries = cube.q_l1.next()
         pl.load(sized(queries, DIM, task.queries), q, [task.head, task.first_query, 0], order=[2, 1])
         pl.move(cube.q_l0.current(), sized(queries, DIM, TILE))
     keys_l1, keys = sized(cube.k_l1.next(), task.keys, DIM), sized(cube.k_l0.current(), task.keys, DIM)
-    product = sized(cube.score_acc.next(), task.keys, TILE)
+    product = score_acc.next()
+    pl.set_validshape(product, [task.keys, TILE])
     pl.load(keys_l1, k, [task.head, task.first_key, 0])
     pl.move(keys, keys_l1)
     pl.matmul(product, keys, cube.q_l0.current())
-    pl.move(sized(scores.next(), task.keys, LANES), product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitN)
+    slot = scores.next()
+    pl.set_validshape(slot, [task.keys, LANES])
+    pl.move(slot, product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitN)
 
 
 @pl.pipeline.stage
 def weigh(task, vector, scores, weights):
-    own_scores, first_lane = scores.next(), pl.get_subblock_idx() * LANES
+    own_scores = scores.next()
+    first_lane = pl.get_subblock_idx() * LANES
     if task.first_key == 0:
         start_softmax(vector.running.current())
     if task.is_diagonal:
@@ -133,27 +154,34 @@ def weigh(task, vector, scores, weights):
     rows, fractals = vector.weight_rows.current(), vector.weight_fractals.next()
     online_softmax(own_scores, rows, vector.running.current(), vector.factors.next(), (task.keys + 1) // 2)
     pl.move(fractals, rows)
-    pl.insert(weights.next(), fractals, [0, first_lane])
+    # The bytes of an NZ matrix are those of its transpose in ZN, so the slot gets a row for each query.
+    slot = weights.next()
+    pl.insert(slot, fractals, [0, first_lane])
 
 
 @pl.pipeline.stage
-def mix(task, v, cube, weights, partials):
+def mix(task, v, cube, weights, weights_l0, partial_acc, partials):
     values_l1, values = sized(cube.v_l1.next(), task.keys, DIM), sized(cube.v_l0.current(), task.keys, DIM)
     pl.load(values_l1, v, [task.head, task.first_key, 0])
     pl.move(values, values_l1)
-    # The bytes of an NZ matrix are those of its transpose in ZN.
-    by_query = sized(cube.weights_l0.current(), TILE, task.keys)
-    pl.move(by_query, sized(pl.reinterpret(weights.next(), layout=pl.ZN), TILE, task.keys))
-    product = cube.partial_acc.next()
+    weights_l1 = weights.next()
+    by_query = weights_l0.current()
+    pl.set_validshape(weights_l1, [TILE, task.keys])
+    pl.set_validshape(by_query, [TILE, task.keys])
+    pl.move(by_query, weights_l1)
+    product = partial_acc.next()
     pl.matmul(product, by_query, values)
-    pl.move(partials.next(), product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
+    slot = partials.next()
+    pl.move(slot, product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
 
 
 @pl.pipeline.stage
-def accumulate(task, out, vector, partials):
+def accumulate(task, out, vector, partials, outputs):
     first_lane = pl.get_subblock_idx() * LANES
     queries = max(0, min(LANES, task.queries - first_lane))
-    partial, output, factors = partials.next(), vector.output.current(), vector.late_factors.next()
+    partial = partials.next()
+    output = outputs.current()
+    factors = vector.late_factors.next()
     if task.first_key == 0:
         pl.move(output, partial)
     else:
@@ -164,11 +192,9 @@ def accumulate(task, out, vector, partials):
         pl.store(out, result, [task.head, task.first_query + first_lane, 0])
 
 
-def tiles(depth, shape, dtype, space, kib, layout=None, fwd_ids=None, bwd_ids=None):
+def tiles(depth, shape, dtype, space, kib, layout=None):
     tile_type = pl.TileType(shape=shape, dtype=dtype, target_memory=space, layout=layout, compact=1)
-    return pl.make_tile_group(
-        type=tile_type, addrs=kib * KIB, mutex_ids="auto", depth=depth, fwd_ids=fwd_ids, bwd_ids=bwd_ids
-    )
+    return pl.make_tile_group(type=tile_type, addrs=kib * KIB, mutex_ids="auto", depth=depth)
 
 
 def cube_tiles():
@@ -177,17 +203,13 @@ def cube_tiles():
         k_l1=tiles(2, [TILE, DIM], F16, Space.Mat, 64),
         v_l1=tiles(2, [TILE, DIM], F16, Space.Mat, 128),
         k_l0=tiles(1, [TILE, DIM], F16, Space.Left, 0),
-        weights_l0=tiles(1, [TILE, TILE], F16, Space.Left, 32),
         q_l0=tiles(1, [DIM, TILE], F16, Space.Right, 0),
         v_l0=tiles(1, [TILE, DIM], F16, Space.Right, 32),
-        score_acc=tiles(2, [TILE, TILE], F32, Space.Acc, 0),
-        partial_acc=tiles(2, [TILE, DIM], F32, Space.Acc, 128),
     )
 
 
 def vector_tiles():
     return pl.make_tuple(
-        output=tiles(1, [LANES, DIM], F32, Space.Vec, 128),
         result=tiles(1, [LANES, DIM], F16, Space.Vec, 160),
         weight_rows=tiles(1, [TILE, LANES], F16, Space.Vec, 176),
         weight_fractals=tiles(2, [TILE, LANES], F16, Space.Vec, 192, pl.NZ),
@@ -199,14 +221,67 @@ def vector_tiles():
 
 
 @pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=PRELOAD))
-def flash_attention(q: Heads, k: Heads, v: Heads, out: Heads, causal: pl.DT_BOOL):
-    scores = tiles(2, [TILE, LANES], F32, Space.Vec, 0, fwd_ids=[0, 1], bwd_ids=[2, 3])
-    weights = tiles(3, [TILE, TILE], F16, Space.Mat, 192, fwd_ids=[4, 5, 6], bwd_ids=[7, 8, 9])
-    partials = tiles(2, [LANES, DIM], F32, Space.Vec, 64, fwd_ids=[10, 11], bwd_ids=[12, 13])
+def flash_attention(
+    q: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, DIM], F16],
+    k: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, DIM], F16],
+    v: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, DIM], F16],
+    out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, DIM], F16],
+    causal: pl.DT_BOOL,
+):
+    # The device places its events by reading this text. So no helper makes the three groups that pass between the
+    # cores, or those that a `move` joins to them, and the stages give each of their slots a name.
+    scores = pl.make_tile_group(
+        type=pl.TileType(shape=[TILE, LANES], dtype=F32, target_memory=pl.MemorySpace.Vec, compact=1),
+        addrs=0,
+        mutex_ids="auto",
+        depth=2,
+        fwd_ids=[0, 1],
+        bwd_ids=[2, 3],
+    )
+    weights = pl.make_tile_group(
+        type=pl.TileType(shape=[TILE, TILE], dtype=F16, target_memory=pl.MemorySpace.Mat, layout=pl.ZN, compact=1),
+        addrs=192 * KIB,
+        mutex_ids="auto",
+        depth=3,
+        fwd_ids=[4, 5, 6],
+        bwd_ids=[7, 8, 9],
+    )
+    partials = pl.make_tile_group(
+        type=pl.TileType(shape=[LANES, DIM], dtype=F32, target_memory=pl.MemorySpace.Vec, compact=1),
+        addrs=64 * KIB,
+        mutex_ids="auto",
+        depth=2,
+        fwd_ids=[10, 11],
+        bwd_ids=[12, 13],
+    )
     with pl.section_cube():
         cube = cube_tiles()
+        weights_l0 = pl.make_tile_group(
+            type=pl.TileType(shape=[TILE, TILE], dtype=F16, target_memory=pl.MemorySpace.Left, compact=1),
+            addrs=32 * KIB,
+            mutex_ids="auto",
+            depth=1,
+        )
+        score_acc = pl.make_tile_group(
+            type=pl.TileType(shape=[TILE, TILE], dtype=F32, target_memory=pl.MemorySpace.Acc, compact=1),
+            addrs=0,
+            mutex_ids="auto",
+            depth=2,
+        )
+        partial_acc = pl.make_tile_group(
+            type=pl.TileType(shape=[TILE, DIM], dtype=F32, target_memory=pl.MemorySpace.Acc, compact=1),
+            addrs=128 * KIB,
+            mutex_ids="auto",
+            depth=2,
+        )
     with pl.section_vector():
         vector = vector_tiles()
+        outputs = pl.make_tile_group(
+            type=pl.TileType(shape=[LANES, DIM], dtype=F32, target_memory=pl.MemorySpace.Vec, compact=1),
+            addrs=128 * KIB,
+            mutex_ids="auto",
+            depth=1,
+        )
 
     heads, query_count, _ = q.shape
     query_tiles = (query_count + TILE - 1) // TILE
@@ -225,13 +300,13 @@ def flash_attention(q: Heads, k: Heads, v: Heads, out: Heads, causal: pl.DT_BOOL
                 is_last=first_key + TILE >= end_key,
             )
             with pl.section_cube():
-                score(task, q, k, cube, scores)
+                score(task, q, k, cube, score_acc, scores)
             with pl.section_vector():
                 weigh(task, vector, scores, weights)
             with pl.section_cube():
-                mix(task, v, cube, weights, partials)
+                mix(task, v, cube, weights, weights_l0, partial_acc, partials)
             with pl.section_vector():
-                accumulate(task, out, vector, partials)
+                accumulate(task, out, vector, partials, outputs)
 
 
 def reference(q, k, v, causal):

@@ -5,8 +5,6 @@ import pypto_pro.language as pl
 
 ROWS, COLS = 8, 2048
 EPSILON = 1e-5
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]
-Row = pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32]
 
 
 def load_row(tensor, addr, mutex_id):
@@ -18,7 +16,12 @@ def load_row(tensor, addr, mutex_id):
 
 
 @pl.jit()
-def layer_norm(x: Matrix, weight: Row, bias: Row, out: Matrix):
+def layer_norm(
+    x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    weight: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    bias: pl.Tensor[[1, pl.DYNAMIC], pl.DT_FP32],
+    out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+):
     half_type = pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP16)
     wide_type = pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP32)
     tiles = pl.make_tile_group(type=half_type, addrs=0x00000, mutex_ids=[0, 1])

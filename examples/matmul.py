@@ -4,8 +4,6 @@ import numpy as np
 import pypto_pro.language as pl
 
 TILE = 128
-Halves = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16]
-Floats = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 
 
 def tile_pair(space, dtype, address, first_id):
@@ -24,7 +22,11 @@ def stage(operand, l1_tiles, l0_tiles, offsets, extent):
 
 
 @pl.jit()
-def matmul(a: Halves, b: Halves, out: Floats):
+def matmul(
+    a: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    b: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP16],
+    out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32],
+):
     a_l1 = tile_pair(pl.MemorySpace.Mat, pl.DT_FP16, 0x00000, 0)
     b_l1 = tile_pair(pl.MemorySpace.Mat, pl.DT_FP16, 0x10000, 2)
     a_l0 = tile_pair(pl.MemorySpace.Left, pl.DT_FP16, 0, 4)

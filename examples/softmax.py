@@ -4,7 +4,6 @@ import numpy as np
 import pypto_pro.language as pl
 
 ROWS, COLS = 16, 1024
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 
 
 def load_next(tiles, x, row, col):
@@ -22,7 +21,7 @@ def declare_statistic(addr):
 
 
 @pl.jit()
-def softmax(x: Matrix, out: Matrix):
+def softmax(x: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32], out: pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]):
     tile_type = pl.TileType(shape=[ROWS, COLS], dtype=pl.DT_FP32)
     # Each tile is worked on in place. With two, transfers overlap the arithmetic.
     tiles = pl.make_tile_group(type=tile_type, addrs=0x00000, mutex_ids=[0, 1])

@@ -119,7 +119,7 @@ def test_advice_can_be_silenced_like_any_finding():
 
     (note,) = advice_for(kernel, "redundant-sync")
     assert_blames(note, "bar_mte3")
-    assert advice_for(kernel, "redundant-sync", ignore="redundant-sync") == []
+    assert advice_for(kernel, "redundant-sync", ignore="redundant-sync, not-portable") == []
 
 
 def by_flags(extra):
