@@ -1,7 +1,8 @@
 """Runs upstream's device tests, or the programs of its manual, on Tilepipe, where they lie and unmodified.
 
 Prints the passes by folder, the cause of each failure and the portability rules that the cases break. A case passes
-only if it really tried a kernel.
+only if it really tried a kernel. With --refusals, runs the unit tests that expect a refusal, and prints our answer to
+each.
 """
 
 from __future__ import annotations
@@ -25,11 +26,13 @@ sys.dont_write_bytecode = True
 from conformance_cases import Case, ManualPage, TestFile, Unit  # noqa: E402
 from conformance_pool import run_units  # noqa: E402
 from conformance_portability import print_rules  # noqa: E402
+from conformance_refusals import EXEMPT, EXPECTS_REFUSAL, MET, RefusalFile, print_refusals  # noqa: E402
 
 import tilepipe  # noqa: E402
 from tilepipe.report.data import from_data  # noqa: E402
 
 TESTS = "python/tests/st/pypto_pro/frontend"
+UNIT_TESTS = "python/tests/ut/pypto_pro"
 MANUAL = "docs/zh/pypto_pro"
 HEAVY = ("fa/*", "lightning_indexer/*", "matmul/test_matmul_perf_*", "matmul/test_matmul_8k_*")
 LIGHT_SECONDS, HEAVY_SECONDS = 180, 3600
@@ -42,7 +45,9 @@ def parser() -> argparse.ArgumentParser:
     add("checkout", type=Path, help="upstream's repository")
     add("filters", nargs="*", help="folders, files, globs or parts of a path, such as `datacopy` or `fa/*_dn.py`")
     add("-k", default="", metavar="TEXT", help="only cases with TEXT in their id; alone, opens only files that have it")
-    add("--manual", action="store_true", help="run the manual's programs instead of the tests")
+    mode = result.add_mutually_exclusive_group().add_argument
+    mode("--manual", action="store_true", help="run the manual's programs instead of the tests")
+    mode("--refusals", action="store_true", help="run the unit tests that expect a refusal instead")
     add("--light", action="store_true", help="leave out attention, the indexer and the large matmuls")
     add("--list", action="store_true", help="list the cases without running them")
     add("-j", "--jobs", type=int, default=1, help="files to run at a time (default: 1)")
@@ -70,9 +75,11 @@ def select_units(arguments: argparse.Namespace, checkout: Path, root: Path) -> l
             wanted = any(matches(name, pattern, root) for pattern in arguments.filters)
         else:
             wanted = all(word in name or word in path.read_text(encoding="utf-8") for word in words)
+        if arguments.refusals:
+            wanted = wanted and bool(EXPECTS_REFUSAL.search(path.read_text(encoding="utf-8")))
         if wanted and not (heavy and arguments.light):
             seconds = arguments.timeout or (HEAVY_SECONDS if heavy else LIGHT_SECONDS)
-            kind = ManualPage if arguments.manual else TestFile
+            kind = ManualPage if arguments.manual else RefusalFile if arguments.refusals else TestFile
             unit = kind(checkout, path, name, seconds, arguments.k, arguments.list)
             if not isinstance(unit, ManualPage) or unit.programs():
                 units.append(unit)
@@ -142,7 +149,7 @@ def main() -> int:
     options = parser()
     arguments = options.parse_intermixed_args()
     checkout = arguments.checkout.resolve()
-    root = checkout / (MANUAL if arguments.manual else TESTS)
+    root = checkout / (MANUAL if arguments.manual else UNIT_TESTS if arguments.refusals else TESTS)
     if not root.is_dir():
         options.error(f"{root} is not a folder")
     if arguments.jobs < 1:
@@ -163,10 +170,13 @@ def main() -> int:
     else:
         if arguments.findings:
             print_findings(cases, root)
-        print_rules(cases, root)
-        print_report(cases, arguments.verbose)
+        if arguments.refusals:
+            print_refusals(cases, arguments.verbose)
+        else:
+            print_rules(cases, root)
+            print_report(cases, arguments.verbose)
         print(f"{time.monotonic() - started:.0f} s")
-    return 0 if cases and all(case.outcome in ("passed", "listed") for case in cases) else 1
+    return 0 if cases and all(case.outcome in ("passed", "listed", *MET, *EXEMPT) for case in cases) else 1
 
 
 if __name__ == "__main__":

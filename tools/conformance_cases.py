@@ -28,6 +28,7 @@ from tilepipe.runtime.recording import listeners
 class Case:
     id: str
     #: passed, failed, skipped, deselected, no kernel, crashed, timed out, not collected or listed.
+    #: For an expected refusal, its verdict.
     outcome: str = "passed"
     cause: str = ""
     detail: str = ""
@@ -36,11 +37,13 @@ class Case:
     #: The codes of the errors that Tilepipe raised, whether or not the case caught them.
     raised: list[str] = field(default_factory=list)
     findings: list[dict[str, Any]] = field(default_factory=list)
+    #: What a test that expects a refusal looks for in it.
+    expected: str = ""
 
     def fail(self, error: BaseException, detail: str = "") -> None:
         if self.outcome == "passed":
             self.outcome = "skipped" if isinstance(error, pytest.skip.Exception) else "failed"
-            self.cause = _cause(error)
+            self.cause = cause_of(error)
             self.detail = detail or "".join(traceback.format_exception(error))
 
 
@@ -48,7 +51,7 @@ class Case:
 Send = Callable[[str | Case], None]
 
 
-def _cause(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     if isinstance(error, tilepipe.Error):
         return lines[0] if lines else type(error).__name__
@@ -56,9 +59,8 @@ def _cause(error: BaseException) -> str:
 
 
 @contextlib.contextmanager
-def _watched(case: Case) -> Iterator[None]:
-    """Notes what the case asks of Tilepipe, and takes the pass from one that asks nothing."""
-    launches: list[Any] = []
+def noting_errors() -> Iterator[list[tilepipe.Error]]:
+    """Those that Tilepipe raises, whether or not they are caught."""
     errors: list[tilepipe.Error] = []
     construct = tilepipe.Error.__init__
 
@@ -66,9 +68,17 @@ def _watched(case: Case) -> Iterator[None]:
         construct(error, findings)
         errors.append(error)
 
+    with mock.patch.object(tilepipe.Error, "__init__", note_error):
+        yield errors
+
+
+@contextlib.contextmanager
+def _watched(case: Case) -> Iterator[None]:
+    """Notes what the case asks of Tilepipe, and takes the pass from one that asks nothing."""
+    launches: list[Any] = []
     started = time.monotonic()
     listeners.append(launches.append)
-    with mock.patch.object(tilepipe.Error, "__init__", note_error), mock.patch("os.fork", wraps=os.fork) as fork:
+    with noting_errors() as errors, mock.patch("os.fork", wraps=os.fork) as fork:
         yield
     listeners.remove(launches.append)
     case.seconds = round(time.monotonic() - started, 3)
@@ -102,11 +112,7 @@ class Unit:
 
 class TestFile(Unit):
     def run(self, done: set[str], send: Send) -> None:
-        arguments = [str(self.path), f"--rootdir={self.checkout}", "-p", "no:cacheprovider", "--tb=short", "-s"]
-        plugin = _Driver(self, done, send)
-        status = pytest.main(arguments, [plugin])
-        if not plugin.finished:
-            raise RuntimeError(f"pytest stopped early, with status {status}")
+        Driver(self, done, send).run_pytest()
 
 
 class _XdistHooks:
@@ -115,14 +121,27 @@ class _XdistHooks:
         """Upstream's conftest implements this hook of a plugin that we do not load."""
 
 
-class _Driver:
+class Driver:
     """The pytest plugin that runs the cases of one file."""
 
     def __init__(self, unit: Unit, done: set[str], send: Send) -> None:
-        self._unit, self._done, self._send = unit, done, send
+        self.unit, self.done, self.send = unit, done, send
         self._collected: list[pytest.Item] = []
-        self._case = Case(unit.name)
-        self.finished = False
+        self.case = Case(unit.name)
+        self._finished = False
+
+    def run_pytest(self, *options: str) -> None:
+        arguments = [
+            str(self.unit.path),
+            f"--rootdir={self.unit.checkout}",
+            "-p",
+            "no:cacheprovider",
+            "--tb=short",
+            "-s",
+        ]
+        status = pytest.main([*arguments, *options], [self])
+        if not self._finished:
+            raise RuntimeError(f"pytest stopped early, with status {status}")
 
     def pytest_addhooks(self, pluginmanager: pytest.PytestPluginManager) -> None:
         pluginmanager.add_hookspecs(_XdistHooks)
@@ -139,31 +158,34 @@ class _Driver:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             lines = [line[1:].strip() for line in report.longreprtext.splitlines() if line.startswith("E ")]
-            self._send(Case(self._unit.name, "not collected", (lines or [report.outcome])[0], report.longreprtext))
+            self.send(Case(self.unit.name, "not collected", (lines or [report.outcome])[0], report.longreprtext))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[Any]) -> Iterator[None]:
         outcome: Any = yield
         if call.excinfo:
-            self._case.fail(call.excinfo.value, outcome.get_result().longreprtext)
+            self.case.fail(call.excinfo.value, outcome.get_result().longreprtext)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+    def pytest_runtestloop(self) -> bool:
         for item in self._collected:
-            self._case = case = Case(f"{self._unit.name}::{item.nodeid.partition('::')[2]}")
-            if not self._unit.wants(case.id, self._done):
-                continue
-            if item not in session.items:
-                case.outcome, case.cause = "deselected", "a conftest dropped it"
-            elif self._unit.list_only:
-                case.outcome = "listed"
-            else:
-                self._send(case.id)
-                with _watched(case):
-                    item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
-            self._send(case)
-        self.finished = True
+            case_id = f"{self.unit.name}::{item.nodeid.partition('::')[2]}"
+            if self.unit.wants(case_id, self.done):
+                self.run_item(item, case_id)
+        self._finished = True
         return True
+
+    def run_item(self, item: pytest.Item, case_id: str) -> None:
+        self.case = case = Case(case_id)
+        if item not in item.session.items:
+            case.outcome, case.cause = "deselected", "a conftest dropped it"
+        elif self.unit.list_only:
+            case.outcome = "listed"
+        else:
+            self.send(case.id)
+            with _watched(case):
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=None)
+        self.send(case)
 
 
 _PYTHON_BLOCK = re.compile(r"^[ \t]*```python[^\n]*\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
