@@ -146,7 +146,7 @@ def outcome_of(case: Case, text: str) -> str:
         with contextlib.suppress(AssertionError):
             case.launch(names)
 
-    with module_of(text) as names, tilepipe.options(threads=1), tilepipe.record():
+    with module_of(text) as names, tilepipe.options(threads=1, ignore=["not-portable"]), tilepipe.record():
         journal = _core.journal_of(lambda: findings.extend(findings_of(lambda: launch(names))))
     serious = {each.code for each in findings if each.severity != "note"}
     if not journal:
