@@ -246,6 +246,7 @@ def compare(seed: int) -> str:
     data = np.arange(ROWS * PITCH // 4, dtype=np.float32).reshape(ROWS, -1)
     with module_of(text) as names, tilepipe.options(threads=1):
         findings = findings_of(lambda: names["kernel"][None, program.blocks](data, data.view(np.float16)))
+        findings = [each for each in findings if each.code != "not-portable"]
         races = {frozenset(place.line for place in each.locations[:2]) for each in findings if each.code == "race"}
         codes = {each.code for each in findings}
         agrees = codes <= {"race", "deadlock", "sync-protocol", "undefined-data", "tile-overlap"} and (
