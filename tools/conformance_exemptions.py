@@ -23,12 +23,13 @@ _EXEMPTIONS = [
         "it is about the shapes given to the offline compiler",
         "shape_policy::binary_binding_* shape_policy::static_shapes_requires_*",
     ),
+    ("not a kernel", "compiling a kernel does not apply this check", "type_converter::*"),
     ("not a kernel", "it tests Python itself", "indexing::string_element_type_raises"),
     (
         "not run",
         "it builds IR, or evaluates an expression, without a kernel around it",
         """matmul_mx::* make_tile::slot_size_* make_tile::builder_* scalar_ops::* operator_spans::*
-        type_converter::* expr_evaluator::*""",
+        expr_evaluator::*""",
     ),
     (
         "not run",
