@@ -78,7 +78,9 @@ const Rule kRequiredArgument{
 
 const Rule kOperandByKeyword{.name = "operand-by-keyword",
                              .evidence = "A M",
-                             .statement = "An operand passed by keyword, where the device takes it by position alone.",
+                             .statement =
+                                 "An operand passed by keyword, where the device takes it by position alone. August's "
+                                 "compiler refuses most tiles that are, and leaves the others out of auto mutex.",
                              .help = "pass it by position",
                              .example = R"(-pl.load(a, src_tensor=x, offsets=[0, 0])
 +pl.load(a, x, [0, 0]))",

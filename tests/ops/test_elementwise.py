@@ -55,7 +55,7 @@ def relu(x):
 
 
 def remainder(a, b):
-    return a - divide(a, b) * b if a.dtype.kind in "iu" else np.fmod(a, b)
+    return a - divide(a, b) * b if a.dtype.kind in "iu" else np.where(np.fmod(a, b) == 0, np.fmod(a, b), np.mod(a, b))
 
 
 UNARY = {

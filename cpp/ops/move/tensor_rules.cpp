@@ -157,8 +157,8 @@ const Rule kPadInL1{
         is_filled = is_filled || (other.is("fillpad") && other.args[0].tile().differs_only_in_valid_shape(tile));
       });
       if (is_filled) return {};
-      return Breach{cat("on the device `pad` fills nothing in ", op.args[0].name_or("this tile"),
-                        ", which lies in L1, and the load may come out corrupt")};
+      return Breach{
+          cat("on the device `pad` fills nothing in ", op.args[0].name_or("this tile"), ", which lies in L1")};
     }};
 
 const Rule kAtomicDType{.name = "atomic-dtype",

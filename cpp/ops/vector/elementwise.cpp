@@ -132,7 +132,10 @@ void add_binary(Registry& registry, const Binary& binary) {
             .rules = {&kNoColumnOperand}};
   if (binary.operation == And || binary.operation == Or) def.rules.push_back(&kOneTileType);
   if (binary.operation == Xor) def.params.push_back(workspace());
+  const Rules shared = def.rules;
+  if (binary.operation == Rem || is_shift(binary.operation)) def.rules.push_back(&kScalarSpelling);
   add_tile_operation(registry, def);
+  def.rules = shared;
   def.name = binary.scalar_name;
   def.params[kRhs] = Param{"rhs", scalars};
   add_tile_operation(registry, def);
@@ -195,14 +198,14 @@ const Family family([](Registry& registry) {
               "Takes the larger of each element and `rhs`, or with `dim` the largest of each row (0) or column (1).");
   add_extreme(registry, "minimum", Min,
               "Takes the smaller of each element and `rhs`, or with `dim` the smallest of each row (0) or column (1).");
-  registry.add(
-      {.name = "expands",
-       .doc = "Fills a tile with a scalar.",
-       .params = {param::tile("out").in({Space::Vec, Space::Mat}).of(kArithmetic).writes(), Param{"scalar", kNumber}},
-       .pipe = Pipe::V,
-       .cost = Cost::Vector,
-       .verify = verify_fill,
-       .run = run_fill});
+  registry.add({.name = "expands",
+                .doc = "Fills a tile with a scalar.",
+                .params = {param::tile("out").in({Space::Vec, Space::Mat}).of(kArithmetic).writes(),
+                           Param{"scalar", kNumber}.by_position(kAugust)},
+                .pipe = Pipe::V,
+                .cost = Cost::Vector,
+                .verify = verify_fill,
+                .run = run_fill});
 });
 
 }  // namespace

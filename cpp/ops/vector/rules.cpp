@@ -81,6 +81,19 @@ const Rule kOneTileType{.name = "one-tile-type",
                           return {};
                         }};
 
+const Rule kScalarSpelling{.name = "scalar-spelling",
+                           .dialects = kAugust,
+                           .evidence = "A",
+                           .statement = "`rem`, `shl` or `shr` with a scalar.",
+                           .help = "write pl.rems, pl.shls or pl.shrs",
+                           .example = R"(-pl.rem(b, a, 2.0)
++pl.rems(b, a, 2.0))",
+                           .at_call = [](const Call& call) -> Verdict {
+                             if (!has_scalar_operand(call)) return {};
+                             return Breach{cat("August's `", call.op.short_name(), "` takes only tiles"),
+                                           cat("write pl.", call.op.short_name(), "s")};
+                           }};
+
 const Rule kBroadcastExtents{
     .name = "broadcast-of-equal-extents",
     .enforcer = Enforcer::Chip,

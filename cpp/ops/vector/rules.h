@@ -9,6 +9,7 @@ namespace tilepipe {
 extern const Rule kNoColumnOperand;
 extern const Rule kNoColumnSource;
 extern const Rule kOneTileType;
+extern const Rule kScalarSpelling;
 extern const Rule kBroadcastExtents;
 extern const Rule kRoundingOfBytes;
 extern const Rule kUnsignedRowExtremes;

@@ -246,8 +246,7 @@ void define_lanewise(Registry& registry) {
          .decode = decode_arithmetic,
          .rules = std::move(rules)});
   };
-  const Param precision = Param{"precision", {Accept::String, Accept::Bool}}.constant().optional();
-  const Param later_precision = precision.only_in(kToday);
+  const Param precision = Param{"precision", {Accept::String, Accept::Bool}}.constant().optional().only_in(kToday);
   const Param view = dtype("dtype").optional().only_in(kAugust);
   const Param real = reg("src", kFloats).in_august(kWithoutBF16);
   const Param with_sign = reg("src", kFloats | kSignedIntegers).in_august(kWithoutBF16);
@@ -258,8 +257,8 @@ void define_lanewise(Registry& registry) {
   add("vf.exp", "The exponential of each lane.", Exp, {real}, {precision});
   add("vf.ln", "The natural logarithm of each lane.", Ln, {real}, {precision});
   add("vf.log", "The natural logarithm of each lane.", Ln, {real}, {precision});
-  add("vf.log2", "The natural logarithm of each lane, times 1 / ln 2.", Log2, {real}, {later_precision});
-  add("vf.log10", "The natural logarithm of each lane, times 1 / ln 10.", Log10, {real}, {later_precision});
+  add("vf.log2", "The natural logarithm of each lane, times 1 / ln 2.", Log2, {real}, {precision});
+  add("vf.log10", "The natural logarithm of each lane, times 1 / ln 10.", Log10, {real}, {precision});
   add("vf.sqrt", "The square root of each lane.", Sqrt, {real}, {precision});
 
   const std::vector two{reg("src0", kArithmetic), reg("src1", kArithmetic)};
@@ -268,7 +267,7 @@ void define_lanewise(Registry& registry) {
   add("vf.sub", "Subtracts the second register from the first.", Sub, two);
   add("vf.mul", "Multiplies two registers.", Mul, {two[0].in_august(kWideLanes), two[1]});
   add("vf.div", "Divides the first register by the second.", Div, {two[0].in_august(kWithoutBF16), two[1]},
-      {later_precision});
+      {precision});
   add("vf.max", "The larger of each pair of lanes.", Max, two, {target()});
   add("vf.min", "The smaller of each pair of lanes.", Min, two, {target()});
   add("vf.abs_sub", "The absolute difference of each pair of lanes.", AbsSub,
@@ -315,7 +314,8 @@ const Family family([](Registry& registry) {
                  .doc = "exp(src0 - src1) in FP32. Of FP16 sources, `layout` picks the even or the odd lanes.",
                  .params = {reg("src0", halves_or_floats), reg("src1", halves_or_floats), mask(), cast_layout(),
                             dtype("dtype").optional()},
-                 .expand = expand_exp_sub});
+                 .expand = expand_exp_sub,
+                 .rules = {&kWideResult}});
 
   const Param first = reg("src0", {DType::Int32, DType::UInt32});
   const Param second = reg("src1", first.dtypes);

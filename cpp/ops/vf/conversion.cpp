@@ -131,11 +131,12 @@ const Family family([](Registry& registry) {
                    .verify = verify_muls_cast,
                    .decode = [](const Op& /*op*/) -> Handler { return multiply_and_narrow; },
                    .rules = {&kTypedScalar}});
-  add_instruction(registry, {.name = "vf.truncate",
-                             .doc = "Rounds each lane to a whole number of its own dtype.",
-                             .params = {reg("src", kFloats), mask(), merge_mode(), round_mode().keyword()},
-                             .verify = verify_truncate,
-                             .decode = [](const Op& /*op*/) -> Handler { return round_to_whole; }});
+  add_instruction(registry,
+                  {.name = "vf.truncate",
+                   .doc = "Rounds each lane to a whole number of its own dtype.",
+                   .params = {reg("src", kFloats), mask(), merge_mode(), round_mode().keyword().only_in(kToday)},
+                   .verify = verify_truncate,
+                   .decode = [](const Op& /*op*/) -> Handler { return round_to_whole; }});
   add_operation(registry, {.name = "vf.bit_cast",
                            .doc = "The same bytes as a register of another dtype.",
                            .params = {reg("src"), dtype("dtype").defaults_to(FP32).needed_in(kAugust)},

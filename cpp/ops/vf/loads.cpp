@@ -236,7 +236,7 @@ const Family family([](Registry& registry) {
                             integer("repeat_stride").optional().by_keyword(), copy_mode(),
                             flag("is_reg").keyword().defaults_to(true)},
                  .expand = expand_load,
-                 .rules = {&kLoadForms}});
+                 .rules = {&kLoadForms, &kConstantStrides}});
   add_operation(
       registry,
       {.name = "vf.gather",

@@ -201,17 +201,20 @@ const Rule kBlockStoreOffset{
     }};
 
 const Rule kStoreForms{
-    .name = "interleaving-store",
+    .name = "store-with-a-mask",
     .dialects = kAugust,
     .evidence = "A",
-    .statement = "An interleaving `vf.store_align` without a mask, or with an offset or `post_update`.",
+    .statement = "A `vf.store_align` of data without a mask, or an interleaving one with an offset or `post_update`.",
     .help = "write vf.store_align(tile + offset, first, second, mask, dist=...)",
     .example = R"(# in a vector function
 -vf.store_align(b, r, r, m, 128, dist=pl.StoreDist.INTLV)
 +vf.store_align(b + 128, r, r, m, dist=pl.StoreDist.INTLV))",
     .at_call = [](const Call& call) -> Verdict {
-      if (!member(call, "dist").starts_with("INTLV")) return {};
       const std::vector<Operand>& rest = argument(call, "args").items();
+      if (call[1].is(Kind::Register) &&
+          std::ranges::none_of(rest, [](const Operand& each) { return each.is(Kind::Mask); }))
+        return Breach{"August's `store_align` needs a mask", "pass a mask after the registers"};
+      if (!member(call, "dist").starts_with("INTLV")) return {};
       if (rest.size() == 2 && rest[1].is(Kind::Mask) && !is_passed(call, "post_update")) return {};
       return Breach{"August's interleaving store takes a tile, two registers and a mask, and nothing else"};
     }};
@@ -229,6 +232,37 @@ const Rule kLoadForms{.name = "load-with-an-offset",
                         if (is_mask || !argument(call, "offset").is_none() || member(call, "dist") == "NORM") return {};
                         return Breach{"August's `load_align` takes a `dist` only along with an offset"};
                       }};
+
+const Rule kConstantStrides{.name = "constant-stride-keywords",
+                            .dialects = kAugust,
+                            .evidence = "A",
+                            .statement = "A run-time value for the keyword `block_stride` or `repeat_stride`.",
+                            .help = "use a constant, or in a store pass the strides by position after the mask",
+                            .example = R"(# in a vector function
+-vf.store_align(b, r, m, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY, block_stride=n)
++vf.store_align(b, r, m, n, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY))",
+                            .at_call = [](const Call& call) -> Verdict {
+                              for (const std::string_view name : {"block_stride", "repeat_stride"}) {
+                                const Operand& stride = argument(call, name);
+                                if (stride.is_value() && !stride.known_integer())
+                                  return Breach{cat("August's compiler needs a constant `", name, "`")};
+                              }
+                              return {};
+                            }};
+
+const Rule kWideResult{.name = "exp-sub-gives-fp32",
+                       .dialects = kAugust,
+                       .evidence = "A",
+                       .statement = "`vf.exp_sub` of FP16 registers without dtype=pl.DT_FP32.",
+                       .help = "pass dtype=pl.DT_FP32",
+                       .example = R"(# in a vector function
+ h = vf.astype(r, m, dtype=pl.DT_FP16)
+-s = vf.exp_sub(h, h, m)
++s = vf.exp_sub(h, h, m, dtype=pl.DT_FP32))",
+                       .at_call = [](const Call& call) -> Verdict {
+                         if (dtype_or(argument(call, "dtype"), call[0].dtype()) == DType::FP32) return {};
+                         return Breach{"August's `exp_sub` gives only FP32, and must be told so"};
+                       }};
 
 const Rule kStreamFirst{.name = "unalign-register-first",
                         .dialects = kAugust,

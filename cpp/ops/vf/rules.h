@@ -16,6 +16,8 @@ extern const Rule kUnsignedIndices;
 extern const Rule kBlockStoreOffset;
 extern const Rule kStoreForms;
 extern const Rule kLoadForms;
+extern const Rule kConstantStrides;
+extern const Rule kWideResult;
 extern const Rule kStreamFirst;
 extern const Rule kAddressIndices;
 extern const Rule kAddressStrides;

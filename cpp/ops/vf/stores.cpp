@@ -218,12 +218,12 @@ const Family family([](Registry& registry) {
        .doc = "Stores a register's active lanes, two registers interleaved, or a mask, at an aligned place in a "
               "tile. `args` are the second register, the mask, and the offset or the two strides.",
        .params = {place(), reg_or_mask("src"), anything("args").variadic(),
-                  integer("offset").or_else({Accept::List, Accept::Offset}).keyword().optional(),
+                  integer("offset").or_else({Accept::List, Accept::Offset}).keyword().optional().only_in(kToday),
                   choice("dist", kStoreDist).keyword().defaults_to(0), copy_mode().keyword(),
                   integer("block_stride").keyword().optional(), integer("repeat_stride").keyword().optional(),
                   flag("post_update").keyword().defaults_to(false)},
        .expand = expand_store,
-       .rules = {&kBlockStoreOffset, &kStoreForms}});
+       .rules = {&kBlockStoreOffset, &kStoreForms, &kConstantStrides}});
   add_operation(registry, {.name = "vf.scatter",
                            .doc = "Stores each active lane to the element that its index names.",
                            .params = {place(), reg("src"), reg("index", kIntegers), mask()},

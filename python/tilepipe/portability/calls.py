@@ -22,7 +22,7 @@ from tilepipe.portability.host_values import (
     python_knows,
 )
 from tilepipe.portability.review import Review, Role, role_of
-from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 
 
 def is_users(callee: Any) -> bool:
@@ -120,7 +120,7 @@ def _operation_spelling(review: Review, node: ast.Call) -> Breaches:
     written = dotted_name(node.func)
     if not name or (name == "constexpr" and written[-1:] == [name]):
         return
-    read_as = ".".join(written if written[:1] == ["vf"] else written[1:]).replace("mutex.", "system.")
+    read_as = ".".join(written if written[:1] == ["vf"] else written[1:])
     is_syntax = isinstance(review.value(node), (Range, Section)) and written[1:][-1:] == [name]
     if not is_syntax and (read_as != name or (name.startswith("vf.") and written[0] != "vf")):
         portable = name if name.startswith("vf.") else f"pl.{name}"
@@ -130,11 +130,11 @@ def _operation_spelling(review: Review, node: ast.Call) -> Breaches:
 @rule(
     "python-function",
     ast.Call,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A",
     statement="A Python built-in on a run-time value, apart from `min`, `max` and today's `abs`. On compile-time "
-    f"values the parser has only {', '.join(f'`{name}`' for name in sorted(OFFERED_BUILTINS))}, and the result must be made "
-    "of numbers.",
+    f"values the parser has only {', '.join(f'`{name}`' for name in sorted(OFFERED_BUILTINS))}, and the result must "
+    "be made of numbers.",
     help="compute it on the host, or use the language's own operation",
     example="""
     -rows = len(x.shape) * 8
@@ -291,7 +291,7 @@ def _struct_literals(review: Review, node: ast.Call) -> Breaches:
     "struct-declared-twice",
     ast.Call,
     evidence="A",
-    statement="Two structs with one name and different fields.",
+    statement="Two structs with one name whose fields differ in name or dtype.",
     help="give each kind of struct a name of its own",
     example="""
      first = pl.struct("Place", row=0)
@@ -303,6 +303,7 @@ def _struct_twice(review: Review, node: ast.Call) -> Breaches:
     made = review.value(node)
     if not isinstance(made, (Struct, StructArray)) or is_users(review.value(node.func)):
         return
-    earlier = review.memory.setdefault((Struct, review.walk.cube, made.type_name), list(made.fields))
-    if earlier != list(made.fields):
+    fields = [f"{name}: {field.cells[0].type}" for name, field in made.fields.items()]
+    earlier = review.memory.setdefault((Struct, review.walk.cube, made.type_name), fields)
+    if earlier != fields:
         yield Breach(f"an earlier struct `{made.type_name}` has other fields: {', '.join(earlier)}")

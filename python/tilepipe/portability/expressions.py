@@ -16,10 +16,10 @@ from tilepipe.frontend.merging import UNBOUND
 from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.symbolic import describe, is_static
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.calls import is_users
+from tilepipe.portability.calls import arguments_of, is_users, language_name
 from tilepipe.portability.host_values import dotted_name, host_value, is_kind, is_local, is_member, is_numeric
 from tilepipe.portability.review import Review, Role
-from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 from tilepipe.portability.signatures import class_of
 
 
@@ -45,7 +45,7 @@ def _is_read_as_a_value(review: Review, node: ast.expr) -> bool:
     "host-value",
     ast.Name,
     ast.Attribute,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A RR",
     statement="A value of the host that is not a number, an enum's member, or a list or tuple of numbers: a "
     "`TileType`, a string, `None`, a function or an object. An expression that computes a number from it is fine.",
@@ -79,6 +79,7 @@ def _holds_numpy_scalar(value: Any) -> bool:
     "numpy-value",
     ast.Name,
     ast.Attribute,
+    ast.Subscript,
     evidence="A",
     statement="An attribute of NumPy, such as `np.inf`, or a NumPy scalar from the host.",
     help="convert it on the host, with int() or float(), and give it a name",
@@ -90,9 +91,31 @@ def _holds_numpy_scalar(value: Any) -> bool:
 def _numpy_value(review: Review, node: ast.expr) -> Breaches:
     if not _is_read_as_a_value(review, node):
         return
-    is_attribute = isinstance(node, ast.Attribute) and review.value(node.value) is np
-    if is_attribute or _holds_numpy_scalar(_from_host(review, node)):
+    owner = review.value(getattr(node, "value", None))
+    is_item = isinstance(node, ast.Subscript) and isinstance(owner, np.ndarray) and owner.dtype != np.float64
+    if owner is np or is_item or _holds_numpy_scalar(_from_host(review, node)):
         yield Breach(f"the device's compiler cannot read `{ast.unparse(node)}`, which is NumPy's")
+
+
+@rule(
+    "nested-host-sequence",
+    ast.Name,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A tuple or a list of the host whose items are sequences too.",
+    help="flatten it, or give each row a name",
+    example="""
+    -CORNERS = ((0, 0), (16, 0))
+    -pl.load(a, x, [CORNERS[n][0], 0])
+    +ROWS = (0, 16)
+    +pl.load(a, x, [ROWS[n], 0])
+    """,
+)
+def _nested_sequence(review: Review, node: ast.Name) -> Breaches:
+    value = _from_host(review, node)
+    is_table = isinstance(value, (tuple, list)) and is_numeric(value) and len(set(map(_type_of, value))) == 1
+    if is_table and isinstance(value[0], (tuple, list)):
+        yield Breach(f"August's compiler cannot generate code for `{node.id}`, a sequence of sequences")
 
 
 @rule(
@@ -166,7 +189,7 @@ def _tests_for_none(node: ast.Compare) -> bool:
 @rule(
     "identity-test",
     ast.Compare,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A P",
     statement="`is` on a tensor, a tile, a run-time scalar or a local that holds `None`. `is None` on a `pl.Ptr` is "
     "fine, and so is `is` on the host's names.",
@@ -247,7 +270,7 @@ def _conditional(review: Review, node: ast.IfExp) -> Breaches:
     "conditional-of-types",
     ast.IfExp,
     dialects=AUGUST,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A",
     statement="A conditional expression that gives a `TileType` or a string, or an enum's member while running.",
     help="write an `if` statement",
@@ -277,7 +300,7 @@ def _operands(review: Review, node: ast.BinOp | ast.AugAssign | ast.Compare) -> 
     "power",
     ast.BinOp,
     ast.AugAssign,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A",
     statement="`**` on a value that comes from a run-time one, such as a tensor's extent.",
     help="multiply, or shift",
@@ -297,8 +320,9 @@ def _power(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
     ast.AugAssign,
     ast.Compare,
     dialects=AUGUST,
+    waiver=Waiver.IF_NOT_FIRST,
     evidence="A",
-    statement="Joining, repeating or comparing tuples or lists.",
+    statement="Joining, repeating or comparing tuples, lists or the kernel's own strings.",
     help="write the items out, or compute it on the host",
     example="""
     -pl.load(a, x, [0] * 2)
@@ -306,8 +330,8 @@ def _power(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
     """,
 )
 def _sequence_operator(review: Review, node: ast.BinOp | ast.AugAssign | ast.Compare) -> Breaches:
-    if any(isinstance(each, (tuple, list)) for each in _operands(review, node)):
-        yield Breach("August's compiler has no operators for sequences")
+    if any(isinstance(each, (tuple, list, str)) for each in _operands(review, node)):
+        yield Breach("August's compiler has no operators for sequences and strings")
 
 
 @rule(
@@ -358,7 +382,7 @@ def _offset_after_tile(review: Review, node: ast.BinOp | ast.AugAssign) -> Breac
     ast.Tuple,
     ast.List,
     dialects=AUGUST,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A",
     statement="`*` among the arguments of an operation, or in a tuple or a list.",
     help="write the items out",
@@ -380,9 +404,11 @@ def _unpacked(review: Review, node: ast.Call | ast.Tuple | ast.List) -> Breaches
     "sequence-of-types",
     ast.Tuple,
     ast.List,
+    ast.Call,
     dialects=AUGUST,
+    waiver=Waiver.IF_NOT_FIRST,
     evidence="A",
-    statement="A tuple or a list, made in a kernel, that holds an enum's member, a `TileType` or a string.",
+    statement="A tuple, a list or a `make_tuple` of a kernel that holds an enum's member, a `TileType` or a string.",
     help="give each a name of its own, or make the tuple on the host",
     example="""
      DTYPE = pl.DT_FP32
@@ -391,8 +417,10 @@ def _unpacked(review: Review, node: ast.Call | ast.Tuple | ast.List) -> Breaches
          pl.load(a, x, [0, 0])
     """,
 )
-def _sequence_of_types(review: Review, node: ast.Tuple | ast.List) -> Breaches:
-    for item in node.elts:
+def _sequence_of_types(review: Review, node: ast.Tuple | ast.List | ast.Call) -> Breaches:
+    if isinstance(node, ast.Call) and language_name(review.value(node.func)) != "make_tuple":
+        return
+    for item in arguments_of(node) if isinstance(node, ast.Call) else node.elts:
         value = review.value(item)
         is_refused_first = isinstance(value, (TileType, str)) and _from_host(review, item) is not UNBOUND
         if (is_member(value) or isinstance(value, (TileType, str))) and not is_refused_first:
@@ -460,7 +488,7 @@ def _type_of(item: Any) -> Any:
 @rule(
     "index-of-a-mixed-sequence",
     ast.Subscript,
-    is_waivable=True,
+    waiver=Waiver.ALWAYS,
     evidence="A P",
     statement="An index other than a literal into a sequence whose items differ in type, or a slice of a sequence that "
     "holds run-time values.",
@@ -484,6 +512,7 @@ def _mixed_sequence(review: Review, node: ast.Subscript) -> Breaches:
     "negative-index",
     ast.Subscript,
     dialects=AUGUST,
+    waiver=Waiver.IF_NOT_FIRST,
     evidence="A",
     statement="A negative index into a tuple or a list. `shape[-1]` is fine.",
     help="count from the start",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tilepipe.errors import host_finding
 from tilepipe.findings import Finding
 from tilepipe.frontend.parameters import Parameter
-from tilepipe.portability.rules import Breach, Breaches, rule, rules_for
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule, rules_for
 
 
 class Argument(NamedTuple):
@@ -33,7 +33,7 @@ def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect
     "python-scalar",
     Argument,
     evidence="A",
-    statement="An integer for a float parameter, or a NumPy scalar or a tensor of no dimensions for any scalar.",
+    statement="An integer for a float or bool parameter, or a NumPy scalar or a tensor of no dimensions for any scalar.",
     help="pass a Python int, float or bool of the parameter's kind",
     example="""
     # on the host
@@ -47,7 +47,7 @@ def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect
 def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
     if parameter.kind != "scalar":
         return
-    wanted = float if parameter.dtype.is_float() else int
+    wanted = float if parameter.dtype.is_float() else int if parameter.dtype.is_int() else bool
     if not isinstance(value, wanted):
         message = f"the device's launcher needs a Python {wanted.__name__} for `{parameter.name}`"
         yield Breach(f"{message}, not {type(value).__name__}", help=f"pass {wanted.__name__}(...)")
@@ -71,3 +71,29 @@ def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
 def _empty_tensor(parameter: Parameter, value: Any) -> Breaches:
     if parameter.kind == "tensor" and value is not None and 0 in value.shape:
         yield Breach(f"the device's launcher needs positive extents, and `{parameter.name}` is {list(value.shape)}")
+
+
+#: The host dtypes that Tilepipe takes for these, and August's launcher does not.
+_OTHER_VIEWS = {"BOOL": "uint8", "INT16": "uint16", "UINT64": "int64"}
+
+
+@rule(
+    "tensor-of-its-own-dtype",
+    Argument,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A tensor of uint8 for BOOL, of uint16 for INT16, or of int64 for UINT64.",
+    help="pass a view with the parameter's own dtype",
+    example="""
+    # on the host
+     @pl.jit()
+     def kernel(flags: pl.Tensor[[8], pl.DT_BOOL]):
+         pass
+    -kernel(torch.zeros(8, dtype=torch.uint8))
+    +kernel(torch.zeros(8, dtype=torch.uint8).view(torch.bool))
+    """,
+)
+def _own_dtype(parameter: Parameter, value: Any) -> Breaches:
+    other = _OTHER_VIEWS.get(parameter.dtype.name) if parameter.kind == "tensor" and value is not None else None
+    if other and str(value.dtype).removeprefix("torch.") == other:
+        yield Breach(f"August's launcher does not take {other} for `{parameter.name}`, which is {parameter.dtype.name}")

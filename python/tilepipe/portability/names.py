@@ -20,7 +20,6 @@ REMOVED = {
     "addc": "two calls of pl.add",
     "inline": "a plain function",
     "kernel": "pl.jit",
-    "mutex": "pl.system",
     "simt.function": '@pl.vector_function(mode="simt")',
     "simt.launch": "function[threads](arguments)",
     "SyncAllMode": "pl.system.sync_all without `mode`",

@@ -14,7 +14,7 @@ from tilepipe.frontend.stages import Stage
 from tilepipe.frontend.vector_function import VectorFunction
 from tilepipe.frontend.walk import Walk, locate
 from tilepipe.portability.host_values import is_computed_by_python, is_hidden_from_parser
-from tilepipe.portability.rules import Breach, Rule, rules_for
+from tilepipe.portability.rules import Breach, Rule, Waiver, rules_for
 
 
 class Role(enum.Enum):
@@ -92,11 +92,16 @@ class Review:
 
     def after(self, node: ast.AST, value: Any, first: int) -> None:
         self.frame.values[node] = value
-        if len(self._breaches) > first and is_hidden_from_parser(self, node):
-            del self._breaches[first:]
         self._judge(node)
-        if len(self._breaches) > first and isinstance(node, ast.expr) and is_computed_by_python(self, node):
-            self._breaches[first:] = [each for each in self._breaches[first:] if not each[0].is_waivable]
+        if len(self._breaches) == first or not isinstance(node, ast.expr):
+            return
+        within = self._breaches[first:]
+        if is_hidden_from_parser(self, node):
+            del self._breaches[first:]
+        elif is_computed_by_python(self, node):
+            gave_up = within[0][0].waiver is Waiver.ALWAYS
+            waived = (Waiver.ALWAYS, Waiver.IF_NOT_FIRST) if gave_up else (Waiver.ALWAYS,)
+            self._breaches[first:] = [each for each in within if each[0].waiver not in waived]
 
     def finish(self, module: _core.Module) -> None:
         self._judge(ast.Module([], []))

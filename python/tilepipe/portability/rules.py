@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,6 +13,15 @@ AUGUST = ("2026-08",)
 TODAY = ("latest",)
 
 Enforcer = Literal["compiler", "C++ build", "chip"]
+
+
+class Waiver(enum.Enum):
+    """When a breach does not count, if Python can compute the expression around it. See `host_values`."""
+
+    NEVER = enum.auto()
+    ALWAYS = enum.auto()
+    #: The parser fails outright on such a form, but only if it has not given up on an operand before it.
+    IF_NOT_FIRST = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -38,8 +48,7 @@ class Rule:
     check: Callable[..., Breaches]
     dialects: tuple[str, ...]
     enforcer: Enforcer
-    #: Where the device's parser gives up on such a form, it lets Python compute the expression around it.
-    is_waivable: bool
+    waiver: Waiver
 
     @property
     def note(self) -> str:
@@ -61,13 +70,13 @@ def rule(
     example: str,
     dialects: tuple[str, ...] = AUGUST + TODAY,
     enforcer: Enforcer = "compiler",
-    is_waivable: bool = False,
+    waiver: Waiver = Waiver.NEVER,
 ) -> Callable[[_Check], _Check]:
     """`subjects` are the types of what the check is shown: nodes of the syntax tree, or a launch's arguments."""
 
     def declare(check: _Check) -> _Check:
         diff = textwrap.dedent(example).strip("\n")
-        RULES.append(Rule(name, evidence, statement, help, diff, check, dialects, enforcer, is_waivable))
+        RULES.append(Rule(name, evidence, statement, help, diff, check, dialects, enforcer, waiver))
         for subject in subjects:
             for dialect in dialects:
                 _BY_SUBJECT[subject, dialect].append(RULES[-1])

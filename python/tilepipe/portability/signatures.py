@@ -17,7 +17,7 @@ from tilepipe.frontend.expressions import dtype_of
 from tilepipe.frontend.symbolic import describe
 from tilepipe.portability.host_values import dotted_name, is_kind
 from tilepipe.portability.review import Review, Role
-from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 
 _CXX_NAMES = frozenset(
     """alignas alignof asm auto bool case catch char const const_cast constexpr decltype default delete do double
@@ -82,6 +82,7 @@ def _is_written_out(node: ast.expr) -> bool:
 @rule(
     "annotation-written-out",
     ast.FunctionDef,
+    waiver=Waiver.ALWAYS,
     evidence="A R",
     statement="A parameter's annotation that is an alias, a call, a string or a Python type such as `int`, in a kernel "
     "or in a function that it calls. Names inside `pl.Tensor[...]` are fine, and so is a tiling class.",
@@ -150,6 +151,7 @@ def _fits(annotation: Any, argument: Any) -> bool:
 @rule(
     "argument-fits-annotation",
     ast.FunctionDef,
+    waiver=Waiver.ALWAYS,
     evidence="A P",
     statement="An argument of another kind than a helper's annotation says, or a float where it says an integer. With "
     "`pl.DYNAMIC` or `pl.STATIC` in the annotation, the dtype and the extents must fit too.",

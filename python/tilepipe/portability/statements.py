@@ -1,12 +1,12 @@
-"""Rules for assignments."""
+"""Rules for assignments and other simple statements."""
 
 from __future__ import annotations
 
 import ast
 
-from tilepipe.frontend.cells import StructArray
+from tilepipe.frontend.cells import Array, StructArray
 from tilepipe.portability.review import Review
-from tilepipe.portability.rules import Breach, Breaches, rule
+from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
 
 
 @rule(
@@ -62,3 +62,43 @@ def _whole_struct(review: Review, node: ast.Assign) -> Breaches:
     for target in node.targets:
         if isinstance(target, ast.Subscript) and isinstance(review.value(target.value), StructArray):
             yield Breach("the device's compiler cannot assign a whole struct", target)
+
+
+@rule(
+    "array-field-by-its-struct",
+    ast.Assign,
+    ast.AugAssign,
+    dialects=AUGUST,
+    evidence="A",
+    statement="Assigning an item of a struct's array through another name.",
+    help="write `struct.field[index] = value`",
+    example="""
+     task = pl.struct("Task", rows=[0, 0])
+    -rows = task.rows
+    -rows[0] = n
+    +task.rows[0] = n
+    """,
+)
+def _array_field(review: Review, node: ast.Assign | ast.AugAssign) -> Breaches:
+    for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+        is_item = isinstance(target, ast.Subscript) and not isinstance(target.value, ast.Attribute)
+        if is_item and isinstance(review.value(getattr(target, "value", None)), Array):
+            yield Breach("August's compiler assigns an item of an array only as a field of its struct", target)
+
+
+@rule(
+    "ellipsis-statement",
+    ast.Expr,
+    dialects=AUGUST,
+    evidence="A",
+    statement="`...` as a statement.",
+    help="write `pass`",
+    example="""
+     if n > 0:
+    -    ...
+    +    pass
+    """,
+)
+def _ellipsis(review: Review, node: ast.Expr) -> Breaches:
+    if review.value(node.value) is ...:
+        yield Breach("August's compiler refuses `...`")
