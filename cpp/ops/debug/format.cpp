@@ -133,6 +133,26 @@ std::string pointer_text(const Exec& exec, const Piece& piece, Pointer pointer) 
 
 }  // namespace
 
+const Rule kUnsignedConversion{
+    .name = "unsigned-conversion",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`%u` or `%x` for a kernel's parameter of INT64.",
+    .help = "write %d",
+    .example = R"(-pl.printf("%x", n)
++pl.printf("%d", n))",
+    .at_call = [](const Call& call) -> Verdict {
+      const std::vector<Value>& parameters = call.builder.function().parameters;
+      std::string_view rest = call[0].string();
+      for (const Operand& value : call[1].items()) {
+        const Piece piece = take_piece(rest);
+        if ((piece.letter != 'u' && piece.letter != 'x') || value.dtype() != DType::Int64) continue;
+        if (std::ranges::count(parameters, value.value()) > 0)
+          return Breach{cat("August's compiler refuses `", piece.spelling, "` for ", value.describe())};
+      }
+      return {};
+    }};
+
 void verify_format(const Call& call, int format, int values) {
   const std::vector<Operand>& items = call[values].items();
   size_t count = 0;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "ir/builder.h"
+#include "ir/portability.h"
 #include "machine/exec.h"
 
 namespace tilepipe {
@@ -12,6 +12,8 @@ class Printout;
 
 // The argument `format` is a string, and `values` the list of what it prints.
 void verify_format(const Call& call, int format, int values);
+// For an operation whose first two arguments are those.
+extern const Rule kUnsignedConversion;
 std::string formatted(const Exec& exec, int format, int values);
 
 // "[add.py:12] " if the flag `loc` is set.

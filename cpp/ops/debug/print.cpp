@@ -34,7 +34,8 @@ const Family family([](Registry& registry) {
                 .doc = "Prints scalars and pointers by a format with %d, %i, %u, %x, %f and %p.",
                 .params = {string("format_str"), values, loc},
                 .verify = verify,
-                .run = run_printf});
+                .run = run_printf,
+                .rules = {&kUnsignedConversion}});
   // The front end adds the text of the condition.
   registry.add({.name = "ir.pto_assert",
                 .params = {string("format_str"), values, loc, Param{"condition", Accept::Bool}.keyword(),

@@ -100,5 +100,5 @@ def _read_tensor(source: Source, node: ast.arg, items: list[Any]) -> Parameter:
             _refuse(source, node, "shape-mismatch", f"`{node.arg}` has the extent {extent!r}", help)
     layout = items[2] if len(items) == 3 and items[2] is not None else Layout.ND
     if layout not in (Layout.ND, Layout.DN, Layout.NZ):
-        _refuse(source, node, "layout-mismatch", f"a tensor has layout ND, DN or NZ, not {layout}")
+        _refuse(source, node, "layout-mismatch", f"a tensor has the layout pl.ND, pl.DN or pl.NZ, not {layout!r}")
     return Parameter(node.arg, node, "tensor", items[1], shape, layout)

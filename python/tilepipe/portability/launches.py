@@ -33,7 +33,7 @@ def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect
     "python-scalar",
     Argument,
     evidence="A",
-    statement="An integer for a float or bool parameter, or a NumPy scalar or a tensor of no dimensions for any scalar.",
+    statement="An integer for a float or bool parameter, or a NumPy scalar or a tensor for any scalar.",
     help="pass a Python int, float or bool of the parameter's kind",
     example="""
     # on the host

@@ -37,9 +37,8 @@ def _returns_at_its_end(function: ast.FunctionDef) -> bool:
 
 def _follow_constants(review: Review, node: ast.AST) -> None:
     lost = _lost(review)
-    if isinstance(node, ast.Name):
-        if (node.id in lost or _is_merged(review, node)) and is_numeric(review.value(node)):
-            lost.add(node)
+    if isinstance(node, ast.Name) and (node.id in lost or _is_merged(review, node)):
+        lost.update([node] if is_numeric(review.value(node)) else [])
     elif isinstance(node, ast.Assign):
         names = {each.id for target in node.targets for each in ast.walk(target) if isinstance(each, ast.Name)}
         (lost.update if _has_lost(review, node.value) else lost.difference_update)(names)
@@ -49,8 +48,8 @@ def _follow_constants(review: Review, node: ast.AST) -> None:
             if _has_lost(review, argument, -2):
                 lost.add(parameter.arg)
     elif isinstance(node, ast.Return) and node.value and is_numeric(review.value(node.value)):
-        if _has_lost(review, node.value) or not _returns_at_its_end(review.frame.source.node):
-            _lost(review, -2).add(review.walk.scope.path[-1])
+        is_kept = _returns_at_its_end(review.frame.source.node) and not _has_lost(review, node.value)
+        _lost(review, -2).update([] if is_kept else review.walk.scope.path[-1:])
 
 
 @rule(
@@ -62,8 +61,8 @@ def _follow_constants(review: Review, node: ast.AST) -> None:
     ast.Call,
     dialects=AUGUST,
     evidence="A",
-    statement="A tile's shape or address that comes from a helper with an early `return`, or from a name that a loop or "
-    "a run-time branch assigns. The device takes such a value for a run-time one.",
+    statement="A tile's shape or address that comes from a helper with an early `return`, or from a name that a loop "
+    "or a run-time branch assigns. The device takes such a value for a run-time one.",
     help="return a conditional expression, or compute the value on the host",
     example="""
      def width(wide):
@@ -109,9 +108,9 @@ def _chosen(review: Review, node: ast.expr) -> Breaches:
             is_sequence or is_kind(value, "tensor", "group")
         )
     elif isinstance(node, ast.Subscript):
-        is_refused = is_kind(value, "tensor") and not is_static(known(review.value(node.slice)))
+        is_refused = is_kind(value, "tensor", "group") and not is_static(known(review.value(node.slice)))
     else:
         is_carried = isinstance(review.walk.scope.names.get(getattr(node, "id", "")), Carried)
-        is_refused = _is_merged(review, node) and (is_kind(value, "tensor", "group") or (is_sequence and is_carried))
+        is_refused = _is_merged(review, node) and (is_kind(value, "tensor") or (is_sequence and is_carried))
     if is_refused:
         yield Breach(f"August's compiler cannot choose {describe(value)} while running")

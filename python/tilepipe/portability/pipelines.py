@@ -6,11 +6,10 @@ import ast
 from typing import Any
 
 from tilepipe.frontend.cells import Struct, StructArray
-from tilepipe.frontend.operations import Method
+from tilepipe.frontend.operations import Method, Operation
 from tilepipe.frontend.stages import CONFIG, Stage
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.calls import language_name
-from tilepipe.portability.host_values import dotted_name, is_operation
+from tilepipe.portability.host_values import dotted_name, is_kind, is_operation
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
 
@@ -83,8 +82,10 @@ def _is_shared(review: Review, group: Any) -> bool:
     return any(_keyword(call, "fwd_ids") or _keyword(call, "bwd_ids") for call in makers)
 
 
-def _takes_slot(node: ast.AST) -> bool:
-    return isinstance(node, ast.Subscript) or getattr(getattr(node, "func", None), "attr", "") in _ACCESSORS
+def _takes_slot_by_name(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        return node.func.attr in _ACCESSORS and isinstance(node.func.value, ast.Name)
+    return isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
 
 
 def _group_taken_from(review: Review, node: ast.AST) -> Any:
@@ -168,40 +169,58 @@ def _partner(review: Review, node: ast.Call) -> Breaches:
     is_shared = any(_is_shared(review, _group_taken_from(review, each)) for each, _ in slots)
     for tile, argument in zip(tiles, node.args, strict=False):
         origins = [each for frame in review.frames for each, value in frame.values.items() if value is tile]
-        is_slot = any(_takes_slot(each) for each in origins)
+        is_slot = any(_takes_slot_by_name(each) for each in origins)
         if is_shared and not is_slot:
             yield Breach(f"August's pipeline pass cannot tell which memory `{ast.unparse(argument)}` lies in", argument)
 
 
-def _enclosing_loop(review: Review, node: ast.AST) -> ast.AST | None:
-    place = review.parent(node)
-    while place is not None and not isinstance(place, (ast.For, ast.While)):
-        place = review.parent(place)
-    return place
+@rule(
+    "shared-slot-by-its-name",
+    ast.Call,
+    dialects=AUGUST,
+    enforcer="chip",
+    evidence="A",
+    statement="In a stage, a shared slot that reaches an operation through an expression. The pipeline pass misses the "
+    "access, and then refuses the group or gives the access no events.",
+    help="pass the slot's own name",
+    example=_example(
+        produce="     slot = shared.next()\n-    pl.insert((slot, slot)[0], parts.current(), [0, 0])\n"
+        "+    pl.insert(slot, parts.current(), [0, 0])"
+    ),
+)
+def _slot_by_name(review: Review, node: ast.Call) -> Breaches:
+    if review.frame.role is not Role.STAGE or not isinstance(review.value(node.func), Operation):
+        return
+    for argument in node.args:
+        tile = review.value(argument)
+        if isinstance(argument, ast.Name) or not is_kind(tile, "tile"):
+            continue
+        origins = [each for each, value in review.frame.values.items() if value is tile and each is not argument]
+        if any(_is_shared(review, _group_taken_from(review, each)) for each in origins):
+            yield Breach(f"August's pipeline pass does not see the slot in `{ast.unparse(argument)}`", argument)
 
 
 @rule(
     "struct-of-a-stage",
     ast.Call,
     evidence="A",
-    statement="Passing a stage a `struct_array`, or a struct that is made inside the pipelined loop.",
+    statement="Passing a stage a `struct_array`, or a struct that is made in the stage's own section.",
     help="make one pl.struct before the loop, and assign its fields inside",
     example=_example(
-        before='+    task = pl.struct("Task", index=0)',
-        inside='-        task = pl.struct("Task", index=i)\n+        task.index = i',
+        before='-    task = pl.struct_array(2, "Task", index=0)\n+    task = pl.struct("Task", index=0)',
+        inside="-        task[0].index = i\n+        task.index = i",
     ),
 )
 def _struct_of_stage(review: Review, node: ast.Call) -> Breaches:
-    if not isinstance(review.value(node.func), Stage) or not _is_pipelined(review):
+    statement = review.parent(node)
+    if not isinstance(review.value(node.func), Stage) or not _is_pipelined(review) or statement is None:
         return
+    section = review.parent(statement)
     for argument in node.args:
         value = review.value(argument)
         makers = _calls_that_gave(review, value) if isinstance(value, Struct) else []
-        loop = _enclosing_loop(review, node)
-        is_made_inside = any(
-            language_name(review.value(call.func)) and _enclosing_loop(review, call) is loop for call in makers
-        )
-        if isinstance(value, StructArray) or is_made_inside:
+        is_made_here = isinstance(section, ast.With) and any(each in makers for each in ast.walk(section))
+        if isinstance(value, StructArray) or is_made_here:
             yield Breach(f"the device's pipeline pass cannot keep `{ast.unparse(argument)}` for each task", argument)
 
 

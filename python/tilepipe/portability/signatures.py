@@ -11,6 +11,7 @@ from collections import ChainMap
 from typing import Any
 
 from tilepipe import _core
+from tilepipe.frontend import simt
 from tilepipe.frontend.annotations import Annotation, Extent, Ptr, Tensor, Tile, scalar_dtype
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of
@@ -32,9 +33,9 @@ def parameters_of(node: ast.FunctionDef) -> list[ast.arg]:
     return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
 
 
-def _evaluated(review: Review, parameter: ast.arg) -> Any:
+def annotation_of(review: Review, name: str) -> Any:
     """None if a postponed annotation uses locals that are gone."""
-    annotation = review.frame.source.function.__annotations__.get(parameter.arg)
+    annotation = review.frame.source.function.__annotations__.get(name)
     if not isinstance(annotation, str):
         return annotation
     with contextlib.suppress(Exception):
@@ -76,7 +77,9 @@ def _is_written_out(node: ast.expr) -> bool:
         return False
     dtype, *marks = items[0 if kind == "Ptr" else 1 :] or [None]
     is_dtype = isinstance(dtype, ast.Name) or (isinstance(dtype, ast.Attribute) and dtype.attr.startswith("DT_"))
-    return kind in ("Tensor", "Tile", "Ptr") and is_dtype and all(map(dotted_name, marks))
+    if kind == "Tile":
+        return is_dtype and not marks and not any(_last_name(each) in Extent.__members__ for each in ast.walk(node))
+    return kind in ("Tensor", "Ptr") and is_dtype and all(map(dotted_name, marks))
 
 
 @rule(
@@ -100,7 +103,7 @@ def _annotation_written_out(review: Review, node: ast.FunctionDef) -> Breaches:
     for parameter in parameters_of(node):
         if parameter.annotation is None or _is_written_out(parameter.annotation):
             continue
-        annotation = _evaluated(review, parameter)
+        annotation = annotation_of(review, parameter.arg)
         is_class = isinstance(parameter.annotation, ast.Name) and _is_tiling(annotation)
         if is_class or (is_inlined and _has_open_extents(annotation)):
             continue
@@ -136,7 +139,7 @@ def _fits_open_extents(annotation: Tensor, tensor: Any) -> bool:
     )
 
 
-def _fits(annotation: Any, argument: Any) -> bool:
+def fits(annotation: Any, argument: Any) -> bool:
     if _has_open_extents(annotation):
         return _fits_open_extents(annotation, argument)
     kinds = {Tensor: "tensor", Tile: "tile", Ptr: "pointer", type(scalar_dtype(annotation)): "scalar"}
@@ -146,6 +149,17 @@ def _fits(annotation: Any, argument: Any) -> bool:
         return True
     # Inside a vector function a tile is held as a pointer into it.
     return _class_text(kinds[type(annotation)], dtype) == class_of(argument).replace("address", "tile")
+
+
+def _as_passed(review: Review, node: ast.FunctionDef) -> dict[str, Any]:
+    """The call of a SIMT function has converted its scalars by now."""
+    call, values = review.walk.scope.path[-1], review.frames[-2].values
+    if review.frame.role is not Role.SIMT_FUNCTION or not isinstance(call, ast.Call):
+        return review.frame.arguments
+    passed = [values.get(each) for each in call.args if not isinstance(each, ast.Starred)]
+    if values.get(call.func) is simt.launch:
+        passed = next((values[keyword.value] for keyword in call.keywords if keyword.arg == "args"), [])
+    return review.frame.arguments | {each.arg: value for each, value in zip(parameters_of(node), passed, strict=False)}
 
 
 @rule(
@@ -167,8 +181,8 @@ def _argument_fits(review: Review, node: ast.FunctionDef) -> Breaches:
     if review.frame.role is Role.KERNEL:
         return
     for parameter in parameters_of(node):
-        argument = review.frame.arguments[parameter.arg]
-        if parameter.annotation is not None and not _fits(_evaluated(review, parameter), argument):
+        argument = _as_passed(review, node)[parameter.arg]
+        if parameter.annotation is not None and not fits(annotation_of(review, parameter.arg), argument):
             text = ast.unparse(parameter.annotation)
             yield Breach(f"`{parameter.arg}` is annotated as `{text}`, but gets {describe(argument)}", parameter)
 
@@ -220,7 +234,7 @@ def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
     ast.FunctionDef,
     enforcer="C++ build",
     evidence="R",
-    statement="A kernel's parameter with the name of a C++ type or keyword, such as `half` or `double`.",
+    statement="A kernel, or its parameter, with the name of a C++ type or keyword, such as `half` or `double`.",
     help="rename it",
     example="""
     # on the host
@@ -232,9 +246,60 @@ def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
     """,
 )
 def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
-    for parameter in parameters_of(node) if review.frame.role is Role.KERNEL else ():
-        if parameter.arg in _CXX_NAMES:
-            yield Breach(f"`{parameter.arg}` means something else in the C++ that the device compiles", parameter)
+    if review.frame.role is not Role.KERNEL:
+        return
+    for name, place in [(node.name, node), *((parameter.arg, parameter) for parameter in parameters_of(node))]:
+        if name in _CXX_NAMES:
+            yield Breach(f"`{name}` means something else in the C++ that the device compiles", place)
+
+
+@rule(
+    "kernel-known-by-a-parameter",
+    ast.FunctionDef,
+    dialects=AUGUST,
+    enforcer="chip",
+    evidence="A",
+    statement="A kernel whose only parameter is a tiling. August's `jit` leaves it a Python function, so "
+    "nothing reaches the chip.",
+    help="give it a tensor, pointer or scalar parameter too",
+    example="""
+    # on the host
+     @dataclasses.dataclass
+     class Tiling:
+         rows: int
+     @pl.jit()
+    -def kernel(tiling: Tiling):
+    +def kernel(n: pl.DT_INT64, tiling: Tiling):
+         pass
+    -kernel(Tiling(1))
+    +kernel(0, Tiling(1))
+    """,
+)
+def _known_by_parameter(review: Review, node: ast.FunctionDef) -> Breaches:
+    frame = review.frame
+    if frame.role is Role.KERNEL and not any(isinstance(value, _core.Value) for value in frame.arguments.values()):
+        yield Breach("August's `jit` does not take this for a kernel, and would run it as Python on the host")
+
+
+@rule(
+    "empty-decorator-call",
+    ast.FunctionDef,
+    evidence="A P",
+    statement="`@pl.vector_function()` or `@pl.simt.function()` with nothing in the parentheses.",
+    help="leave the parentheses out",
+    example="""
+    -@pl.vector_function()
+    +@pl.vector_function
+     def read(tile):
+         r = vf.load_align(tile, 0)
+     read(a)
+    """,
+)
+def _empty_decorator(review: Review, node: ast.FunctionDef) -> Breaches:
+    for each in node.decorator_list:
+        is_empty = isinstance(each, ast.Call) and not each.args and not each.keywords
+        if is_empty and ast.unparse(each).endswith(("vector_function()", "simt.function()")):
+            yield Breach(f"the device's compiler refuses `@{ast.unparse(each)}`", each)
 
 
 @rule(
@@ -281,14 +346,14 @@ def _declared_fields(tiling: type) -> list[str]:
          rows: int
     -    rows: int
      @pl.jit()
-     def kernel(tiling: Tiling):
+     def kernel(n: pl.DT_INT64, tiling: Tiling):
          pass
-     kernel(Tiling(1))
+     kernel(0, Tiling(1))
     """,
 )
 def _field_twice(review: Review, node: ast.FunctionDef) -> Breaches:
     for parameter in parameters_of(node)[-1:] if review.frame.role is Role.KERNEL else ():
-        tiling = _evaluated(review, parameter)
+        tiling = annotation_of(review, parameter.arg)
         fields = _declared_fields(tiling) if _is_tiling(tiling) else []
         for name in sorted({name for name in fields if fields.count(name) > 1}):
             yield Breach(f"`{tiling.__name__}` declares `{name}` twice, which the device refuses", parameter)

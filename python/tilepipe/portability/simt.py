@@ -11,7 +11,7 @@ from tilepipe.portability.calls import language_name
 from tilepipe.portability.host_values import is_kind
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
-from tilepipe.portability.signatures import class_of, parameters_of
+from tilepipe.portability.signatures import annotation_of, class_of, fits, parameters_of
 from tilepipe.portability.vector_functions import has_slice
 
 
@@ -46,7 +46,7 @@ def _getval(review: Review, node: ast.Call) -> Breaches:
     dialects=AUGUST,
     evidence="A",
     statement="In SIMT code, any other call of `pl` outside `pl.simt`, apart from `pl.range`.",
-    help="compute it in the kernel and pass it in, or use Python's `min` and `max`",
+    help="call it in the kernel, before or after the launch; Python's `min` and `max` are fine",
     example="""
     # in a SIMT function
     -a[0, pl.min(n, 63)] = f
@@ -175,7 +175,7 @@ def _compiled_once(review: Review, node: ast.FunctionDef) -> Breaches:
     "simt-result",
     ast.Return,
     evidence="A M",
-    statement="A SIMT helper that returns anything but one scalar.",
+    statement="A SIMT helper that returns anything but one scalar, or a float where its annotation says an integer.",
     help="write one helper for each result",
     example="""
     # in a SIMT function
@@ -189,8 +189,12 @@ def _compiled_once(review: Review, node: ast.FunctionDef) -> Breaches:
 )
 def _result(review: Review, node: ast.Return) -> Breaches:
     value = review.value(node.value)
-    if review.frame.role is Role.SIMT_FUNCTION and value is not None and not _is_scalar(value):
+    if review.frame.role is not Role.SIMT_FUNCTION or value is None:
+        return
+    if not _is_scalar(value):
         yield Breach(f"on the device a SIMT helper returns one scalar, not {describe(value)}")
+    elif not fits(annotation_of(review, "return"), value):
+        yield Breach(f"the device does not convert {describe(value)} to the annotated type", help="convert it first")
 
 
 @rule(
