@@ -61,7 +61,7 @@ def all_rules() -> list[Any]:
 
 def _entry(rule: Any) -> Iterator[str]:
     dialect = "Both dialects" if len(rule.dialects) > 1 else f"Dialect `{rule.dialects[0]}`"
-    yield from ("", f"### {rule.name}", "", f"{rule.statement} Instead, {rule.help}.")
+    yield from ("", f"### {rule.name}", "", rule.statement, "", f"Portable: {rule.help}.")
     yield from ("", f"*{dialect}. Enforced by the {rule.enforcer}. Evidence: {rule.evidence}.*")
     yield from ("", "```diff", rule.example, "```")
 

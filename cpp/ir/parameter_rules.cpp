@@ -62,7 +62,7 @@ const Rule kReleasedArgument{
 
 const Rule kRequiredArgument{
     .name = "required-argument",
-    .evidence = "A M",
+    .evidence = "A P",
     .statement = "Leaving out an argument that Tilepipe can do without, or infers, and the device needs.",
     .help = "pass it",
     .example = R"(# in a vector function
@@ -77,7 +77,7 @@ const Rule kRequiredArgument{
     }};
 
 const Rule kOperandByKeyword{.name = "operand-by-keyword",
-                             .evidence = "A M",
+                             .evidence = "A P",
                              .statement =
                                  "An operand passed by keyword, where the device takes it by position alone. August's "
                                  "compiler refuses most tiles that are, and leaves the others out of auto mutex.",
@@ -93,7 +93,7 @@ const Rule kOperandByKeyword{.name = "operand-by-keyword",
                              }};
 
 const Rule kOptionByPosition{.name = "option-by-position",
-                             .evidence = "A M R",
+                             .evidence = "A P R",
                              .statement = "An option passed by position, where the device takes it by keyword alone.",
                              .help = "pass it by keyword",
                              .example = R"(# in a vector function

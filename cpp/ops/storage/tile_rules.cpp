@@ -71,7 +71,7 @@ const Rule kWholeFractals{
     }};
 
 const Rule kLeftLayout{.name = "left-layout",
-                       .evidence = "A M",
+                       .evidence = "A",
                        .statement = "A tile of L0A with the layout ZZ, which belongs to older chips.",
                        .help = "leave `layout` out, or write pl.NZ",
                        .example = R"(# in a cube section
@@ -104,7 +104,7 @@ std::span<const Declaration> slots_of(const Call& call) {
 
 const Rule kEvenMutexIds{
     .name = "even-mutex-ids",
-    .evidence = "A P",
+    .evidence = "A",
     .statement = "A group whose tiles have different numbers of mutex ids.",
     .help = "give each tile the same number of ids",
     .example = R"( kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
@@ -134,7 +134,7 @@ const Rule kChosenMutexIds{.name = "automatic-mutex-ids",
 
 const Rule kMergedMutexIds{
     .name = "merged-mutex-ids",
-    .evidence = "A P",
+    .evidence = "A",
     .statement = "A name that holds tiles with different numbers of mutex ids on different paths.",
     .help = "give the tiles the same number of ids, or use each in its own branch",
     .example = R"( kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)

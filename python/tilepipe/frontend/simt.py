@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import weakref
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
@@ -125,12 +123,8 @@ class SimtFunction(Builtin):
         walk.emit("ir.simt_launch", [extents, self.max_threads, values], regions=[body])
 
     def _annotation(self, name: str) -> Any:
-        annotation = self.function.__annotations__.get(name)
-        if isinstance(annotation, str):
-            # A postponed annotation may use locals that are gone. The argument then keeps its own type.
-            with contextlib.suppress(Exception):
-                return eval(annotation, {}, ChainMap(*find_source(self.function).outer_names()))
-        return annotation
+        """Without one, the argument keeps its own type."""
+        return find_source(self.function).annotation(name, {})
 
     def _bind(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         names = bind_parameters(walk, self.function, args, kwargs)

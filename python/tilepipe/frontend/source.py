@@ -8,6 +8,8 @@ import contextlib
 import functools
 import linecache
 import warnings
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
@@ -32,6 +34,15 @@ class Source:
     def outer_names(self) -> tuple[dict[str, Any], ...]:
         """The closure, the globals and the built-ins."""
         return read_closure(self.function) | self.closure, self.function.__globals__, vars(builtins)
+
+    def annotation(self, name: str, constants: Mapping[str, Any]) -> Any:
+        """None, too, if a postponed annotation uses locals that are gone."""
+        annotation = self.function.__annotations__.get(name)
+        if not isinstance(annotation, str):
+            return annotation
+        with contextlib.suppress(Exception):
+            return eval(annotation, {}, ChainMap(dict(constants), *self.outer_names()))
+        return None
 
 
 def read_closure(function: FunctionType) -> dict[str, Any]:

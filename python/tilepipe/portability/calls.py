@@ -68,7 +68,7 @@ def _by_position(review: Review, node: ast.Call) -> Breaches:
 @rule(
     "recursion",
     ast.FunctionDef,
-    evidence="A P",
+    evidence="A",
     statement="A function that calls itself, even if a compile-time condition ends that.",
     help="write a loop, or compute the value on the host",
     example="""

@@ -250,7 +250,7 @@ def _and_or(review: Review, node: ast.BoolOp) -> Breaches:
 @rule(
     "conditional-of-one-type",
     ast.IfExp,
-    evidence="A P",
+    evidence="A",
     statement="A conditional expression that chooses, while running, between an integer, a float and a bool.",
     help="give both sides one type",
     example="""
@@ -338,7 +338,7 @@ def _sequence_operator(review: Review, node: ast.BinOp | ast.AugAssign | ast.Com
     "tile-plus-offset",
     ast.BinOp,
     ast.AugAssign,
-    evidence="A P",
+    evidence="A",
     statement="`tile + n` outside a vector function.",
     help="pass the offset to the vector function and add it there, or slice the tile",
     example="""
@@ -456,7 +456,7 @@ def _is_shape(review: Review, node: ast.expr) -> bool:
 @rule(
     "constant-axis",
     ast.Subscript,
-    evidence="A P",
+    evidence="A",
     statement="An index of `shape` or `valid_shape` that is not a compile-time integer.",
     help="read each extent with a constant index",
     example="""
@@ -489,7 +489,7 @@ def _type_of(item: Any) -> Any:
     "index-of-a-mixed-sequence",
     ast.Subscript,
     waiver=Waiver.ALWAYS,
-    evidence="A P",
+    evidence="A",
     statement="An index other than a literal into a sequence whose items differ in type, or a slice of a sequence that "
     "holds run-time values.",
     help="write the index as a literal, or give the items one type",

@@ -82,7 +82,7 @@ def _names_in(review: Review, node: ast.Attribute | ast.FunctionDef) -> Iterator
     ast.Attribute,
     ast.FunctionDef,
     dialects=TODAY,
-    evidence="P M",
+    evidence="P",
     statement=f"A name that has been removed since August: {', '.join(f'`{name}`' for name in REMOVED)}.",
     help="write what took its place",
     example="""

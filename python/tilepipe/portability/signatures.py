@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import inspect
 import textwrap
-from collections import ChainMap
 from typing import Any
 
 from tilepipe import _core
@@ -34,13 +33,7 @@ def parameters_of(node: ast.FunctionDef) -> list[ast.arg]:
 
 
 def annotation_of(review: Review, name: str) -> Any:
-    """None if a postponed annotation uses locals that are gone."""
-    annotation = review.frame.source.function.__annotations__.get(name)
-    if not isinstance(annotation, str):
-        return annotation
-    with contextlib.suppress(Exception):
-        return eval(annotation, {}, ChainMap(dict(review.walk.constants), *review.walk.scope.outer))
-    return None
+    return review.frame.source.annotation(name, review.walk.constants)
 
 
 def _is_tiling(annotation: Any) -> bool:
@@ -87,7 +80,7 @@ def _is_written_out(node: ast.expr) -> bool:
     ast.FunctionDef,
     waiver=Waiver.ALWAYS,
     evidence="A R",
-    statement="A parameter's annotation that is an alias, a call, a string or a Python type such as `int`, in a kernel "
+    statement="A parameter's annotation that is an alias, a string or a Python type such as `int`, in a kernel "
     "or in a function that it calls. Names inside `pl.Tensor[...]` are fine, and so is a tiling class.",
     help="write the type out, as in pl.Tensor[[M, N], pl.DT_FP16] or pl.DT_INT64",
     example="""
@@ -166,7 +159,7 @@ def _as_passed(review: Review, node: ast.FunctionDef) -> dict[str, Any]:
     "argument-fits-annotation",
     ast.FunctionDef,
     waiver=Waiver.ALWAYS,
-    evidence="A P",
+    evidence="A",
     statement="An argument of another kind than a helper's annotation says, or a float where it says an integer. With "
     "`pl.DYNAMIC` or `pl.STATIC` in the annotation, the dtype and the extents must fit too.",
     help="correct the annotation, or leave it out",

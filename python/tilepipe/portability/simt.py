@@ -79,7 +79,7 @@ def _warp_size(review: Review, node: ast.Call) -> Breaches:
 @rule(
     "slice-in-simt",
     ast.Subscript,
-    evidence="A P",
+    evidence="A",
     statement="A slice of a tile in SIMT code.",
     help="add the offsets to the indices",
     example="""
@@ -102,7 +102,7 @@ def _is_passable(value: Any) -> bool:
 @rule(
     "simt-argument",
     ast.FunctionDef,
-    evidence="A P",
+    evidence="A",
     statement="An argument of a SIMT function that is not a scalar, or an ND tile or tensor of whole bytes.",
     help="pass scalars one by one, and make a tensor of a pointer before the launch",
     example="""
@@ -146,7 +146,7 @@ def _default(review: Review, node: ast.FunctionDef) -> Breaches:
 @rule(
     "simt-compiled-once",
     ast.FunctionDef,
-    evidence="A P",
+    evidence="A",
     statement="A SIMT function that is called with different kinds of argument, such as an integer and then a float. "
     "The device compiles it once, for its first call.",
     help="write one function for each kind",
