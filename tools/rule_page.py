@@ -72,6 +72,7 @@ def _parameter_table() -> Iterator[str]:
     for name, record in RECORDS.items():
         for each in record.parameters if not name.startswith("ir.") else ():
             limits = [
+                not each.exists_in and "is refused in both dialects",
                 len(each.exists_in) == 1 and f"exists only in `{each.exists_in[0]}`",
                 each.required_in and f"is required in {' and '.join(f'`{name}`' for name in each.required_in)}",
                 each.device_dtypes and f"takes only {each.device_dtypes}",

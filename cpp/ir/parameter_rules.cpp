@@ -47,7 +47,7 @@ Verdict judge_dtypes(const Call& call, DTypeSet Param::* sets, std::string_view 
 const Rule kReleasedArgument{
     .name = "argument-of-another-release",
     .evidence = "A M P",
-    .statement = "An argument that the operation has only in the other release.",
+    .statement = "An argument that the operation does not have in the dialect's release.",
     .help = "leave it out",
     .example = R"(-c = pl.make_tile(pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addr=0, size=256)
 -pl.load(c, x, [0, 0], l2_cache_mode=pl.TLoadL2Hint.NotAllocKeep)

@@ -149,6 +149,20 @@ void dump_tensor(Exec& exec) {
   }
 }
 
+const Rule kDumpedMemories{
+    .name = "dump-of-an-operand",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`dump_data` of a tile in L0A or L0B.",
+    .help = "dump the tensor that it was loaded from",
+    .example = R"(# in a cube section
+-pl.dump_data(left, offsets=[0, 0], shapes=[1, 1])
++pl.dump_data(x, offsets=[0, 0], shapes=[1, 1]))",
+    .at_call = [](const Call& call) -> Verdict {
+      if (!call[kData].is(Kind::Tile) || !SpaceSet{Space::Left, Space::Right}.has(call.tile(kData).space)) return {};
+      return Breach{"on the cube core August's compiler dumps only tensors and tiles of L0C"};
+    }};
+
 const Family family([](Registry& registry) {
   const std::vector<Param> params{
       tile("data").or_else(Accept::Tensor).reads().in({Space::Vec, Space::Left, Space::Right, Space::Acc}),
@@ -157,12 +171,13 @@ const Family family([](Registry& registry) {
       tensor("workspace").keyword().optional(),
       flag("loc").keyword().defaults_to(false),
       string("flag").keyword().optional(),
-      flag("logical_order").keyword().defaults_to(false)};
+      flag("logical_order").keyword().defaults_to(false).only_in(kToday)};
   registry.add({.name = "dump_data",
                 .doc = "Prints a tensor, a tile or a window of either. For a tile, it first waits for all pipes.",
                 .params = params,
                 .verify = verify_dump,
-                .expand = expand_dump});
+                .expand = expand_dump,
+                .rules = {&kDumpedMemories}});
   registry.add({.name = "ir.dump_data", .params = params, .run = [](Exec& exec) {
                   exec[kData].is(Kind::Tile) ? dump_tile(exec) : dump_tensor(exec);
                 }});

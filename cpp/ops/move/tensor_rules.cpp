@@ -1,4 +1,7 @@
 // Portability rules for `load` and `store`.
+#include <algorithm>
+
+#include "machine/geometry.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
 #include "support/integers.h"
@@ -7,8 +10,8 @@ namespace tilepipe {
 namespace {
 
 WindowParams window_of(const Op& op) {
-  return {index_of(op, op.args[0].is(Kind::Tensor) ? "dst_tensor" : "src_tensor"), op.args[0].is(Kind::Tensor) ? 1 : 0,
-          2, index_of(op, "order")};
+  const bool stores = op.args[0].is(Kind::Tensor);
+  return {.tensor = stores ? 0 : 1, .tile = stores ? 1 : 0, .offsets = 2, .order = index_of(op, "order")};
 }
 
 // The device treats a single column as DN, whatever its type says.
@@ -87,6 +90,46 @@ const Rule kTwoDimensions{.name = "two-dimensions",
                             if (axes.row >= 0 && axes.merged < 0) return {};
                             return Breach{"August's compiler moves exactly two dimensions of a tensor"};
                           }};
+
+// What August's compiler needs of an NZ tensor in this transfer and does not get, or nothing.
+std::string_view nz_tensor_problem(const Call& call) {
+  const WindowParams params = window_of(call.op);
+  const Type& tensor = call[params.tensor].type();
+  if (tensor.shape.size() != 2) return "two dimensions";
+  if (!kScalarTypes.has(tensor.dtype)) return "integers, FP16, BF16 or FP32";
+  const Shape2 shape{tensor.shape[0], tensor.shape[1]};
+  const bool is_static = shape.rows != kDynamic && shape.cols != kDynamic;
+  if (is_static && (shape.rows % kFractalRows != 0 || shape.cols % unit_elements(tensor.dtype) != 0))
+    return "whole fractals";
+  if (params.tensor != 0) return {};
+  if (call.tile(params.tile).space != Space::Acc) return "a source in L0C";
+  if (!is_static) return "constant extents";
+  const auto is_zero = [](const Operand& offset) { return offset.known_integer() == 0; };
+  return std::ranges::all_of(call[params.offsets].items(), is_zero) ? "" : "the offsets [0, 0]";
+}
+
+const Rule kNzTensor{
+    .name = "plain-nz-tensor",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement =
+        "An NZ tensor that is not a matrix of whole fractals of an arithmetic dtype. A store to one must also come "
+        "from L0C, at [0, 0], and its extents must be constants.",
+    .help = "use an ND tensor, or today's dialect and release",
+    .example = R"(# on the host
+ @pl.jit()
+-def kernel(out: pl.Tensor[[16, 16], pl.DT_FP16, pl.NZ]):
++def kernel(out: pl.Tensor[[16, 16], pl.DT_FP16]):
+     with pl.section_vector():
+-        pl.store(out, tile([16, 16], pl.DT_FP16, Vec, pl.NZ), [0, 0])
++        pl.store(out, tile([16, 16], pl.DT_FP16), [0, 0])
+ kernel(torch.zeros(16, 16, dtype=torch.float16)))",
+    .at_call = [](const Call& call) -> Verdict {
+      const int tensor = window_of(call.op).tensor;
+      const std::string_view problem = call[tensor].type().layout == Layout::NZ ? nz_tensor_problem(call) : "";
+      if (problem.empty()) return {};
+      return Breach{cat("for the NZ tensor ", call.name(tensor), " August's compiler needs ", problem)};
+    }};
 
 const Rule kLoadedLayouts{
     .name = "loaded-layouts",
@@ -216,11 +259,12 @@ const Rule kReluWithScales{
 }  // namespace
 
 Rules load_rules() {
-  return {&kLastStride, &kConstantOffset, &kTwoDimensions, &kLoadedLayouts, &kLoadedPad, &kPadInL1};
+  return {&kLastStride, &kConstantOffset, &kTwoDimensions, &kNzTensor, &kLoadedLayouts, &kLoadedPad, &kPadInL1};
 }
 
 Rules store_rules() {
-  return Rules{&kLastStride, &kConstantOffset, &kTwoDimensions, &kAtomicDType, &kAtomicScales, &kReluWithScales} +
+  return Rules{&kLastStride,  &kConstantOffset, &kTwoDimensions, &kNzTensor,
+               &kAtomicDType, &kAtomicScales,   &kReluWithScales} +
          fixpipe_rules();
 }
 

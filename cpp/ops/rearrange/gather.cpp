@@ -294,7 +294,7 @@ const Family family([](Registry& registry) {
        .cost = Cost::SlowVector,
        .verify = verify_gather,
        .run = run_gather,
-       .rules = {&kIndexWidth}});
+       .rules = {&kIndexWidth, &kGatherMode, &kGatherOffset}});
   add_tile_operation(registry,
                      {.name = "gatherb",
                       .doc = "Takes blocks of 32 bytes by their byte offsets in `src`.",

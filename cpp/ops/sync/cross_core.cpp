@@ -1,4 +1,5 @@
 // Events between cores, and barriers for all cores.
+#include "ir/portability.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
 #include "ops/sync/pipes.h"
@@ -101,6 +102,21 @@ void run_sync_all(Exec& exec) {
                              exec[kBarrier].as<BarrierMode>() == BarrierMode::Soft);
 }
 
+const Rule kBothKindsOfCore{
+    .name = "event-between-both-kinds",
+    .evidence = "A",
+    .statement = "An event between the cube core and the vector cores in a kernel that has only one kind of section.",
+    .help = "leave it out, or add the other kind's section",
+    .example = R"( if n == 0:
+-    pl.system.set_cross_core(pipe=pl.PipeType.MTE3, event_id=0)
++    pass)",
+    .in_function = [](const Op& op, const Survey& survey) -> Verdict {
+      const auto& functions = survey.module.functions;
+      if (op.args[kMode].as<CrossCoreMode>() < CrossCoreMode::IntraBlock || (functions[0] && functions[1])) return {};
+      return Breach{
+          cat("the device's compiler refuses this event in a kernel with only ", survey.function.core, " code")};
+    }};
+
 const Family family([](Registry& registry) {
   const std::vector<Param> params{pipe_param("pipe"), integer("event_id").keyword(),
                                   choice("sync_mode", kCrossCoreMode).keyword().defaults_to(CrossCoreMode::IntraBlock)};
@@ -109,13 +125,15 @@ const Family family([](Registry& registry) {
                 .params = params,
                 .cost = Cost::Sync,
                 .verify = verify_event,
-                .run = run_event<&SyncUnit::set_cross_core>});
+                .run = run_event<&SyncUnit::set_cross_core>,
+                .rules = {&kBothKindsOfCore}});
   registry.add({.name = "system.wait_cross_core",
                 .doc = "Holds the pipe until other cores have raised the counter, then lowers it.",
                 .params = params,
                 .cost = Cost::Sync,
                 .verify = verify_event,
-                .run = run_event<&SyncUnit::wait_cross_core>});
+                .run = run_event<&SyncUnit::wait_cross_core>,
+                .rules = {&kBothKindsOfCore}});
   registry.add({.name = "system.sync_all",
                 .doc = "Holds all pipes until every core that takes part has finished its earlier work.",
                 .params = {Param{"workspaces", Accept::List}.optional().only_in(kAugust),

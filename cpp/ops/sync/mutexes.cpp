@@ -55,7 +55,7 @@ void run_automatic(Exec& exec) {
 
 const Family family([](Registry& registry) {
   const std::vector<Param> params{pipe_param("pipe"), integer("mutex_id").keyword(),
-                                  integer("mode").constant().keyword().defaults_to(0).only_in(kAugust),
+                                  integer("mode").constant().keyword().defaults_to(0).only_in({}),
                                   integer("max_mutex_id").constant().keyword().optional().only_in(kAugust),
                                   integers("mutex_ids").keyword().optional().only_in(kAugust)};
   registry.add({.name = "system.mutex_lock",

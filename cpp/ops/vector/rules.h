@@ -5,7 +5,6 @@
 
 namespace tilepipe {
 
-// No operand may be a single column, if they are all tiles. The second form is for one operand alone.
 extern const Rule kNoColumnOperand;
 extern const Rule kNoColumnSource;
 extern const Rule kOneTileType;
@@ -14,6 +13,8 @@ extern const Rule kBroadcastExtents;
 extern const Rule kRoundingOfBytes;
 extern const Rule kUnsignedRowExtremes;
 extern const Rule kIndexWidth;
+extern const Rule kGatherMode;
+extern const Rule kGatherOffset;
 extern const Rule kScaleColumn;
 extern const Rule kPaddedRows;
 

@@ -167,7 +167,8 @@ const Rule kUnsignedIndices{
     .name = "unsigned-indices",
     .dialects = kAugust,
     .evidence = "A",
-    .statement = "Signed indices in `vf.scatter`, or in `vf.gather` from a tile.",
+    .statement =
+        "Signed indices in `vf.scatter` or in `vf.gather` from a tile, or UINT32 ones for a scatter of short elements.",
     .help = "make the indices UINT16 for elements of up to 16 bits, and UINT32 for wider ones",
     .example = R"(# in a vector function
 -indices = vf.arange(0, dtype=pl.DT_INT32)
@@ -175,8 +176,9 @@ const Rule kUnsignedIndices{
  s = vf.gather(a, indices, m))",
     .at_call = [](const Call& call) -> Verdict {
       const DType indices = argument(call, "index").dtype();
-      if (call[0].is(Kind::Register) || is_unsigned(indices)) return {};
-      return Breach{cat("August's `", call.op.short_name(), "` needs unsigned indices, not ", indices)};
+      const bool is_too_wide = call.op.is("vf.scatter") && width_of(call[1]) <= 2 && width_of(indices) > 2;
+      if (call[0].is(Kind::Register) || (is_unsigned(indices) && !is_too_wide)) return {};
+      return Breach{cat("August's `", call.op.short_name(), "` does not take these indices of ", indices)};
     }};
 
 const Rule kBlockStoreOffset{

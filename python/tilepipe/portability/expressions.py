@@ -98,27 +98,6 @@ def _numpy_value(review: Review, node: ast.expr) -> Breaches:
 
 
 @rule(
-    "nested-host-sequence",
-    ast.Name,
-    dialects=AUGUST,
-    evidence="A",
-    statement="A tuple or a list of the host whose items are sequences too.",
-    help="flatten it, or give each row a name",
-    example="""
-    -CORNERS = ((0, 0), (16, 0))
-    -pl.load(a, x, [CORNERS[n][0], 0])
-    +ROWS = (0, 16)
-    +pl.load(a, x, [ROWS[n], 0])
-    """,
-)
-def _nested_sequence(review: Review, node: ast.Name) -> Breaches:
-    value = _from_host(review, node)
-    is_table = isinstance(value, (tuple, list)) and is_numeric(value) and len(set(map(_type_of, value))) == 1
-    if is_table and isinstance(value[0], (tuple, list)):
-        yield Breach(f"August's compiler cannot generate code for `{node.id}`, a sequence of sequences")
-
-
-@rule(
     "infinite-constant",
     ast.Name,
     ast.Attribute,
@@ -527,3 +506,29 @@ def _negative_index(review: Review, node: ast.Subscript) -> Breaches:
     # Any other sequence is refused before its index is looked at, and then left to Python.
     if items and type(index) is int and index < 0 and len(set(map(_type_of, items))) == 1 and not is_member(items[0]):
         yield Breach("August's compiler takes no negative index", help=f"write the index {len(items) + index}")
+
+
+@rule(
+    "nested-sequence",
+    ast.Name,
+    ast.Tuple,
+    ast.List,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A tuple or a list whose items are all of one type, if they are sequences of constants, tile groups or "
+    "pointers.",
+    help="flatten it, or give each item a name of its own, or use pl.make_tuple",
+    example="""
+    -CORNERS = ((0, 0), (16, 0))
+    -pl.load(a, x, [CORNERS[n][0], 0])
+    +ROWS = (0, 16)
+    +pl.load(a, x, [ROWS[n], 0])
+    """,
+)
+def _nested_sequence(review: Review, node: ast.expr) -> Breaches:
+    items = _from_host(review, node) if isinstance(node, ast.Name) else review.value(node)
+    if not isinstance(items, (tuple, list)) or len(set(map(_type_of, items))) != 1:
+        return
+    is_table = isinstance(items[0], (tuple, list)) and is_numeric(items)
+    if is_table or (len(items) > 1 and is_kind(items[0], "group", "pointer")):
+        yield Breach(f"August's compiler cannot generate code for a sequence of items such as {describe(items[0])}")

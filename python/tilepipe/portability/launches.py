@@ -97,3 +97,28 @@ def _own_dtype(parameter: Parameter, value: Any) -> Breaches:
     other = _OTHER_VIEWS.get(parameter.dtype.name) if parameter.kind == "tensor" and value is not None else None
     if other and str(value.dtype).removeprefix("torch.") == other:
         yield Breach(f"August's launcher does not take {other} for `{parameter.name}`, which is {parameter.dtype.name}")
+
+
+@rule(
+    "pairs-of-short-elements",
+    Argument,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A tensor of 4-bit elements whose annotation counts its last extent in elements, and not in bytes.",
+    help="halve the last extent",
+    example="""
+    # on the host
+     @pl.jit()
+    -def kernel(x: pl.Tensor[[8, 64], pl.DT_FP4E2M1]):
+    +def kernel(x: pl.Tensor[[8, 32], pl.DT_FP4E2M1]):
+         pass
+     kernel(torch.zeros(8, 32, dtype=torch.uint8))
+    """,
+)
+def _pairs(parameter: Parameter, value: Any) -> Breaches:
+    if parameter.kind != "tensor" or value is None or parameter.dtype.bits() != 4:
+        return
+    if value.shape and parameter.shape[-1:] == (2 * value.shape[-1],):
+        yield Breach(
+            f"August's launcher compares the last extent of `{parameter.name}` with its {value.shape[-1]} bytes"
+        )

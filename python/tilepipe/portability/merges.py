@@ -21,6 +21,12 @@ def _is_merged(review: Review, node: ast.AST) -> bool:
     return isinstance(node, ast.Name) and isinstance(review.walk.scope.names.get(node.id), Pending)
 
 
+def _is_bound_twice(review: Review, name: str) -> bool:
+    nodes = ast.walk(review.frame.source.node)
+    stores = sum(isinstance(each, ast.Name) and each.id == name and isinstance(each.ctx, ast.Store) for each in nodes)
+    return stores + (name in review.frame.arguments) > 1
+
+
 def _lost(review: Review, depth: int = -1) -> set[Any]:
     """The names and nodes of a frame that are constants here and run-time values on the device."""
     return review.frames[depth].memory.setdefault(_lost, set())  # type: ignore[no-any-return]
@@ -110,7 +116,8 @@ def _chosen(review: Review, node: ast.expr) -> Breaches:
     elif isinstance(node, ast.Subscript):
         is_refused = is_kind(value, "tensor", "group") and not is_static(known(review.value(node.slice)))
     else:
-        is_carried = isinstance(review.walk.scope.names.get(getattr(node, "id", "")), Carried)
-        is_refused = _is_merged(review, node) and (is_kind(value, "tensor") or (is_sequence and is_carried))
+        name = ast.unparse(node) if _is_merged(review, node) else ""
+        is_carried = is_sequence and isinstance(review.walk.scope.names.get(name), Carried)
+        is_refused = is_carried or (is_kind(value, "tensor") and bool(name) and _is_bound_twice(review, name))
     if is_refused:
         yield Breach(f"August's compiler cannot choose {describe(value)} while running")

@@ -250,7 +250,6 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
     "kernel-known-by-a-parameter",
     ast.FunctionDef,
     dialects=AUGUST,
-    enforcer="chip",
     evidence="A",
     statement="A kernel whose only parameter is a tiling. August's `jit` leaves it a Python function, so "
     "nothing reaches the chip.",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from tilepipe.frontend.cells import Array, StructArray
+from tilepipe.portability.host_values import is_kind
 from tilepipe.portability.review import Review
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
 
@@ -27,6 +28,26 @@ def _one_target(review: Review, node: ast.Assign) -> Breaches:
         yield Breach("the device's compiler takes one `=` in an assignment")
     elif isinstance(target, ast.List) or not all(isinstance(each, ast.Name) for each in getattr(target, "elts", ())):
         yield Breach(f"the device's compiler unpacks only into a tuple of names, not `{ast.unparse(target)}`", target)
+
+
+@rule(
+    "unpacked-tensor",
+    ast.Assign,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A tensor that is unpacked from a tuple.",
+    help="assign it by itself",
+    example="""
+    -source, row = x, 0
+    +source = x
+    +row = 0
+     pl.load(a, source, [row, 0])
+    """,
+)
+def _unpacked_tensor(review: Review, node: ast.Assign) -> Breaches:
+    for target in getattr(node.targets[0], "elts", ()):
+        if isinstance(target, ast.Name) and is_kind(review.walk.scope.names[target.id], "tensor"):
+            yield Breach(f"August's compiler loses the address of the tensor `{target.id}`", target)
 
 
 @rule(

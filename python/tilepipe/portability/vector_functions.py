@@ -205,8 +205,8 @@ def _is_carried(review: Review, node: ast.expr) -> bool:
     ast.Call,
     enforcer="C++ build",
     evidence="R",
-    statement="A mask that one iteration of a loop leaves for the next, or such a register as the second operand of a "
-    "comparison.",
+    statement="A mask that one iteration of a loop leaves for the next and that then picks an operation's lanes, or "
+    "such a register as the second operand of a comparison. `and_` and its like may carry a mask as an operand.",
     help="make the mask under a fresh name inside the loop; put a carried register first in a comparison",
     example="""
     # in a vector function
@@ -220,10 +220,14 @@ def _is_carried(review: Review, node: ast.expr) -> bool:
 )
 def _carried(review: Review, node: ast.Call) -> Breaches:
     operation = _operation(review, node)
-    for place, argument in enumerate(node.args) if operation else ():
-        value = review.value(argument)
-        is_compared = operation in _COMPARISONS and place == 1 and is_kind(value, "register")
-        if _is_carried(review, argument) and (is_compared or is_kind(value, "mask")):
+    if not operation:
+        return
+    predicates = [each for each in node.args[1:] if is_kind(review.value(each), "mask")][-1:]
+    compared = [
+        each for each in node.args[1:2] if operation in _COMPARISONS and is_kind(review.value(each), "register")
+    ]
+    for argument in (*compared, *predicates):
+        if _is_carried(review, argument):
             yield Breach(
                 f"the loop carries `{ast.unparse(argument)}`, which the device's build fails on here", argument
             )
