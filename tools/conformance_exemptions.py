@@ -44,6 +44,7 @@ _EXEMPTIONS = [
         enum_kwarg_resolution::dtype_kwarg_int_* enum_kwarg_resolution::*_still_rejected_*
         enum_kwarg_resolution::mixed_enum_int_*""",
     ),
+    ("not run", "it calls a decorator, and decorates nothing", "simt::simt_function_requires_max_threads_or_*"),
     (
         "not run",
         "its kernel has a second fault, which Tilepipe meets first",

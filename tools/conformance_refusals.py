@@ -63,6 +63,10 @@ def _is_raises(call: ast.Call) -> bool:
     return ast.unparse(call.func) == "pytest.raises" and bool(call.args)
 
 
+#: The empty kernel that carries a test's tiling class has no other parameter.
+_BROKEN_BY_STAND_INS = "kernel-known-by-a-parameter"
+
+
 def _judge(case: Case, error: BaseException | None, run: Run) -> None:
     case.launches = len(run.launches)
     # The unit tests stop before the C++ build, so only a rule of the compiler can be what they mean.
@@ -71,7 +75,7 @@ def _judge(case: Case, error: BaseException | None, run: Run) -> None:
         for launch in run.launches
         for finding in launch.findings
         for name, enforcer, message in rules_of(finding)
-        if enforcer == "compiler"
+        if enforcer == "compiler" and name != _BROKEN_BY_STAND_INS
     ]
     findings = list(dict(breaches))
     if isinstance(error, tilepipe.Error) and any(reason in error.message for reason in NAMES.values()):

@@ -71,6 +71,8 @@ def test_a_later_launch_repeats_them():
 def test_the_help_gives_the_portable_spelling_of_each_form_on_the_line():
     by_line = {finding.locations[0].line: finding for finding in launch()}
     assert by_line[line_of("chained")].help == "write `5 < n and n < 9`"
+    assert by_line[line_of("never runs")].help == "write `row_at(512, 2)`"
+    assert by_line[line_of("helper")].help == "write `pl.TileType(shape=[1, 64], dtype=pl.DT_FP32)`"
     assert "x: pl.Tensor[[1, 64], pl.DT_FP32]" in by_line[line_of("heading")].help
 
 

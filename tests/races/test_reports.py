@@ -170,7 +170,8 @@ def test_a_comment_silences_only_its_codes():
 
 def test_the_option_silences_codes(monkeypatch):
     racy = TWO_RACES.format("", "")
-    assert run(racy, ignore=["race"]) == run(racy, ignore="limit,race") == [] != run(racy, ignore=["limit"])
+    assert run(racy, ignore=["race", "not-portable"]) == run(racy, ignore="not-portable,race") == []
+    assert run(racy, ignore=["not-portable"]) != []
     monkeypatch.setenv("TILEPIPE_IGNORE", "race")
     assert run(racy) == []
     with pytest.raises(ValueError, match="finding codes"), tilepipe.options(ignore=["races"]):
@@ -179,4 +180,4 @@ def test_the_option_silences_codes(monkeypatch):
 
 def test_a_deadlock_cannot_be_silenced():
     body = "pl.system.sync_dst(set_pipe=V, wait_pipe=MTE2, event_id=0)  # tilepipe: ignore[deadlock]"
-    assert [each.code for each in run(body, ignore=["deadlock"])] == ["deadlock"]
+    assert [each.code for each in run(body, ignore=["deadlock", "not-portable"])] == ["deadlock"]

@@ -85,7 +85,7 @@ def test_the_timeline_zooms_and_is_linked_with_the_source_both_ways(show):
 
     page.click("canvas", position=place_of(page, "exp"))
     assert [line.strip() for line in texts(page, ".chosen")] == ["pl.exp(tile, tile)"]
-    assert "mutex_ids=[0])" in page.text_content(".caller")
+    assert "sigmoid(x, out, [0])" in page.text_content(".caller")
 
     page.click(".line:has-text('pl.load(')")
     assert "works 32 times" in page.inner_text("#selection")

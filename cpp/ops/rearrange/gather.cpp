@@ -1,11 +1,11 @@
 // Moves elements between tiles by index, by byte offset or by a pattern of columns.
 #include <algorithm>
 
+#include "ir/portability.h"
 #include "layout/runs.h"
 #include "layout/transfer.h"
 #include "ops/rearrange/common.h"
 #include "ops/vector/mask.h"
-#include "ops/vector/rules.h"
 #include "support/integers.h"
 
 namespace tilepipe::rearrange {
@@ -278,6 +278,59 @@ void run_scatter(Exec& exec) {
                     ", and the device may keep any of them"));
   }
 }
+
+const Rule kIndexWidth{
+    .name = "gather-index-width",
+    .enforcer = Enforcer::Chip,
+    .evidence = "I",
+    .statement =
+        "`gather` of 32-bit elements by 16-bit indices, or of bytes by 32-bit ones. The device reads the indices "
+        "at the other width.",
+    .help = "use 32-bit indices for 32-bit elements, and 16-bit ones for bytes",
+    .example = R"(-indices = tile([16, 64], pl.DT_INT16)
++indices = tile([16, 64], pl.DT_INT32)
+ pl.expands(indices, 0)
+ pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000)))",
+    .at_call = [](const Call& call) -> Verdict {
+      const int element = bits_of(call[kSrc].dtype());
+      const int index = bits_of(call[kIndex].dtype());
+      if (!(element == 32 && index == 16) && !(element == 8 && index == 32)) return {};
+      return Breach{cat("for ", call[kSrc].dtype(), " the device reads the bytes of ", call.name(kIndex), " as ",
+                        element == 32 ? 32 : 16, "-bit indices")};
+    }};
+
+const Rule kGatherMode{
+    .name = "gather-mode",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`gather` by index with `cmp_mode`, `gather` that compares without it, or a run-time `offset`.",
+    .help = "pass `cmp_mode` exactly when there are five tiles, and a constant `offset`",
+    .example = R"( indices = tile([16, 64], pl.DT_INT32)
+ pl.expands(indices, 0)
+-pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000), cmp_mode=0)
++pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000)))",
+    .at_call = [](const Call& call) -> Verdict {
+      if (!call[kOffset].known_integer()) return Breach{"August's `gather` takes only a constant `offset`"};
+      if (compares(call.op) != (call.passed(kCompare) == Passed::No)) return {};
+      return Breach{"August's `gather` needs `cmp_mode` with five tiles, and refuses it with fewer"};
+    }};
+
+const Rule kGatherOffset{
+    .name = "gather-offset",
+    .enforcer = Enforcer::Chip,
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`gather` by index with an `offset`. August's compiler drops it, with no message.",
+    .help = "add the offset to the indices",
+    .example = R"( indices = tile([16, 64], pl.DT_INT32)
+-pl.expands(indices, 0)
+-pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000), offset=8)
++pl.expands(indices, 8)
++pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000)))",
+    .at_call = [](const Call& call) -> Verdict {
+      if (compares(call.op) || call[kOffset].known_integer().value_or(0) == 0) return {};
+      return Breach{"August's compiler drops the `offset` of a `gather` by index"};
+    }};
 
 const Family family([](Registry& registry) {
   add_tile_operation(

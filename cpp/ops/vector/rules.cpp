@@ -32,10 +32,6 @@ bool has_scalar_operand(const Call& call) {
   return std::ranges::any_of(call.op.args, [](const Operand& arg) { return arg.is_scalar(); });
 }
 
-bool gathers_by_index(const Call& call) {
-  return call[index_of(call.op, "tmp_or_cdst")].is_none() || call[index_of(call.op, "tmp")].is_none();
-}
-
 }  // namespace
 
 const Rule kNoColumnOperand{
@@ -146,60 +142,6 @@ const Rule kUnsignedRowExtremes{.name = "row-extremes-of-unsigned",
                                     return {};
                                   return Breach{cat("the device has no maximum or minimum along rows of ", dtype)};
                                 }};
-
-const Rule kIndexWidth{
-    .name = "gather-index-width",
-    .enforcer = Enforcer::Chip,
-    .evidence = "I",
-    .statement =
-        "`gather` of 32-bit elements by 16-bit indices, or of bytes by 32-bit ones. The device reads the indices "
-        "at the other width.",
-    .help = "use 32-bit indices for 32-bit elements, and 16-bit ones for bytes",
-    .example = R"(-indices = tile([16, 64], pl.DT_INT16)
-+indices = tile([16, 64], pl.DT_INT32)
- pl.expands(indices, 0)
- pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000)))",
-    .at_call = [](const Call& call) -> Verdict {
-      const int element = bits_of(call[kSrc].dtype());
-      const int index = bits_of(call[kThird].dtype());
-      if (!(element == 32 && index == 16) && !(element == 8 && index == 32)) return {};
-      return Breach{cat("for ", call[kSrc].dtype(), " the device reads the bytes of ", call.name(kThird), " as ",
-                        element == 32 ? 32 : 16, "-bit indices")};
-    }};
-
-const Rule kGatherMode{
-    .name = "gather-mode",
-    .dialects = kAugust,
-    .evidence = "A",
-    .statement = "`gather` by index with `cmp_mode`, `gather` that compares without it, or a run-time `offset`.",
-    .help = "pass `cmp_mode` exactly when there are five tiles, and a constant `offset`",
-    .example = R"( indices = tile([16, 64], pl.DT_INT32)
- pl.expands(indices, 0)
--pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000), cmp_mode=0)
-+pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000)))",
-    .at_call = [](const Call& call) -> Verdict {
-      if (!call[index_of(call.op, "offset")].known_integer())
-        return Breach{"August's `gather` takes only a constant `offset`"};
-      if (gathers_by_index(call) == (call.passed(index_of(call.op, "cmp_mode")) == Passed::No)) return {};
-      return Breach{"August's `gather` needs `cmp_mode` with five tiles, and refuses it with fewer"};
-    }};
-
-const Rule kGatherOffset{
-    .name = "gather-offset",
-    .enforcer = Enforcer::Chip,
-    .dialects = kAugust,
-    .evidence = "A",
-    .statement = "`gather` by index with an `offset`. August's compiler drops it, with no message.",
-    .help = "add the offset to the indices",
-    .example = R"( indices = tile([16, 64], pl.DT_INT32)
--pl.expands(indices, 0)
--pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000), offset=8)
-+pl.expands(indices, 8)
-+pl.gather(b, a, indices, tile([16, 64], pl.DT_INT32, Vec, pl.ND, 0x2000)))",
-    .at_call = [](const Call& call) -> Verdict {
-      if (!gathers_by_index(call) || call[index_of(call.op, "offset")].known_integer().value_or(0) == 0) return {};
-      return Breach{"August's compiler drops the `offset` of a `gather` by index"};
-    }};
 
 const Rule kScaleColumn{
     .name = "quant-scales-in-a-column",

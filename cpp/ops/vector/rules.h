@@ -12,9 +12,6 @@ extern const Rule kScalarSpelling;
 extern const Rule kBroadcastExtents;
 extern const Rule kRoundingOfBytes;
 extern const Rule kUnsignedRowExtremes;
-extern const Rule kIndexWidth;
-extern const Rule kGatherMode;
-extern const Rule kGatherOffset;
 extern const Rule kScaleColumn;
 extern const Rule kPaddedRows;
 

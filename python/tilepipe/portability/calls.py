@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import inspect
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -45,6 +47,21 @@ def arguments_of(node: ast.Call) -> list[ast.expr]:
     return [*node.args, *(keyword.value for keyword in node.keywords)]
 
 
+def _by_name(function: Callable[..., Any], node: ast.Call) -> inspect.BoundArguments | None:
+    """The text of each argument. None if a `*` hides some."""
+    if any(isinstance(each, ast.Starred) for each in node.args):
+        return None
+    keywords = {str(each.arg): ast.unparse(each.value) for each in node.keywords}
+    return inspect.signature(function, follow_wrapped=False).bind(*map(ast.unparse, node.args), **keywords)
+
+
+def _positional_spelling(callee: Any, node: ast.Call) -> str:
+    """Empty if it would take a default, which the call does not name."""
+    function = callee if isinstance(callee, FunctionType) else getattr(callee, "__wrapped__", None)
+    bound = _by_name(function, node) if isinstance(function, FunctionType) else None
+    return f"write `{ast.unparse(node.func)}({', '.join(bound.args)})`" if bound and not bound.kwargs else ""
+
+
 @rule(
     "arguments-by-position",
     ast.Call,
@@ -61,8 +78,8 @@ def arguments_of(node: ast.Call) -> list[ast.expr]:
 def _by_position(review: Review, node: ast.Call) -> Breaches:
     unusual = [*(each for each in node.args if isinstance(each, ast.Starred)), *node.keywords]
     if unusual and is_users(review.value(node.func)):
-        text = ast.unparse(unusual[0])
-        yield Breach(f"the device's compiler passes arguments to `{ast.unparse(node.func)}` only by position: `{text}`")
+        message = f"the device's compiler passes arguments to `{ast.unparse(node.func)}` only by position"
+        yield Breach(message, unusual[0], _positional_spelling(review.value(node.func), node))
 
 
 @rule(
@@ -212,7 +229,10 @@ def _tile_type(review: Review, node: ast.Call) -> Breaches:
     if review.value(node.func) is not TileType:
         return
     if node.args:
-        yield Breach("the device's compiler reads only the keywords of `TileType`")
+        bound = _by_name(TileType, node)
+        keywords = ", ".join(f"{name}={text}" for name, text in bound.arguments.items()) if bound else ""
+        help = keywords and f"write `{ast.unparse(node.func)}({keywords})`"
+        yield Breach("the device's compiler reads only the keywords of `TileType`", help=help)
     for keyword in node.keywords:
         if ast.unparse(keyword.value) == "None":
             yield Breach(f"the device's compiler refuses `{keyword.arg}=None`", keyword, f"leave `{keyword.arg}` out")

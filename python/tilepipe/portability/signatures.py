@@ -14,6 +14,7 @@ from tilepipe.frontend import simt
 from tilepipe.frontend.annotations import Annotation, Extent, Ptr, Tensor, Tile, scalar_dtype
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of
+from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.symbolic import describe
 from tilepipe.portability.host_values import dotted_name, is_kind
 from tilepipe.portability.review import Review, Role
@@ -226,8 +227,9 @@ def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
     "parameter-named-like-cxx",
     ast.FunctionDef,
     enforcer="C++ build",
-    evidence="R",
-    statement="A kernel, or its parameter, with the name of a C++ type or keyword, such as `half` or `double`.",
+    evidence="A R",
+    statement="A kernel's parameter with the name of a C++ type or keyword, such as `half` or `double`. In August, "
+    "the kernel's own name too.",
     help="rename it",
     example="""
     # on the host
@@ -241,7 +243,8 @@ def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
 def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
     if review.frame.role is not Role.KERNEL:
         return
-    for name, place in [(node.name, node), *((parameter.arg, parameter) for parameter in parameters_of(node))]:
+    names: list[tuple[str, ast.AST]] = [(parameter.arg, parameter) for parameter in parameters_of(node)]
+    for name, place in names if review.dialect == "latest" else [(node.name, node), *names]:
         if name in _CXX_NAMES:
             yield Breach(f"`{name}` means something else in the C++ that the device compiles", place)
 
@@ -269,7 +272,7 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
 )
 def _known_by_parameter(review: Review, node: ast.FunctionDef) -> Breaches:
     frame = review.frame
-    if frame.role is Role.KERNEL and not any(isinstance(value, _core.Value) for value in frame.arguments.values()):
+    if frame.role is Role.KERNEL and [type(value) for value in frame.arguments.values()] == [NamedTuple]:
         yield Breach("August's `jit` does not take this for a kernel, and would run it as Python on the host")
 
 

@@ -162,6 +162,8 @@ def _keeps_type(review: Review, node: ast.Assign) -> Breaches:
             continue
         first = declared.setdefault(target.id, now)
         if first != now and not (operation in _LOADS and first.startswith("a register")):
+            # One finding is enough for the lines that use the name from here on.
+            declared[target.id] = now
             yield Breach(f"`{target.id}` is {first} on the device, and cannot become {now}", target)
 
 
