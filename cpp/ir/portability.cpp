@@ -6,10 +6,13 @@
 namespace tilepipe {
 namespace {
 
-// With the same lines of the calls that led there.
-bool is_same_line(const LocationRef& first, const LocationRef& second) {
+bool is_same_line(const Location& first, const Location& second) {
+  return first.line == second.line && first.file == second.file;
+}
+
+bool has_same_calls(const LocationRef& first, const LocationRef& second) {
   if (!first || !second) return first == second;
-  return first->line == second->line && first->file == second->file && is_same_line(first->caller, second->caller);
+  return is_same_line(*first, *second) && has_same_calls(first->caller, second->caller);
 }
 
 void add_finding(Module& module, const Rule& rule, Verdict verdict, const LocationRef& location) {
@@ -47,11 +50,16 @@ Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location
 
 void add_portability_finding(Module& module, Finding finding) {
   // Code outside the sections is built for each kind of core, and a helper for each of its calls. A comment can
-  // silence one call, so those stay apart.
-  const bool is_known = std::ranges::any_of(module.findings, [&](const Finding& earlier) {
-    return earlier.message == finding.message && is_same_line(earlier.places[0].location, finding.places[0].location);
-  });
-  if (!is_known) module.findings.push_back(std::move(finding));
+  // silence one call, so some of those stay apart.
+  constexpr int kMostCalls = 16;
+  const LocationRef& place = finding.places[0].location;
+  int calls = 0;
+  for (const Finding& earlier : module.findings) {
+    const LocationRef& other = earlier.places[0].location;
+    if (!is_same_line(*other, *place) || earlier.message != finding.message) continue;
+    if (has_same_calls(other, place) || ++calls == kMostCalls) return;
+  }
+  module.findings.push_back(std::move(finding));
 }
 
 void judge_call(const Call& call) {

@@ -132,37 +132,39 @@ def _host_array(parameter: Parameter, value: Any) -> HostArray:
     if tensor.is_neg() or tensor.is_conj():
         message = f"`{parameter.name}` is a view that torch negates or conjugates on access, and a kernel would not"
         raise launch_error(message, "pass .resolve_conj().resolve_neg()")
-    address = _address_of(parameter.name, tensor)
+    _require_memory(parameter.name, tensor)
     is_contiguous = tensor.is_contiguous() or (by_columns and tensor.dim() > 1 and tensor.mT.is_contiguous())
     dtype = str(tensor.dtype).removeprefix("torch.")
-    return HostArray(address, tensor.nbytes, tuple(tensor.shape), dtype, is_contiguous)
+    return HostArray(tensor.data_ptr(), tensor.nbytes, tuple(tensor.shape), dtype, is_contiguous)
 
 
-def _address_of(name: str, tensor: Any) -> int:
-    """Torch lets a tensor have a shape without the bytes for it, and then gives an address that means nothing."""
-    torch = sys.modules["torch"]
-    with contextlib.suppress(RuntimeError), torch._C.DisableTorchFunctionSubclass():
-        if tensor.numel() == 0:
-            return 0
+def _has_memory(tensor: Any) -> bool:
+    count = tensor.numel()
+    if count == 0:
+        return True
+    if not tensor.is_contiguous():
+        count = 1 + sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    try:
         storage = tensor.untyped_storage()
-        last = tensor.storage_offset() + sum(
-            (extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True)
-        )
-        if (
-            storage.device.type == "cpu"
-            and storage.data_ptr()
-            and (last + 1) * tensor.element_size() <= storage.nbytes()
-        ):
-            return int(tensor.data_ptr())
-    help = "pass a tensor that holds its data, not a fake or wrapped one, or one whose storage was freed"
-    raise launch_error(f"`{name}` has the shape {list(tensor.shape)}, but no memory for it", help)
+        # The storage of a fake tensor is on the meta device, and warns if it is asked for its address.
+        is_real = storage.device.type == "cpu" and storage.data_ptr() != 0
+    except RuntimeError:
+        return False
+    return bool(is_real and (tensor.storage_offset() + count) * tensor.element_size() <= storage.nbytes())
+
+
+def _require_memory(name: str, tensor: Any) -> None:
+    """Torch lets a tensor have a shape without the bytes for it, and then gives an address that means nothing."""
+    if not _has_memory(tensor):
+        help = "pass a tensor that holds its data, not a fake or wrapped one, or one whose storage was freed"
+        raise launch_error(f"`{name}` has the shape {list(tensor.shape)}, but no memory for it", help)
 
 
 def _with_memory(name: str, value: Any) -> Any:
     """For a tensor whose numbers are read on the host."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
-        _address_of(name, getattr(value, "_tilepipe_host", value))
+        _require_memory(name, getattr(value, "_tilepipe_host", value))
     return value
 
 
