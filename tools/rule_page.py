@@ -16,6 +16,7 @@ _TITLES = {
     "signatures": "Parameters",
     "calls": "Calls",
     "expressions": "Expressions",
+    "sequences": "Tuples and lists",
     "statements": "Statements",
     "merges": "Where paths meet",
     "names": "Names of one release",

@@ -28,6 +28,9 @@ IN_BOTH = {
     "a dead branch": "OLD = False\nif OLD:\n    k = 0 < n < 2",
     "a column of whole blocks": "column = pl.make_tile(pl.TileType(shape=[16, 1], dtype=pl.DT_FP32), addr=0)\n"
     "pl.load(column, pl.make_tensor(x, [16, 1], [1, 1]), [0, 0])",
+    "offsets by keyword": "pl.load(a, x, offsets=[0, 0])\npl.store(x, a, offsets=[0, 0])",
+    "a mask carried through logic": "# in a vector function\nk = vf.gt(r, 0.0, m)\nfor i in pl.range(2):\n"
+    "    k = vf.and_(k, m, m)",
     "any row stride": "pl.load(a, pl.make_tensor(x, [16, 64], [200, 1]), [0, 0])",
     "a transposing load": "pl.load(tile([16, 64], pl.DT_FP32, Vec, pl.DN), x, [0, 0], order=[1, 0])",
     "an open valid shape": "kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32, valid_shape=[-1, -1])\n"

@@ -20,7 +20,11 @@ UNRELATED = ["race", "undefined-data", "tile-overlap"]
 def findings_of(rule, dialect, portable, folder):
     script = folder / "example.py"
     script.write_text(script_of(form_of(rule.example, portable), dialect))
-    with tilepipe.options(dialect=dialect, ignore=UNRELATED), tilepipe.record() as run, warnings.catch_warnings():
+    with (
+        tilepipe.options(dialect=dialect, check="warn", ignore=UNRELATED),
+        tilepipe.record() as run,
+        warnings.catch_warnings(),
+    ):
         warnings.simplefilter("ignore", tilepipe.KernelWarning)
         runpy.run_path(str(script))
     assert run.launches

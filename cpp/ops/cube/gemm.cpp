@@ -89,13 +89,13 @@ void run_valid_extent(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  auto in_l1 = [](std::string_view name) { return tile(name).reads().in(Space::Mat); };
+  auto in_l1 = [](std::string_view name) { return tile(name).reads().in(Space::Mat).by_position(); };
   auto staging = [](std::string_view name, Space space) {
     return tile(name).or_else(Accept::Group).writes().in(space).keyword();
   };
   auto size = [](std::string_view name) { return integer(name).keyword().optional(); };
   auto add = [&](std::string_view name, std::string_view doc, int variant, std::vector<Param> params) {
-    params.insert(params.begin(), {tile("acc").updates().in(Space::Acc), in_l1("l1a"), in_l1("l1b")});
+    params.insert(params.begin(), {tile("acc").updates().in(Space::Acc).by_position(), in_l1("l1a"), in_l1("l1b")});
     params.insert(
         params.end(),
         {staging("l0a", Space::Left), staging("l0b", Space::Right), size("m"), size("n"), size("k"),

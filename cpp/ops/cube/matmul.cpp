@@ -208,17 +208,16 @@ void run_matmul(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  const Param dst = tile("dst_tile").writes().in(Space::Acc).of(kSums);
-  const Param old_sums = tile("acc_tile").reads().in(Space::Acc).of(kSums);
-  const Param lhs = tile("lhs_tile").reads().in(Space::Left).of(kInputs);
-  const Param rhs = tile("rhs_tile").reads().in(Space::Right).of(kInputs);
+  const Param dst = tile("dst_tile").writes().in(Space::Acc).of(kSums).by_position();
+  const Param old_sums = tile("acc_tile").reads().in(Space::Acc).of(kSums).by_position();
+  const Param lhs = tile("lhs_tile").reads().in(Space::Left).of(kInputs).by_position();
+  const Param rhs = tile("rhs_tile").reads().in(Space::Right).of(kInputs).by_position();
   const Param mx_lhs = lhs.of(kFloat8 | kFloat4);
   const Param mx_rhs = rhs.of(kFloat8 | kFloat4);
   const Param lhs_scales = tile("scale_a").reads().in(Space::ScaleLeft).of(DType::FP8E8M0);
   const Param rhs_scales = tile("scale_b").reads().in(Space::ScaleRight).of(DType::FP8E8M0);
   const Param bias = tile("bias_tile").reads().in(Space::Bias).of(kSums).optional();
   auto add = [&](std::string_view name, std::string_view doc, int form, std::vector<Param> params) {
-    for (Param& param : params) param = param.is_optional ? param : param.by_position();
     params.push_back(matmul_phase_param());
     registry.add({.name = name,
                   .doc = doc,

@@ -1,5 +1,7 @@
 #include "ops/cube/matmul_rules.h"
 
+#include "machine/exec.h"
+
 namespace tilepipe {
 namespace {
 
@@ -16,6 +18,24 @@ const Rule kOneAccumulatorType{
     .at_call = [](const Call& call) -> Verdict {
       if (call.tile(0) == call.tile(1)) return {};
       return Breach{cat("the device's build needs ", call.name(0), " and ", call.name(1), " to have one TileType")};
+    }};
+
+// In today's dialect that is an error.
+const Rule kInPlace{
+    .name = "accumulate-in-place",
+    .enforcer = Enforcer::Chip,
+    .dialects = kAugust,
+    .evidence = "I",
+    .statement =
+        "An accumulating matmul whose two accumulators lie at different addresses. The device adds to what the target "
+        "holds, with no message.",
+    .help = "pass one tile as both",
+    .example = R"(# in a cube section
+-pl.matmul_acc(tile([32, 32], pl.DT_FP32, Acc, pl.NZ, 0x1000), acc, left, right)
++pl.matmul_acc(acc, acc, left, right))",
+    .while_running = [](Exec& exec) -> Verdict {
+      if (exec.tile(0).address == exec.tile(1).address) return {};
+      return Breach{cat("the device never reads ", exec.name(1), ": it adds to what ", exec.name(0), " holds")};
     }};
 
 const Rule kExactMxShapes{
@@ -42,7 +62,7 @@ const Rule kExactMxShapes{
 
 Rules matmul_rules(bool accumulates, bool is_mx) {
   Rules rules;
-  if (accumulates) rules.push_back(&kOneAccumulatorType);
+  if (accumulates) rules = {&kOneAccumulatorType, &kInPlace};
   if (is_mx) rules.push_back(&kExactMxShapes);
   return rules;
 }

@@ -149,6 +149,7 @@ void run_store(Exec& exec) {
 
 const Family family([](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, std::string_view offsets, OffsetUnit unit) {
+    // The manual of `store_tile` takes any argument by keyword.
     const DialectSet by_position = unit == OffsetUnit::Elements ? kEveryDialect : kAugust;
     auto stored = [&](const Param& param) {
       return param.of(kStorable).on_device(kBuilt).in_august(kBuilt).by_position(by_position);
@@ -156,9 +157,8 @@ const Family family([](Registry& registry) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = {stored(tensor("dst_tensor").writes()),
-                             stored(tile("src_tile").reads().in({Space::Vec, Space::Acc})),
-                             integers(offsets).by_position(by_position - kAugust), relu_param(), scale_param(),
-                             integers("order").keyword().optional(),
+                             stored(tile("src_tile").reads().in({Space::Vec, Space::Acc})), integers(offsets),
+                             relu_param(), scale_param(), integers("order").keyword().optional(),
                              choice("atomic", kAtomicType).keyword().defaults_to(Atomic::None), read_phase_param(),
                              choice("l2_cache_mode", kCacheHint).keyword().optional().only_in(kToday)},
                   .pipe = Pipe::MTE3,

@@ -127,10 +127,25 @@ const Rule kChosenMutexIds{.name = "automatic-mutex-ids",
 -group = pl.make_tile_group(type=kind, addrs=0, mutex_ids="auto", depth=2)
 +group = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0, 1]))",
                            .at_call = [](const Call& call) -> Verdict {
-                             constexpr int kMutexes = 2;
-                             if (call[kMutexes].tag() != Operand::Tag::String) return {};
+                             if (call[index_of(call.op, "mutex_ids")].tag() != Operand::Tag::String) return {};
                              return Breach{"August's compiler does not choose mutex ids"};
                            }};
+
+const Rule kIdsNeedAutoMutex{.name = "mutex-ids-need-auto-mutex",
+                             .dialects = kToday,
+                             .evidence = "M",
+                             .statement = "`mutex_ids` in a kernel with `auto_mutex=False`.",
+                             .help = "give `depth` in their place, and lock with pl.system.mutex_lock",
+                             .example = R"(# on the host
+ @pl.jit(auto_mutex=False)
+ def kernel(n: pl.DT_INT64):
+-    group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
++    group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, depth=2)
+ kernel(1))",
+                             .at_call = [](const Call& call) -> Verdict {
+                               if (call.builder.module().auto_mutex || slots_of(call)[0].mutexes == 0) return {};
+                               return Breach{"today's compiler takes `mutex_ids` only with auto_mutex=True"};
+                             }};
 
 const Rule kMergedMutexIds{
     .name = "merged-mutex-ids",
@@ -267,7 +282,7 @@ Rules make_tile_rules() { return {&kWholeBlocks, &kWholeFractals, &kLeftLayout, 
 
 Rules make_group_rules() {
   Rules rules = make_tile_rules();
-  rules.insert(rules.end(), {&kEvenMutexIds, &kChosenMutexIds});
+  rules.insert(rules.end(), {&kEvenMutexIds, &kChosenMutexIds, &kIdsNeedAutoMutex});
   return rules;
 }
 

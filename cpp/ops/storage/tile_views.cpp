@@ -139,7 +139,7 @@ const Family family([](Registry& registry) {
   registry.add(
       {.name = "reinterpret",
        .doc = "A tile or a group of another type on the same bytes, with the same mutex ids and cursor.",
-       .params = {tile("tile").or_else(Accept::Group), dtype("dtype").keyword().optional(),
+       .params = {tile("tile").or_else(Accept::Group).by_position(), dtype("dtype").keyword().optional(),
                   integers("shape").keyword().optional(), choice("layout", layout_enum()).keyword().optional()},
        .verify = verify_reinterpret,
        .run = run_reinterpret,

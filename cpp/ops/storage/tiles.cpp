@@ -211,7 +211,7 @@ const Family family([](Registry& registry) {
   registry.add(pick_record<Pick::Index>("group.getitem", "The tile at an index, whatever the cursor is."));
   registry.add({.name = "set_validshape",
                 .doc = "Sets the part of a tile, or of each tile in a group, that later operations use.",
-                .params = {tile("tile").or_else(Accept::Group), integers("shape")},
+                .params = {tile("tile").or_else(Accept::Group).by_position(), integers("shape")},
                 .verify = verify_set_valid,
                 .run = run_set_valid,
                 .rules = set_valid_shape_rules()});

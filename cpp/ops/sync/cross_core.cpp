@@ -117,6 +117,21 @@ const Rule kBothKindsOfCore{
           cat("the device's compiler refuses this event in a kernel with only ", survey.function.core, " code")};
     }};
 
+const Rule kScalarEvents{
+    .name = "scalar-pipe-sets-within-block",
+    .dialects = kToday,
+    .evidence = "M",
+    .statement = "`set_cross_core` on pipe S between blocks, or between the two vector cores.",
+    .help = "set it on another pipe, after a flag from S to that pipe",
+    .example = R"( across = pl.CrossCoreSyncMode.INTER_BLOCK
+-pl.system.set_cross_core(pipe=pl.PipeType.S, event_id=0, sync_mode=across)
++pl.system.set_cross_core(pipe=pl.PipeType.MTE3, event_id=0, sync_mode=across)
+ pl.system.wait_cross_core(pipe=pl.PipeType.S, event_id=0, sync_mode=across))",
+    .at_call = [](const Call& call) -> Verdict {
+      if (call[kPipe].as<Pipe>() != Pipe::S || call[kMode].as<CrossCoreMode>() >= CrossCoreMode::IntraBlock) return {};
+      return Breach{"on pipe S the device sets an event only in the modes INTRA_BLOCK and UNICAST_BLOCK"};
+    }};
+
 const Family family([](Registry& registry) {
   const std::vector<Param> params{pipe_param("pipe"), integer("event_id").keyword(),
                                   choice("sync_mode", kCrossCoreMode).keyword().defaults_to(CrossCoreMode::IntraBlock)};
@@ -126,7 +141,7 @@ const Family family([](Registry& registry) {
                 .cost = Cost::Sync,
                 .verify = verify_event,
                 .run = run_event<&SyncUnit::set_cross_core>,
-                .rules = {&kBothKindsOfCore}});
+                .rules = {&kBothKindsOfCore, &kScalarEvents}});
   registry.add({.name = "system.wait_cross_core",
                 .doc = "Holds the pipe until other cores have raised the counter, then lowers it.",
                 .params = params,

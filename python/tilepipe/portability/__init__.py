@@ -10,6 +10,7 @@ from tilepipe.portability import (
     merges,
     names,
     pipelines,
+    sequences,
     signatures,
     simt,
     statements,
@@ -17,13 +18,14 @@ from tilepipe.portability import (
 )
 
 __all__ = [
-    "signatures",
     "calls",
     "expressions",
     "launches",
     "merges",
     "names",
     "pipelines",
+    "sequences",
+    "signatures",
     "simt",
     "statements",
     "vector_functions",

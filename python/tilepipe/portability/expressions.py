@@ -10,20 +10,17 @@ import numpy as np
 
 from tilepipe import _core
 from tilepipe.frontend import simt
-from tilepipe.frontend.cells import Array
-from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.expressions import known
 from tilepipe.frontend.merging import UNBOUND
-from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.symbolic import describe, is_static
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.calls import arguments_of, is_users, language_name
 from tilepipe.portability.host_values import dotted_name, host_value, is_kind, is_local, is_member, is_numeric
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 from tilepipe.portability.signatures import class_of
 
 
-def _from_host(review: Review, node: ast.expr) -> Any:
+def from_host(review: Review, node: ast.expr) -> Any:
     """What a name or a chain of attributes gives on the host, before Tilepipe converts it. Otherwise UNBOUND."""
     names = dotted_name(node)
     if not names or is_local(review, names[0]):
@@ -60,7 +57,7 @@ def _is_read_as_a_value(review: Review, node: ast.expr) -> bool:
 def _host_value(review: Review, node: ast.expr) -> Breaches:
     if not _is_read_as_a_value(review, node):
         return
-    value = _from_host(review, node)
+    value = from_host(review, node)
     if value is UNBOUND or is_numeric(value) or is_member(value):
         return
     items = value if isinstance(value, (tuple, list)) else value.values() if isinstance(value, dict) else [value]
@@ -93,7 +90,7 @@ def _numpy_value(review: Review, node: ast.expr) -> Breaches:
         return
     owner = review.value(getattr(node, "value", None))
     is_item = isinstance(node, ast.Subscript) and isinstance(owner, np.ndarray) and owner.dtype != np.float64
-    if owner is np or is_item or _holds_numpy_scalar(_from_host(review, node)):
+    if owner is np or is_item or _holds_numpy_scalar(from_host(review, node)):
         yield Breach(f"the device's compiler cannot read `{ast.unparse(node)}`, which is NumPy's")
 
 
@@ -266,7 +263,7 @@ def _conditional_of_types(review: Review, node: ast.IfExp) -> Breaches:
         yield Breach(f"in August's compiler a conditional expression cannot give {describe(value)}")
 
 
-def _operands(review: Review, node: ast.BinOp | ast.AugAssign | ast.Compare) -> list[Any]:
+def operands_of(review: Review, node: ast.BinOp | ast.AugAssign | ast.Compare) -> list[Any]:
     if isinstance(node, ast.Compare):
         is_arithmetic = not isinstance(node.ops[0], (ast.In, ast.NotIn, ast.Is, ast.IsNot))
         parts = [node.left, node.comparators[0]] if is_arithmetic else []
@@ -289,28 +286,8 @@ def _operands(review: Review, node: ast.BinOp | ast.AugAssign | ast.Compare) -> 
     """,
 )
 def _power(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
-    if isinstance(node.op, ast.Pow) and (isinstance(node, ast.BinOp) or not is_numeric(_operands(review, node))):
+    if isinstance(node.op, ast.Pow) and (isinstance(node, ast.BinOp) or not is_numeric(operands_of(review, node))):
         yield Breach("the device's compiler has `**` only for the host's values and constants")
-
-
-@rule(
-    "operator-on-sequences",
-    ast.BinOp,
-    ast.AugAssign,
-    ast.Compare,
-    dialects=AUGUST,
-    waiver=Waiver.IF_NOT_FIRST,
-    evidence="A",
-    statement="Joining, repeating or comparing tuples, lists or the kernel's own strings.",
-    help="write the items out, or compute it on the host",
-    example="""
-    -pl.load(a, x, [0] * 2)
-    +pl.load(a, x, [0, 0])
-    """,
-)
-def _sequence_operator(review: Review, node: ast.BinOp | ast.AugAssign | ast.Compare) -> Breaches:
-    if any(isinstance(each, (tuple, list, str)) for each in _operands(review, node)):
-        yield Breach("August's compiler has no operators for sequences and strings")
 
 
 @rule(
@@ -330,7 +307,7 @@ def _sequence_operator(review: Review, node: ast.BinOp | ast.AugAssign | ast.Com
 )
 def _tile_plus_offset(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
     if not review.is_within(Role.VECTOR_FUNCTION) and any(
-        is_kind(x, "tile", "address") for x in _operands(review, node)
+        is_kind(x, "tile", "address") for x in operands_of(review, node)
     ):
         yield Breach("the device's compiler adds an offset to a tile only inside a vector function")
 
@@ -350,61 +327,9 @@ def _tile_plus_offset(review: Review, node: ast.BinOp | ast.AugAssign) -> Breach
     """,
 )
 def _offset_after_tile(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
-    left, right = (is_kind(each, "tile", "address") for each in _operands(review, node))
+    left, right = (is_kind(each, "tile", "address") for each in operands_of(review, node))
     if right or (left and not isinstance(node.op, ast.Add)):
         yield Breach("August's compiler moves within a tile only by `tile + n`")
-
-
-@rule(
-    "unpacked-items",
-    ast.Call,
-    ast.Tuple,
-    ast.List,
-    dialects=AUGUST,
-    waiver=Waiver.ALWAYS,
-    evidence="A",
-    statement="`*` among the arguments of an operation, or in a tuple or a list.",
-    help="write the items out",
-    example="""
-     corner = (n, 0)
-    -pl.load(a, x, [*corner])
-    +pl.load(a, x, [corner[0], corner[1]])
-    """,
-)
-def _unpacked(review: Review, node: ast.Call | ast.Tuple | ast.List) -> Breaches:
-    if isinstance(node, ast.Call) and is_users(review.value(node.func)):
-        return
-    for item in node.args if isinstance(node, ast.Call) else node.elts:
-        if isinstance(item, ast.Starred):
-            yield Breach("August's compiler has no `*` unpacking", item)
-
-
-@rule(
-    "sequence-of-types",
-    ast.Tuple,
-    ast.List,
-    ast.Call,
-    dialects=AUGUST,
-    waiver=Waiver.IF_NOT_FIRST,
-    evidence="A",
-    statement="A tuple, a list or a `make_tuple` of a kernel that holds an enum's member, a `TileType` or a string.",
-    help="give each a name of its own, or make the tuple on the host",
-    example="""
-     DTYPE = pl.DT_FP32
-    -if DTYPE in (pl.DT_FP16, pl.DT_FP32):
-    +if DTYPE == pl.DT_FP16 or DTYPE == pl.DT_FP32:
-         pl.load(a, x, [0, 0])
-    """,
-)
-def _sequence_of_types(review: Review, node: ast.Tuple | ast.List | ast.Call) -> Breaches:
-    if isinstance(node, ast.Call) and language_name(review.value(node.func)) != "make_tuple":
-        return
-    for item in arguments_of(node) if isinstance(node, ast.Call) else node.elts:
-        value = review.value(item)
-        is_refused_first = isinstance(value, (TileType, str)) and _from_host(review, item) is not UNBOUND
-        if (is_member(value) or isinstance(value, (TileType, str))) and not is_refused_first:
-            yield Breach(f"in August's compiler a sequence cannot hold `{ast.unparse(item)}`", item)
-            return
 
 
 @rule(
@@ -427,7 +352,7 @@ def _value_attribute(review: Review, node: ast.Attribute) -> Breaches:
         yield Breach(f"the device's compiler cannot read `{ast.unparse(node)}`")
 
 
-def _is_shape(review: Review, node: ast.expr) -> bool:
+def is_shape(review: Review, node: ast.expr) -> bool:
     is_named_so = isinstance(node, ast.Attribute) and node.attr in ("shape", "valid_shape")
     return is_named_so and isinstance(review.value(getattr(node, "value", None)), _core.Value)
 
@@ -444,91 +369,5 @@ def _is_shape(review: Review, node: ast.expr) -> bool:
     """,
 )
 def _constant_axis(review: Review, node: ast.Subscript) -> Breaches:
-    if _is_shape(review, node.value) and type(known(review.value(node.slice))) is not int:
+    if is_shape(review, node.value) and type(known(review.value(node.slice))) is not int:
         yield Breach(f"the device's compiler needs a constant integer as the axis, not `{ast.unparse(node.slice)}`")
-
-
-def _items(review: Review, node: ast.Subscript) -> list[Any] | None:
-    """Of the sequence that is indexed, if it is one."""
-    container = review.value(node.value)
-    if isinstance(container, NamedTuple):
-        return list(container.parts())
-    return list(container) if isinstance(container, (tuple, list)) and not _is_shape(review, node.value) else None
-
-
-def _type_of(item: Any) -> Any:
-    if isinstance(item, (tuple, list)):
-        return tuple(map(_type_of, item))
-    if isinstance(item, _core.Value):
-        return dtype_of(item).name if item.kind == "scalar" else item.type
-    return {bool: "BOOL", int: "INT64", float: "FP32"}.get(type(item), type(item))
-
-
-@rule(
-    "index-of-a-mixed-sequence",
-    ast.Subscript,
-    waiver=Waiver.ALWAYS,
-    evidence="A",
-    statement="An index other than a literal into a sequence whose items differ in type, or a slice of a sequence that "
-    "holds run-time values.",
-    help="write the index as a literal, or give the items one type",
-    example="""
-    -scales = (f, 1)
-    +scales = (f, 1.0)
-     pl.expands(a, scales[n])
-    """,
-)
-def _mixed_sequence(review: Review, node: ast.Subscript) -> Breaches:
-    items = _items(review, node)
-    if isinstance(node.slice, ast.Slice):
-        if items is not None or isinstance(review.value(node.value), Array):
-            yield Breach("the device's compiler slices only sequences of constants")
-    elif items and not isinstance(node.slice, ast.Constant) and len(set(map(_type_of, items))) > 1:
-        yield Breach(f"the items of `{ast.unparse(node.value)}` differ in type, so the device needs a literal index")
-
-
-@rule(
-    "negative-index",
-    ast.Subscript,
-    dialects=AUGUST,
-    waiver=Waiver.IF_NOT_FIRST,
-    evidence="A",
-    statement="A negative index into a tuple or a list. `shape[-1]` is fine.",
-    help="count from the start",
-    example="""
-     corner = (n, 0)
-    -pl.load(a, x, [0, corner[-1]])
-    +pl.load(a, x, [0, corner[1]])
-    """,
-)
-def _negative_index(review: Review, node: ast.Subscript) -> Breaches:
-    items, index = _items(review, node), review.value(node.slice)
-    # Any other sequence is refused before its index is looked at, and then left to Python.
-    if items and type(index) is int and index < 0 and len(set(map(_type_of, items))) == 1 and not is_member(items[0]):
-        yield Breach("August's compiler takes no negative index", help=f"write the index {len(items) + index}")
-
-
-@rule(
-    "nested-sequence",
-    ast.Name,
-    ast.Tuple,
-    ast.List,
-    dialects=AUGUST,
-    evidence="A",
-    statement="A tuple or a list whose items are all of one type, if they are sequences of constants, tile groups or "
-    "pointers.",
-    help="flatten it, or give each item a name of its own, or use pl.make_tuple",
-    example="""
-    -CORNERS = ((0, 0), (16, 0))
-    -pl.load(a, x, [CORNERS[n][0], 0])
-    +ROWS = (0, 16)
-    +pl.load(a, x, [ROWS[n], 0])
-    """,
-)
-def _nested_sequence(review: Review, node: ast.expr) -> Breaches:
-    items = _from_host(review, node) if isinstance(node, ast.Name) else review.value(node)
-    if not isinstance(items, (tuple, list)) or len(set(map(_type_of, items))) != 1:
-        return
-    is_table = isinstance(items[0], (tuple, list)) and is_numeric(items)
-    if is_table or (len(items) > 1 and is_kind(items[0], "group", "pointer")):
-        yield Breach(f"August's compiler cannot generate code for a sequence of items such as {describe(items[0])}")

@@ -63,6 +63,10 @@ def _is_pipelined(review: Review) -> bool:
     return review.walk.constants.get(CONFIG) is not None
 
 
+def _is_in_stage(review: Review) -> bool:
+    return review.frame.role is Role.STAGE and _is_pipelined(review)
+
+
 def _keyword(call: ast.Call, name: str) -> ast.expr | None:
     return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
 
@@ -73,13 +77,16 @@ def _declares_shared_group(review: Review, node: ast.Call) -> bool:
 
 
 def _calls_that_gave(review: Review, value: Any) -> list[ast.Call]:
-    """In the kernel itself."""
-    return [node for node, each in review.frames[0].values.items() if each is value and isinstance(node, ast.Call)]
+    """In the current function."""
+    return [node for node, each in review.frame.values.items() if each is value and isinstance(node, ast.Call)]
+
+
+def _shared_groups(review: Review) -> list[Any]:
+    return review.memory.setdefault(_shared_groups, [])  # type: ignore[no-any-return]
 
 
 def _is_shared(review: Review, group: Any) -> bool:
-    makers = _calls_that_gave(review, group) if group is not None and _is_pipelined(review) else []
-    return any(_keyword(call, "fwd_ids") or _keyword(call, "bwd_ids") for call in makers)
+    return any(group is each for each in _shared_groups(review))
 
 
 def _takes_slot_by_name(node: ast.AST) -> bool:
@@ -109,7 +116,7 @@ def _group_taken_from(review: Review, node: ast.AST) -> Any:
 def _slot_taken(review: Review, node: ast.Call | ast.Subscript) -> Breaches:
     parent = review.parent(node)
     is_plain = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Name)
-    if review.frame.role is Role.STAGE and not is_plain and _is_shared(review, _group_taken_from(review, node)):
+    if _is_in_stage(review) and not is_plain and _is_shared(review, _group_taken_from(review, node)):
         yield Breach(f"the device's pipeline pass does not see `{ast.unparse(node)}` here")
 
 
@@ -126,11 +133,11 @@ def _slot_taken(review: Review, node: ast.Call | ast.Subscript) -> Breaches:
 def _shared_memory(review: Review, node: ast.Call) -> Breaches:
     if not _declares_shared_group(review, node):
         return
-    for call in _calls_that_gave(review, review.value(_keyword(node, "type"))):
-        memory = _keyword(call, "target_memory")
-        is_written_out = memory is not None and dotted_name(memory)[-2:-1] == ["MemorySpace"]
-        if review.frames[0].values.get(call.func) is not TileType or not is_written_out:
-            yield Breach("the device's pipeline pass cannot tell which memory this group lies in")
+    _shared_groups(review).append(review.value(node))
+    makers = _calls_that_gave(review, review.value(_keyword(node, "type")))
+    memories = [_keyword(call, "target_memory") for call in makers if review.value(call.func) is TileType]
+    if not any(memory and dotted_name(memory)[-2:-1] == ["MemorySpace"] for memory in memories):
+        yield Breach("the device's pipeline pass cannot tell which memory this group lies in")
 
 
 @rule(
@@ -138,16 +145,17 @@ def _shared_memory(review: Review, node: ast.Call) -> Breaches:
     ast.Call,
     dialects=AUGUST,
     evidence="A",
-    statement="A group with event ids whose `type` is a name.",
-    help="write type=pl.TileType(...) in the call",
+    statement="A group with event ids whose `type` is a name, or that a helper makes.",
+    help="make it in the kernel, with type=pl.TileType(...) in the call",
     example=_example(
         before=f"-    kind = {_PARTS['kind'].partition('=')[2][:-1]}\n{_PARTS['before']}",
         kind="-        type=kind,\n+" + _PARTS["kind"][1:],
     ),
 )
 def _shared_type(review: Review, node: ast.Call) -> Breaches:
-    if _declares_shared_group(review, node) and not isinstance(_keyword(node, "type"), ast.Call):
-        yield Breach("August's pipeline pass reads the TileType of this group only from the call itself")
+    is_in_place = review.frame.role is Role.KERNEL and isinstance(_keyword(node, "type"), ast.Call)
+    if not is_in_place and _declares_shared_group(review, node):
+        yield Breach("August's pipeline pass reads this group only from a call in the kernel that spells its TileType")
 
 
 @rule(
@@ -162,7 +170,7 @@ def _shared_type(review: Review, node: ast.Call) -> Breaches:
     ),
 )
 def _partner(review: Review, node: ast.Call) -> Breaches:
-    if review.frame.role is not Role.STAGE or not is_operation(review.value(node.func), "move"):
+    if not _is_in_stage(review) or not is_operation(review.value(node.func), "move"):
         return
     tiles = [review.value(argument) for argument in node.args[:2]]
     slots = [(each, value) for each, value in review.frame.values.items() if any(value is tile for tile in tiles)]
@@ -189,7 +197,7 @@ def _partner(review: Review, node: ast.Call) -> Breaches:
     ),
 )
 def _slot_by_name(review: Review, node: ast.Call) -> Breaches:
-    if review.frame.role is not Role.STAGE or not isinstance(review.value(node.func), Operation):
+    if not _is_in_stage(review) or not isinstance(review.value(node.func), Operation):
         return
     for argument in node.args:
         tile = review.value(argument)

@@ -265,7 +265,7 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
      @pl.jit()
     -def kernel(tiling: Tiling):
     +def kernel(n: pl.DT_INT64, tiling: Tiling):
-         pass
+         first = pl.get_block_idx() * tiling.rows
     -kernel(Tiling(1))
     +kernel(0, Tiling(1))
     """,
