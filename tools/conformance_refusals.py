@@ -63,7 +63,7 @@ def _is_raises(call: ast.Call) -> bool:
     return ast.unparse(call.func) == "pytest.raises" and bool(call.args)
 
 
-#: The empty kernel that carries a test's tiling class has no other parameter.
+#: The kernels that stand in for functions of the IR, or carry a tiling class, often have no other parameter.
 _BROKEN_BY_STAND_INS = "kernel-known-by-a-parameter"
 
 

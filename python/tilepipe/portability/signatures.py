@@ -14,7 +14,6 @@ from tilepipe.frontend import simt
 from tilepipe.frontend.annotations import Annotation, Extent, Ptr, Tensor, Tile, scalar_dtype
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of
-from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.symbolic import describe
 from tilepipe.portability.host_values import dotted_name, is_kind
 from tilepipe.portability.review import Review, Role
@@ -254,7 +253,7 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
     ast.FunctionDef,
     dialects=AUGUST,
     evidence="A",
-    statement="A kernel whose only parameter is a tiling. August's `jit` leaves it a Python function, so "
+    statement="A kernel with no parameter, or only a tiling. August's `jit` leaves it a Python function, so "
     "nothing reaches the chip.",
     help="give it a tensor, pointer or scalar parameter too",
     example="""
@@ -272,7 +271,7 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
 )
 def _known_by_parameter(review: Review, node: ast.FunctionDef) -> Breaches:
     frame = review.frame
-    if frame.role is Role.KERNEL and [type(value) for value in frame.arguments.values()] == [NamedTuple]:
+    if frame.role is Role.KERNEL and not any(isinstance(value, _core.Value) for value in frame.arguments.values()):
         yield Breach("August's `jit` does not take this for a kernel, and would run it as Python on the host")
 
 
