@@ -49,6 +49,7 @@ bool Exec::run() {
   bool completed = true;
   try {
     op().def->run(*this);
+    if (!op().def->rules.empty() && block().checks()) judge_portability();
   } catch (const Fault&) {
     completed = false;
   } catch (...) {
@@ -57,7 +58,6 @@ bool Exec::run() {
   }
   if (accessed_ && block().checks()) finish_checks(completed);
   release_holds();
-  if (completed && !op().def->rules.empty() && block().checks()) judge_portability();
   return accessed_;
 }
 

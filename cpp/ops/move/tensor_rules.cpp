@@ -154,7 +154,8 @@ const Rule kLoadedLayouts{
       const bool is_missing = falls ? source == Layout::NZ || (tile.layout == Layout::ND && tile.shape.cols > 1) ||
                                           (makes_nz && bits_of(tile.dtype) == 4)
                                     : tile.layout == Layout::ZN;
-      if (!is_missing && !(makes_nz && bits_of(tile.dtype) == 64)) return {};
+      const bool is_too_wide = makes_nz && bits_of(tile.dtype) == 64;
+      if (!is_missing && !is_too_wide) return {};
       return Breach{cat("the device has no load of ", tile.dtype, " from ", source, " to ", tile.layout,
                         falls ? " with" : " without", " a falling `order`")};
     }};

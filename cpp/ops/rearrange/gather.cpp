@@ -294,7 +294,8 @@ const Rule kIndexWidth{
     .at_call = [](const Call& call) -> Verdict {
       const int element = bits_of(call[kSrc].dtype());
       const int index = bits_of(call[kIndex].dtype());
-      if (!(element == 32 && index == 16) && !(element == 8 && index == 32)) return {};
+      const bool is_misread = (element == 32 && index == 16) || (element == 8 && index == 32);
+      if (!is_misread) return {};
       return Breach{cat("for ", call[kSrc].dtype(), " the device reads the bytes of ", call.name(kIndex), " as ",
                         element == 32 ? 32 : 16, "-bit indices")};
     }};
