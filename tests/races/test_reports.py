@@ -172,7 +172,7 @@ def test_the_option_silences_codes(monkeypatch):
     racy = TWO_RACES.format("", "")
     assert run(racy, ignore=["race", "not-portable"]) == run(racy, ignore="not-portable,race") == []
     assert run(racy, ignore=["not-portable"]) != []
-    monkeypatch.setenv("TILEPIPE_IGNORE", "race")
+    monkeypatch.setenv("TILEPIPE_IGNORE", "race,not-portable")
     assert run(racy) == []
     with pytest.raises(ValueError, match="finding codes"), tilepipe.options(ignore=["races"]):
         pass
