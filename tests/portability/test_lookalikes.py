@@ -48,6 +48,8 @@ IN_BOTH = {
     "pl.move(tile([32, 32], pl.DT_FP32), acc, relu_pre_mode=pl.ReluPreMode.NormalRelu)",
     "a vector function in another": "# in a vector function\n@pl.vector_function\ndef put(t, v, k):\n"
     "    vf.store_align(t, v, k)\nput(b, r, m)",
+    "counts in a mask's own dtype": "# in a vector function\nk = vf.update_mask(n, dtype=pl.DT_UINT32)\n"
+    "s = vf.unsqueeze(k)",
     "a nested mask": "# in a vector function\ns = vf.add(r, r, vf.update_mask(n, dtype=pl.DT_FP32))",
     "a scalar that changes type": "# in a vector function\nk = n\nk = f * 2.0\nk = n // 2 + n % 2",
     "a carried register": "# in a vector function\nfor i in pl.range(2):\n    r = vf.add(r, r, m)",

@@ -3,6 +3,7 @@
 #include "machine/exec.h"
 #include "ops/vf/masks.h"
 #include "ops/vf/records.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -315,12 +316,13 @@ const Family family([](Registry& registry) {
                   choice("gather_mode", kSqueezeMode).defaults_to(1), lane_type.only_in(kAugust)},
        .verify = [](Call& call) { call.returns(register_type(same_width_dtype(call, 3, call[0].dtype()))); },
        .decode = [](const Op& /*op*/) -> Handler { return squeeze; }});
-  add_instruction(registry, {.name = "vf.unsqueeze",
-                             .doc = "In each lane, the number of active lanes below it.",
-                             .params = {mask("mask").also_named("preg"),
-                                        lane_type.of(kIntegers).needed_in(kAugust).in_august(kShortLanes)},
-                             .verify = verify_unsqueeze,
-                             .decode = [](const Op& /*op*/) -> Handler { return count_active_below; }});
+  add_instruction(registry,
+                  {.name = "vf.unsqueeze",
+                   .doc = "In each lane, the number of active lanes below it.",
+                   .params = {mask("mask").also_named("preg"), lane_type.of(kIntegers).in_august(kShortLanes)},
+                   .verify = verify_unsqueeze,
+                   .decode = [](const Op& /*op*/) -> Handler { return count_active_below; },
+                   .rules = {&kIntegerCounts}});
   add_operation(registry,
                 {.name = "vf.clear_spr",
                  .doc = "Resets the AR register, so that squeezed lanes are stored from the start of their tile again.",

@@ -266,6 +266,20 @@ const Rule kWideResult{.name = "exp-sub-gives-fp32",
                          return Breach{"August's `exp_sub` gives only FP32, and must be told so"};
                        }};
 
+const Rule kIntegerCounts{
+    .name = "unsqueeze-gives-integers",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`vf.unsqueeze` without `dtype`, of a mask that was made for floats.",
+    .help = "pass an integer `dtype` of the same width",
+    .example = R"(# in a vector function
+-counts = vf.unsqueeze(m)
++counts = vf.unsqueeze(m, dtype=pl.DT_UINT32))",
+    .at_call = [](const Call& call) -> Verdict {
+      if (is_integer(dtype_or(argument(call, "dtype"), call[0].dtype()))) return {};
+      return Breach{cat("August's `unsqueeze` gives the mask's dtype, and cannot count in ", call[0].dtype())};
+    }};
+
 const Rule kStreamFirst{.name = "unalign-register-first",
                         .dialects = kAugust,
                         .evidence = "A",

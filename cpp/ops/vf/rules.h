@@ -18,6 +18,7 @@ extern const Rule kStoreForms;
 extern const Rule kLoadForms;
 extern const Rule kConstantStrides;
 extern const Rule kWideResult;
+extern const Rule kIntegerCounts;
 extern const Rule kStreamFirst;
 extern const Rule kAddressIndices;
 extern const Rule kAddressStrides;
