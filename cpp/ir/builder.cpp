@@ -8,7 +8,7 @@
 namespace tilepipe {
 namespace {
 
-// The front end goes on after some refusals, so what a call changes must be put back however it ends.
+// Gives `place` another value for as long as it lives.
 template <class T>
 class Override {
  public:

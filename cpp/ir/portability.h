@@ -66,6 +66,7 @@ std::span<const Rule* const> parameter_rules();
 
 // Of a parameter that the operation has.
 int index_of(const Op& op, std::string_view name);
+inline const Operand& argument(const Call& call, std::string_view name) { return call[index_of(call.op, name)]; }
 
 Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location);
 

@@ -10,9 +10,6 @@ using namespace param;
 
 enum : uint8_t { kPlain, kMx };
 
-// The two forms have their arguments in different places.
-const Operand& argument(const Call& call, std::string_view name) { return call[index_of(call.op, name)]; }
-
 void verify_gemm(Call& call) {
   if (call.op.def->variant == kPlain) {
     for (const char* split : {"splitn", "splitk"}) {

@@ -216,8 +216,7 @@ const Rule kAtomicDType{.name = "atomic-dtype",
  pl.store(counts, tile([8, 8], DTYPE), [0, 0], atomic=pl.AtomicType.AtomicAdd))",
                         .at_call = [](const Call& call) -> Verdict {
                           constexpr DTypeSet kAtomic = kFloats | DTypeSet{DType::Int8, DType::Int16, DType::Int32};
-                          if (call[index_of(call.op, "atomic")].integer() == 0 || kAtomic.has(call[0].dtype()))
-                            return {};
+                          if (argument(call, "atomic").integer() == 0 || kAtomic.has(call[0].dtype())) return {};
                           return Breach{cat("the device has no atomic add of ", call[0].dtype())};
                         }};
 
@@ -233,29 +232,27 @@ const Rule kAtomicScales{
 +scale = 0.5
  pl.store(halves, acc, [0, 0], scale=scale, atomic=pl.AtomicType.AtomicAdd))",
     .at_call = [](const Call& call) -> Verdict {
-      if (call[index_of(call.op, "atomic")].integer() == 0 || !call[index_of(call.op, "scale")].is(Kind::Tile))
-        return {};
+      if (argument(call, "atomic").integer() == 0 || !argument(call, "scale").is(Kind::Tile)) return {};
       return Breach{
           "the device's store with a scale for each column cannot be atomic: August drops `atomic`, and "
           "later releases refuse it"};
     }};
 
-const Rule kReluWithScales{
-    .name = "relu-with-column-scales",
-    .dialects = kAugust,
-    .evidence = "A",
-    .statement = "A store with `relu_pre_mode` and a scale for each column.",
-    .help = "use a single scale, or apply ReLU afterwards",
-    .example = R"(# in a cube section
+const Rule kReluWithScales{.name = "relu-with-column-scales",
+                           .dialects = kAugust,
+                           .evidence = "A",
+                           .statement = "A store with `relu_pre_mode` and a scale for each column.",
+                           .help = "use a single scale, or apply ReLU afterwards",
+                           .example = R"(# in a cube section
  halves = pl.make_tensor(pl.make_ptr(p, dtype=pl.DT_FP16), [32, 32], [32, 1])
 -scale = tile([1, 32], pl.DT_INT64, pl.MemorySpace.Scaling)
 +scale = 0.5
  pl.store(halves, acc, [0, 0], scale=scale, relu_pre_mode=pl.ReluPreMode.NormalRelu))",
-    .at_call = [](const Call& call) -> Verdict {
-      if (call[index_of(call.op, "relu_pre_mode")].is_none() || !call[index_of(call.op, "scale")].is(Kind::Tile))
-        return {};
-      return Breach{"August's compiler refuses `relu_pre_mode` with a scale for each column"};
-    }};
+                           .at_call = [](const Call& call) -> Verdict {
+                             if (argument(call, "relu_pre_mode").is_none() || !argument(call, "scale").is(Kind::Tile))
+                               return {};
+                             return Breach{"August's compiler refuses `relu_pre_mode` with a scale for each column"};
+                           }};
 
 }  // namespace
 

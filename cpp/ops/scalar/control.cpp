@@ -64,11 +64,6 @@ Operand expand_range(Call& call) {
   return call.op.args;
 }
 
-Verdict judge_step(const Operand& step) {
-  if (step.known_integer().value_or(1) > 0) return {};
-  return Breach{"the device only counts up: August's compiler takes this step, and the loop never runs"};
-}
-
 const Rule kCountingDown{
     .name = "negative-step",
     .enforcer = Enforcer::Chip,
@@ -79,7 +74,10 @@ const Rule kCountingDown{
 +for step in pl.range(4):
 +    i = 3 - step
      pl.load(a, x, [i * 16, 0]))",
-    .at_call = [](const Call& call) { return judge_step(call[2]); }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (call[2].known_integer().value_or(1) > 0) return {};
+      return Breach{"the device only counts up: August's compiler takes this step, and the loop never runs"};
+    }};
 
 const Family family([](Registry& registry) {
   const Param label = integer("label").constant();

@@ -127,7 +127,7 @@ const Rule kChosenMutexIds{.name = "automatic-mutex-ids",
 -group = pl.make_tile_group(type=kind, addrs=0, mutex_ids="auto", depth=2)
 +group = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0, 1]))",
                            .at_call = [](const Call& call) -> Verdict {
-                             if (call[index_of(call.op, "mutex_ids")].tag() != Operand::Tag::String) return {};
+                             if (argument(call, "mutex_ids").tag() != Operand::Tag::String) return {};
                              return Breach{"August's compiler does not choose mutex ids"};
                            }};
 

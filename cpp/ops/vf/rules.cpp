@@ -8,7 +8,6 @@
 namespace tilepipe::vf {
 namespace {
 
-const Operand& argument(const Call& call, std::string_view name) { return call[index_of(call.op, name)]; }
 bool is_passed(const Call& call, std::string_view name) { return call.passed(index_of(call.op, name)) != Passed::No; }
 
 // Empty for None.

@@ -14,7 +14,7 @@ from tilepipe.findings import Finding, Location
 from tilepipe.frontend.annotations import Direction, Extent, Ptr, Tensor, scalar_dtype
 from tilepipe.frontend.enums import DataType, DType, Layout
 from tilepipe.frontend.expressions import plain
-from tilepipe.frontend.source import Source
+from tilepipe.frontend.source import Source, parameters_of
 from tilepipe.frontend.tiling import MAX_ITEMS, Tiling, read_tiling
 from tilepipe.unsupported import Unsupported
 
@@ -41,7 +41,7 @@ def read_parameters(source: Source, defining_names: Mapping[str, Any]) -> list[P
     arguments = source.node.args
     if unusual := arguments.vararg or arguments.kwarg:
         _refuse(source, unusual, "unsupported", "a kernel cannot have `*` or `**` parameters")
-    nodes = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)
+    nodes = parameters_of(source.node)
     parameters = [_read_parameter(source, node, _annotation(source, node, defining_names)) for node in nodes]
     for parameter in parameters[:-1]:
         if parameter.tiling:

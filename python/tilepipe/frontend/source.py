@@ -75,6 +75,10 @@ def find_source(function: FunctionType, lines: list[str] | None = None) -> Sourc
     raise compile_error([Finding("no-source", "error", message, help, where)])
 
 
+def parameters_of(function: ast.FunctionDef) -> list[ast.arg]:
+    return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+
+
 @functools.lru_cache(maxsize=256)
 def parents_in(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
     return {child: node for node in ast.walk(function) for child in ast.iter_child_nodes(node)}

@@ -78,6 +78,10 @@ class Compound(Symbolic):
         raise NotImplementedError
 
 
+def is_kind(value: Any, *kinds: str) -> bool:
+    return isinstance(value, _core.Value) and value.kind in kinds
+
+
 def is_static(value: Any) -> bool:
     """Whether it is a plain Python object, on which Python's own operators work."""
     if isinstance(value, (tuple, list)):

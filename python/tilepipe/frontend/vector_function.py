@@ -15,6 +15,7 @@ from tilepipe.frontend.expressions import apply_operator, lookup, visit_items
 from tilepipe.frontend.merging import leaves_of, with_leaves
 from tilepipe.frontend.operations import Builtin, Operation
 from tilepipe.frontend.source import parents_in
+from tilepipe.frontend.symbolic import is_kind
 from tilepipe.frontend.walk import Walk
 
 #: The operations that read their assignment's target whatever their `mode` is.
@@ -32,17 +33,15 @@ class _Body:
 _BODIES: weakref.WeakKeyDictionary[Walk, _Body] = weakref.WeakKeyDictionary()
 
 
-def _is(value: Any, *kinds: str) -> bool:
-    return isinstance(value, _core.Value) and value.kind in kinds
-
-
 def _as_pointers(walk: Walk, value: Any) -> Any:
     """Each parameter gets pointers of its own, so that post-update moves no other."""
     leaves = leaves_of(value)
-    if not any(_is(leaf, "tile", "address") for leaf in leaves):
+    if not any(is_kind(leaf, "tile", "address") for leaf in leaves):
         return value
     makers = {"tile": "ir.vf_point", "address": "ir.copy"}
-    return with_leaves(value, (walk.emit(makers[leaf.kind], [leaf]) if _is(leaf, *makers) else leaf for leaf in leaves))
+    return with_leaves(
+        value, (walk.emit(makers[leaf.kind], [leaf]) if is_kind(leaf, *makers) else leaf for leaf in leaves)
+    )
 
 
 class VectorFunction(Builtin):
@@ -65,7 +64,7 @@ class VectorFunction(Builtin):
         if result is not None:
             message = f"{self.describe()} can return a value only to another vector function"
             walk.fail("invalid-operation", message, "store the result in a tile")
-        tiles = [leaf for leaf in leaves_of(list(names.values())) if _is(leaf, "tile")]
+        tiles = [leaf for leaf in leaves_of(list(names.values())) if is_kind(leaf, "tile")]
         return walk.emit("ir.vector_function", [tiles, first_value], regions=[body])
 
     def _inline(self, walk: Walk, names: dict[str, Any]) -> Any:
@@ -110,7 +109,7 @@ class RegisterOperation(Operation):
         merges = any(each is ENUMS["MergeMode"].MERGING for each in (*args, *kwargs.values()))
         if names[0] is not None and (self.__name__ in _READ_TARGET or (merges and "dst=" in self.record.signature)):
             old = lookup(walk, names[0])
-            kwargs = {"dst": old if _is(old, "register", "mask") else None, **kwargs}
+            kwargs = {"dst": old if is_kind(old, "register", "mask") else None, **kwargs}
         if self.__name__ == "load_align" and (walk.scope.path, names[0]) in body.masks:
             kwargs = {"is_reg": False, **kwargs}
         if self.__name__ == "create_addr_reg":
@@ -118,5 +117,5 @@ class RegisterOperation(Operation):
         result = super().call(walk, args, kwargs)
         for name, value in zip(names, result if isinstance(result, tuple) else [result], strict=False):
             if name is not None:
-                (body.masks.add if _is(value, "mask") else body.masks.discard)((walk.scope.path, name))
+                (body.masks.add if is_kind(value, "mask") else body.masks.discard)((walk.scope.path, name))
         return result

@@ -12,9 +12,9 @@ from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.expressions import known
 from tilepipe.frontend.merging import UNBOUND
-from tilepipe.frontend.symbolic import describe, is_static
+from tilepipe.frontend.symbolic import describe, is_kind, is_static
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.host_values import dotted_name, host_value, is_kind, is_local, is_member, is_numeric
+from tilepipe.portability.host_values import dotted_name, host_value, is_local, is_member, is_numeric
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 from tilepipe.portability.signatures import class_of

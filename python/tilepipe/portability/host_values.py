@@ -42,10 +42,6 @@ def is_member(value: Any) -> bool:
     return isinstance(value, enum.Enum) and hasattr(type(value), "_enum_name")
 
 
-def is_kind(value: Any, *kinds: str) -> bool:
-    return isinstance(value, _core.Value) and value.kind in kinds
-
-
 def is_operation(callee: Any, *names: str) -> bool:
     return isinstance(callee, Operation) and callee.record.name in names
 

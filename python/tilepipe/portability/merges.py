@@ -7,12 +7,12 @@ from typing import Any
 
 from tilepipe.frontend.expressions import known
 from tilepipe.frontend.merging import Carried, Pending
-from tilepipe.frontend.symbolic import describe, is_static
+from tilepipe.frontend.source import parameters_of
+from tilepipe.frontend.symbolic import describe, is_kind, is_static
 from tilepipe.portability.calls import arguments_of, language_name
-from tilepipe.portability.host_values import is_kind, is_numeric
+from tilepipe.portability.host_values import is_numeric
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
-from tilepipe.portability.signatures import parameters_of
 
 _NEED_CONSTANTS = ("TileType", "make_tile", "make_tile_group")
 

@@ -10,10 +10,10 @@ from typing import Any
 
 from tilepipe.frontend import simt
 from tilepipe.frontend.operations import Namespace
+from tilepipe.frontend.source import parameters_of
 from tilepipe.portability.host_values import dotted_name, host_value
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, TODAY, Breach, Breaches, rule
-from tilepipe.portability.signatures import parameters_of
 
 #: Each with what to write today.
 REMOVED = {

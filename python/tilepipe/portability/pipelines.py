@@ -8,8 +8,9 @@ from typing import Any
 from tilepipe.frontend.cells import Struct, StructArray
 from tilepipe.frontend.operations import Method, Operation
 from tilepipe.frontend.stages import CONFIG, Stage
+from tilepipe.frontend.symbolic import is_kind
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.host_values import dotted_name, is_kind, is_operation
+from tilepipe.portability.host_values import dotted_name, is_operation
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
 

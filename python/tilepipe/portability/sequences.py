@@ -10,11 +10,11 @@ from tilepipe.frontend.cells import Array
 from tilepipe.frontend.expressions import dtype_of
 from tilepipe.frontend.merging import UNBOUND
 from tilepipe.frontend.named_tuple import NamedTuple
-from tilepipe.frontend.symbolic import describe
+from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.portability.calls import arguments_of, is_users, language_name
 from tilepipe.portability.expressions import from_host, is_shape, operands_of
-from tilepipe.portability.host_values import is_kind, is_member, is_numeric
+from tilepipe.portability.host_values import is_member, is_numeric
 from tilepipe.portability.review import Review
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 

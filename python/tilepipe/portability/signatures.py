@@ -14,8 +14,9 @@ from tilepipe.frontend import simt
 from tilepipe.frontend.annotations import Annotation, Extent, Ptr, Tensor, Tile, scalar_dtype
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of
-from tilepipe.frontend.symbolic import describe
-from tilepipe.portability.host_values import dotted_name, is_kind
+from tilepipe.frontend.source import parameters_of
+from tilepipe.frontend.symbolic import describe, is_kind
+from tilepipe.portability.host_values import dotted_name
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 
@@ -26,10 +27,6 @@ _CXX_NAMES = frozenset(
     static_cast struct switch template this throw true typedef typeid typename union unsigned using virtual void
     volatile xor half bfloat16_t int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t""".split()
 )
-
-
-def parameters_of(node: ast.FunctionDef) -> list[ast.arg]:
-    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs]
 
 
 def annotation_of(review: Review, name: str) -> Any:

@@ -5,18 +5,15 @@ from __future__ import annotations
 import ast
 from typing import Any
 
+from tilepipe.frontend.cells import is_scalar
 from tilepipe.frontend.expressions import dtype_of
-from tilepipe.frontend.symbolic import describe
+from tilepipe.frontend.source import parameters_of
+from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.portability.calls import language_name
-from tilepipe.portability.host_values import is_kind
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
-from tilepipe.portability.signatures import annotation_of, class_of, fits, parameters_of
+from tilepipe.portability.signatures import annotation_of, class_of, fits
 from tilepipe.portability.vector_functions import has_slice
-
-
-def _is_scalar(value: Any) -> bool:
-    return isinstance(value, (int, float)) or is_kind(value, "scalar")
 
 
 def _called_by_a_thread(review: Review, node: ast.Call) -> str:
@@ -96,7 +93,7 @@ def _slice(review: Review, node: ast.Subscript) -> Breaches:
 def _is_passable(value: Any) -> bool:
     if is_kind(value, "tile", "tensor"):
         return bool(value.layout == "ND" and dtype_of(value).bits() >= 8)
-    return _is_scalar(value)
+    return is_scalar(value)
 
 
 @rule(
@@ -191,7 +188,7 @@ def _result(review: Review, node: ast.Return) -> Breaches:
     value = review.value(node.value)
     if review.frame.role is not Role.SIMT_FUNCTION or value is None:
         return
-    if not _is_scalar(value):
+    if not is_scalar(value):
         yield Breach(f"on the device a SIMT helper returns one scalar, not {describe(value)}")
     elif not fits(annotation_of(review, "return"), value):
         yield Breach(f"the device does not convert {describe(value)} to the annotated type", help="convert it first")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tilepipe.frontend.cells import Array, StructArray
-from tilepipe.portability.host_values import is_kind
+from tilepipe.frontend.symbolic import is_kind
 from tilepipe.portability.review import Review
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
 

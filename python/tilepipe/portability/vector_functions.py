@@ -8,10 +8,9 @@ from typing import Any
 
 from tilepipe.frontend.expressions import dtype_of, known
 from tilepipe.frontend.merging import Carried
-from tilepipe.frontend.symbolic import describe
+from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.frontend.vector_function import RegisterOperation
 from tilepipe.portability.calls import is_users, language_name
-from tilepipe.portability.host_values import is_kind
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, TODAY, Breach, Breaches, rule
 
