@@ -132,3 +132,10 @@ def test_a_pointer_is_none_when_the_launch_passes_none(strict):
     for bias, expected in [(None, -1), (np.float32([7]), 7), (None, -1)]:
         kernel(bias, out)
         assert out[0] == expected
+
+
+def test_fillpad_in_l1_still_refuses_tiles_that_declare_different_valid_shapes(tmp_path):
+    placed = "pl.make_tile(pl.TileType(shape=[32, 32], dtype=pl.DT_FP16, target_memory=Mat, valid_shape={}), addr=0)"
+    form = f"# in a cube section\npl.fillpad({placed.format([32, 32])}, {placed.format([16, 32])})"
+    with pytest.raises(tilepipe.CompileError, match="one TileType"):
+        rules_broken(form, "latest", tmp_path)

@@ -25,7 +25,8 @@ void verify_fillpad_in_l1(Call& call) {
   call.op.pipe = Pipe::MTE2;
   if (call[kMode].as<FillMode>() == FillMode::Expand) call.fail("unsupported", "cannot expand a tile in L1");
   call.require_layout(kOut, Layout::NZ);
-  if (!call.tile(kOut).differs_only_in_valid_shape(call.tile(kSrc)))
+  const TileType& out = call.tile(kOut);
+  if (!out.differs_only_in_valid_shape(call.tile(kSrc)) || out.valid != call.tile(kSrc).valid)
     call.fail("type-mismatch", "in L1 needs two tiles of one TileType");
   if (call.tile(kOut).pad > Pad::Zero) call.fail("invalid-argument", "in L1 can pad only with zeros");
 }
