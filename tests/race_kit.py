@@ -4,9 +4,9 @@ import re
 import textwrap
 
 import numpy as np
-from kernel_text import findings_of, module_of
 
 import tilepipe
+from tools.kernel_text import findings_of, module_of
 
 PRELUDE = """\
 import pypto_pro.language as pl

@@ -117,5 +117,5 @@ def test_the_kernel_that_speed_adds_to_the_examples_is_portable(benchmark_named)
 
 
 def test_the_stubs_and_the_reference_are_current():
-    result = run_python("tools/generate.py", "--check")
+    result = run_python("-m", "tools.generate", "--check")
     assert result.returncode == 0, result.stdout + result.stderr

@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from tools import ROOT
+
 pytest.importorskip("torch")
 
-TOOL = Path(__file__).parents[2] / "tools" / "conformance.py"
+TOOL = ("-m", "tools.conformance", "checkout")
 SUITE = "checkout/python/tests/st/pypto_pro/frontend"
 FILES = {
     f"{SUITE}/conftest.py": """
@@ -29,7 +31,7 @@ FILES = {
 
 
 def test_only_a_case_that_tries_a_kernel_and_ends_well_is_a_pass(python, tmp_path):
-    result = python(TOOL, "checkout", "--timeout", "3", "--json", "out.json", files=FILES)
+    result = python(*TOOL, "--timeout", "3", "--json", "out.json", files=FILES, path=[ROOT])
     cases = json.loads((tmp_path / "out.json").read_text())["cases"]
     assert {case["id"].rpartition("test_")[2]: case["outcome"] for case in cases} == {
         "broken.py": "not collected",
@@ -68,7 +70,7 @@ def test_launches():
     ids=["tests", "manual"],
 )
 def test_a_form_that_is_not_portable_is_listed_and_fails_nothing(python, flags, file, text, line):
-    result = python("-W", "error::UserWarning", TOOL, "checkout", *flags, files={file: text}, TILEPIPE_STRICT="1")
+    result = python("-W", "error::UserWarning", *TOOL, *flags, files={file: text}, path=[ROOT], TILEPIPE_STRICT="1")
     assert result.returncode == 0, result.stdout
     assert "python-scalar, enforced by the compiler (cases: 1, lines: 1)" in result.stdout
     assert f"    {Path(file).name}:{line}: " in result.stdout
@@ -155,7 +157,7 @@ REFUSALS = {
 
 
 def test_only_our_answer_to_the_fault_counts_as_a_refusal(python, tmp_path):
-    result = python(TOOL, "checkout", "--refusals", "--json", "out.json", files=REFUSALS)
+    result = python(*TOOL, "--refusals", "--json", "out.json", files=REFUSALS, path=[ROOT])
     cases = {
         case["id"].rpartition("test_")[2]: case for case in json.loads((tmp_path / "out.json").read_text())["cases"]
     }
@@ -183,4 +185,4 @@ def test_only_our_answer_to_the_fault_counts_as_a_refusal(python, tmp_path):
 
 @pytest.mark.parametrize("case, status", [("axis[5]", 0), ("axis[1]", 1), ("test_no_stand_in", 1)])
 def test_a_refusal_that_is_neither_met_nor_explained_fails_the_run(python, case, status):
-    assert python(TOOL, "checkout", "--refusals", "-k", case, files=REFUSALS).returncode == status
+    assert python(*TOOL, "--refusals", "-k", case, files=REFUSALS, path=[ROOT]).returncode == status

@@ -5,9 +5,9 @@ import runpy
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from rule_examples import script_of
 
 import tilepipe
+from tools.generate.rule_examples import script_of
 
 GROUP = "group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids={})\n"
 VIEW = "bits = pl.reinterpret({}, dtype=pl.DT_INT32, shape=[8, 8])"

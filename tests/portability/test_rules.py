@@ -4,10 +4,10 @@ import runpy
 import warnings
 
 import pytest
-from rule_examples import form_of, script_of
-from rule_page import all_rules
 
 import tilepipe
+from tools.generate.rule_examples import form_of, script_of
+from tools.generate.rule_page import all_rules
 
 RULES = all_rules()
 CASES = [pytest.param(rule, dialect, id=f"{rule.name}-{dialect}") for rule in RULES for dialect in rule.dialects]

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from kernel_text import findings_of, module_of
 
 import tilepipe
 from race_kit import twin
 from tilepipe.findings import CODES
+from tools.kernel_text import findings_of, module_of
 
 PAGE = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
 EXAMPLES = {

@@ -1,10 +1,11 @@
 """No broken form of a correct kernel goes unreported."""
 
-import mutation_study
 import pytest
-from kernel_text import module_of
 
-CASES = mutation_study.cases()
+from tools.kernel_text import module_of
+from tools.races import mutants
+
+CASES = mutants.cases()
 SMALL = [name for name, case in CASES.items() if case.function]
 
 
@@ -16,6 +17,6 @@ def test_the_kernel_is_right_and_silent(name):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_each_mutant_is_reported_or_still_ordered(name):
-    outcomes = mutation_study.study(name, CASES[name])
+    outcomes = mutants.study(name, CASES[name])
     assert not [outcome for outcome in outcomes if outcome.isupper()]
     assert outcomes["race"] + outcomes["deadlock"] > 0

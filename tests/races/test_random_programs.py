@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from random_programs import compare
+from tools.races.random_programs import compare
 
 
 def test_they_agree_on_races_and_deadlocks():

@@ -14,7 +14,6 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from conformance_kernels import as_kernel, compile_kernel, kernel_taking, run_text
 
 import tilepipe
 from tilepipe import language
@@ -25,6 +24,7 @@ from tilepipe.frontend.symbolic import Symbolic
 from tilepipe.runtime.jit import jit
 from tilepipe.runtime.kernel import Kernel
 from tilepipe.runtime.specialisation import Specialisation
+from tools.conformance.kernels import as_kernel, compile_kernel, kernel_taking, run_text
 
 
 @dataclasses.dataclass

@@ -16,16 +16,16 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-import conformance_stand_ins as stand_ins
 import pytest
-from conformance_cases import Case, Driver, Send, Unit, cause_of, noting_errors
-from conformance_exemptions import exemption, is_unrelated, short_name
-from conformance_portability import rules_of
 
 import tilepipe
 from tilepipe.report.data import to_data
 from tilepipe.runtime.recording import Run
 from tilepipe.unsupported import NAMES
+from tools.conformance import stand_ins
+from tools.conformance.cases import Case, Driver, Send, Unit, cause_of, noting_errors
+from tools.conformance.exemptions import exemption, is_unrelated, short_name
+from tools.conformance.portability import rules_of
 
 MET = ("error", "not-portable")
 EXEMPT = ("unrelated", "not run", "not a kernel")

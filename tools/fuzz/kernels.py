@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from fuzz_calls import CALLABLE, EXTREMES, FLOATS, JUNK, RECORDS, Calls, Dice, RegisterCalls, ThreadCalls
+from tools.fuzz.calls import CALLABLE, EXTREMES, FLOATS, JUNK, RECORDS, Calls, Dice, RegisterCalls, ThreadCalls
 
 _SCALAR_DTYPES = ("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64")
 _PIPE_PAIRS = (("MTE2", "V"), ("V", "MTE3"), ("MTE3", "MTE2"), ("S", "V"), ("V", "S"), ("MTE3", "S"))

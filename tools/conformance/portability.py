@@ -7,10 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from conformance_cases import Case
-
 from tilepipe.findings import Finding
 from tilepipe.report.data import from_data
+from tools.conformance.cases import Case
 
 _RULE = re.compile(r"rule (\S+), enforced by the (.+)")
 

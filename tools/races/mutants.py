@@ -1,7 +1,5 @@
 """Breaks the sync of correct kernels, one change at a time, and checks that the checker misses nothing.
 
-    python tools/mutation_study.py [-v] [NAME ...]
-
 Each call that synchronises is removed, given another id, and given another pipe; each tile group loses its mutex or
 event ids, or has one changed; each `phase` is dropped. A mutant must get an error or a warning, or else the oracle
 must find, in the list of what its cores issued and touched, that every two conflicting accesses are still ordered.
@@ -9,11 +7,9 @@ must find, in the list of what its cores issued and touched, that every two conf
 
 from __future__ import annotations
 
-import argparse
 import ast
 import contextlib
 import copy
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,13 +17,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from kernel_text import findings_of, module_of
-from sync_oracle import Core, Instruction, Touch, byte_set, judge
 
 import tilepipe
 from tilepipe import _core
+from tools import ROOT
+from tools.kernel_text import findings_of, module_of
+from tools.races.oracle import Core, Instruction, Touch, byte_set, judge
 
-ROOT = Path(__file__).parents[1]
 CORPUS = ROOT / "tests" / "races" / "correct_kernels.py"
 FLAG_CALLS = {"post", "take", "sync_src", "sync_dst"}
 SYNC_CALLS = FLAG_CALLS | {"mutex_lock", "mutex_unlock", "set_cross_core", "wait_cross_core", "sync_all"}
@@ -177,21 +173,13 @@ def study(name: str, case: Case, verbose: bool = False) -> Counter[str]:
     return outcomes
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="kernels to study (default: all)")
-    parser.add_argument("-v", "--verbose", action="store_true", help="print the outcome of each mutant")
-    arguments = parser.parse_args()
+def run(names: list[str], verbose: bool) -> int:
     known = cases()
-    if unknown := set(arguments.names) - known.keys():
-        parser.error(f"no kernel {min(unknown)!r}; there are {', '.join(known)}")
-    names = arguments.names or list(known)
-    total = sum((study(name, known[name], arguments.verbose) for name in names), Counter[str]())
+    if unknown := set(names) - known.keys():
+        raise SystemExit(f"no kernel {min(unknown)!r}; there are {', '.join(known)}")
+    names = names or list(known)
+    total = sum((study(name, known[name], verbose) for name in names), Counter[str]())
     print(f"{total.total()} mutants of {len(names)} kernels")
     for outcome, count in total.most_common():
         print(f"{count:6} {outcome}")
     return 1 if any(outcome.isupper() for outcome in total) else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,7 +1,5 @@
 """Compares the checker with a naive oracle on random programs.
 
-    python tools/random_programs.py [--first SEED] [--count N]
-
 A program is a chain of accesses on random pipes, cores and bytes, perhaps in a loop and on two blocks. Most links of
 the chain get sync of some kind, and then a line may be dropped, moved or given another id. The two must agree on
 whether it deadlocks and whether it has a race, and each race that the checker names must be one of the oracle's.
@@ -9,20 +7,18 @@ whether it deadlocks and whether it has a race, and each race that the checker n
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
 import itertools
 import random
-import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from kernel_text import findings_of, module_of
-from sync_oracle import CUBE, VECTORS, Core, Instruction, Touch, byte_set, judge
 
 import tilepipe
+from tools.kernel_text import findings_of, module_of
+from tools.races.oracle import CUBE, VECTORS, Core, Instruction, Touch, byte_set, judge
 
 ROWS, PITCH = 64, 128
 HEADER = """\
@@ -261,13 +257,9 @@ def compare(seed: int) -> str:
     return "deadlock" if verdict.deadlocks else "race" if verdict.races else "clean"
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--count", type=int, default=100_000)
-    arguments = parser.parse_args()
+def run(seeds: range) -> int:
     outcomes: Counter[str] = Counter(disagreement=0)
-    for seed in range(arguments.first, arguments.first + arguments.count):
+    for seed in seeds:
         try:
             outcomes[compare(seed)] += 1
         except AssertionError as error:
@@ -275,7 +267,3 @@ def main() -> int:
             outcomes["disagreement"] += 1
     print(", ".join(f"{name}: {count}" for name, count in sorted(outcomes.items())))
     return 1 if outcomes["disagreement"] else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -17,16 +17,17 @@ from unittest import mock
 import ml_dtypes  # noqa: F401  (gives NumPy the names of the narrow floats)
 import numpy as np
 import pypto_pro.language as pl
-from fuzz_calls import EXTREMES, Dice
-from fuzz_kernels import Generated
-from fuzz_mutants import ROOT, Mutant
-from kernel_text import module_of
 
 import tilepipe
 from tilepipe.findings import Finding
 from tilepipe.frontend.parameters import Parameter
 from tilepipe.frontend.walk import Walk
 from tilepipe.runtime.kernel import Kernel
+from tools import ROOT
+from tools.fuzz.calls import EXTREMES, Dice
+from tools.fuzz.kernels import Generated
+from tools.fuzz.mutants import Mutant
+from tools.kernel_text import module_of
 
 FILE = "<fuzzed kernel>"
 _DRAFTS = 3

@@ -21,15 +21,12 @@ import time
 import warnings
 from pathlib import Path
 
-sys.dont_write_bytecode = True
-
-from conformance_cases import Case, ManualPage, TestFile, Unit  # noqa: E402
-from conformance_pool import run_units  # noqa: E402
-from conformance_portability import print_rules  # noqa: E402
-from conformance_refusals import EXEMPT, EXPECTS_REFUSAL, MET, RefusalFile, print_refusals  # noqa: E402
-
-import tilepipe  # noqa: E402
-from tilepipe.report.data import from_data  # noqa: E402
+import tilepipe
+from tilepipe.report.data import from_data
+from tools.conformance.cases import Case, ManualPage, TestFile, Unit
+from tools.conformance.pool import run_units
+from tools.conformance.portability import print_rules
+from tools.conformance.refusals import EXEMPT, EXPECTS_REFUSAL, MET, RefusalFile, print_refusals
 
 TESTS = "python/tests/st/pypto_pro/frontend"
 UNIT_TESTS = "python/tests/ut/pypto_pro"
@@ -40,7 +37,7 @@ JSON_VERSION = 1
 
 
 def parser() -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=__doc__)
+    result = argparse.ArgumentParser(prog="python -m tools.conformance", description=__doc__)
     add = result.add_argument
     add("checkout", type=Path, help="upstream's repository")
     add("filters", nargs="*", help="folders, files, globs or parts of a path, such as `datacopy` or `fa/*_dn.py`")
@@ -146,6 +143,7 @@ def print_report(cases: list[Case], verbose: bool) -> None:
 
 
 def main() -> int:
+    sys.dont_write_bytecode = True  # Importing from the checkout must leave nothing in it.
     options = parser()
     arguments = options.parse_intermixed_args()
     checkout = arguments.checkout.resolve()

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fuzz_calls import CALLABLE, ENUMS, EXTREMES, JUNK, RECORDS, Dice
-
-ROOT = Path(__file__).resolve().parent.parent
+from tools import ROOT
+from tools.fuzz.calls import CALLABLE, ENUMS, EXTREMES, JUNK, RECORDS, Dice
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Runs upstream's tests and manual on Tilepipe: `python -m tools.conformance CHECKOUT`."""

@@ -1,0 +1,1 @@
+"""Looks for kernels that crash or hang Tilepipe: `python -m tools.fuzz`."""

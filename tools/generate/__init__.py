@@ -1,0 +1,1 @@
+"""Writes the stubs and the generated pages: `python -m tools.generate`."""
