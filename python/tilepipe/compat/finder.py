@@ -27,6 +27,11 @@ class Refused:
 Entry = str | Mapping[str, str] | Refused
 
 
+def attributes_from(module: str, *same: str, **renamed: str) -> dict[str, str]:
+    """An entry that serves attributes of our `module`: `same` under their own names, `renamed` as theirs="ours"."""
+    return {name: f"{module}:{ours}" for name, ours in ({name: name for name in same} | renamed).items()}
+
+
 class TableFinder(Loader):
     """Serves the modules of a table. Packages above its entries need no entry of their own."""
 

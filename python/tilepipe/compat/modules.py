@@ -1,17 +1,12 @@
-"""Which of our modules and names answers to each foreign one. To serve another, add a line."""
+"""Which of Tilepipe's modules and names stands in for each one of `pypto_pro`. To serve another, add a line."""
 
 from __future__ import annotations
 
-from tilepipe.compat.finder import Refused, TableFinder
+from tilepipe.compat.finder import Refused, TableFinder, attributes_from
 from tilepipe.unsupported import NAMES
 
-
-def _names(module: str, *same: str, **renamed: str) -> dict[str, str]:
-    return {name: f"{module}:{ours}" for name, ours in ({name: name for name in same} | renamed).items()}
-
-
 # The 2026-08 parser reports faults of every kind, dtypes and shapes too, through its syntax and type errors.
-_PARSER_ERRORS = _names(
+_PARSER_ERRORS = attributes_from(
     "tilepipe.errors",
     ParserError="CompileError",
     ParserSyntaxError="CompileError",
@@ -21,7 +16,7 @@ _PARSER_ERRORS = _names(
     InvalidOperationError="InvalidOperation",
 )
 
-_ERRORS = _names(
+_ERRORS = attributes_from(
     "tilepipe.errors",
     *("InvalidArgument", "InvalidFormat", "InvalidOperation", "InvalidShape", "InvalidTile", "InvalidType"),
     *("InvalidVal", "NameNotFound", "NotSupported", "OutOfRange", "RuntimeFailure"),
@@ -29,7 +24,7 @@ _ERRORS = _names(
     PyptoProWarning="KernelWarning",
     CommonExternal="CompileError",
     DynamicShapeUnsupported="NotSupported",
-) | _names(
+) | attributes_from(
     "tilepipe.compat.never_raised",
     *("BadFd", "CodegenInner", "CommonInner", "KeyNotFound", "PassInner"),
     *("CapacityUnknown", "CheckSkipped", "MutexMismatch"),
@@ -46,23 +41,8 @@ PYPTO_PRO = TableFinder(
         "pypto_pro.language.parser.diagnostics._exceptions": _PARSER_ERRORS,
         "pypto_pro.runtime.opc": _OFFLINE_COMPILE,
         "pypto_pro.runtime.opc.pypto_compile": _OFFLINE_COMPILE,
-        "pypto_pro.runtime.platform": _names("tilepipe.runtime.platform", "PlatformInfo", "get_platform_info"),
-        "pypto_pro.runtime.sanitizer_replay": _names("tilepipe.errors", SanitizerReplayError="KernelError"),
-        "pypto_pro.runtime.tilingkey": _names("tilepipe.language.tiling_key", "TilingKeyField"),
+        "pypto_pro.runtime.platform": attributes_from("tilepipe.runtime.platform", "PlatformInfo", "get_platform_info"),
+        "pypto_pro.runtime.sanitizer_replay": attributes_from("tilepipe.errors", SanitizerReplayError="KernelError"),
+        "pypto_pro.runtime.tilingkey": attributes_from("tilepipe.language.tiling_key", "TilingKeyField"),
     }
-)
-
-#: Served only once the emulated device is on.
-STAND_INS = TableFinder(
-    {
-        "pypto": _names("tilepipe.compat.pypto_options", "options"),
-        "pypto.error": _names("tilepipe.errors", PyptoError="Error"),
-        "torch_npu": _names(
-            "tilepipe.npu.operators",
-            *("Format", "get_npu_format", "hifloat8", "npu_dtype_cast", "npu_format_cast", "npu_trans_quant_param"),
-        ),
-        "torch_npu.npu": "tilepipe.npu.device",
-        "torch_npu.profiler": Refused("the device's profiler has nothing to measure on a CPU"),
-    },
-    needs={"torch_npu": "torch"},
 )

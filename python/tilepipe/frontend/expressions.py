@@ -13,10 +13,11 @@ import numpy as np
 from tilepipe import _core
 from tilepipe.errors import Error
 from tilepipe.frontend.enums import MEMBERS
-from tilepipe.frontend.limits import require_small, require_small_result
 from tilepipe.frontend.merging import UNBOUND, leaves_of, merge_values, require_alike, resolve, with_leaves
-from tilepipe.frontend.operations import RECORDS, Method
+from tilepipe.frontend.operations import Method
 from tilepipe.frontend.ranges import Range
+from tilepipe.frontend.records import RECORDS
+from tilepipe.frontend.sizes import require_small, require_small_result
 from tilepipe.frontend.symbolic import Mutable, Symbolic, describe, is_static
 from tilepipe.frontend.walk import Walk, handles
 

@@ -5,16 +5,13 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from tilepipe import _core
 from tilepipe.errors import compile_error, host_finding
+from tilepipe.frontend.records import RECORDS as RECORDS
 from tilepipe.frontend.symbolic import Symbolic
-
-if TYPE_CHECKING:
-    from tilepipe.frontend.walk import Walk
-
-RECORDS = {record.name: record for record in _core.records()}
+from tilepipe.frontend.walk import Walk
 
 
 class Builtin(Symbolic):

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilepipe import _core
-
-if TYPE_CHECKING:
-    from tilepipe.frontend.walk import Walk
+from tilepipe.frontend.walk import Walk
 
 
 class Symbolic:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tilepipe import _core
 from tilepipe.frontend.enums import ENUMS
-from tilepipe.frontend.operations import RECORDS
+from tilepipe.frontend.records import RECORDS
 
 _VEC = ENUMS["MemorySpace"].Vec
 

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, Protocol
 
 from tilepipe import _core
 from tilepipe.frontend.limits import MAX_STATEMENTS
-from tilepipe.frontend.operations import RECORDS
+from tilepipe.frontend.records import RECORDS
 from tilepipe.frontend.source import Source
 
 #: By the type of node. Modules add their handlers with `handles`.

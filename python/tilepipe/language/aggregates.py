@@ -8,9 +8,9 @@ from tilepipe import _core
 from tilepipe.frontend.cells import Array, Struct, StructArray, is_scalar
 from tilepipe.frontend.enums import DType
 from tilepipe.frontend.expressions import dtype_of, known
-from tilepipe.frontend.limits import require_small
 from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.operations import builtin
+from tilepipe.frontend.sizes import require_small
 from tilepipe.frontend.symbolic import describe
 from tilepipe.frontend.walk import Walk
 

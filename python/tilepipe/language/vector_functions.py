@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from types import FunctionType
 from typing import Any, NoReturn
 
 from tilepipe.errors import compile_error, host_finding
 from tilepipe.frontend.operations import Namespace, operations_in
+from tilepipe.frontend.simt import simt_function
 from tilepipe.frontend.vector_function import RegisterOperation, VectorFunction
 from tilepipe.frontend.walk import RESERVED
 from tilepipe.unsupported import mode_refusal
@@ -36,5 +36,5 @@ def vector_function(function: Any = None, /, *, mode: str = "simd", max_threads:
     if not isinstance(function, FunctionType):
         _refuse("type-mismatch", f"`vector_function` decorates a function, not {function!r}")
     if mode == "simt":
-        return importlib.import_module("tilepipe.frontend.simt").simt_function(function, max_threads)
+        return simt_function(function, max_threads)
     return VectorFunction(function)

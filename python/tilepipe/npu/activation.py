@@ -10,7 +10,8 @@ from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from tilepipe.compat import modules
+from tilepipe.compat.modules import PYPTO_PRO
+from tilepipe.npu.stand_ins import STAND_INS
 
 _AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
@@ -67,5 +68,5 @@ def enable_with_torch() -> None:
         _register_backend()
     elif _WATCHER not in sys.meta_path:
         sys.meta_path.insert(0, _WATCHER)
-    modules.PYPTO_PRO.install()
-    modules.STAND_INS.install()
+    PYPTO_PRO.install()
+    STAND_INS.install()

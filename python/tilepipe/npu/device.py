@@ -12,37 +12,23 @@ from typing import Any, NoReturn
 import torch
 
 from tilepipe.errors import unsupported
+from tilepipe.npu.selection import index_of, selected
 from tilepipe.npu.streams import Event as Event
 from tilepipe.npu.streams import Stream as Stream
 from tilepipe.runtime.platform import core_counts
+from tilepipe.runtime.stream_limits import set_limit_reader
 
 _SOC_VERSION = 260
 
 
-class _Selection(threading.local):
+class _CurrentStreams(threading.local):
     def __init__(self) -> None:
-        self.index = 0
-        self.streams: dict[int, Stream] = {}
+        self.by_device: dict[int, Stream] = {}
 
 
-_selected = _Selection()
+_current_streams = _CurrentStreams()
 _default_streams: dict[int, Stream] = {}
 _device_limits: dict[int, dict[str, int]] = {}
-
-
-def _index(device: Any) -> int:
-    if isinstance(device, str):
-        device = torch.device(device)
-    if device is not None and not isinstance(device, int):
-        if device.type != "npu":
-            raise ValueError(f"Expected an npu device, but got: {device}")
-        device = device.index
-    return _selected.index if device is None or device < 0 else int(device)
-
-
-def resolve(device: Any) -> torch.device:
-    """The `torch.device`, with its index, that a number, name, device or None stands for."""
-    return torch.device("npu", _index(device))
 
 
 def is_available() -> bool:
@@ -61,24 +47,24 @@ def device_count() -> int:
 
 
 def current_device() -> int:
-    return _selected.index
+    return selected.index
 
 
 def set_device(device: Any) -> None:
-    _selected.index = _index(device)
+    selected.index = index_of(device)
 
 
 class device:
     """Selects a device inside a `with` block."""
 
     def __init__(self, device: Any) -> None:
-        self.idx = _index(device)
+        self.idx = index_of(device)
 
     def __enter__(self) -> None:
-        self._previous, _selected.index = _selected.index, self.idx
+        self._previous, selected.index = selected.index, self.idx
 
     def __exit__(self, *exception: object) -> None:
-        _selected.index = self._previous
+        selected.index = self._previous
 
 
 def synchronize(device: Any = None) -> None:
@@ -144,16 +130,16 @@ def set_rng_state(new_state: Any, device: Any = None) -> None:
 
 
 def default_stream(device: Any = None) -> Stream:
-    index = _index(device)
+    index = index_of(device)
     return _default_streams.get(index) or _default_streams.setdefault(index, Stream(index))
 
 
 def current_stream(device: Any = None) -> Stream:
-    return _selected.streams.get(_index(device)) or default_stream(device)
+    return _current_streams.by_device.get(index_of(device)) or default_stream(device)
 
 
 def set_stream(stream: Stream) -> None:
-    _selected.streams[stream.device.index] = stream
+    _current_streams.by_device[stream.device.index] = stream
 
 
 @contextlib.contextmanager
@@ -184,11 +170,11 @@ def _checked_limits(cube_num: int, vector_num: int) -> dict[str, int]:
 
 
 def set_device_limit(device: Any, cube_num: int = -1, vector_num: int = -1) -> None:
-    _device_limits.setdefault(_index(device), {}).update(_checked_limits(cube_num, vector_num))
+    _device_limits.setdefault(index_of(device), {}).update(_checked_limits(cube_num, vector_num))
 
 
 def get_device_limit(device: Any = None) -> dict[str, int]:
-    limits = _device_limits.get(_index(device), {})
+    limits = _device_limits.get(index_of(device), {})
     return {name: min(most, limits.get(name, most)) for name, most in _chip_limits().items()}
 
 
@@ -203,6 +189,10 @@ def reset_stream_limit(stream: Stream) -> None:
 def get_stream_limit(stream: Stream | None = None) -> dict[str, int]:
     stream = stream or current_stream()
     return get_device_limit(stream.device) | stream.limits
+
+
+# A launch that names anything but a `Stream` runs on the current stream.
+set_limit_reader(lambda stream: get_stream_limit(stream if isinstance(stream, Stream) else None))
 
 
 @contextlib.contextmanager

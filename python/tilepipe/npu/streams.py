@@ -6,13 +6,13 @@ import itertools
 import time
 from typing import Any
 
+from tilepipe.npu.selection import resolve
+
 _stream_ids = itertools.count()
 
 
 class Stream:
     def __init__(self, device: Any = None, priority: int = 0) -> None:
-        from tilepipe.npu.device import resolve
-
         self.device = resolve(device)
         self.priority = priority
         self.npu_stream = self.stream_id = next(_stream_ids)

@@ -11,8 +11,8 @@ import torch
 from torch._ops import OpOverload
 
 from tilepipe.errors import unsupported
-from tilepipe.npu import device as npu
 from tilepipe.npu.fractal import from_fractal, to_fractal
+from tilepipe.npu.selection import resolve
 
 _CPU = torch.device("cpu")
 _DEVICE_KEY = torch._C.DispatchKey.PrivateUse1
@@ -182,7 +182,7 @@ def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
 
     device = operands.device
     if (target := kwargs.get("device")) is not None:
-        device = npu.resolve(target) if target.type == "npu" else None
+        device = resolve(target) if target.type == "npu" else None
         if device is not None:
             host_kwargs["device"] = _CPU
     host_kwargs.pop("non_blocking", None)  # Would ask for pinned memory.

@@ -10,7 +10,7 @@ import ast
 import builtins
 import enum
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilepipe import _core
 from tilepipe.frontend.calls import is_helper
@@ -19,9 +19,7 @@ from tilepipe.frontend.merging import UNBOUND, Pending
 from tilepipe.frontend.operations import Operation
 from tilepipe.frontend.symbolic import Symbolic
 from tilepipe.frontend.tile_type import TileType
-
-if TYPE_CHECKING:
-    from tilepipe.portability.review import Review
+from tilepipe.portability.review import Review
 
 #: The only built-ins that it has for that.
 OFFERED_BUILTINS = frozenset("abs bool float int isinstance len list max min range round sum tuple type".split())

@@ -1,4 +1,4 @@
-"""Listens to the walks of one kernel, and shows each node to the rules once it has been walked."""
+"""What a rule can see of the kernel that is being walked: the stack of calls, and the value of each expression."""
 
 from __future__ import annotations
 
@@ -7,14 +7,11 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.source import Source, parents_in
 from tilepipe.frontend.stages import Stage
 from tilepipe.frontend.vector_function import VectorFunction
-from tilepipe.frontend.walk import Walk, locate
-from tilepipe.portability.host_values import is_computed_by_python, is_hidden_from_parser
-from tilepipe.portability.rules import Breach, Rule, Waiver, rules_for
+from tilepipe.frontend.walk import Walk
 
 
 class Role(enum.Enum):
@@ -48,7 +45,7 @@ class Frame:
 
 
 class Review:
-    """A rule's check takes the review and a node. A `def` is shown before its body, and the module last of all."""
+    """A rule's check takes the review and a syntax node. `Reviewer` keeps the review up to date."""
 
     walk: Walk
 
@@ -57,7 +54,6 @@ class Review:
         self.frames: list[Frame] = []
         #: For rules that remember something for the whole kernel, by the rule's own key.
         self.memory: dict[Any, Any] = {}
-        self._breaches: list[tuple[Rule, Breach, _core.Location]] = []
 
     @property
     def frame(self) -> Frame:
@@ -76,40 +72,3 @@ class Review:
 
     def is_within(self, role: Role) -> bool:
         return any(frame.role is role for frame in self.frames)
-
-    def enter(self, walk: Walk) -> None:
-        self.walk = walk
-        scope = walk.scope
-        role = role_of(self.value(getattr(scope.path[-1], "func", None))) if scope.path else Role.KERNEL
-        self.frames.append(Frame(scope.source, role, dict(scope.names)))
-        self._judge(scope.source.node)
-
-    def leave(self) -> None:
-        self.frames.pop()
-
-    def before(self) -> int:
-        return len(self._breaches)
-
-    def after(self, node: ast.AST, value: Any, first: int) -> None:
-        self.frame.values[node] = value
-        self._judge(node)
-        if len(self._breaches) == first or not isinstance(node, ast.expr):
-            return
-        within = self._breaches[first:]
-        if is_hidden_from_parser(self, node):
-            del self._breaches[first:]
-        elif is_computed_by_python(self, node):
-            gave_up = within[0][0].waiver is Waiver.ALWAYS
-            waived = (Waiver.ALWAYS, Waiver.IF_NOT_FIRST) if gave_up else (Waiver.ALWAYS,)
-            self._breaches[first:] = [each for each in within if each[0].waiver not in waived]
-
-    def finish(self, module: _core.Module) -> None:
-        self._judge(ast.Module([], []))
-        for rule, breach, where in self._breaches:
-            module.add_portability_finding(where, breach.message, breach.help or rule.help, rule.note)
-
-    def _judge(self, node: ast.AST) -> None:
-        for rule in rules_for(node, self.dialect):
-            for breach in rule.check(self, node):
-                scope = self.walk.scope
-                self._breaches.append((rule, breach, locate(scope.source.file, breach.node or node, scope.caller)))

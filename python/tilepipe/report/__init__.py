@@ -1,1 +1,1 @@
-"""Turns findings into text for people."""
+"""Findings and predicted timelines as JSON, a text profile, a Chrome trace and an HTML page."""

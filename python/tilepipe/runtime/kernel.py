@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import inspect
 import operator
-import sys
 from collections.abc import Callable, Mapping
 from types import FunctionType
 from typing import Any
@@ -19,13 +18,13 @@ from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_closure, read_lines
 from tilepipe.frontend.translate import translate
 from tilepipe.portability.launches import judge_launch
-from tilepipe.portability.review import Review
+from tilepipe.portability.reviewer import Reviewer
 from tilepipe.runtime import arguments
 from tilepipe.runtime.launching import run
 from tilepipe.runtime.options import current
-from tilepipe.runtime.platform import core_counts
 from tilepipe.runtime.silence import read_comments
 from tilepipe.runtime.specialisation import Constants, Specialisation
+from tilepipe.runtime.stream_limits import require_enough_cores
 
 
 class Kernel:
@@ -86,7 +85,7 @@ class Kernel:
         for index, each in enumerate(bound):
             if not each.is_writable and program.may_write[index]:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
-        _require_stream_room(stream, block_dim, program)
+        require_enough_cores(stream, block_dim, program)
 
         on_host = judge_launch(parameters, args, dialect)
         run(program, self.__name__, self._where, block_dim, [each.value for each in bound], on_host)
@@ -114,7 +113,7 @@ class Kernel:
                     constants=dict(constants) | self._pipeline,
                 ),
             )
-            module = definition(latest=latest, auto_mutex=self._auto_mutex, make_listener=lambda: Review(dialect))
+            module = definition(latest=latest, auto_mutex=self._auto_mutex, make_listener=lambda: Reviewer(dialect))
             program = self._compiled_by_signature[shapes, constants, latest] = _core.compile(module)
             read_comments(program)
         return program
@@ -128,15 +127,3 @@ def _checked_block_dim(block_dim: Any) -> int:
     if isinstance(block_dim, bool) or not 1 <= count <= _core.MAX_BLOCKS:
         raise launch_error(f"block_dim must be an integer from 1 to {_core.MAX_BLOCKS}, not {block_dim!r}")
     return count
-
-
-def _require_stream_room(stream: Any, block_dim: int, program: _core.Program) -> None:
-    """Only a limit that the program has lowered is enforced. Releases disagree about passing that of the chip."""
-    device = sys.modules.get("tilepipe.npu.device")
-    if device is None:
-        return
-    limits = device.get_stream_limit(stream if isinstance(stream, device.Stream) else None)
-    for kind, each, on_chip in zip(("cube", "vector"), program.cores_per_block(), core_counts(), strict=True):
-        limit = limits[f"{kind}_core_num"]
-        if limit < min(on_chip, block_dim * each):
-            raise launch_error(f"{block_dim} blocks need {block_dim * each} {kind} cores, but the stream has {limit}")
