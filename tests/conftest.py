@@ -1,9 +1,13 @@
-"""Lets tests use lenient forms, and fails a run of the whole suite if there is an operation that no test compiled."""
+"""Shared fixtures. Tests may use lenient forms, and a whole run fails if no test compiled some operation."""
 
 import os
+import subprocess
+import sys
+import textwrap
 
 import pytest
 
+import tilepipe
 from tilepipe.frontend.operations import RECORDS
 from tilepipe.frontend.walk import Walk
 
@@ -17,6 +21,33 @@ compiled = set()
 def strict(monkeypatch):
     monkeypatch.delenv("TILEPIPE_IGNORE")
     monkeypatch.setenv("TILEPIPE_STRICT", "1")
+
+
+@pytest.fixture(params=["error", "off"])
+def with_and_without_checks(request):
+    with tilepipe.options(check=request.param):
+        yield
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Writes `files` to a fresh folder and runs Python there. Turning the device on cannot be undone in a process."""
+
+    def run(*arguments, files=None, path=(), **variables):
+        for name, source in (files or {}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(textwrap.dedent(source).lstrip("\n"))
+        inherited = [os.path.abspath(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        environment = {key: value for key, value in os.environ.items() if not key.startswith(("TILEPIPE_", "PYTEST_"))}
+        environment |= {
+            "PYTHONPATH": os.pathsep.join([*inherited, *(str(tmp_path / entry) for entry in path)]),
+            "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            **variables,
+        }
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
+
+    return run
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import numpy as np
 import pypto_pro.language as pl
@@ -8,6 +7,7 @@ import pytest
 import tilepipe
 from kit import assert_refused
 from tilepipe import unsupported
+from tools import ROOT
 
 
 def refused(kernel_of, code, body, helpers="", blamed=None):
@@ -154,7 +154,7 @@ def test_a_vector_function_of_tile_operations_is_refused():
 
 
 def test_the_docs_list_all_that_is_refused():
-    page = (Path(__file__).parents[2] / "docs/language.md").read_text()
+    page = (ROOT / "docs/language.md").read_text()
     section = page.partition("## Not supported")[2].partition("\n## ")[0]
     listed = {name for line in section.splitlines() if line[:1] == "|" for name in re.findall("`(.+?)`", line)}
     assert listed == {*unsupported.NAMES, *unsupported.MODES}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from race_kit import assert_twins, run
+from kit.twins import assert_twins, run
 
 INTER_BLOCK = "sync_mode=Mode.INTER_BLOCK"
 SYNC_ALL = "pl.system.sync_all(core_type=Cores.AIV_ONLY)"

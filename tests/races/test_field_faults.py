@@ -2,7 +2,7 @@
 
 import pytest
 
-from race_kit import assert_twins, launch, run, source_of, story_of, twin
+from kit.twins import assert_twins, launch, run, source_of, story_of, twin
 
 
 def test_groups_that_share_an_address_but_not_an_id():

@@ -1,7 +1,6 @@
 """Each kernel that earns a note stands beside twins that must not."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pypto_pro.language as pl
@@ -9,7 +8,8 @@ import pytest
 
 import tilepipe
 from kit import FIX, MTE2, MTE3, V, assert_blames, sync, tile
-from race_kit import launch, source_of
+from kit.twins import launch, source_of
+from tools import ROOT
 
 Floats = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
 
@@ -189,7 +189,7 @@ def test_without_the_checker_no_sync_is_judged():
 
 @pytest.mark.parametrize("code", ["single-buffer", "redundant-sync"])
 def test_the_example_in_the_docs_earns_its_note(code):
-    page = (Path(__file__).parents[2] / "docs" / "findings.md").read_text()
+    page = (ROOT / "docs" / "findings.md").read_text()
     example = re.search(rf"### `{code}`.*?```python\n(.*?)```", page, re.S)[1]
     with tilepipe.record(timeline=True) as run:
         assert launch(source_of(example)) == []

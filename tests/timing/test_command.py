@@ -6,7 +6,6 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pypto_pro.language as pl
@@ -15,8 +14,9 @@ import pytest
 import tilepipe
 from kit import tile
 from tilepipe.report import chrome_trace, profile
+from tools import ROOT
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "double_buffering.py"
+EXAMPLE = ROOT / "examples" / "double_buffering.py"
 
 
 def run(*args, cwd):

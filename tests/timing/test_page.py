@@ -4,7 +4,6 @@ import json
 import runpy
 import shutil
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pypto_pro.language as pl
@@ -14,8 +13,9 @@ from playwright.sync_api import sync_playwright
 import tilepipe
 from kit import MTE2, MTE3, sync, tile
 from tilepipe.report import page as report_page
+from tools import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 Floats = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
 
 

@@ -50,7 +50,7 @@ def _originals_in(path: Path) -> list[Original]:
 @functools.cache
 def originals() -> list[Original]:
     sys.path.append(str(ROOT / "tests"))
-    paths = [*ROOT.glob("examples/*.py"), *ROOT.glob("tests/*/test_*.py")]
+    paths = [*ROOT.glob("examples/*.py"), *ROOT.glob("tests/*/**/test_*.py")]
     # Those of robustness/ are endless or huge on purpose.
     return [each for path in sorted(paths) if path.parent.name != "robustness" for each in _originals_in(path)]
 

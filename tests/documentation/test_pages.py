@@ -1,0 +1,63 @@
+"""The docs hold: their code runs and is portable, their links lead somewhere, and the generated pages are current."""
+
+import re
+import runpy
+import subprocess
+import sys
+
+import pytest
+
+from tools import ROOT
+
+pytestmark = pytest.mark.usefixtures("strict")
+
+PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+IMPORTS = "import numpy as np\nimport pypto_pro.language as pl\nimport tilepipe\n"
+
+
+def text_of(path):
+    return path.read_text(encoding="utf-8")
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.S)
+
+
+def run_python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+# The examples of findings.md are bodies of kernels, which test_findings_page.py runs.
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks_of(page, "python") and page.stem != "findings"],
+    ids=lambda page: page.name,
+)
+def test_the_code_of_a_page_runs_as_one_script_and_checks_its_result(page, tmp_path):
+    code = "\n".join(blocks_of(page, "python"))
+    assert "assert" in code
+    (tmp_path / "page.py").write_text(IMPORTS + code, encoding="utf-8")
+    runpy.run_path(str(tmp_path / "page.py"))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#\s,]*)(?:#([^)]+))?\)", re.sub(r"`[^`]*`", "", text_of(page))
+    ):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(linked), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], anchor
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_the_readme_shows_the_report_that_the_demo_gives(readme):
+    (shown,) = blocks_of(ROOT / readme, "text")
+    assert shown in run_python("-m", "tilepipe", "run", "examples/first_kernel_racy.py").stderr
+
+
+def test_the_stubs_and_the_reference_are_current():
+    result = run_python("-m", "tools.generate", "--check")
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -1,0 +1,90 @@
+"""A tile of L0 that is written with one pitch and read with another."""
+
+import itertools
+
+import numpy as np
+import pypto_pro.language as pl
+import pytest
+
+from kit import assert_blames, findings_of, small_integers, tile
+from kit.cube import L0A, L0B, L0C, L1, any_shape, loaded, multiplied
+
+F16, F32 = any_shape(pl.DT_FP16), any_shape(pl.DT_FP32)
+
+
+def run(kernel, m, k, n, rows=None):
+    """The pitch findings, and whether the values are right."""
+    a, b = small_integers((m, k), pl.DT_FP16), small_integers((k, n), pl.DT_FP16, seed=1)
+    out = np.zeros((rows or m, n), np.float32)
+    findings = [finding for finding in findings_of(kernel, a, b, out) if finding.code != "undefined-data"]
+    assert {finding.code for finding in findings} <= {"pitch-mismatch"}
+    return findings, np.array_equal(out, (a.astype(np.float32) @ b)[: len(out)])
+
+
+def tail_kernel(left_mode, right_mode, sums_mode):
+    @pl.jit()
+    def kernel(a: F16, b: F16, out: F32):
+        with pl.section_cube():
+            left = pl.make_tile(pl.TileType([64, 64], pl.DT_FP16, L0A, compact=left_mode), addr=0)
+            right = pl.make_tile(pl.TileType([64, 64], pl.DT_FP16, L0B, compact=right_mode), addr=0)
+            sums = pl.make_tile(pl.TileType([64, 64], pl.DT_FP32, L0C, compact=sums_mode), addr=0)
+            pl.set_validshape(left, [a.shape[0], a.shape[1]])
+            pl.set_validshape(right, [b.shape[0], b.shape[1]])
+            pl.set_validshape(sums, [out.shape[0], out.shape[1]])
+            pl.move(left, loaded(a, [64, 64], pl.DT_FP16, 0, L1))
+            pl.move(right, loaded(b, [64, 64], pl.DT_FP16, 0x8000, L1))
+            pl.system.bar_all()
+            pl.matmul(sums, left, right)
+            pl.system.bar_all()
+            pl.store(out, sums, [0, 0])
+
+    return kernel
+
+
+@pytest.mark.parametrize("modes", list(itertools.product([0, 1], repeat=3)), ids=str)
+def test_there_is_a_finding_exactly_when_the_values_are_wrong(modes):
+    kernel = tail_kernel(*modes)
+    outcomes = set()
+    for shape in itertools.product([9, 16, 40, 49, 64], repeat=3):
+        findings, is_right = run(kernel, *shape)
+        assert is_right == (not findings), shape
+        outcomes.add(is_right)
+    assert outcomes == ({True} if all(modes) else {True, False})
+
+
+@pytest.mark.parametrize(
+    ("modes", "name", "writer", "reader", "pitches"),
+    [
+        ((0, 1, 1), "left", "pl.move(left", "pl.matmul", ("64 rows", "48 rows")),
+        ((1, 0, 1), "right", "pl.move(right", "pl.matmul", ("64 columns", "48 columns")),
+        ((1, 1, 0), "sums", "pl.matmul", "pl.store", ("48 rows", "64 rows")),
+    ],
+)
+def test_the_finding_names_both_sides_and_the_declaration(modes, name, writer, reader, pitches):
+    (finding,), _ = run(tail_kernel(*modes), 48, 64, 40)
+    assert_blames(finding, writer, reader)
+    assert f"`{name}`" in finding.message and "compact=1" in finding.help
+    assert finding.message.index(pitches[0]) < finding.message.index(pitches[1])
+
+
+@pytest.mark.parametrize(("rows", "n", "is_fine"), [(64, 64, True), (50, 64, True), (32, 16, True), (32, 64, False)])
+def test_a_valid_shape_that_changes_after_the_matmul(rows, n, is_fine):
+    @pl.jit()
+    def kernel(a: F16, b: F16, out: F32):
+        with pl.section_cube():
+            sums = multiplied(a, b, pl.DT_FP16)
+            pl.set_validshape(sums, [out.shape[0], out.shape[1]])
+            pl.store(out, sums, [0, 0])
+
+    findings, is_right = run(kernel, 64, 64, n, rows=rows)
+    assert (not findings) == is_right == is_fine
+
+
+def test_a_reader_of_its_own_that_agrees_with_the_matmul_is_fine():
+    @pl.jit()
+    def kernel(a: F16, b: F16, out: F32):
+        with pl.section_cube():
+            multiplied(a, b, pl.DT_FP16)
+            pl.store(out, tile([48, 64], pl.DT_FP32, 0, L0C, compact=0), [0, 0])
+
+    assert run(kernel, 48, 64, 64) == ([], True)
