@@ -111,7 +111,7 @@ class _TimelineViews:
 
     def finish(self, findings: list[Finding]) -> None:
         with self._lock:
-            # Threads of the script may outlive it.
+            # The script's threads may still launch kernels, and `add` must not write to the finished files.
             self._process = None
         left_out = [f"--trace: {sentence}" for sentence in self._trace.finish()] if self._trace else []
         if self._page:
@@ -122,7 +122,7 @@ class _TimelineViews:
 
 
 def _run_script(command: list[str]) -> tuple[int, list[Finding]]:
-    """Runs it as Python would. Returns its exit status, and the findings of the error that ended it."""
+    """Runs the script as Python would. Returns the exit status, and the findings of the error that ended the script."""
     script = os.path.abspath(command[0])
     sys.argv = list(command)
     if not getattr(sys.flags, "safe_path", False):

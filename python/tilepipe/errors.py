@@ -102,7 +102,7 @@ class KernelWarning(UserWarning):
         return type(self), (self.finding,)
 
 
-# PyPTO Pro divides its errors along other lines than our codes, so a code belongs to each kind that it overlaps.
+# PyPTO Pro's error classes do not match our finding codes one to one, so each code lists every class that it overlaps.
 _KINDS_BY_CODE: dict[str, tuple[type[Error], ...]] = {
     "syntax": (InvalidOperation, NotSupported),
     "unsupported": (NotSupported,),
@@ -132,7 +132,7 @@ def _compile_error_class(code: str) -> type[CompileError]:
 
 
 def compile_error(findings: Iterable[Finding]) -> CompileError:
-    """A `CompileError` that PyPTO Pro's classes for the code of its first error also catch."""
+    """A `CompileError` that is also an instance of PyPTO Pro's classes for the code of the first error finding."""
     findings = list(findings)
     code = next((finding.code for finding in findings if finding.severity == "error"), "")
     return _compile_error_class(code)(findings)
@@ -148,7 +148,7 @@ def host_finding(code: str, message: str, help: str = "") -> Finding:
 
 
 def unsupported(message: str, help: str = "") -> NotSupported:
-    """Refuses a host-side call."""
+    """The error to raise for a host-side call that Tilepipe does not support."""
     return NotSupported([host_finding("unsupported", message, help)])
 
 

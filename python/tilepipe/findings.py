@@ -9,7 +9,7 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 
-#: Each is explained in docs/findings.md.
+#: The codes that a finding can have. Each is explained in docs/findings.md.
 CODES = (
     "race",
     "deadlock",

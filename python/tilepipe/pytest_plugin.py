@@ -37,7 +37,7 @@ def _enable(parsed: argparse.Namespace) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    # A conftest may use the device as it is imported.
+    # Importing a conftest may already use the device.
     if early_config.known_args_namespace.tilepipe:
         _enable(early_config.known_args_namespace)
 

@@ -23,7 +23,7 @@ NAMES = {
     **dict.fromkeys(("FunctionType", "MemRef"), _IR),
 }
 
-#: Values of `mode` in `pl.jit` and `pl.vector_function`.
+#: Values of `mode` in `pl.jit` and `pl.vector_function`, and why each is refused.
 MODES = {
     'jit(mode="simt")': "SIMT code runs only in a vector function",
     'jit(mode="aicpu_kernel")': _AI_CPU,
@@ -36,7 +36,7 @@ def mode_refusal(form: str) -> str:
 
 
 class Unsupported:
-    """Can be imported and named, so that the rest of a file runs. Any use of it is an `unsupported` error."""
+    """Stands in for a refused name. Importing it works, so the rest of a file runs; using it is an error."""
 
     def __init__(self, name: str, reason: str) -> None:
         self._name = name

@@ -36,7 +36,7 @@ class TableFinder(Loader):
     """Serves the modules of a table. Packages above its entries need no entry of their own."""
 
     def __init__(self, table: Mapping[str, Entry], needs: Mapping[str, str] | None = None) -> None:
-        #: Modules to import before ours. Importing torch imports the device's modules, so it has to come first.
+        #: By served name, a module to import first. Importing torch loads the device's modules, so torch goes first.
         self._needs = needs or {}
         self._table = dict(table)
         for name in table:
@@ -44,7 +44,7 @@ class TableFinder(Loader):
                 self._table.setdefault(name, {})
 
     def install(self, keep: str = "") -> None:
-        """Takes these names over, even from packages that are installed or already imported."""
+        """Takes the table's names over, even from installed or imported packages. The module `keep` stays loaded."""
         if self in sys.meta_path:
             return
         for name in list(sys.modules):
@@ -61,7 +61,7 @@ class TableFinder(Loader):
         return None
 
     def create(self, name: str) -> ModuleType:
-        """The module of an entry that lists attributes, without the import system."""
+        """Builds the module for an entry that lists attributes, without going through the import system."""
         module = importlib.util.module_from_spec(ModuleSpec(name, self, is_package=True))
         self.exec_module(module)
         return module

@@ -1,1 +1,1 @@
-"""Turns the source of a kernel into IR. It knows Python's scopes, control flow and constants, and no operation."""
+"""Turns the source of a kernel into IR. Knows Python's scopes, control flow and constants, but no operation."""

@@ -17,7 +17,7 @@ class Extent(enum.Enum):
 
 
 class Direction(enum.Enum):
-    """Only the device's profiler reads it."""
+    """Whether a tensor is an input or an output. Only the device's profiler reads this mark."""
 
     Input = enum.auto()
     Output = enum.auto()
@@ -25,7 +25,7 @@ class Direction(enum.Enum):
 
 @dataclass(frozen=True, init=False)
 class Annotation:
-    """Checked when the kernel is compiled, where an error can point to its line."""
+    """Holds its items unchecked. They are checked when the kernel is compiled, so that an error can name the line."""
 
     items: tuple[Any, ...]
 

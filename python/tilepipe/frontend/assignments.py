@@ -17,7 +17,7 @@ def bind(walk: Walk, name: str, value: Any) -> None:
         value = walk.emit("astype", [value, walk.scope.declared[name]])
     if isinstance(value, _core.Value):
         if value.kind == "address":
-            # Post-update moves a pointer in place, so each name has its own.
+            # A load or store with post-update advances its pointer in place, so each name needs its own copy.
             value = walk.emit("ir.copy", [value])
         walk.builder.name(value, name)
     walk.scope.names[name] = value

@@ -13,7 +13,7 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.frontend.control import RETURNED
 from tilepipe.frontend.enums import DataType
-from tilepipe.frontend.expressions import known, on_host, truth, visit_items
+from tilepipe.frontend.expressions import on_host, truth, unwrap_constant, visit_items
 from tilepipe.frontend.limits import MAX_INLINING_DEPTH
 from tilepipe.frontend.merging import merge_values
 from tilepipe.frontend.source import find_source
@@ -55,7 +55,7 @@ def _signature(function: FunctionType) -> inspect.Signature:
 
 
 def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
-    """Walks a helper at the current call, with its parameters bound as in `names`, and gives what it returns."""
+    """Walks a helper at the current call, with its parameters bound as in `names`. Returns the helper's result."""
     caller, call = walk.scope, walk.node
     if len(caller.path) >= MAX_INLINING_DEPTH:
         message = f"helpers call each other more than {MAX_INLINING_DEPTH} deep"
@@ -71,7 +71,7 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
 
 
 def is_helper(function: Any) -> bool:
-    """Functions of Python's library and of NumPy run on the host instead."""
+    """Whether a call of `function` is inlined. Functions of Python's library and of NumPy run on the host instead."""
     if not isinstance(function, FunctionType):
         return False
     file = function.__code__.co_filename
@@ -111,7 +111,7 @@ def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, 
         walk.fail("type-mismatch", f"{describe(function)} cannot be called")
     if function in _HAVE_EFFECTS:
         walk.fail("unsupported", f"`{function.__name__}` cannot be used in a kernel", "pl.printf prints from a kernel")
-    constants = [known(arg) for arg in args]
+    constants = [unwrap_constant(arg) for arg in args]
     if is_static(constants) and is_static(list(kwargs.values())):
         return on_host(walk, function, *constants, **kwargs)
     return _call_builtin(walk, function, [] if kwargs else args)

@@ -1,4 +1,7 @@
-"""Scalars that a kernel changes in place: `pl.array`, `pl.struct` and `pl.struct_array`."""
+"""Scalars that a kernel changes in place: `pl.array`, `pl.struct` and `pl.struct_array`.
+
+A cell is the IR variable that holds one such scalar.
+"""
 
 from __future__ import annotations
 
@@ -7,14 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.expressions import dtype_of, unwrap_constant
 from tilepipe.frontend.symbolic import Mutable, describe
 from tilepipe.frontend.walk import Walk
 
 
 def checked_index(walk: Walk, index: Any, length: int) -> Any:
-    """A run-time index is checked when it is used."""
-    index = known(index)
+    """Checks the index's type, and a constant's bounds. The bounds of a run-time index are checked by the access."""
+    index = unwrap_constant(index)
     if isinstance(index, _core.Value) and index.kind == "scalar" and dtype_of(index).is_int():
         return index
     if type(index) is not int:
@@ -26,11 +29,11 @@ def checked_index(walk: Walk, index: Any, length: int) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Array(Mutable):
-    """One row of a table of variables. A field of an array of structs has a row for each struct."""
+    """One row of a table of cells. A field of an array of structs has a row for each struct."""
 
     cells: tuple[_core.Value, ...]
     width: int
-    #: An integer, or a run-time one.
+    #: Which row of `cells` this array is: a Python integer, or a run-time one.
     row: Any = 0
 
     @staticmethod
@@ -49,8 +52,8 @@ class Array(Mutable):
     def with_indices(self, convert: Callable[[Any], Any]) -> Array:
         return replace(self, row=convert(self.row))
 
-    def _reach(self, column: Any) -> tuple[Any, Any, int, Sequence[_core.Value]]:
-        """The operands of an access, with no more cells than it can reach."""
+    def _access_operands(self, column: Any) -> tuple[Any, Any, int, Sequence[_core.Value]]:
+        """Row, column, width and cells for an access to `column`, without the cells that the access cannot reach."""
         if self.is_fixed():
             return 0, column, self.width, self.cells[self.row * self.width : (self.row + 1) * self.width]
         if isinstance(column, int):
@@ -61,7 +64,7 @@ class Array(Mutable):
         column = checked_index(walk, index, self.width)
         if self.is_fixed() and isinstance(column, int):
             return walk.emit("ir.copy", [self.cells[self.row * self.width + column]])
-        return walk.emit("ir.get_cell", self._reach(column))
+        return walk.emit("ir.get_cell", self._access_operands(column))
 
     def set_item(self, walk: Walk, index: Any, value: Any) -> None:
         column = checked_index(walk, index, self.width)
@@ -71,7 +74,7 @@ class Array(Mutable):
             walk.builder.location = walk.here()
             walk.builder.assign(self.cells[self.row * self.width + column], value)
         else:
-            walk.emit("ir.set_cell", [*self._reach(column), value])
+            walk.emit("ir.set_cell", [*self._access_operands(column), value])
 
     def read(self, walk: Walk) -> list[Any]:
         return [self.item(walk, column) for column in range(self.width)]
@@ -82,10 +85,10 @@ class Array(Mutable):
         for column, value in enumerate(values):
             self.set_item(walk, column, value)
 
-    def blank(self, walk: Walk) -> Array:
+    def allocate_like(self, walk: Walk) -> Array:
         return Array.allocate(walk, self.width, dtype_of(self.cells[0]))
 
-    def chosen(self, walk: Walk, index: _core.Value, among: Sequence[Array]) -> Array:
+    def select(self, walk: Walk, index: _core.Value, among: Sequence[Array]) -> Array:
         cells: list[_core.Value] = []
         rows = []
         for each in among:
@@ -122,12 +125,12 @@ class _Fields(Mutable):
             field.write(walk, values[start : start + field.width])
             start += field.width
 
-    def blank(self, walk: Walk) -> Any:
-        return replace(self, fields={name: field.blank(walk) for name, field in self.fields.items()})
+    def allocate_like(self, walk: Walk) -> Any:
+        return replace(self, fields={name: field.allocate_like(walk) for name, field in self.fields.items()})
 
-    def chosen(self, walk: Walk, index: _core.Value, among: Sequence[Any]) -> Any:
+    def select(self, walk: Walk, index: _core.Value, among: Sequence[Any]) -> Any:
         fields = {
-            name: field.chosen(walk, index, [each.fields[name] for each in among])
+            name: field.select(walk, index, [each.fields[name] for each in among])
             for name, field in self.fields.items()
         }
         return replace(self, fields=fields)
@@ -159,7 +162,7 @@ class Struct(_Fields):
 
 @dataclass(frozen=True, eq=False)
 class StructArray(_Fields):
-    """Each of its fields holds the cells of all its structs as one row."""
+    """An array of structs, stored by field: each field is one row that holds that field of every struct."""
 
     length: int
 
@@ -173,7 +176,8 @@ class StructArray(_Fields):
         row = checked_index(walk, index, self.length)
         any_field = next(iter(self.fields.values()))
         if not any_field.is_fixed():
-            # The rows of the other arrays follow, so the index cannot be left for the access to check.
+            # This array was chosen at run time, so its table holds the other candidates too. An index past the end
+            # would reach those unnoticed, so `ir.select` checks the bounds here.
             row = walk.emit("ir.select", [row, list(range(self.length))])
             first = walk.emit("scalar.mul", [any_field.row, self.length])
             row = walk.emit("scalar.add", [first, row])

@@ -16,7 +16,7 @@ from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import Symbolic, describe
 from tilepipe.frontend.walk import Edge, Target, Walk, handles
 
-#: The name under which the edges of `return` carry its value.
+#: The key of the returned value in the `names` of a `return` statement's edge. No variable can have this name.
 RETURNED = "return value"
 
 
@@ -61,7 +61,7 @@ def _walk_loop(
     entry: _core.Region,
     start: Callable[[], None],
 ) -> None:
-    """`start` walks what comes first in each iteration."""
+    """`leave` is where `break` goes, `entry` runs before the loop, and `start` walks the head of each iteration."""
     if node.orelse:
         walk.fail("unsupported", "`else` after a loop cannot be used in a kernel")
     scope = walk.scope

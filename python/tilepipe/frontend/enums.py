@@ -54,7 +54,7 @@ class DType(enum.Enum):
 def _make_enum(name: str, members: list[str]) -> Any:
     base: Any = DType if name == "DataType" else enum.Enum
     made = base(name, members, start=0, module="tilepipe.language")
-    # How the builder recognises a member.
+    # The core's builder recognises a member of the language's enums by this attribute.
     made._enum_name = name
     return made
 

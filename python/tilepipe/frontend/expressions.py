@@ -21,7 +21,7 @@ from tilepipe.frontend.sizes import require_small, require_small_result
 from tilepipe.frontend.symbolic import Mutable, Symbolic, describe, is_static
 from tilepipe.frontend.walk import Walk, handles
 
-# The name of each operator is also that of its operation, as in "scalar.add".
+# Each operator's name and symbol. The name is also that of its operation, as in "scalar.add".
 _OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
     ast.Add: ("add", "+"),
     ast.Sub: ("sub", "-"),
@@ -48,19 +48,19 @@ _OPERATORS: dict[type[ast.AST], tuple[str, str]] = {
 }
 
 
-def plain(value: Any) -> Any:
+def from_numpy_scalars(value: Any) -> Any:
     """A host value as the kernel sees it: NumPy scalars become Python's."""
     if isinstance(value, np.generic):
         return value.item()
     if type(value) in (tuple, list) and any(isinstance(item, (np.generic, tuple, list)) for item in value):
-        return type(value)(map(plain, value))
+        return type(value)(map(from_numpy_scalars, value))
     return value
 
 
 def on_host(walk: Walk, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Runs Python on values that are known at compile time, and blames its errors on the kernel's line."""
     try:
-        return plain(function(*args, **kwargs))
+        return from_numpy_scalars(function(*args, **kwargs))
     except Error:
         raise
     except Exception as error:
@@ -69,8 +69,8 @@ def on_host(walk: Walk, function: Callable[..., Any], *args: Any, **kwargs: Any)
     walk.fail(code, message)
 
 
-def known(value: Any) -> Any:
-    """A typed constant as a Python number. Anything else stays as it is."""
+def unwrap_constant(value: Any) -> Any:
+    """The Python number that an IR constant holds. Any other value is returned unchanged."""
     constant = value.constant if isinstance(value, _core.Value) else None
     return value if constant is None else constant
 
@@ -80,8 +80,8 @@ def dtype_of(value: _core.Value) -> Any:
 
 
 def truth(walk: Walk, value: Any) -> Any:
-    """A Python bool, or a run-time one."""
-    value = known(value)
+    """The truth of `value`: a Python bool if known at compile time, otherwise a run-time BOOL scalar."""
+    value = unwrap_constant(value)
     if not isinstance(value, _core.Value):
         return on_host(walk, bool, value)
     if value.kind != "scalar":
@@ -153,7 +153,7 @@ def _contains(walk: Walk, item: Any, container: Any) -> Any:
 
 def _compare(walk: Walk, node: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(node, (ast.Is, ast.IsNot)):
-        is_absent = right is None and any(left is pointer for pointer in walk.absent)
+        is_absent = right is None and any(left is pointer for pointer in walk.absent_pointers)
         return (left is right or is_absent) == isinstance(node, ast.Is)
     if isinstance(node, (ast.In, ast.NotIn)):
         found = _contains(walk, left, right)
@@ -162,17 +162,17 @@ def _compare(walk: Walk, node: ast.cmpop, left: Any, right: Any) -> Any:
 
 
 def lookup(walk: Walk, name: str) -> Any:
-    """What a name holds, or UNBOUND."""
+    """The value of a local, a kernel constant or an outer name, in that order. UNBOUND if there is none."""
     scope = walk.scope
     if name in scope.names:
         return resolve(walk, scope.names[name])
     if name in walk.constants and scope.source.function.__globals__ is walk.kernel.function.__globals__:
         return walk.constants[name]
-    return next((plain(names[name]) for names in (*scope.outer, walk.reserved) if name in names), UNBOUND)
+    return next((from_numpy_scalars(names[name]) for names in (*scope.outer, walk.reserved) if name in names), UNBOUND)
 
 
 def sequence_item(walk: Walk, items: Sequence[Any], index: Any) -> Any:
-    index = known(index)
+    index = unwrap_constant(index)
     if not isinstance(index, _core.Value):
         if not is_static(index):
             walk.fail("unsupported", "the bounds of a slice of a sequence must be known at compile time")
@@ -184,10 +184,10 @@ def sequence_item(walk: Walk, items: Sequence[Any], index: Any) -> Any:
     require_alike(walk, items, "")
     columns = list(zip(*map(leaves_of, items), strict=True))
     if not columns:
-        # Nothing depends on the index, but it must still be checked.
+        # The items are all the same, but the index must still be checked against the bounds.
         walk.emit("ir.select", [index, [0] * len(items)])
     chosen = [
-        leaves[0].chosen(walk, index, leaves)
+        leaves[0].select(walk, index, leaves)
         if isinstance(leaves[0], Mutable)
         else walk.emit("ir.select", [index, leaves])
         for leaves in columns
@@ -202,9 +202,9 @@ def get_item(walk: Walk, container: Any, index: Any) -> Any:
         return walk.emit(method_name(walk, container, "getitem", "cannot be indexed"), [container, index])
     if isinstance(container, (tuple, list)):
         return sequence_item(walk, container, index)
-    if isinstance(known(index), _core.Value):
+    if isinstance(unwrap_constant(index), _core.Value):
         walk.fail("type-mismatch", f"{describe(container)} cannot be indexed by a run-time value", "use a tuple")
-    return on_host(walk, operator.getitem, container, known(index))
+    return on_host(walk, operator.getitem, container, unwrap_constant(index))
 
 
 def get_attribute(walk: Walk, owner: Any, name: str) -> Any:
@@ -243,7 +243,7 @@ def as_sequence(walk: Walk, value: Any) -> Sequence[Any] | None:
 
 
 def visit_items(walk: Walk, nodes: Sequence[ast.expr]) -> list[Any]:
-    """The items of a display or the arguments of a call, with `*` unpacked."""
+    """The items of a tuple or list literal, or the arguments of a call, with `*` unpacked."""
     items: list[Any] = []
     for node in nodes:
         if not isinstance(node, ast.Starred):
@@ -284,7 +284,7 @@ def _list(walk: Walk, node: ast.List) -> Any:
 
 @handles(ast.Slice)
 def _slice(walk: Walk, node: ast.Slice) -> Any:
-    return slice(*(part and known(walk.visit(part)) for part in (node.lower, node.upper, node.step)))
+    return slice(*(part and unwrap_constant(walk.visit(part)) for part in (node.lower, node.upper, node.step)))
 
 
 @handles(ast.BinOp)

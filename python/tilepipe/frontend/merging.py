@@ -1,7 +1,8 @@
-"""What a name holds where paths meet.
+"""What a name holds where control-flow paths meet: after a branch, and at the head and the end of a loop.
 
-Values never change, so a name that differs between paths needs a variable that each path assigns. That is done only
-when the name is read, so that names which are reused for something else cost nothing and need not agree in type.
+IR values never change, so a name that differs between paths needs a variable that each path assigns, like a phi node
+in SSA form. The variable is made only when the name is read, so that names which are reused for something else cost
+nothing and need not agree in type. Tuples and other compound values are merged leaf by leaf.
 """
 
 from __future__ import annotations
@@ -30,19 +31,20 @@ def _parts(value: Any) -> Sequence[Any] | None:
 
 
 def leaves_of(value: Any) -> list[Any]:
-    """The parts that can differ while running."""
+    """Flattens a value into its leaves: the numbers, IR values and mutables, which can differ at run time."""
     parts = _parts(value)
     if parts is None:
         return [value] if _is_leaf(value) else []
     return [leaf for part in parts for leaf in leaves_of(part)]
 
 
-def with_leaves(model: Any, leaves: Iterator[Any]) -> Any:
-    parts = _parts(model)
+def with_leaves(template: Any, leaves: Iterator[Any]) -> Any:
+    """The inverse of `leaves_of`: a value with the structure of `template`, made of the next `leaves`."""
+    parts = _parts(template)
     if parts is None:
-        return next(leaves) if _is_leaf(model) else model
+        return next(leaves) if _is_leaf(template) else template
     rebuilt = [with_leaves(part, leaves) for part in parts]
-    return model.with_parts(rebuilt) if isinstance(model, Compound) else tuple(rebuilt)
+    return template.with_parts(rebuilt) if isinstance(template, Compound) else tuple(rebuilt)
 
 
 def _are_equal(a: Any, b: Any) -> bool:
@@ -53,6 +55,7 @@ def _are_equal(a: Any, b: Any) -> bool:
 
 
 def _alike(a: Any, b: Any) -> bool:
+    """Whether two values have the same structure and differ only in their leaves."""
     if isinstance(a, Mutable) or isinstance(b, Mutable):
         return type(a) is type(b) and bool(a.layout() == b.layout())
     a_parts, b_parts = _parts(a), _parts(b)
@@ -75,7 +78,7 @@ def _same(a: Any, b: Any) -> bool:
 
 
 def _variable_for(walk: Walk, leaves: Sequence[Any], name: str) -> Any:
-    return leaves[0].blank(walk) if isinstance(leaves[0], Mutable) else walk.builder.variable_for(leaves, name)
+    return leaves[0].allocate_like(walk) if isinstance(leaves[0], Mutable) else walk.builder.variable_for(leaves, name)
 
 
 def _assign(walk: Walk, region: _core.Region, variable: Any, leaf: Any) -> None:
@@ -88,21 +91,23 @@ def _assign(walk: Walk, region: _core.Region, variable: Any, leaf: Any) -> None:
 
 def _copy(walk: Walk, region: _core.Region, variable: Any, name: str) -> Any:
     if isinstance(variable, Mutable):
-        blank = variable.blank(walk)
-        _assign(walk, region, blank, variable)
-        return blank
+        fresh = variable.allocate_like(walk)
+        _assign(walk, region, fresh, variable)
+        return fresh
     with walk.inside(region):
         copy = walk.emit("ir.copy", [variable])
     walk.builder.name(copy, name)
     return copy
 
 
-def _merge_leaves(walk: Walk, regions: Sequence[_core.Region], leaves: Sequence[Any], name: str, keeps: bool) -> Any:
+def _merge_leaves(walk: Walk, regions: Sequence[_core.Region], leaves: Sequence[Any], name: str, persists: bool) -> Any:
     first = leaves[0]
     if all(_same(first, leaf) for leaf in leaves):
-        if keeps and isinstance(first, Mutable):
-            return first.with_indices(lambda index: _merge_leaves(walk, regions, [index] * len(regions), name, keeps))
-        if not (keeps and isinstance(first, _core.Value) and first.constant is None):
+        if persists and isinstance(first, Mutable):
+            return first.with_indices(
+                lambda index: _merge_leaves(walk, regions, [index] * len(regions), name, persists)
+            )
+        if not (persists and isinstance(first, _core.Value) and first.constant is None):
             return first
     variable = _variable_for(walk, leaves, name)
     for region, leaf in zip(regions, leaves, strict=True):
@@ -110,74 +115,81 @@ def _merge_leaves(walk: Walk, regions: Sequence[_core.Region], leaves: Sequence[
     return variable
 
 
-def merge_values(walk: Walk, paths: Sequence[tuple[_core.Region, Any]], name: str = "", keeps: bool = False) -> Any:
-    """With `keeps`, the result is also read after paths that do not assign it, and must then be as it last was."""
+def merge_values(walk: Walk, paths: Sequence[tuple[_core.Region, Any]], name: str = "", persists: bool = False) -> Any:
+    """One value for the values that `paths` bring, with a variable for each leaf that differs between them.
+
+    `persists` says that some other path does not assign the name. The result must then keep its last assigned value.
+    """
     values = [value for _, value in paths]
     require_alike(walk, values, name)
     walk.builder.location = walk.here()
     regions = [region for region, _ in paths]
-    merged = [_merge_leaves(walk, regions, each, name, keeps) for each in zip(*map(leaves_of, values), strict=True)]
+    merged = [_merge_leaves(walk, regions, each, name, persists) for each in zip(*map(leaves_of, values), strict=True)]
     return with_leaves(values[0], iter(merged))
 
 
 class Pending:
-    """A merge that has not been needed yet."""
+    """A merge that emits no IR until its name is first read."""
 
-    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
-        """Gives the value, or UNBOUND.
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
+        """Carries out the merge. Returns the merged value, or UNBOUND if no path assigns the name.
 
-        `model` shows the form of the value on other paths, if it is known. Loops whose variables this makes are added
-        to `opened`: their paths can be assigned only afterwards, as those may lead back here.
+        `template` is the name's value on another path, or UNBOUND, and gives the structure if this merge has none.
+        Loop-carried names that get their variables here are added to `unassigned`. The caller emits their assignments
+        afterwards, because the assigned values may depend on this merge.
         """
         raise NotImplementedError
 
 
-def _settle(walk: Walk, value: Any, model: Any, opened: list[Carried]) -> Any:
-    return value.settle(walk, model, opened) if isinstance(value, Pending) else value
+def _settle(walk: Walk, value: Any, template: Any, unassigned: list[Carried]) -> Any:
+    return value.settle(walk, template, unassigned) if isinstance(value, Pending) else value
 
 
 def resolve(walk: Walk, value: Any) -> Any:
-    """What a name that holds `value` gives when it is read."""
-    opened: list[Carried] = []
-    value = _settle(walk, value, UNBOUND, opened)
-    _assign_all(walk, opened)
+    """The result of reading a name that holds `value`. A pending merge is carried out now."""
+    unassigned: list[Carried] = []
+    value = _settle(walk, value, UNBOUND, unassigned)
+    _assign_all(walk, unassigned)
     return value
 
 
-def _assign_all(walk: Walk, opened: list[Carried]) -> None:
-    while opened:
-        opened.pop().assign_edges(walk, opened)
+def _assign_all(walk: Walk, unassigned: list[Carried]) -> None:
+    while unassigned:
+        unassigned.pop().assign_edges(walk, unassigned)
 
 
 @dataclass(eq=False)
 class Merged(Pending):
+    """A name whose value differs between the `edges` that meet."""
+
     name: str
     edges: Sequence[Edge]
-    #: Whether there is a further path that leaves the name as it was.
-    keeps: bool = False
+    #: Whether a further path, which is not among `edges`, leaves the name unchanged.
+    persists: bool = False
     value: Any = UNBOUND
 
-    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
         if self.value is not UNBOUND:
             return self.value
         held = [edge.names.get(self.name, UNBOUND) for edge in self.edges]
-        values = [_settle(walk, value, UNBOUND, opened) for value in held]
-        # A path may bring the name from an earlier iteration, before which it was not assigned.
-        model = next((value for value in values if value is not UNBOUND), model)
-        if model is not UNBOUND:
-            values = [_settle(walk, value, model, opened) for value in held]
+        values = [_settle(walk, value, UNBOUND, unassigned) for value in held]
+        # A name that is unbound before a loop can still come from an earlier iteration. Such a path has a value only
+        # once there is a template for its variables, so settle the paths again.
+        template = next((value for value in values if value is not UNBOUND), template)
+        if template is not UNBOUND:
+            values = [_settle(walk, value, template, unassigned) for value in held]
         paths = [(edge.region, value) for edge, value in zip(self.edges, values, strict=True) if value is not UNBOUND]
         if paths:
-            self.value = merge_values(walk, paths, self.name, self.keeps or len(paths) < len(values))
+            self.value = merge_values(walk, paths, self.name, self.persists or len(paths) < len(values))
         return self.value
 
 
 @dataclass
 class Loop:
-    #: Run before the loop, and at the start of each iteration.
+    #: `entry` runs before the loop, and `head` at the start of each iteration.
     entry: _core.Region
     head: _core.Region
-    #: Names it among the loops of all walks of one kernel.
+    #: Identifies the loop, and stays the same when the kernel is walked again.
     key: Any
     #: The paths out of an iteration. None until the body has been walked.
     edges: list[Edge] | None = None
@@ -185,7 +197,7 @@ class Loop:
 
 @dataclass(eq=False)
 class Carried(Pending):
-    """A name that a loop assigns, as an iteration starts."""
+    """A loop-carried name: one that the loop assigns, as seen at the start of an iteration."""
 
     name: str
     loop: Loop
@@ -193,40 +205,40 @@ class Carried(Pending):
     variables: Any = UNBOUND
     copies: Any = UNBOUND
 
-    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
         # The body reads copies, so that assigning one variable cannot change what another is assigned.
-        if self.copies is UNBOUND and self.make_variables(walk, model, opened) is not UNBOUND:
+        if self.copies is UNBOUND and self.make_variables(walk, template, unassigned) is not UNBOUND:
             copies = [_copy(walk, self.loop.head, variable, self.name) for variable in leaves_of(self.variables)]
             self.copies = with_leaves(self.variables, iter(copies))
         return self.copies
 
-    def make_variables(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+    def make_variables(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
         if self.variables is not UNBOUND:
             return self.variables
-        initial = _settle(walk, self.initial, model, opened)
-        model = model if initial is UNBOUND else initial
-        if model is UNBOUND:
+        initial = _settle(walk, self.initial, template, unassigned)
+        template = template if initial is UNBOUND else initial
+        if template is UNBOUND:
             return UNBOUND
         variables = []
         walk.builder.location = walk.here()
-        for index, leaf in enumerate(leaves_of(model)):
-            wider, _ = walk.wider.get((self.loop.key, self.name, index), (leaf, None))
+        for index, leaf in enumerate(leaves_of(template)):
+            wider, _ = walk.widened_types.get((self.loop.key, self.name, index), (leaf, None))
             variables.append(_variable_for(walk, [wider, leaf], self.name))
             if initial is not UNBOUND:
                 _assign(walk, self.loop.entry, variables[-1], leaf)
-        self.variables = with_leaves(model, iter(variables))
+        self.variables = with_leaves(template, iter(variables))
         if self.loop.edges is not None:
-            opened.append(self)
+            unassigned.append(self)
         return self.variables
 
     def assigning_edges(self) -> list[Edge]:
         return [edge for edge in self.loop.edges or () if edge.names[self.name] is not self]
 
-    def assign_edges(self, walk: Walk, opened: list[Carried]) -> None:
+    def assign_edges(self, walk: Walk, unassigned: list[Carried]) -> None:
         # The body can change its copy of a struct without assigning the name.
         is_mutable = any(isinstance(leaf, Mutable) for leaf in leaves_of(self.copies))
         for edge in (self.loop.edges or []) if is_mutable else self.assigning_edges():
-            value = _settle(walk, edge.names[self.name], self.variables, opened)
+            value = _settle(walk, edge.names[self.name], self.variables, unassigned)
             require_alike(walk, [self.variables, value], self.name)
             for index, (variable, leaf) in enumerate(zip(leaves_of(self.variables), leaves_of(value), strict=True)):
                 if not isinstance(variable, Mutable):
@@ -234,31 +246,36 @@ class Carried(Pending):
                 _assign(walk, edge.region, variable, leaf)
 
     def _widen(self, walk: Walk, index: int, variable: _core.Value, leaf: Any) -> None:
+        """If `leaf` needs a wider type than `variable` has, notes that type and asks for another walk."""
         key = self.loop.key, self.name, index
-        known, _ = walk.wider.get(key, (variable, None))
-        wider = walk.builder.variable_for([known, leaf], self.name)
-        if wider.type != known.type:
-            # The builder is kept because it owns the value.
-            walk.wider[key] = wider, walk.builder
-            walk.is_stale = True
+        widest, _ = walk.widened_types.get(key, (variable, None))
+        wider = walk.builder.variable_for([widest, leaf], self.name)
+        if wider.type != widest.type:
+            # The builder owns the value `wider`, so the builder must stay alive too.
+            walk.widened_types[key] = wider, walk.builder
+            walk.needs_another_walk = True
 
 
 @dataclass(eq=False)
 class AfterLoop(Pending):
+    """A name that a loop assigns, as seen after the loop."""
+
     carried: Carried
     value: Any = UNBOUND
 
-    def settle(self, walk: Walk, model: Any, opened: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
         carried = self.carried
         if self.value is UNBOUND:
-            self.value = carried.make_variables(walk, UNBOUND, opened)
+            self.value = carried.make_variables(walk, UNBOUND, unassigned)
         if self.value is UNBOUND:
-            # The name is new in the loop. A constant stays one, unless the loop turns out to carry it.
-            self.value = Merged(carried.name, carried.assigning_edges(), keeps=True).settle(walk, model, opened)
-            model = model if self.value is UNBOUND else self.value
+            # The name is first assigned inside the loop. A constant stays a constant, unless the name is loop-carried.
+            self.value = Merged(carried.name, carried.assigning_edges(), persists=True).settle(
+                walk, template, unassigned
+            )
+            template = template if self.value is UNBOUND else self.value
             # If the loop does not run, the name is as an earlier iteration of an outer loop left it.
-            if model is not UNBOUND and _settle(walk, carried.initial, model, opened) is not UNBOUND:
-                carried.make_variables(walk, model, opened)
+            if template is not UNBOUND and _settle(walk, carried.initial, template, unassigned) is not UNBOUND:
+                carried.make_variables(walk, template, unassigned)
             if carried.variables is not UNBOUND:
                 self.value = carried.variables
         return self.value
@@ -274,7 +291,7 @@ def merge_names(edges: Sequence[Edge]) -> dict[str, Any]:
 
 
 def close_loop(walk: Walk, loop: Loop, carried: Sequence[Carried], edges: list[Edge]) -> dict[str, Any]:
-    """Gives what the loop's names hold after it."""
+    """Assigns the loop-carried variables on each edge. Returns what the loop's names hold after the loop."""
     loop.edges = edges
     _assign_all(walk, [each for each in carried if each.variables is not UNBOUND])
     return {each.name: AfterLoop(each) for each in carried}

@@ -47,7 +47,7 @@ class _PythonBuiltin(Builtin):
 
 
 def builtin(function: Callable[..., Any]) -> Builtin:
-    """Makes a function of the language from one that takes the walk and then the call's arguments."""
+    """Makes a function of the language from a Python function that takes the walk and then the call's arguments."""
     return _PythonBuiltin(function)
 
 
@@ -65,7 +65,7 @@ class Operation(Builtin):
 
 @dataclass
 class Method(Symbolic):
-    """An operation that was named as an attribute of its first argument."""
+    """An operation bound to its first argument, as `group.next` is before the call."""
 
     name: str
     owner: _core.Value
@@ -75,7 +75,7 @@ class Method(Symbolic):
 
 
 def operations_in(prefix: str) -> dict[str, Operation]:
-    """By short name. The prefix "" gives those of `pl` itself."""
+    """The operations of one namespace, by their names without `prefix`. The prefix "" gives those of `pl` itself."""
     return {
         name.rpartition(".")[2]: Operation(record)
         for name, record in RECORDS.items()
@@ -84,7 +84,7 @@ def operations_in(prefix: str) -> dict[str, Operation]:
 
 
 class Namespace:
-    """Such as `pl.system`."""
+    """The operations that share a prefix, as attributes. `pl.system` is one."""
 
     def __init__(self, name: str) -> None:
         self.__name__ = name

@@ -13,12 +13,12 @@ from tilepipe.errors import compile_error
 from tilepipe.findings import Finding, Location
 from tilepipe.frontend.annotations import Direction, Extent, Ptr, Tensor, scalar_dtype
 from tilepipe.frontend.enums import DataType, DType, Layout
-from tilepipe.frontend.expressions import plain
+from tilepipe.frontend.expressions import from_numpy_scalars
 from tilepipe.frontend.source import Source, parameters_of
 from tilepipe.frontend.tiling import MAX_ITEMS, Tiling, read_tiling
 from tilepipe.unsupported import Unsupported
 
-#: The static shape of a pointer that the launch passes None for. Any other pointer has none.
+#: Stands as the static shape of a pointer that the launch passes None for. Any other pointer's is empty.
 ABSENT = (0,)
 
 
@@ -92,7 +92,7 @@ def _read_parameter(source: Source, node: ast.arg, annotation: Any) -> Parameter
 def _read_tensor(source: Source, node: ast.arg, items: list[Any]) -> Parameter:
     if len(items) not in (2, 3) or not isinstance(items[0], (list, tuple)) or not isinstance(items[1], DType):
         _refuse(source, node, "type-mismatch", f"`{node.arg}` needs the form pl.Tensor[[extents], dtype, layout]")
-    shape = plain(tuple(items[0]))
+    shape = from_numpy_scalars(tuple(items[0]))
     for axis, extent in enumerate(shape):
         is_size = type(extent) is int and 0 < extent < 2**40
         if not (is_size or isinstance(extent, Extent) or (extent is ... and axis == len(shape) - 1)):

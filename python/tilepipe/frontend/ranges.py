@@ -1,4 +1,4 @@
-"""What `pl.range` gives."""
+"""The value that `pl.range` returns."""
 
 from __future__ import annotations
 

@@ -14,7 +14,7 @@ from tilepipe.errors import compile_error, host_finding
 from tilepipe.frontend.annotations import Tensor, Tile, scalar_dtype
 from tilepipe.frontend.calls import bind_parameters, inline
 from tilepipe.frontend.enums import DType
-from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.expressions import dtype_of, unwrap_constant
 from tilepipe.frontend.operations import Builtin, Operation, builtin
 from tilepipe.frontend.source import find_source
 from tilepipe.frontend.symbolic import Compound, Symbolic, describe, is_static
@@ -23,17 +23,17 @@ from tilepipe.frontend.walk import Walk
 MAX_THREADS = 2048
 
 #: The walks that are inside the body of a launch.
-_PER_THREAD: weakref.WeakSet[Walk] = weakref.WeakSet()
+_WALKS_IN_SIMT_CODE: weakref.WeakSet[Walk] = weakref.WeakSet()
 
 
 def _require_thread(walk: Walk, subject: str) -> None:
-    if walk not in _PER_THREAD:
+    if walk not in _WALKS_IN_SIMT_CODE:
         walk.fail("invalid-operation", f"{subject} can be called only inside a SIMT function")
 
 
 @dataclass
 class Triple(Compound):
-    """Coordinates or extents."""
+    """The x, y and z of an index or a size, such as the result of `pl.simt.thread_idx()`."""
 
     values: Sequence[Any]
 
@@ -76,7 +76,7 @@ class Unsupported(Builtin):
 
 
 class SimtFunction(Builtin):
-    """With `max_threads` it is launched. Without, it is a helper that threads call."""
+    """A function with `max_threads` is launched by a kernel. One without is a helper that threads call."""
 
     def __init__(self, function: FunctionType, max_threads: int | None) -> None:
         super().__init__(function.__name__, function.__doc__ or "")
@@ -84,7 +84,7 @@ class SimtFunction(Builtin):
         self.max_threads = max_threads
 
     def __getitem__(self, threads: Any) -> SimtFunction:
-        """On the host, where calling the result explains the mistake."""
+        """Reached only from host code. The call that follows then raises an error that explains the mistake."""
         return self
 
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -102,7 +102,7 @@ class SimtFunction(Builtin):
     def launch(self, walk: Walk, threads: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
         if self.max_threads is None:
             walk.fail("invalid-operation", f"{self.describe()} has no `max_threads`, so it cannot be launched")
-        if walk in _PER_THREAD:
+        if walk in _WALKS_IN_SIMT_CODE:
             walk.fail("invalid-operation", "a SIMT function cannot launch another")
         if walk.cube:
             walk.fail(
@@ -113,17 +113,17 @@ class SimtFunction(Builtin):
             if not (isinstance(value, _core.Value) or is_static(value)):
                 walk.fail("type-mismatch", f"`{name}` must be a scalar, a tile or a tensor, not {describe(value)}")
         values = [value for value in names.values() if isinstance(value, _core.Value)]
-        _PER_THREAD.add(walk)
+        _WALKS_IN_SIMT_CODE.add(walk)
         with walk.inside(_core.Region()) as body:
             result = inline(walk, self.function, names)
-        _PER_THREAD.remove(walk)
+        _WALKS_IN_SIMT_CODE.remove(walk)
         if result is not None:
             walk.fail("invalid-operation", f"{self.describe()} is launched, so it cannot return a value")
-        extents = [known(extent) for extent in (threads if isinstance(threads, (tuple, list)) else [threads])]
+        extents = [unwrap_constant(extent) for extent in (threads if isinstance(threads, (tuple, list)) else [threads])]
         walk.emit("ir.simt_launch", [extents, self.max_threads, values], regions=[body])
 
     def _annotation(self, name: str) -> Any:
-        """Without one, the argument keeps its own type."""
+        """The annotation of a parameter, or of "return". If there is none, the value keeps its own type."""
         return find_source(self.function).annotation(name, {})
 
     def _bind(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -132,7 +132,7 @@ class SimtFunction(Builtin):
 
 
 def _as_annotated(walk: Walk, name: str, value: Any, annotation: Any) -> Any:
-    """Converts a scalar, and checks a tile or a tensor."""
+    """Converts a scalar to its annotated dtype, and checks a tile or a tensor against its annotation."""
     if (dtype := scalar_dtype(annotation)) is not None:
         return walk.emit("astype", [value, dtype])
     if not isinstance(annotation, (Tile, Tensor)):
@@ -144,7 +144,7 @@ def _as_annotated(walk: Walk, name: str, value: Any, annotation: Any) -> Any:
         if isinstance(item, DType) and item != dtype_of(value):
             walk.fail("dtype-mismatch", f"`{name}` is annotated as {item.name}, but gets {describe(value)}")
         if isinstance(item, (list, tuple)) and ... not in item:
-            shape = [known(extent) for extent in walk.emit(f"{kind}.shape", [value])]
+            shape = [unwrap_constant(extent) for extent in walk.emit(f"{kind}.shape", [value])]
             differs = (type(a) is type(b) is int and a != b for a, b in zip(item, shape, strict=True))
             if len(item) != len(shape) or any(differs):
                 walk.fail("shape-mismatch", f"`{name}` is annotated as {list(item)}, but gets {describe(value)}")
@@ -153,7 +153,7 @@ def _as_annotated(walk: Walk, name: str, value: Any, annotation: Any) -> Any:
 
 @dataclass
 class Launcher(Symbolic):
-    """`function[threads]`."""
+    """The value of `function[threads]`. Calling it launches the function."""
 
     function: SimtFunction
     threads: Any

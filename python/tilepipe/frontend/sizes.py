@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 
 
 def _count_items(value: Any) -> int:
-    """Stops counting once it is past the limit."""
+    """Counts the items of nested sequences too, and stops once the count passes MAX_ITEMS."""
     count, pending = 0, [value]
     while pending and count <= MAX_ITEMS:
         value = pending.pop()
@@ -37,7 +37,7 @@ def require_small(walk: Walk, sequence: _Value) -> _Value:
 
 
 def require_small_result(walk: Walk, operator: str, operands: Sequence[Any]) -> None:
-    """Before Python applies an operator to compile-time values."""
+    """Refuses an operator on compile-time values whose result would be too large, before Python computes that."""
     if operator not in ("add", "mul", "pow", "lshift"):
         return
     left, right = operands

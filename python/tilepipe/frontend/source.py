@@ -22,9 +22,9 @@ from tilepipe.findings import Finding, Location
 class Source:
     function: FunctionType
     node: ast.FunctionDef
-    #: Of its whole file.
+    #: The lines of the whole file that defines the function.
     lines: list[str] = field(compare=False)
-    #: A kernel keeps the locals around it as they were when it was defined.
+    #: For a kernel, the values that its closure had when the kernel was defined.
     closure: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
@@ -36,7 +36,7 @@ class Source:
         return read_closure(self.function) | self.closure, self.function.__globals__, vars(builtins)
 
     def annotation(self, name: str, constants: Mapping[str, Any]) -> Any:
-        """None, too, if a postponed annotation uses locals that are gone."""
+        """The annotation of `name`. None if there is none, or if a postponed one uses locals that are gone."""
         annotation = self.function.__annotations__.get(name)
         if not isinstance(annotation, str):
             return annotation
@@ -46,7 +46,7 @@ class Source:
 
 
 def read_closure(function: FunctionType) -> dict[str, Any]:
-    """The locals of enclosing functions that it names, and that have been assigned by now."""
+    """The variables that `function` takes from enclosing functions, without those that are not assigned yet."""
     closure = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):
@@ -55,7 +55,7 @@ def read_closure(function: FunctionType) -> dict[str, Any]:
 
 
 def read_lines(function: FunctionType) -> list[str]:
-    """The function's file as it is now. A kernel reads it when it is defined, as the file may change later."""
+    """The current lines of the function's file. A kernel saves them at its definition, as the file may change."""
     file = function.__code__.co_filename
     linecache.checkcache(file)
     return linecache.getlines(file, function.__globals__)
@@ -86,10 +86,10 @@ def parents_in(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
 
 @functools.lru_cache(maxsize=32)
 def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
-    """By first line, which is that of the first decorator, and name."""
+    """Each `def` in a file, by its first line and its name. Decorators count towards the first line."""
     try:
         with warnings.catch_warnings():
-            # Python gave them when it compiled the file.
+            # Python already showed any syntax warnings when it compiled the file.
             warnings.simplefilter("ignore")
             pending: list[ast.AST] = [ast.parse(text)]
     except (SyntaxError, ValueError):

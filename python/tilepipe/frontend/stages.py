@@ -14,7 +14,7 @@ from tilepipe.frontend.calls import bind_parameters, inline
 from tilepipe.frontend.operations import Builtin
 from tilepipe.frontend.walk import Walk
 
-#: The key of the kernel's `PipelineConfig` among its constants. No kernel can name it.
+#: The key of the kernel's `PipelineConfig` among its constants. The space keeps it apart from any variable.
 CONFIG = "pipeline config"
 
 
@@ -22,7 +22,7 @@ CONFIG = "pipeline config"
 class PipelineConfig:
     """`preload` is how many tasks a core's stage runs ahead of its next one: one number, or one for each loop.
 
-    With 0, or with `sync_only`, the loop stays serial and only gets its events.
+    With 0, or with `sync_only`, the loop stays serial, and only the events between its stages are added.
     """
 
     preload: int | Sequence[int] = 2

@@ -10,7 +10,7 @@ from tilepipe.frontend.walk import Walk
 
 
 class Symbolic:
-    """Overrides what it supports. The walk does not look inside."""
+    """A subclass overrides the actions that it supports, and the rest are errors. The walk uses only these methods."""
 
     def describe(self) -> str:
         return f"a {type(self).__name__}"
@@ -31,30 +31,30 @@ class Symbolic:
         walk.fail("invalid-operation", f"the items of {self.describe()} cannot be assigned")
 
     def unpacked(self, walk: Walk) -> Sequence[Any] | None:
-        """Its items, if it can stand where a sequence is taken apart."""
+        """The items for `a, b = value` and `*value`, or None if the value cannot be unpacked."""
         return None
 
 
 class Mutable(Symbolic):
-    """Refers to scalars that can be assigned. Where paths meet with different ones, the name gets a copy."""
+    """A reference to scalars that can be assigned. Merging two different references copies their scalars."""
 
     def layout(self) -> Any:
-        """Equal for two that can stand for each other."""
+        """A key that is equal for two mutables with the same fields, sizes and dtypes."""
         raise NotImplementedError
 
     def read(self, walk: Walk) -> list[Any]:
-        """Its scalars as they are now."""
+        """The current values of the scalars."""
         raise NotImplementedError
 
     def write(self, walk: Walk, values: Sequence[Any]) -> None:
         raise NotImplementedError
 
-    def blank(self, walk: Walk) -> Mutable:
-        """Another of the same layout, with scalars of its own."""
+    def allocate_like(self, walk: Walk) -> Mutable:
+        """A new mutable with the same layout, and scalars of its own."""
         raise NotImplementedError
 
-    def chosen(self, walk: Walk, index: _core.Value, among: Sequence[Any]) -> Mutable:
-        """Refers to the one of `among` that a run-time index picks."""
+    def select(self, walk: Walk, index: _core.Value, among: Sequence[Any]) -> Mutable:
+        """A reference to `among[index]`, for a run-time `index`."""
         raise NotImplementedError
 
     def with_indices(self, convert: Callable[[Any], Any]) -> Mutable:
@@ -63,10 +63,10 @@ class Mutable(Symbolic):
 
 
 class Compound(Symbolic):
-    """Made of other values, so that it can be chosen while running, part by part."""
+    """An immutable value made of other values. A run-time choice between two compounds is made part by part."""
 
     def layout(self) -> Any:
-        """Equal for two compounds that can stand for each other."""
+        """A key that is equal for two compounds whose parts correspond."""
         raise NotImplementedError
 
     def parts(self) -> Sequence[Any]:
@@ -81,7 +81,7 @@ def is_kind(value: Any, *kinds: str) -> bool:
 
 
 def is_static(value: Any) -> bool:
-    """Whether it is a plain Python object, on which Python's own operators work."""
+    """Whether `value` is a plain Python object, on which Python's own operators work."""
     if isinstance(value, (tuple, list)):
         return all(map(is_static, value))
     if isinstance(value, slice):

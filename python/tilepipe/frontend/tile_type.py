@@ -1,4 +1,4 @@
-"""`pl.TileType`, which host code can make too."""
+"""`pl.TileType`, which both kernels and host code can construct."""
 
 from __future__ import annotations
 

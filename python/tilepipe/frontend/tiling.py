@@ -22,7 +22,7 @@ _ANNOTATION = re.compile(r"""['"]?(int|float|bool)\s*(?:\[\s*(\d{1,9})\s*\])?['"
 class Field:
     name: str
     dtype: DType
-    #: None for a scalar.
+    #: The number of items in an array, and None for a scalar.
     length: int | None
 
 

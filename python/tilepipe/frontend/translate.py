@@ -30,10 +30,11 @@ def translate(
     make_listener: Callable[[], Listener],
 ) -> _core.Module:
     """`shapes` has -1 for an extent that is dynamic. `constants` are names that the kernel uses without defining."""
-    # A first guess at the kinds of core, as whether each is the cube core. Helpers and dead branches can change it.
+    # The kinds of core to build for: True is cube, False is vector. This first guess is from the kernel's own text.
+    # Helpers and dead branches can prove the guess wrong, and the kernel is then walked again.
     used = source.function.__code__.co_names
     kinds = {cube for cube in (False, True) if ("section_cube" if cube else "section_vector") in used} or {False}
-    wider: dict[Any, Any] = {}
+    widened_types: dict[Any, Any] = {}
     is_guess = True
     while True:
         module = _core.Module(source.function.__name__, latest, auto_mutex)
@@ -45,24 +46,27 @@ def translate(
             )
         listener = make_listener()
         walks = [
-            Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, wider, listener)
+            Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, widened_types, listener)
             for cube in sorted(kinds)
         ]
         for walk in walks:
             _walk_kernel(walk, parameters, shapes)
-        met = {cube for walk in walks for cube in walk.sections} or {False}
-        if (met == kinds or (met < kinds and not is_guess)) and not any(walk.is_stale for walk in walks):
+        kinds_met = {cube for walk in walks for cube in walk.sections} or {False}
+        if (kinds_met == kinds or (kinds_met < kinds and not is_guess)) and not any(
+            walk.needs_another_walk for walk in walks
+        ):
             listener.finish(module)
             return module
-        if met != kinds:
-            # Only the guess may shrink, or two kinds that each hide the other's sections would alternate for ever.
-            kinds, is_guess = met if is_guess else kinds | met, False
+        if kinds_met != kinds:
+            # After the first guess, `kinds` only grows. Otherwise this loop would never end for a kernel in which each
+            # kind's walk meets only the sections of the other kind.
+            kinds, is_guess = kinds_met if is_guess else kinds | kinds_met, False
 
 
 def _walk_kernel(walk: Walk, parameters: Sequence[Parameter], shapes: Sequence[tuple[int, ...]]) -> None:
     for parameter, shape, value in zip(parameters, shapes, walk.builder.parameters, strict=True):
         if parameter.kind == "pointer" and shape == ABSENT:
-            walk.absent.append(value)
+            walk.absent_pointers.append(value)
         walk.scope.names[parameter.name] = parameter.tiling.unpack(walk, value) if parameter.tiling else value
     try:
         walk_body(walk)

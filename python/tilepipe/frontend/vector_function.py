@@ -18,15 +18,15 @@ from tilepipe.frontend.source import parents_in
 from tilepipe.frontend.symbolic import is_kind
 from tilepipe.frontend.walk import Walk
 
-#: The operations that read their assignment's target whatever their `mode` is.
+#: The operations that read the old value of `name` in `name = vf.operation(...)`, whatever their `mode` is.
 _READ_TARGET = {"axpy", "histograms", "move", "mul_add_dst", "mul_dst_add"}
 
 
 @dataclass
 class _Body:
-    """The outermost call of a vector function, while it is walked."""
+    """State that lasts while the outermost call of a vector function is walked."""
 
-    #: The names that were last given a mask, each with the calls that led to its function.
+    #: The names that were last assigned a mask, each as (`Scope.path` of its function, name).
     masks: set[tuple[tuple[ast.AST, ...], str]] = field(default_factory=set)
 
 
@@ -34,7 +34,7 @@ _BODIES: weakref.WeakKeyDictionary[Walk, _Body] = weakref.WeakKeyDictionary()
 
 
 def _as_pointers(walk: Walk, value: Any) -> Any:
-    """Each parameter gets pointers of its own, so that post-update moves no other."""
+    """Gives each tile or pointer in an argument a new pointer, so that post-update advances only that parameter."""
     leaves = leaves_of(value)
     if not any(is_kind(leaf, "tile", "address") for leaf in leaves):
         return value
@@ -72,7 +72,7 @@ class VectorFunction(Builtin):
 
 
 def _target_names(walk: Walk) -> list[str | None]:
-    """What the current call is assigned to."""
+    """The names that the current call's results are assigned to. None for a result that goes to no plain name."""
     statement = parents_in(walk.scope.source.node).get(walk.node)
     if isinstance(statement, ast.Assign):
         target = statement.targets[0]
@@ -84,7 +84,7 @@ def _target_names(walk: Walk) -> list[str | None]:
 
 
 def _iteration_numbers(walk: Walk) -> list[Any]:
-    """Of the `for` loops around the current call, outermost first."""
+    """The iteration number, from 0, of each `for` loop around the current call, outermost first."""
     parents = parents_in(walk.scope.source.node)
     numbers: list[Any] = []
     node = walk.node
@@ -98,7 +98,7 @@ def _iteration_numbers(walk: Walk) -> list[Any]:
 
 
 class RegisterOperation(Operation):
-    """Supplies what some operations take from the code around their call."""
+    """An operation of `vf`. Adds the implicit arguments that come from the assignment or the loops around the call."""
 
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
         body = _BODIES.get(walk)

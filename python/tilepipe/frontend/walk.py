@@ -1,4 +1,4 @@
-"""The state of one walk over a kernel's source, which builds its function for one kind of core."""
+"""The state of one walk over a kernel's source, which builds the IR function for one kind of core."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from tilepipe.frontend.limits import MAX_STATEMENTS
 from tilepipe.frontend.records import RECORDS
 from tilepipe.frontend.source import Source
 
-#: By the type of node. Modules add their handlers with `handles`.
+#: The function that walks each type of syntax node. Other modules add theirs with `handles`.
 _HANDLERS: dict[type[ast.AST], Callable[[Walk, Any], Any]] = {}
 
-#: Names that every kernel can use without importing them. Modules add theirs.
+#: Names that every kernel can use without importing them. The modules of `language` fill this in.
 RESERVED: dict[str, Any] = {}
 
 _SYNTAX_NAMES = {
@@ -43,7 +43,10 @@ _END_OF_LINE = 1 << 20
 
 
 def handles(*types: type[ast.AST]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """An expression's handler returns its value, and a statement's whether control goes on to the next."""
+    """Registers the decorated function as the handler of these types of syntax node.
+
+    An expression's handler returns the value. A statement's returns whether control reaches the next statement.
+    """
 
     def register(handler: Callable[..., Any]) -> Callable[..., Any]:
         _HANDLERS.update(dict.fromkeys(types, handler))
@@ -54,7 +57,7 @@ def handles(*types: type[ast.AST]) -> Callable[[Callable[..., Any]], Callable[..
 
 def locate(file: str, node: Any, caller: _core.Location | None = None) -> _core.Location:
     if not file.isascii():
-        # A path may be in another encoding than the system's.
+        # A path that is not in the system's encoding holds surrogates, which cannot be passed to the core.
         file = file.encode(errors="backslashreplace").decode()
     end = node.end_col_offset if node.end_lineno == node.lineno else _END_OF_LINE
     return _core.Location(file, node.lineno, node.col_offset, end, caller)
@@ -62,7 +65,10 @@ def locate(file: str, node: Any, caller: _core.Location | None = None) -> _core.
 
 @dataclass
 class Edge:
-    """A path into a point where paths meet. What is put in `region` runs just before it gets there."""
+    """A control-flow edge into a point where paths meet, with what each name holds on that edge.
+
+    Operations that are put in `region` run just before control gets to that point.
+    """
 
     region: _core.Region
     names: dict[str, Any]
@@ -70,7 +76,7 @@ class Edge:
 
 @dataclass
 class Target:
-    """Where `break`, `continue` or `return` goes, and the paths that do."""
+    """Where `break`, `continue` or `return` jumps to, and the edges that arrive there."""
 
     label: int
     edges: list[Edge] = field(default_factory=list)
@@ -85,11 +91,11 @@ class Scope:
     returns: Target
     outer: tuple[Mapping[str, Any], ...]
     caller: _core.Location | None = None
-    #: The calls that led here, which tell apart the copies of a helper.
+    #: The call nodes from the kernel down to this scope. They tell apart the inlined copies of a helper.
     path: tuple[ast.AST, ...] = ()
-    #: Of the enclosing loops: where `break` and `continue` go.
+    #: For each enclosing loop, innermost last: the targets of `break` and of `continue`.
     loops: list[tuple[Target, Target]] = field(default_factory=list)
-    #: The dtypes that annotations have fixed.
+    #: The dtype of each name that an annotation such as `x: pl.DT_INT32` has declared.
     declared: dict[str, Any] = field(default_factory=dict)
 
 
@@ -97,17 +103,19 @@ class Listener(Protocol):
     """Follows the walks that build one module, and changes nothing in them."""
 
     def enter(self, walk: Walk) -> None:
-        """The body of the function in `walk.scope` is next."""
+        """Called before the body of the function in `walk.scope` is walked."""
 
-    def leave(self) -> None: ...
+    def leave(self) -> None:
+        """Called after that body has been walked."""
 
     def before(self) -> int:
-        """A node is next. What this gives comes back to `after`."""
+        """Called before each node is walked. The result comes back to `after` as `first`."""
 
-    def after(self, node: ast.AST, value: Any, first: int) -> None: ...
+    def after(self, node: ast.AST, value: Any, first: int) -> None:
+        """Called after each node has been walked, with the result of the node's handler."""
 
     def finish(self, module: _core.Module) -> None:
-        """The module is whole, and will be kept."""
+        """Called once the module is complete. Not called if the kernel has to be walked again."""
 
 
 class Walk:
@@ -116,29 +124,31 @@ class Walk:
         builder: _core.Builder,
         cube: bool,
         source: Source,
-        reserved: Mapping[str, Any],
-        wider: dict[Any, Any],
+        constants: Mapping[str, Any],
+        widened_types: dict[Any, Any],
         listener: Listener,
     ) -> None:
         self.builder = builder
         self.listener = listener
+        #: Whether this walk is for the cube core, and not the vector core.
         self.cube = cube
         #: Names that a kernel and its helpers use without defining them.
-        self.reserved = {**RESERVED, **reserved}
-        #: Key fields and dtype variables. They hide the globals of the kernel's own module.
-        self.constants = reserved
+        self.reserved = {**RESERVED, **constants}
+        #: The tiling key's fields and the dtype variables. They hide the globals of the kernel's own module.
+        self.constants = constants
         self.kernel = source
-        #: Types that loops turned out to need. If it grows, the kernel is walked again.
-        self.wider = wider
-        self.is_stale = False
+        #: The wider types that loop-carried variables turned out to need. Shared by all walks of the kernel.
+        self.widened_types = widened_types
+        #: Set when this walk adds to `widened_types`, which makes the IR that it has built out of date.
+        self.needs_another_walk = False
         #: For each section met, whether it is a cube section.
         self.sections: set[bool] = set()
         self.in_section = False
         #: The pointer parameters that the launch passes None for.
-        self.absent: list[_core.Value] = []
+        self.absent_pointers: list[_core.Value] = []
         self.statements = 0
         self.scope = Scope(source, {}, Target(builder.new_label()), source.outer_names())
-        #: What errors and operations are blamed on.
+        #: The node being walked, which gives errors and emitted operations their source location.
         self.node: ast.AST = source.node
 
     def visit(self, node: ast.AST) -> Any:
@@ -154,7 +164,7 @@ class Walk:
         return result
 
     def run(self, statements: Sequence[ast.stmt]) -> bool:
-        """Returns whether control reaches their end."""
+        """Walks the statements. Returns whether control reaches the end of the last one."""
         self.statements += len(statements)
         if self.statements > MAX_STATEMENTS:
             message = f"the kernel has more than {MAX_STATEMENTS} statements once its helpers are inlined"

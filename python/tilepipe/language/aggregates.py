@@ -7,7 +7,7 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.frontend.cells import Array, Struct, StructArray, is_scalar
 from tilepipe.frontend.enums import DType
-from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.expressions import dtype_of, unwrap_constant
 from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.operations import builtin
 from tilepipe.frontend.sizes import require_small
@@ -18,7 +18,7 @@ __all__ = ["array", "make_tuple", "ssbuf_load", "ssbuf_store", "struct", "struct
 
 
 def _checked_size(walk: Walk, size: Any) -> int:
-    size = known(size)
+    size = unwrap_constant(size)
     if type(size) is not int or size < 1:
         walk.fail("invalid-argument", f"the size must be a positive compile-time integer, not {describe(size)}")
     return size

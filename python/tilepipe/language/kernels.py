@@ -5,7 +5,7 @@ from typing import Any
 from tilepipe.frontend.annotations import Direction, Extent, Ptr, Scalar, Tensor, Tile
 from tilepipe.frontend.control import SectionMaker
 from tilepipe.frontend.enums import DataType, Layout
-from tilepipe.frontend.expressions import known
+from tilepipe.frontend.expressions import unwrap_constant
 from tilepipe.frontend.operations import Namespace, builtin
 from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import describe, is_static
@@ -28,7 +28,7 @@ def range(walk: Walk, start: Any, stop: Any = None, step: Any = 1, /) -> Range:
 @builtin
 def constexpr(walk: Walk, value: Any, /) -> Any:
     """Its argument, which must be known at compile time."""
-    if not is_static(known(value)):
+    if not is_static(unwrap_constant(value)):
         walk.fail("invalid-argument", f"`constexpr` needs a compile-time value, not {describe(value)}")
     return value
 

@@ -17,5 +17,5 @@ mutex = SimpleNamespace(**{name: operations_in("system")[name] for name in ("mut
 
 
 def inline(function: _Function) -> _Function:
-    """Every helper is inlined."""
+    """Does nothing, because every helper is inlined anyway."""
     return function

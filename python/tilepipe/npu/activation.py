@@ -63,7 +63,7 @@ _WATCHER = _TorchWatcher()
 
 
 def enable_with_torch() -> None:
-    """Serves the stand-in modules now, and the device as soon as there is a torch."""
+    """Serves the stand-in modules now, and registers the device as soon as torch is imported."""
     if sys.modules.get("torch"):
         _register_backend()
     elif _WATCHER not in sys.meta_path:

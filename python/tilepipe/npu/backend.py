@@ -1,4 +1,4 @@
-"""Registers the device with torch, in the slot that it keeps for out-of-tree backends."""
+"""Registers the device with torch, in the slot that torch keeps for out-of-tree backends."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _FACTORIES = (
     *("randperm", "randperm.generator", "tril_indices", "triu_indices"),
 )
 
-# Registrations last only as long as their library.
+# Torch drops an operator's registration when its `Library` is garbage-collected, so the libraries are kept here.
 _libraries: list[torch.library.Library] = []
 
 

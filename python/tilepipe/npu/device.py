@@ -68,7 +68,7 @@ class device:
 
 
 def synchronize(device: Any = None) -> None:
-    """Work is finished when its call returns."""
+    """There is nothing to wait for: a launch or an operator has finished by the time that it returns."""
 
 
 def init() -> None:
@@ -80,7 +80,7 @@ def empty_cache() -> None:
 
 
 def memory_reserved(device: Any = None) -> int:
-    """Bytes that the caching allocator holds, of which there is none."""
+    """Always 0, because there is no caching allocator."""
     return 0
 
 

@@ -15,13 +15,13 @@ _FIELDS = ((0b11, 4, 1), (0b10, 3, 2), (0b01, 2, 3), (0b001, 1, 3), (0b0001, 0, 
 
 
 def _magnitude(code: int) -> float:
-    """The value of seven bits, with infinity read as the number that its fields spell."""
+    """The value of the seven bits after the sign. The code of infinity is decoded like any finite number."""
     for prefix, exponent_bits, mantissa_bits in _FIELDS:
         if code >> (exponent_bits + mantissa_bits) == prefix:
             field, mantissa = divmod(code % (1 << (exponent_bits + mantissa_bits)), 1 << mantissa_bits)
             exponent = 0
             if exponent_bits:
-                # A sign, then a magnitude whose leading one is left out.
+                # The exponent is a sign bit, then a magnitude with an implicit leading one.
                 leading_one = 1 << (exponent_bits - 1)
                 exponent = -field if field & leading_one else field | leading_one
             return math.ldexp(1 + mantissa / (1 << mantissa_bits), exponent)

@@ -51,7 +51,7 @@ def get_npu_format(tensor: torch.Tensor) -> Format:
 
 
 def npu_format_cast(tensor: torch.Tensor, acl_format: int) -> torch.Tensor:
-    """A copy whose bytes are in the given order."""
+    """A copy of the tensor whose bytes are laid out in `acl_format`."""
     logical = values(_on_device(tensor, "npu_format_cast"))
     if acl_format in (Format.NCHW, Format.ND):
         return wrap(logical.clone(memory_format=torch.contiguous_format), tensor.device)

@@ -1,4 +1,4 @@
-"""Streams and events. Work is finished when its call returns, so there is never anything to wait for."""
+"""Streams and events. Launches and operators run synchronously, so there is never anything to wait for."""
 
 from __future__ import annotations
 

@@ -23,7 +23,7 @@ _INDEXERS = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_in
 
 
 class NpuTensor(torch.Tensor):
-    #: What a launch reads and writes.
+    #: The CPU tensor that holds the bytes, which a launch reads and writes.
     _tilepipe_host: torch.Tensor
     _tilepipe_device: torch.device
     #: Whether the bytes are in FRACTAL_NZ order. Torch operations see the logical order all the same.
@@ -62,7 +62,7 @@ class NpuTensor(torch.Tensor):
         return self._tilepipe_host.untyped_storage()
 
     def record_stream(self, stream: object) -> None:
-        """Memory is never reused early, as all work is finished when its call returns."""
+        """Does nothing: launches and operators run synchronously, so memory is never reused too early."""
 
     def numpy(self, *, force: bool = False) -> Any:
         if force:
@@ -80,7 +80,7 @@ class NpuTensor(torch.Tensor):
         return format(self.item() if self.dim() == 0 else repr(self), format_spec)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        # Torch's own recipe, so that `torch.load` accepts it and honours `map_location`.
+        # Torch's own rebuild function, so that `torch.load` accepts the pickle and honours `map_location`.
         rebuild = torch._utils._rebuild_device_tensor_from_cpu_tensor
         return rebuild, (values(self), self.dtype, str(self.device), self.requires_grad)
 
@@ -115,7 +115,7 @@ def values(tensor: NpuTensor) -> torch.Tensor:
 class _Traits:
     """What an operator needs besides being run on the host tensors."""
 
-    #: Position and name of each argument that it writes.
+    #: Position and name of each argument that the operator writes.
     written: tuple[tuple[int, str], ...]
     name: str
     #: An operator of the user's own that expects device tensors, and may launch kernels on them.
@@ -134,7 +134,7 @@ def _traits(func: OpOverload) -> _Traits:
 
 
 class _Operands:
-    """Unwraps the arguments of one call and notes where they were."""
+    """Unwraps the arguments of one call and notes which devices they were on."""
 
     def __init__(self) -> None:
         self.device: torch.device | None = None
@@ -185,7 +185,7 @@ def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
         device = resolve(target) if target.type == "npu" else None
         if device is not None:
             host_kwargs["device"] = _CPU
-    host_kwargs.pop("non_blocking", None)  # Would ask for pinned memory.
+    host_kwargs.pop("non_blocking", None)  # On the host, this would ask for pinned memory.
     result = func(*host_args, **host_kwargs)
 
     if traits.written:
@@ -224,7 +224,7 @@ def _wrap_results(result: Any, device: Any, written: tuple[torch.Tensor, ...]) -
 
 
 def _refresh_shape(tensor: torch.Tensor) -> None:
-    """Follows an operator that resized or restrided its output."""
+    """Updates a wrapper's shape and strides after an operator has changed those of its host tensor."""
     if isinstance(tensor, NpuTensor):
         host = tensor._tilepipe_host
         if (

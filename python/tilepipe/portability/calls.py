@@ -27,20 +27,22 @@ from tilepipe.portability.review import Review, Role, role_of
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 
 
-def is_users(callee: Any) -> bool:
-    """Whether it is a function that the user wrote."""
+def is_user_function(callee: Any) -> bool:
+    """Whether `callee` is a function that the user wrote."""
     if isinstance(callee, FunctionType):
         return is_helper(callee)
     return role_of(callee) is not Role.HELPER and callee is not simt.launch
 
 
 def language_name(callee: Any) -> str:
-    """Such as "load", "system.bar_all" or "vf.add". Empty for what is no function of the language."""
+    """The callee's name in the language, such as "load", "system.bar_all" or "vf.add". Empty for any other callee."""
     if isinstance(callee, Operation):
         return callee.record.name
     if callee is simt.launch:
         return "simt.launch"
-    return callee.__name__ if callee is TileType or (isinstance(callee, Builtin) and not is_users(callee)) else ""
+    return (
+        callee.__name__ if callee is TileType or (isinstance(callee, Builtin) and not is_user_function(callee)) else ""
+    )
 
 
 def arguments_of(node: ast.Call) -> list[ast.expr]:
@@ -48,7 +50,7 @@ def arguments_of(node: ast.Call) -> list[ast.expr]:
 
 
 def _by_name(function: Callable[..., Any], node: ast.Call) -> inspect.BoundArguments | None:
-    """The text of each argument. None if a `*` hides some."""
+    """The source text of each argument, bound to its parameter. None if the call unpacks arguments with `*`."""
     if any(isinstance(each, ast.Starred) for each in node.args):
         return None
     keywords = {str(each.arg): ast.unparse(each.value) for each in node.keywords}
@@ -56,7 +58,7 @@ def _by_name(function: Callable[..., Any], node: ast.Call) -> inspect.BoundArgum
 
 
 def _positional_spelling(callee: Any, node: ast.Call) -> str:
-    """Empty if it would take a default, which the call does not name."""
+    """Help that rewrites the call with positional arguments. Empty if it cannot be, as when it skips a default."""
     function = callee if isinstance(callee, FunctionType) else getattr(callee, "__wrapped__", None)
     bound = _by_name(function, node) if isinstance(function, FunctionType) else None
     return f"write `{ast.unparse(node.func)}({', '.join(bound.args)})`" if bound and not bound.kwargs else ""
@@ -77,7 +79,7 @@ def _positional_spelling(callee: Any, node: ast.Call) -> str:
 )
 def _by_position(review: Review, node: ast.Call) -> Breaches:
     unusual = [*(each for each in node.args if isinstance(each, ast.Starred)), *node.keywords]
-    if unusual and is_users(review.value(node.func)):
+    if unusual and is_user_function(review.value(node.func)):
         message = f"the device's compiler passes arguments to `{ast.unparse(node.func)}` only by position"
         yield Breach(message, unusual[0], _positional_spelling(review.value(node.func), node))
 
@@ -115,7 +117,7 @@ def _recursion(review: Review, node: ast.FunctionDef) -> Breaches:
 )
 def _dotted_call(review: Review, node: ast.Call) -> Breaches:
     callee = review.value(node.func)
-    if isinstance(node.func, ast.Attribute) and (is_users(callee) or is_python_callable(callee)):
+    if isinstance(node.func, ast.Attribute) and (is_user_function(callee) or is_python_callable(callee)):
         yield Breach(f"the device's compiler takes `{ast.unparse(node.func)}` for an operation of the language")
 
 
@@ -321,9 +323,9 @@ def _struct_literals(review: Review, node: ast.Call) -> Breaches:
 )
 def _struct_twice(review: Review, node: ast.Call) -> Breaches:
     made = review.value(node)
-    if not isinstance(made, (Struct, StructArray)) or is_users(review.value(node.func)):
+    if not isinstance(made, (Struct, StructArray)) or is_user_function(review.value(node.func)):
         return
     fields = [f"{name}: {field.cells[0].type}" for name, field in made.fields.items()]
-    earlier = review.memory.setdefault((Struct, review.walk.cube, made.type_name), fields)
+    earlier = review.rule_state.setdefault((Struct, review.walk.cube, made.type_name), fields)
     if earlier != fields:
         yield Breach(f"an earlier struct `{made.type_name}` has other fields: {', '.join(earlier)}")

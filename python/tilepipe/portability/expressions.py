@@ -10,18 +10,18 @@ import numpy as np
 
 from tilepipe import _core
 from tilepipe.frontend import simt
-from tilepipe.frontend.expressions import known
+from tilepipe.frontend.expressions import unwrap_constant
 from tilepipe.frontend.merging import UNBOUND
 from tilepipe.frontend.symbolic import describe, is_kind, is_static
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.host_values import dotted_name, host_value, is_local, is_member, is_numeric
+from tilepipe.portability.host_values import dotted_name, host_value, is_enum_member, is_local, is_numeric
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
-from tilepipe.portability.signatures import class_of
+from tilepipe.portability.signatures import type_category
 
 
 def from_host(review: Review, node: ast.expr) -> Any:
-    """What a name or a chain of attributes gives on the host, before Tilepipe converts it. Otherwise UNBOUND."""
+    """The host's own value of a name or a chain of attributes, before any conversion. UNBOUND for any other node."""
     names = dotted_name(node)
     if not names or is_local(review, names[0]):
         return UNBOUND
@@ -58,7 +58,7 @@ def _host_value(review: Review, node: ast.expr) -> Breaches:
     if not _is_read_as_a_value(review, node):
         return
     value = from_host(review, node)
-    if value is UNBOUND or is_numeric(value) or is_member(value):
+    if value is UNBOUND or is_numeric(value) or is_enum_member(value):
         return
     items = value if isinstance(value, (tuple, list)) else value.values() if isinstance(value, dict) else [value]
     help = "make the TileType in the kernel, or in a helper" if any(type(each) is TileType for each in items) else ""
@@ -237,7 +237,7 @@ def _and_or(review: Review, node: ast.BoolOp) -> Breaches:
 def _conditional(review: Review, node: ast.IfExp) -> Breaches:
     values = review.frame.values
     if node.body in values and node.orelse in values:
-        first, second = class_of(values[node.body]), class_of(values[node.orelse])
+        first, second = type_category(values[node.body]), type_category(values[node.orelse])
         if first != second and first.endswith("scalar"):
             yield Breach(f"the device's compiler does not convert between the two sides: {first} and {second}")
 
@@ -259,7 +259,9 @@ def _conditional(review: Review, node: ast.IfExp) -> Breaches:
 )
 def _conditional_of_types(review: Review, node: ast.IfExp) -> Breaches:
     value = review.value(node)
-    if isinstance(value, (TileType, str)) or (is_member(value) and not is_static(known(review.value(node.test)))):
+    if isinstance(value, (TileType, str)) or (
+        is_enum_member(value) and not is_static(unwrap_constant(review.value(node.test)))
+    ):
         yield Breach(f"in August's compiler a conditional expression cannot give {describe(value)}")
 
 
@@ -369,5 +371,5 @@ def is_shape(review: Review, node: ast.expr) -> bool:
     """,
 )
 def _constant_axis(review: Review, node: ast.Subscript) -> Breaches:
-    if is_shape(review, node.value) and type(known(review.value(node.slice))) is not int:
+    if is_shape(review, node.value) and type(unwrap_constant(review.value(node.slice))) is not int:
         yield Breach(f"the device's compiler needs a constant integer as the axis, not `{ast.unparse(node.slice)}`")

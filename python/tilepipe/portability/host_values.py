@@ -1,7 +1,7 @@
 """What the device's parser leaves to Python.
 
-When it cannot parse an expression, it has Python compute it from the host's names and the kernel's constants, and
-goes on if that gives a number, a tuple of numbers or an enum's member.
+When the parser cannot handle an expression, it has Python evaluate the expression from the host's names and the
+kernel's constants. The parser goes on if the result is a number, a tuple of numbers or an enum's member.
 """
 
 from __future__ import annotations
@@ -14,29 +14,29 @@ from typing import Any
 
 from tilepipe import _core
 from tilepipe.frontend.calls import is_helper
-from tilepipe.frontend.expressions import known
+from tilepipe.frontend.expressions import unwrap_constant
 from tilepipe.frontend.merging import UNBOUND, Pending
 from tilepipe.frontend.operations import Operation
 from tilepipe.frontend.symbolic import Symbolic
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.portability.review import Review
 
-#: The only built-ins that it has for that.
+#: The only built-ins that the parser offers to such an expression.
 OFFERED_BUILTINS = frozenset("abs bool float int isinstance len list max min range round sum tuple type".split())
 
-#: The keywords of `make_tile_group` that it never parses.
+#: The keywords of `make_tile_group` that the parser always leaves to Python.
 _COMPUTED_KEYWORDS = ("mutex_ids", "depth", "fwd_ids", "bwd_ids")
 
 
 def is_numeric(value: Any) -> bool:
-    """Whether the parser can take it over from Python as a constant."""
+    """Whether `value` is a number or a nested sequence of numbers, which the parser accepts as a constant."""
     if isinstance(value, (tuple, list)):
         return all(map(is_numeric, value))
     return isinstance(value, (int, float))
 
 
-def is_member(value: Any) -> bool:
-    """Of one of the language's enums."""
+def is_enum_member(value: Any) -> bool:
+    """Whether `value` is a member of one of the language's enums."""
     return isinstance(value, enum.Enum) and hasattr(type(value), "_enum_name")
 
 
@@ -51,7 +51,7 @@ def is_python_callable(callee: Any) -> bool:
 
 
 def dotted_name(node: ast.AST) -> list[str]:
-    """`pl.system.bar_all` as its three names. Empty if it does not start with a name."""
+    """`pl.system.bar_all` as its three names. Empty if the expression does not start with a name."""
     if isinstance(node, ast.Attribute):
         owner = dotted_name(node.value)
         return owner and [*owner, node.attr]
@@ -63,7 +63,7 @@ def is_local(review: Review, name: str) -> bool:
 
 
 def host_value(review: Review, name: str) -> Any:
-    """As the host has it, or UNBOUND."""
+    """The value of a name that is not a local of the kernel, without any conversion. UNBOUND if there is none."""
     walk = review.walk
     return next((names[name] for names in (walk.constants, *walk.scope.outer, walk.reserved) if name in names), UNBOUND)
 
@@ -72,10 +72,11 @@ def _is_constant(value: Any) -> bool:
     if isinstance(value, (tuple, list)):
         return all(map(_is_constant, value))
     # The parser holds None as a run-time value.
-    return value is not None and not isinstance(known(value), (_core.Value, Symbolic, Pending))
+    return value is not None and not isinstance(unwrap_constant(value), (_core.Value, Symbolic, Pending))
 
 
 def python_knows(review: Review, name: ast.Name) -> bool:
+    """Whether `name` is defined when the parser has Python evaluate an expression."""
     if is_local(review, name.id):
         return _is_constant(review.frame.values.get(name, review.walk.scope.names[name.id]))
     return name.id in OFFERED_BUILTINS or host_value(review, name.id) is not vars(builtins).get(name.id, UNBOUND)
@@ -87,7 +88,7 @@ def _can_compute(review: Review, node: ast.AST) -> bool:
 
 def is_computed_by_python(review: Review, node: ast.expr) -> bool:
     value = review.value(node)
-    return (is_numeric(value) or is_member(value)) and _can_compute(review, node)
+    return (is_numeric(value) or is_enum_member(value)) and _can_compute(review, node)
 
 
 def is_hidden_from_parser(review: Review, node: ast.AST) -> bool:

@@ -13,7 +13,7 @@ from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule, rules_for
 
 
 class Argument(NamedTuple):
-    """It has passed Tilepipe's own checks."""
+    """One argument of a launch, which has already passed Tilepipe's own checks."""
 
     parameter: Parameter
     value: Any
@@ -73,7 +73,7 @@ def _empty_tensor(parameter: Parameter, value: Any) -> Breaches:
         yield Breach(f"the device's launcher needs positive extents, and `{parameter.name}` is {list(value.shape)}")
 
 
-#: The host dtypes that Tilepipe takes for these, and August's launcher does not.
+#: By a parameter's dtype, the host dtype that Tilepipe also accepts and August's launcher does not.
 _OTHER_VIEWS = {"BOOL": "uint8", "INT16": "uint16", "UINT64": "int64"}
 
 

@@ -18,7 +18,7 @@ def _joined(findings: list[Finding]) -> Finding:
 
 
 def once_per_line(findings: list[Finding]) -> list[Finding]:
-    """They follow the other findings, in the order of the source."""
+    """Joins the `not-portable` findings of each line, and puts them after the other findings, in source order."""
     by_line: dict[tuple[str, int], list[Finding]] = {}
     others = []
     for finding in findings:

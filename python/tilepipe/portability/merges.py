@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from tilepipe.frontend.expressions import known
+from tilepipe.frontend.expressions import unwrap_constant
 from tilepipe.frontend.merging import Carried, Pending
 from tilepipe.frontend.source import parameters_of
 from tilepipe.frontend.symbolic import describe, is_kind, is_static
@@ -27,13 +27,13 @@ def _is_bound_twice(review: Review, name: str) -> bool:
     return stores + (name in review.frame.arguments) > 1
 
 
-def _lost(review: Review, depth: int = -1) -> set[Any]:
-    """The names and nodes of a frame that are constants here and run-time values on the device."""
-    return review.frames[depth].memory.setdefault(_lost, set())  # type: ignore[no-any-return]
+def _lost_constants(review: Review, depth: int = -1) -> set[Any]:
+    """The names and nodes of a frame that are constants in Tilepipe but run-time values on the device."""
+    return review.frames[depth].rule_state.setdefault(_lost_constants, set())  # type: ignore[no-any-return]
 
 
-def _has_lost(review: Review, node: ast.AST, depth: int = -1) -> bool:
-    lost = _lost(review, depth)
+def _uses_lost_constant(review: Review, node: ast.AST, depth: int = -1) -> bool:
+    lost = _lost_constants(review, depth)
     return bool(lost) and any(each in lost for each in ast.walk(node))
 
 
@@ -42,20 +42,21 @@ def _returns_at_its_end(function: ast.FunctionDef) -> bool:
 
 
 def _follow_constants(review: Review, node: ast.AST) -> None:
-    lost = _lost(review)
+    """Updates `_lost_constants` for one node: a merge or an early `return` adds to the set, and uses spread it."""
+    lost = _lost_constants(review)
     if isinstance(node, ast.Name) and (node.id in lost or _is_merged(review, node)):
         lost.update([node] if is_numeric(review.value(node)) else [])
     elif isinstance(node, ast.Assign):
         names = {each.id for target in node.targets for each in ast.walk(target) if isinstance(each, ast.Name)}
-        (lost.update if _has_lost(review, node.value) else lost.difference_update)(names)
+        (lost.update if _uses_lost_constant(review, node.value) else lost.difference_update)(names)
     elif isinstance(node, ast.FunctionDef) and review.frame.role is not Role.KERNEL:
         arguments = getattr(review.walk.scope.path[-1], "args", ())
         for parameter, argument in zip(parameters_of(node), arguments, strict=False):
-            if _has_lost(review, argument, -2):
+            if _uses_lost_constant(review, argument, -2):
                 lost.add(parameter.arg)
     elif isinstance(node, ast.Return) and node.value and is_numeric(review.value(node.value)):
-        is_kept = _returns_at_its_end(review.frame.source.node) and not _has_lost(review, node.value)
-        _lost(review, -2).update([] if is_kept else review.walk.scope.path[-1:])
+        is_kept = _returns_at_its_end(review.frame.source.node) and not _uses_lost_constant(review, node.value)
+        _lost_constants(review, -2).update([] if is_kept else review.walk.scope.path[-1:])
 
 
 @rule(
@@ -83,7 +84,7 @@ def _constant(review: Review, node: ast.AST) -> Breaches:
     _follow_constants(review, node)
     if isinstance(node, ast.Call) and language_name(review.value(node.func)) in _NEED_CONSTANTS:
         for argument in arguments_of(node):
-            if is_numeric(review.value(argument)) and _has_lost(review, argument):
+            if is_numeric(review.value(argument)) and _uses_lost_constant(review, argument):
                 yield Breach(f"to August's compiler `{ast.unparse(argument)}` is not a constant", argument)
 
 
@@ -110,11 +111,11 @@ def _chosen(review: Review, node: ast.expr) -> Breaches:
     value = review.value(node)
     is_sequence = isinstance(value, (tuple, list))
     if isinstance(node, ast.IfExp):
-        is_refused = not is_static(known(review.value(node.test))) and (
+        is_refused = not is_static(unwrap_constant(review.value(node.test))) and (
             is_sequence or is_kind(value, "tensor", "group")
         )
     elif isinstance(node, ast.Subscript):
-        is_refused = is_kind(value, "tensor", "group") and not is_static(known(review.value(node.slice)))
+        is_refused = is_kind(value, "tensor", "group") and not is_static(unwrap_constant(review.value(node.slice)))
     else:
         name = ast.unparse(node) if _is_merged(review, node) else ""
         is_carried = is_sequence and isinstance(review.walk.scope.names.get(name), Carried)

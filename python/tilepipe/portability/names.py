@@ -15,7 +15,7 @@ from tilepipe.portability.host_values import dotted_name, host_value
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, TODAY, Breach, Breaches, rule
 
-#: Each with what to write today.
+#: The names that have been removed since August, each with what to write today.
 REMOVED = {
     "addc": "two calls of pl.add",
     "inline": "a plain function",
@@ -27,6 +27,7 @@ REMOVED = {
     "vf.subs": "vf.adds with the negated scalar",
 }
 
+#: The names that came after August.
 ADDED = frozenset(
     """
     array astype atomic_add atomic_and atomic_cas atomic_dec atomic_exch atomic_inc atomic_load atomic_max atomic_min
@@ -52,7 +53,7 @@ AUGUST_SIMT = frozenset("block_dim block_idx function grid_dim launch linear_thr
 
 
 def _qualified(owner: Any, attribute: str) -> str:
-    """As the tables above spell it. Empty if the owner is no part of the language."""
+    """The attribute's name as the tables above spell it. Empty if the owner is no part of the language."""
     if isinstance(owner, ModuleType) and owner.__name__ == "tilepipe.language":
         return attribute
     is_enum = isinstance(owner, enum.EnumMeta) and hasattr(owner, "_enum_name")
@@ -60,7 +61,7 @@ def _qualified(owner: Any, attribute: str) -> str:
 
 
 def _names_in_heading(review: Review, node: ast.FunctionDef) -> Iterator[tuple[str, ast.AST]]:
-    """Decorators and annotations are not walked."""
+    """The language's names in a `def`'s decorators and annotations, which the front end does not walk."""
     for part in filter(None, (*node.decorator_list, *(each.annotation for each in parameters_of(node)))):
         for each in ast.walk(part):
             if isinstance(each, ast.Attribute) and (names := dotted_name(each.value)):

@@ -78,12 +78,13 @@ def _declares_shared_group(review: Review, node: ast.Call) -> bool:
 
 
 def _calls_that_gave(review: Review, value: Any) -> list[ast.Call]:
-    """In the current function."""
+    """The calls in the current function whose result was `value`."""
     return [node for node, each in review.frame.values.items() if each is value and isinstance(node, ast.Call)]
 
 
 def _shared_groups(review: Review) -> list[Any]:
-    return review.memory.setdefault(_shared_groups, [])  # type: ignore[no-any-return]
+    """The tile groups with event ids that the kernel has declared so far. Stages pass data through these."""
+    return review.rule_state.setdefault(_shared_groups, [])  # type: ignore[no-any-return]
 
 
 def _is_shared(review: Review, group: Any) -> bool:
@@ -264,6 +265,6 @@ def _reserved_prefix(review: Review, node: ast.Assign) -> Breaches:
 )
 def _has_stages(review: Review, node: ast.FunctionDef | ast.Module) -> Breaches:
     if isinstance(node, ast.FunctionDef):
-        review.memory[Stage] = review.memory.get(Stage) or review.frame.role is Role.STAGE
-    elif _is_pipelined(review) and not review.memory[Stage]:
+        review.rule_state[Stage] = review.rule_state.get(Stage) or review.frame.role is Role.STAGE
+    elif _is_pipelined(review) and not review.rule_state[Stage]:
         yield Breach("the device's compiler refuses `pipeline=` without a stage", review.walk.kernel.node)

@@ -15,6 +15,8 @@ from tilepipe.frontend.walk import Walk
 
 
 class Role(enum.Enum):
+    """The kind of function that a frame belongs to."""
+
     KERNEL = enum.auto()
     HELPER = enum.auto()
     STAGE = enum.auto()
@@ -36,12 +38,12 @@ class Frame:
 
     source: Source
     role: Role
-    #: What its parameters held when it was called.
+    #: The value of each parameter at the time of the call.
     arguments: dict[str, Any]
-    #: What each expression that has been walked gave.
+    #: The value of each expression that has been walked.
     values: dict[ast.AST, Any] = field(default_factory=dict)
-    #: For rules that remember something while the call lasts, by the rule's own key.
-    memory: dict[Any, Any] = field(default_factory=dict)
+    #: State that rules keep while the call lasts, each under a key of its own.
+    rule_state: dict[Any, Any] = field(default_factory=dict)
 
 
 class Review:
@@ -52,8 +54,8 @@ class Review:
     def __init__(self, dialect: str) -> None:
         self.dialect = dialect
         self.frames: list[Frame] = []
-        #: For rules that remember something for the whole kernel, by the rule's own key.
-        self.memory: dict[Any, Any] = {}
+        #: State that rules keep for the whole kernel, each under a key of its own.
+        self.rule_state: dict[Any, Any] = {}
 
     @property
     def frame(self) -> Frame:
@@ -64,7 +66,7 @@ class Review:
         return "today's compiler" if self.dialect == "latest" else "August's compiler"
 
     def value(self, node: ast.AST | None) -> Any:
-        """None, too, for a node that was not walked."""
+        """The value of a node of the current function. None if the node has not been walked."""
         return self.frame.values.get(node) if node else None
 
     def parent(self, node: ast.AST) -> ast.AST | None:

@@ -16,20 +16,23 @@ Enforcer = Literal["compiler", "C++ build", "chip"]
 
 
 class Waiver(enum.Enum):
-    """When a breach does not count, if Python can compute the expression around it. See `host_values`."""
+    """Whether a breach is withdrawn when the device's parser leaves the enclosing expression to Python.
+
+    See `host_values` for when the parser does so.
+    """
 
     NEVER = enum.auto()
     ALWAYS = enum.auto()
-    #: The parser fails outright on such a form, but only if it has not given up on an operand before it.
+    #: Only if an earlier operand has already made the parser fall back on Python. Otherwise the form is an error.
     IF_NOT_FIRST = enum.auto()
 
 
 @dataclass(frozen=True)
 class Breach:
     message: str
-    #: The syntax to blame, if that is not what the rule was shown.
+    #: The node to report, if that is not the node that the rule was checking.
     node: Any = None
-    #: Takes the place of the rule's, where the portable spelling can be given more exactly.
+    #: Replaces the rule's help, where the portable spelling can be given more exactly.
     help: str = ""
 
 
@@ -38,7 +41,7 @@ Breaches = Iterator[Breach]
 
 @dataclass(frozen=True)
 class Rule:
-    """As `Rule` in cpp/ir/portability.h, which explains the fields that both have."""
+    """The counterpart of `Rule` in cpp/ir/portability.h, which explains the fields that both have."""
 
     name: str
     evidence: str
@@ -72,7 +75,7 @@ def rule(
     enforcer: Enforcer = "compiler",
     waiver: Waiver = Waiver.NEVER,
 ) -> Callable[[_Check], _Check]:
-    """`subjects` are the types of what the check is shown: nodes of the syntax tree, or a launch's arguments."""
+    """Declares a rule with the decorated check, which runs on `subjects`: types of syntax node, or `Argument`."""
 
     def declare(check: _Check) -> _Check:
         diff = textwrap.dedent(example).strip("\n")

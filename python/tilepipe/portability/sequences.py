@@ -12,9 +12,9 @@ from tilepipe.frontend.merging import UNBOUND
 from tilepipe.frontend.named_tuple import NamedTuple
 from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.frontend.tile_type import TileType
-from tilepipe.portability.calls import arguments_of, is_users, language_name
+from tilepipe.portability.calls import arguments_of, is_user_function, language_name
 from tilepipe.portability.expressions import from_host, is_shape, operands_of
-from tilepipe.portability.host_values import is_member, is_numeric
+from tilepipe.portability.host_values import is_enum_member, is_numeric
 from tilepipe.portability.review import Review
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, Waiver, rule
 
@@ -56,7 +56,7 @@ def _sequence_operator(review: Review, node: ast.BinOp | ast.AugAssign | ast.Com
     """,
 )
 def _unpacked(review: Review, node: ast.Call | ast.Tuple | ast.List) -> Breaches:
-    if isinstance(node, ast.Call) and is_users(review.value(node.func)):
+    if isinstance(node, ast.Call) and is_user_function(review.value(node.func)):
         return
     for item in node.args if isinstance(node, ast.Call) else node.elts:
         if isinstance(item, ast.Starred):
@@ -86,13 +86,13 @@ def _sequence_of_types(review: Review, node: ast.Tuple | ast.List | ast.Call) ->
     for item in arguments_of(node) if isinstance(node, ast.Call) else node.elts:
         value = review.value(item)
         is_refused_first = isinstance(value, (TileType, str)) and from_host(review, item) is not UNBOUND
-        if (is_member(value) or isinstance(value, (TileType, str))) and not is_refused_first:
+        if (is_enum_member(value) or isinstance(value, (TileType, str))) and not is_refused_first:
             yield Breach(f"in August's compiler a sequence cannot hold `{ast.unparse(item)}`", item)
             return
 
 
 def _items(review: Review, node: ast.Subscript) -> list[Any] | None:
-    """Of the sequence that is indexed, if it is one."""
+    """The items of the sequence that `node` indexes. None if `node` indexes anything else."""
     container = review.value(node.value)
     if isinstance(container, NamedTuple):
         return list(container.parts())
@@ -147,7 +147,13 @@ def _mixed_sequence(review: Review, node: ast.Subscript) -> Breaches:
 def _negative_index(review: Review, node: ast.Subscript) -> Breaches:
     items, index = _items(review, node), review.value(node.slice)
     # Any other sequence is refused before its index is looked at, and then left to Python.
-    if items and type(index) is int and index < 0 and len(set(map(_type_of, items))) == 1 and not is_member(items[0]):
+    if (
+        items
+        and type(index) is int
+        and index < 0
+        and len(set(map(_type_of, items))) == 1
+        and not is_enum_member(items[0])
+    ):
         yield Breach("August's compiler takes no negative index", help=f"write the index {len(items) + index}")
 
 

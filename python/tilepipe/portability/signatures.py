@@ -105,15 +105,15 @@ def _annotation_written_out(review: Review, node: ast.FunctionDef) -> Breaches:
         yield Breach(f"the device's compiler cannot read the annotation `{text}`", parameter, help)
 
 
-def class_of(value: Any) -> str:
-    """Two arguments can stand for each other on the device if these are equal."""
+def type_category(value: Any) -> str:
+    """Such as "float scalar". The device takes two values for the same type if their categories are equal."""
     if isinstance(value, _core.Value):
-        return _class_text(value.kind, dtype_of(value))
+        return _category_text(value.kind, dtype_of(value))
     names = {bool: "BOOL scalar", int: "integer scalar", float: "float scalar"}
     return names.get(type(value)) or describe(value)
 
 
-def _class_text(kind: str, dtype: DType) -> str:
+def _category_text(kind: str, dtype: DType) -> str:
     return f"{'float' if dtype.is_float() else 'integer' if dtype.is_int() else dtype.name} {kind}"
 
 
@@ -129,7 +129,7 @@ def _fits_open_extents(annotation: Tensor, tensor: Any) -> bool:
     )
 
 
-def fits(annotation: Any, argument: Any) -> bool:
+def fits_annotation(annotation: Any, argument: Any) -> bool:
     if _has_open_extents(annotation):
         return _fits_open_extents(annotation, argument)
     kinds = {Tensor: "tensor", Tile: "tile", Ptr: "pointer", type(scalar_dtype(annotation)): "scalar"}
@@ -138,11 +138,11 @@ def fits(annotation: Any, argument: Any) -> bool:
     if dtype is None or type(annotation) not in kinds:
         return True
     # Inside a vector function a tile is held as a pointer into it.
-    return _class_text(kinds[type(annotation)], dtype) == class_of(argument).replace("address", "tile")
+    return _category_text(kinds[type(annotation)], dtype) == type_category(argument).replace("address", "tile")
 
 
 def _as_passed(review: Review, node: ast.FunctionDef) -> dict[str, Any]:
-    """The call of a SIMT function has converted its scalars by now."""
+    """The arguments as the caller wrote them, before a SIMT function converted its scalars to the annotated dtypes."""
     call, values = review.walk.scope.path[-1], review.frames[-2].values
     if review.frame.role is not Role.SIMT_FUNCTION or not isinstance(call, ast.Call):
         return review.frame.arguments
@@ -172,7 +172,7 @@ def _argument_fits(review: Review, node: ast.FunctionDef) -> Breaches:
         return
     for parameter in parameters_of(node):
         argument = _as_passed(review, node)[parameter.arg]
-        if parameter.annotation is not None and not fits(annotation_of(review, parameter.arg), argument):
+        if parameter.annotation is not None and not fits_annotation(annotation_of(review, parameter.arg), argument):
             text = ast.unparse(parameter.annotation)
             yield Breach(f"`{parameter.arg}` is annotated as `{text}`, but gets {describe(argument)}", parameter)
 
@@ -317,7 +317,7 @@ def _short_float(review: Review, node: ast.FunctionDef) -> Breaches:
 
 
 def _declared_fields(tiling: type) -> list[str]:
-    """With repeats, which the class itself has forgotten. Empty if its source is gone."""
+    """The field names in the class's source, with the repeats that a dataclass drops. Empty without the source."""
     with contextlib.suppress(OSError, TypeError, SyntaxError):
         body = getattr(ast.parse(textwrap.dedent(inspect.getsource(tiling))).body[0], "body", ())
         return [ast.unparse(each.target) for each in body if isinstance(each, ast.AnnAssign)]

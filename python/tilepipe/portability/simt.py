@@ -12,11 +12,12 @@ from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.portability.calls import language_name
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
-from tilepipe.portability.signatures import annotation_of, class_of, fits
+from tilepipe.portability.signatures import annotation_of, fits_annotation, type_category
 from tilepipe.portability.vector_functions import has_slice
 
 
 def _called_by_a_thread(review: Review, node: ast.Call) -> str:
+    """The callee's name in the language, if the call is in SIMT code. Otherwise empty."""
     return language_name(review.value(node.func)) if review.is_within(Role.SIMT_FUNCTION) else ""
 
 
@@ -160,8 +161,8 @@ def _compiled_once(review: Review, node: ast.FunctionDef) -> Breaches:
     if review.frame.role is not Role.SIMT_FUNCTION:
         return
     for parameter in parameters_of(node):
-        now = class_of(review.frame.arguments[parameter.arg])
-        first = review.memory.setdefault((review.frame.source.function, parameter.arg), now)
+        now = type_category(review.frame.arguments[parameter.arg])
+        first = review.rule_state.setdefault((review.frame.source.function, parameter.arg), now)
         if first != now:
             yield Breach(
                 f"`{parameter.arg}` was compiled for its first argument ({first}), not this ({now})", parameter
@@ -190,7 +191,7 @@ def _result(review: Review, node: ast.Return) -> Breaches:
         return
     if not is_scalar(value):
         yield Breach(f"on the device a SIMT helper returns one scalar, not {describe(value)}")
-    elif not fits(annotation_of(review, "return"), value):
+    elif not fits_annotation(annotation_of(review, "return"), value):
         yield Breach(f"the device does not convert {describe(value)} to the annotated type", help="convert it first")
 
 

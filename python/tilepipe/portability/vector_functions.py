@@ -6,28 +6,28 @@ import ast
 from types import FunctionType
 from typing import Any
 
-from tilepipe.frontend.expressions import dtype_of, known
+from tilepipe.frontend.expressions import dtype_of, unwrap_constant
 from tilepipe.frontend.merging import Carried
 from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.frontend.vector_function import RegisterOperation
-from tilepipe.portability.calls import is_users, language_name
+from tilepipe.portability.calls import is_user_function, language_name
 from tilepipe.portability.review import Review, Role
 from tilepipe.portability.rules import AUGUST, TODAY, Breach, Breaches, rule
 
-#: These give a value, as any expression does. Every other operation writes to the names that it is assigned to.
+#: On the device these operations return a value. Every other operation writes to its assignment's targets.
 _EXPRESSIONS = ("bit_cast", "create_mask", "get_mask_spr", "mask_gen_with_reg_tensor", "update_mask")
 _LOADS = ("load", "load_align", "load_unalign")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 def _operation(review: Review, node: ast.AST) -> str:
-    """The short name, if the node calls an operation of `vf`."""
+    """The name, without "vf.", of the `vf` operation that the node calls. Empty for any other node."""
     callee = review.value(getattr(node, "func", None))
     return callee.__name__ if isinstance(callee, RegisterOperation) else ""
 
 
-def _registers(review: Review, node: ast.AST) -> list[Any]:
-    """Those that the node writes, if it calls such an operation."""
+def _written_registers(review: Review, node: ast.AST) -> list[Any]:
+    """The registers and masks that a call of a `vf` operation writes to its assignment's targets."""
     value = review.value(node)
     results = value if isinstance(value, tuple) else [value]
     writes = _operation(review, node) not in ("", *_EXPRESSIONS)
@@ -50,7 +50,7 @@ def _registers(review: Review, node: ast.AST) -> list[Any]:
 )
 def _helper_call(review: Review, node: ast.Call) -> Breaches:
     callee = review.value(node.func)
-    if isinstance(callee, FunctionType) and is_users(callee) and review.frame.role is Role.VECTOR_FUNCTION:
+    if isinstance(callee, FunctionType) and is_user_function(callee) and review.frame.role is Role.VECTOR_FUNCTION:
         yield Breach(f"on the device a vector function cannot call `{callee.__name__}`, which is not one")
 
 
@@ -111,7 +111,7 @@ def _returns_early(review: Review, node: ast.Return) -> Breaches:
     """,
 )
 def _register_assigned(review: Review, node: ast.Call) -> Breaches:
-    registers, parent = _registers(review, node), review.parent(node)
+    registers, parent = _written_registers(review, node), review.parent(node)
     if not registers:
         return
     name = ast.unparse(node.func)
@@ -128,11 +128,11 @@ def _variable_type(value: Any) -> str:
 
 
 def _declared_types(review: Review) -> dict[str, str]:
-    """What the first assignment made of each name."""
-    if _declared_types not in review.frame.memory:
+    """The type of each name on the device, which the name's first assignment fixes."""
+    if _declared_types not in review.frame.rule_state:
         arguments = review.frame.arguments.items()
-        review.frame.memory[_declared_types] = {name: _variable_type(value) for name, value in arguments}
-    return review.frame.memory[_declared_types]  # type: ignore[no-any-return]
+        review.frame.rule_state[_declared_types] = {name: _variable_type(value) for name, value in arguments}
+    return review.frame.rule_state[_declared_types]  # type: ignore[no-any-return]
 
 
 @rule(
@@ -151,7 +151,7 @@ def _keeps_type(review: Review, node: ast.Assign) -> Breaches:
     if review.frame.role is not Role.VECTOR_FUNCTION:
         return
     declared, operation = _declared_types(review), _operation(review, node.value)
-    is_written = bool(_registers(review, node.value)) or operation == "bit_cast"
+    is_written = bool(_written_registers(review, node.value)) or operation == "bit_cast"
     for target in getattr(node.targets[0], "elts", node.targets[:1]):
         if not isinstance(target, ast.Name):
             continue
@@ -187,7 +187,7 @@ def _keeps_type(review: Review, node: ast.Assign) -> Breaches:
     """,
 )
 def _reloaded(review: Review, node: ast.Call) -> Breaches:
-    if not _registers(review, node):
+    if not _written_registers(review, node):
         return
     for argument in node.args:
         if isinstance(argument, ast.Name) and is_kind(value := review.value(argument), "register"):
@@ -259,7 +259,7 @@ def _division(review: Review, node: ast.BinOp | ast.AugAssign) -> Breaches:
     result = review.value(node)
     if isinstance(node, ast.AugAssign):
         result = review.walk.scope.names.get(ast.unparse(node.target))
-    if is_kind(known(result), "scalar") and dtype_of(result).is_float():
+    if is_kind(unwrap_constant(result), "scalar") and dtype_of(result).is_float():
         yield Breach("the device cannot divide scalars as floats inside a vector function")
 
 

@@ -10,9 +10,9 @@ from typing import Any, TextIO
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Timeline
 
-#: Raised when a field is removed or changes its meaning, not when one is added.
+#: Incremented when a field is removed or changes its meaning, not when one is added.
 TRACE_VERSION = 1
-#: Of all launches together. Perfetto's viewer copes with some hundreds of megabytes.
+#: The limit for all launches together. Perfetto's viewer copes with some hundreds of megabytes.
 MAX_EVENTS = 1_000_000
 
 _CATEGORIES = ("work", "wait", "signal")
@@ -20,7 +20,7 @@ _LAUNCHES = ("launches", "predicted")
 
 
 class ChromeTrace:
-    """Writes each launch as it comes, after the one before it. A core is a process, and a pipe is a thread."""
+    """Streams launches to a file, end to end in time. In the trace, a core is a process and a pipe is a thread."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
@@ -39,11 +39,11 @@ class ChromeTrace:
         for event in self._events_of(launch, timeline):
             self._file.write(self._separator + json.dumps(event, separators=(",", ":")))
             self._separator = ",\n"
-        # A child that the script forks must inherit nothing to write.
+        # A child that the script forks would otherwise inherit the buffered text, and write it a second time.
         self._file.flush()
 
     def finish(self) -> list[str]:
-        """Returns what was left out."""
+        """Ends the file. Returns a sentence for each thing that the trace leaves out."""
         if self._skipped:
             self._left_out.append(f"The last {self._skipped} launches are missing.")
         about = {"format": "tilepipe-trace", "version": TRACE_VERSION, "times": "predicted", "left_out": self._left_out}
@@ -65,8 +65,8 @@ class ChromeTrace:
         for name in (_LAUNCHES, *names):
             yield from self._name_track(*name)
         tracks = [self._threads[name] for name in names]
-        sites, rows, cut = timeline._prediction.slices(MAX_EVENTS - self._events)
-        left_out = timeline.left_out + [cut] * bool(cut)
+        sites, rows, truncation_note = timeline._prediction.slices(MAX_EVENTS - self._events)
+        left_out = timeline.left_out + [truncation_note] * bool(truncation_note)
         self._left_out += [f"{launch.kernel}: {sentence}" for sentence in left_out]
 
         def at(track: dict[str, int], start_ns: int) -> dict[str, Any]:
@@ -87,8 +87,9 @@ class ChromeTrace:
             if _CATEGORIES[kind] == "wait" and source >= 0:
                 _, source_track, _, source_start, source_length, *_ = rows[source]
                 arrow = {"cat": "sync", "name": "sync", "id": self._events + number}
-                # An arrow binds to the slice around its end, and a slice's last instant is already its neighbour's.
+                # Perfetto attaches each end of an arrow to the slice that contains its time. A slice's end time
+                # already belongs to the next slice, so the arrow is placed 1 ns earlier.
                 yield {"ph": "s", **arrow, **at(tracks[source_track], source_start + max(source_length - 1, 0))}
                 yield {"ph": "f", "bp": "e", **arrow, **at(tracks[track], start + max(length - 1, 0))}
-        self._events = MAX_EVENTS if cut else self._events + len(rows) + 1
+        self._events = MAX_EVENTS if truncation_note else self._events + len(rows) + 1
         self._start_ns += duration_ns

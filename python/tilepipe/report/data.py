@@ -7,7 +7,7 @@ from typing import Any
 
 from tilepipe.findings import Finding, Location
 
-#: Raised when a field is removed or changes its meaning, not when one is added.
+#: Incremented when a field is removed or changes its meaning, not when one is added.
 FORMAT_VERSION = 1
 
 

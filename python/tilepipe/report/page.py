@@ -18,7 +18,7 @@ from tilepipe.report import profile
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Timeline
 
-#: Raised when a field of the page's data is removed or changes its meaning, not when one is added.
+#: Incremented when a field of the page's data is removed or changes its meaning, not when one is added.
 PAGE_VERSION = 1
 MAX_LAUNCHES = 50
 MAX_EVENTS_PER_LAUNCH = 200_000
@@ -40,15 +40,15 @@ class Page:
 
     def add(self, launch: Launch, timeline: Timeline) -> None:
         self._count += 1
-        # The launch that goes wrong is often the last of many, so those with a new error have room of their own.
-        is_news = any(each.severity == "error" and each not in self._shown for each in launch.findings)
-        if len(self._launches) >= MAX_LAUNCHES * (2 if is_news else 1):
+        # The launch that goes wrong is often the last of many, so a launch with a new error gets a higher limit.
+        has_new_error = any(each.severity == "error" and each not in self._shown for each in launch.findings)
+        if len(self._launches) >= MAX_LAUNCHES * (2 if has_new_error else 1):
             return
         self._shown.update(launch.findings)
         room = min(MAX_EVENTS_PER_LAUNCH, max(MAX_EVENTS - self._events, MAX_EVENTS // 100))
-        sites, events, cut = timeline._prediction.slices(room)
+        sites, events, truncation_note = timeline._prediction.slices(room)
         self._events += len(events)
-        self._left_out += [f"{launch.kernel}: {cut}"] * bool(cut)
+        self._left_out += [f"{launch.kernel}: {truncation_note}"] * bool(truncation_note)
         self._launches.append(
             {
                 "number": self._count,
@@ -66,7 +66,7 @@ class Page:
                 "memories": self._memories(timeline),
                 "sites": [{"name": name, "at": self._place(at), "loops": loops} for name, at, loops in sites],
                 "events": events,
-                "left_out": timeline.left_out + [cut] * bool(cut),
+                "left_out": timeline.left_out + [truncation_note] * bool(truncation_note),
             }
         )
 
@@ -101,7 +101,7 @@ class Page:
         return [f"{missing} of {self._count} launches are not shown."] if missing else []
 
     def _place(self, location: Location | None) -> list[tuple[int, int]]:
-        """As (source, line), followed by the calls that it was inlined into."""
+        """The location as (index into `sources`, line), followed by the calls that the line was inlined into."""
         if location is None:
             return []
         if location.file not in self._files:

@@ -11,14 +11,14 @@ from tilepipe.findings import Location
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Stall, Timeline
 
-#: A resource that is in use for this part of the time sets the pace.
+#: A resource that is busy for at least this fraction of the time is the bottleneck.
 SATURATED = 0.75
 BAR_WIDTH = 30
 SHOWN_STALLS = 5
 
 
 class Load(NamedTuple):
-    """The part of the launch for which a resource is busy: the mean over the cores, and on the busiest."""
+    """A resource's utilisation as a fraction of the launch: the mean over the cores, and that of the busiest core."""
 
     name: str
     mean: float
@@ -39,7 +39,7 @@ def bandwidth_loads(timeline: Timeline) -> list[Load]:
 
 
 def bound(timeline: Timeline) -> str:
-    """What keeps the launch from being faster, to follow "bound by"."""
+    """The launch's bottleneck, as words to follow "bound by"."""
     working = 1 - timeline._summary["start_us"] / timeline.duration_us
     if working < 0.5:
         return "the fixed cost of a launch"

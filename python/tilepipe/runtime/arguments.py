@@ -51,10 +51,10 @@ class HostArray:
 
 
 @dataclass
-class Bound:
+class BoundArgument:
     """One argument, ready for the core."""
 
-    #: What `Program.launch` takes.
+    #: What `Program.launch` takes: a scalar's bits, or an array's (address, bytes, shape, counts_pairs).
     value: Any
     #: The extents that are compiled in, and -1 for the others.
     static_shape: tuple[int, ...] = ()
@@ -63,24 +63,24 @@ class Bound:
     owner: Any = None
 
 
-def bind(parameter: Parameter, value: Any) -> Bound:
+def bind(parameter: Parameter, value: Any) -> BoundArgument:
     if parameter.kind == "scalar":
-        return Bound(_scalar_bits(parameter.name, parameter.dtype, value))
+        return BoundArgument(_scalar_bits(parameter.name, parameter.dtype, value))
     if parameter.tiling:
         packed = np.array(_tiling_bits(parameter.name, parameter.tiling, value), np.uint64)
-        return Bound((packed.ctypes.data, packed.nbytes, (), False), owner=packed)
+        return BoundArgument((packed.ctypes.data, packed.nbytes, (), False), owner=packed)
     if value is None and parameter.kind == "pointer":
-        return Bound((0, 0, (), False), ABSENT)
+        return BoundArgument((0, 0, (), False), ABSENT)
     if value is None:
         # An absent tensor has no bytes, so that any access to it is out of bounds.
         shape = tuple(extent if isinstance(extent, int) else 0 for extent in parameter.shape if extent is not ...)
-        return Bound((0, 0, shape, False), _static_shape(parameter, shape))
+        return BoundArgument((0, 0, shape, False), _static_shape(parameter, shape))
     array = _host_array(parameter, value)
     if not array.is_contiguous:
         message = f"`{parameter.name}` is not contiguous, and the device would ignore its strides"
         raise launch_error(message, "pass .contiguous() or np.ascontiguousarray(...), and copy an output back")
     if parameter.kind == "pointer":
-        return Bound((array.address, array.size, (), False), (), array.is_writable)
+        return BoundArgument((array.address, array.size, (), False), (), array.is_writable)
 
     accepted = _HOST_DTYPES.get(parameter.dtype.name, _RAW_BYTES)
     if array.dtype not in accepted:
@@ -93,7 +93,7 @@ def bind(parameter: Parameter, value: Any) -> Bound:
         elements = (*shape[:-1], 2 * shape[-1])
         counts_pairs = parameter.shape[-1:] != elements[-1:]
         shape = shape if counts_pairs else elements
-    return Bound(
+    return BoundArgument(
         (array.address, array.size, elements, counts_pairs), _static_shape(parameter, shape), array.is_writable
     )
 
@@ -161,7 +161,7 @@ def _require_memory(name: str, tensor: Any) -> None:
 
 
 def _with_memory(name: str, value: Any) -> Any:
-    """For a tensor whose numbers are read on the host."""
+    """Returns `value`, once a torch tensor is known to have memory. For arguments that are read on the host."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         _require_memory(name, getattr(value, "_tilepipe_host", value))

@@ -34,7 +34,7 @@ def add_flags(add_argument: Callable[..., object], prefix: str = "") -> None:
 
 
 def apply_flags(parsed: argparse.Namespace) -> None:
-    """Exports the flags as variables, which reach every thread and child. Raises ValueError for a bad variable."""
+    """Exports the flags as environment variables, for every thread and child. Raises ValueError for a bad variable."""
     for option in OPTIONS.values():
         if (text := getattr(parsed, option.variable, None)) is not None:
             os.environ[option.variable] = text

@@ -12,7 +12,7 @@ from tilepipe.frontend.symbolic import Symbolic
 
 
 def _mentioned(function: FunctionType) -> Iterator[Any]:
-    """The globals and closure values that it names, and those of the functions among them."""
+    """The globals and closure values that `function` names, and in turn those of the functions among them."""
     seen, pending = {function}, [function]
     while pending:
         function = pending.pop()

@@ -51,7 +51,8 @@ class Kernel:
         self._pipeline = {stages.CONFIG: pipeline}
         self._specialisation = specialisation
         self._parameters_by_constants: dict[Constants, list[Parameter]] = {}
-        # PyPTO Pro's users read and clear these two. The first holds the kernel bound to its static shapes.
+        # These two caches have PyPTO Pro's names, because code for the device reads and clears them. The first holds
+        # `translate` bound to the kernel's static shapes and constants.
         self._kernel_def_by_static_signature: dict[Any, Callable[..., _core.Module]] = {}
         self._compiled_by_signature: dict[Any, _core.Program] = {}
 
@@ -87,8 +88,8 @@ class Kernel:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
         require_enough_cores(stream, block_dim, program)
 
-        on_host = judge_launch(parameters, args, dialect)
-        run(program, self.__name__, self._where, block_dim, [each.value for each in bound], on_host)
+        host_findings = judge_launch(parameters, args, dialect)
+        run(program, self.__name__, self._where, block_dim, [each.value for each in bound], host_findings)
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:

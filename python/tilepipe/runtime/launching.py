@@ -1,4 +1,4 @@
-"""Runs a compiled program under the current options, and delivers what it found."""
+"""Runs a compiled program under the current options, and raises or warns with the findings."""
 
 from __future__ import annotations
 
@@ -19,9 +19,14 @@ from tilepipe.runtime.watchdog import Watchdog
 
 
 def run(
-    program: _core.Program, kernel: str, where: Location, block_dim: int, arguments: list[Any], on_host: list[Finding]
+    program: _core.Program,
+    kernel: str,
+    where: Location,
+    block_dim: int,
+    arguments: list[Any],
+    host_findings: list[Finding],
 ) -> None:
-    """`on_host` are the findings about the launch's own line."""
+    """`where` is the kernel's `def`. `host_findings` are about the line of host code that makes the launch."""
     check, timeout = current("check"), current("timeout")
     threads = current("threads") or _usable_cpus()
     watchdog = Watchdog(kernel, block_dim, timeout)
@@ -32,20 +37,20 @@ def run(
     finally:
         watchdog.close()
     if findings and findings[0].code == "stopped" and not findings[0].locations:
-        # It was between two blocks, so no core was on any line.
+        # The launch was stopped between two blocks, so no core was on any line.
         findings[0] = dataclasses.replace(findings[0], locations=(where,))
     if interrupt is None and findings and findings[0].code == "stopped":
         help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
         findings[0] = dataclasses.replace(findings[0], help=help)
-    if on_host and check != "off":
-        findings += [finding for finding in on_host if not is_silenced_on_host(finding)]
+    if host_findings and check != "off":
+        findings += [finding for finding in host_findings if not is_silenced_on_host(finding)]
     if findings:
         findings = once_per_line(without_ignored(findings, halted))
         if current("strict"):
             findings = list(map(_as_strict, findings))
     publish(Launch(kernel, block_dim, findings), trace)
     if interrupt is not None:
-        # An exception that is not ours has no place for it.
+        # An exception such as KeyboardInterrupt cannot carry the finding that says where the kernel stopped.
         print(findings[0], file=sys.stderr)
         raise interrupt
     if (halted or check == "error") and any(finding.severity == "error" for finding in findings):
@@ -64,7 +69,7 @@ def _usable_cpus() -> int:
 
 
 def _warn(finding: Finding) -> None:
-    """Blames the launch's line, however many frames of ours lie between."""
+    """Attributes the warning to the line that made the launch, skipping the frames of this subpackage."""
     depth, frame = 1, sys._getframe()
     while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
         depth, frame = depth + 1, frame.f_back

@@ -18,7 +18,7 @@ from tilepipe.findings import CODES
 class Option:
     name: str
     default: Any
-    #: Takes a Python value or the text of a variable or flag; raises ValueError with what it expects.
+    #: Takes a Python value or the text of a variable or flag; raises ValueError naming the valid values.
     parse: Callable[[Any], Any]
     help: str
 
@@ -95,7 +95,7 @@ _overrides: ContextVar[Mapping[str, Any]] = ContextVar("tilepipe_options", defau
 
 
 def current(name: str) -> Any:
-    """The value of an option here and now."""
+    """The value of an option for a launch that this thread makes now."""
     overrides = _overrides.get()
     if name in overrides:
         return overrides[name]

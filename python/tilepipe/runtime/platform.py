@@ -8,7 +8,7 @@ from tilepipe.runtime.options import current
 
 
 def core_counts() -> tuple[int, int]:
-    """The cube and vector cores of the part that the `chip` option names."""
+    """The numbers of cube and vector cores on the chip that the `chip` option names."""
     from tilepipe import _core
 
     chip = _core.find_chip(current("chip"))

@@ -1,4 +1,4 @@
-"""Keeps the launches that a program makes, for those who ask."""
+"""Passes each finished launch to the open `record()` blocks and to the listeners."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Launch:
     kernel: str
     block_dim: int
     findings: list[Finding]
-    #: None unless it was asked for.
+    #: None unless the launch was recorded with `timeline=True`.
     timeline: Timeline | None = None
 
 
@@ -33,12 +33,12 @@ class Run:
     launches: list[Launch] = field(default_factory=list)
 
 
-#: Each with whether it keeps timelines.
+#: The open `record()` blocks, each with whether it keeps timelines.
 _runs: ContextVar[tuple[tuple[Run, bool], ...]] = ContextVar("tilepipe_runs", default=())
 
-#: Told of the launches of every thread. For the command line and the pytest plugin.
+#: Called after each launch on any thread. For the command line and the pytest plugin.
 listeners: list[Callable[[Launch], None]] = []
-#: The same, for those that need timelines.
+#: Like `listeners`, but also given the timeline. While there is one, every launch is traced.
 timeline_listeners: list[Callable[[Launch, Timeline], None]] = []
 
 
@@ -58,7 +58,7 @@ def wants_timeline() -> bool:
 
 
 def publish(launch: Launch, trace: _core.Trace | None = None) -> None:
-    """A trace is large, so only those who asked for timelines get one."""
+    """Hands a launch to the runs and listeners. A trace is large, so only those that asked get the timeline."""
     timeline = None if trace is None else Timeline(trace)
     for run, wanted in _runs.get():
         run.launches.append(replace(launch, timeline=timeline) if wanted else launch)

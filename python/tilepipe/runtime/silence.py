@@ -33,6 +33,6 @@ def read_comments(program: _core.Program) -> None:
 
 
 def without_ignored(findings: list[Finding], halted: bool) -> list[Finding]:
-    """A launch that could not end keeps its errors."""
+    """Drops the findings that the `ignore` option names, but keeps the errors of a launch that could not finish."""
     ignored = current("ignore")
     return [each for each in findings if each.code not in ignored or (halted and each.severity == "error")]

@@ -28,7 +28,7 @@ def _quoted(names: Iterable[Any]) -> str:
 
 
 class TilingKeyField:
-    """A compile-time constant that each launch chooses from `values`. `bits` must suffice to number them."""
+    """A compile-time constant that each launch chooses from `values`. There can be at most 2**bits values."""
 
     def __init__(self, bits: int, values: Iterable[int]) -> None:
         if not _is_integer(bits) or not 1 <= bits <= KEY_BITS:

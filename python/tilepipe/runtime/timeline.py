@@ -29,9 +29,9 @@ class Stall:
 
     operation: Operation
     waits_for: Operation
-    #: Such as "a mutex".
+    #: The synchronisation that the operation waits on, such as "a mutex".
     through: str
-    #: The mean over the cores of its kind, so that it compares with the launch's duration.
+    #: The mean over the cube cores or the vector cores, so that the time can be compared with the launch's duration.
     time_us: float
     count: int
 
@@ -47,7 +47,7 @@ class Span:
 
 
 class Timeline:
-    """Predictions, not measurements. They are worked out when the first is asked for."""
+    """Predicted times, not measurements. The prediction is computed when a property is first read."""
 
     def __init__(self, trace: _core.Trace) -> None:
         self._trace = trace
@@ -63,12 +63,12 @@ class Timeline:
 
     @property
     def duration_us(self) -> float:
-        """From the launch to its end."""
+        """The predicted duration of the whole launch."""
         return float(self._summary["duration_us"])
 
     @functools.cached_property
     def busy_us(self) -> dict[str, dict[str, float]]:
-        """By core and pipe, as in `busy_us["vector 0"]["MTE2"]`."""
+        """The time for which each pipe works, by core and pipe, as in `busy_us["vector 0"]["MTE2"]`."""
         busy: dict[str, dict[str, float]] = {}
         for core, pipe, time in self._summary["tracks"]:
             busy.setdefault(core, {})[pipe] = time
@@ -76,7 +76,7 @@ class Timeline:
 
     @functools.cached_property
     def stalls(self) -> list[Stall]:
-        """The longest first."""
+        """Where pipes wait for each other, with the longest stall first."""
         cores = collections.Counter(core.split()[0] for core in self.busy_us)
         stalls = [
             Stall(Operation(*waiter), Operation(*culprit), through, time / cores[kind], count)
@@ -86,7 +86,7 @@ class Timeline:
 
     @functools.cached_property
     def critical_path(self) -> list[Span]:
-        """The chain of operations that sets the duration, in order. Its gaps are the launch's and the scalar unit's."""
+        """The chain of operations that sets the duration, in order. Gaps are launch overhead and scalar work."""
         sites, legs = self._prediction.critical_path()
         tracks = self._summary["tracks"]
         return [

@@ -21,7 +21,7 @@ class Watchdog:
         self._progress: Progress | None = None
 
     def __call__(self, ended_blocks: int) -> bool:
-        """The core calls it some twenty times a second. Returns whether to stop."""
+        """The C++ core calls this about twenty times a second. Returns whether to stop the launch."""
         elapsed = time.monotonic() - self._start
         if elapsed > SECONDS_BEFORE_PROGRESS and sys.stderr is not None and sys.stderr.isatty():
             self._show(ended_blocks, elapsed)

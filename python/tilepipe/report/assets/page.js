@@ -38,7 +38,7 @@ function selectLine(line) {
   say(`${placeText([line])} works ${total(WORK)} and waits ${total(WAIT)}, on all cores shown`);
 }
 
-// As the checker words it.
+// An event's pipe, block, core and loop variables, in the words that the checker uses in a finding.
 function detailOf(event) {
   const [kind, number] = event.track.core.split(" ");
   const isMixed = timeline.allTracks[0].core.startsWith("cube");
@@ -46,7 +46,7 @@ function detailOf(event) {
   return `${event.track.pipe} pipe, block ${event.block}, ${core}${loopsText(event)},`;
 }
 
-// The very execution that a side of a finding names, if the page holds it.
+// The event that one location of a finding refers to, if the page holds that event.
 function findEvent({ at, detail }) {
   const matches = timeline.events.filter((event) =>
     event.kind !== SIGNAL && passesThrough(at, event.site.at[0]) && `${detail},`.startsWith(detailOf(event)));

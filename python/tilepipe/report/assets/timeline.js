@@ -17,7 +17,7 @@ function firstIndex(count, isPast, low = 0) {
 // Events of one track that do not overlap, in order of time.
 class Lane {
   events = [];
-  // Running total of their lengths, which shades a pixel that holds many.
+  // Running total of the events' lengths, for shading a pixel that holds many events.
   totals = [0];
 
   add(event) {
@@ -341,7 +341,7 @@ class TimelineView {
 
 const loopsText = (event) => event.loops.map((value, i) => `, ${event.site.loops[i]} = ${value}`).join("");
 
-// The work behind what the event waited for, or else the signal.
+// The work that a wait was waiting for, found by following signals back. The last signal if no work is found.
 function culpritOf(event) {
   const { source } = event;
   return source && source.kind !== WORK && source.source ? culpritOf(source) : source;
