@@ -1,4 +1,4 @@
-"""Correct kernels with every kind of sync, for tools/races/mutants.py. Each computes what its `expects` says."""
+"""Correct kernels with every kind of sync, for the mutation study. Each computes what its `expects` says."""
 
 import numpy as np
 import pypto_pro.language as pl

@@ -3,9 +3,10 @@
 import pytest
 
 from tools.kernel_text import module_of
-from tools.races import mutants
+from tools.races.kernels import cases
+from tools.races.mutants import outcome_of, study
 
-CASES = mutants.cases()
+CASES = cases()
 SMALL = [name for name, case in CASES.items() if case.function]
 
 
@@ -17,6 +18,11 @@ def test_the_kernel_is_right_and_silent(name):
 
 @pytest.mark.parametrize("name", SMALL)
 def test_each_mutant_is_reported_or_still_ordered(name):
-    outcomes = mutants.study(name, CASES[name])
+    outcomes = study(name, CASES[name])
     assert not [outcome for outcome in outcomes if outcome.isupper()]
     assert outcomes["race"] + outcomes["deadlock"] > 0
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in SMALL])
+def test_the_checker_and_the_oracle_both_find_an_example_ordered(name):
+    assert outcome_of(CASES[name], CASES[name].file.read_text()) == "still ordered"

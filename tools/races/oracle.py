@@ -144,17 +144,22 @@ class _Graph:
             self.before[end] += [unlock[0] if unlock else 0 for unlock in unlocks]
 
     def _add_unit_flags(self, instructions: Sequence[Instruction], first: int) -> None:
-        phased: list[tuple[Instruction, int, int]] = []
-        for number, each in enumerate(instructions):
-            if each.kind != "work" or not each.detail:
-                continue
-            start = first + 3 * number + 1
-            sums = next(touch.bytes for touch in each.touches if touch.memory == "L0C")
-            rivals = [(other, end) for other, end, held in phased if other.pipe != each.pipe and held & sums]
-            while rivals and rivals[-1][0].detail != "Final":
-                rivals.pop()
-            self.before[start] += [end for _, end in rivals]
-            phased.append((each, start + 1, sums))
+        """Matmuls and the reads of their sums take turns, matmuls first. A turn ends with a `Final` phase."""
+        phased = [
+            (each, first + 3 * number + 1, next(touch.bytes for touch in each.touches if touch.memory == "L0C"))
+            for number, each in enumerate(instructions)
+            if each.kind == "work" and each.detail
+        ]
+        for each, start, sums in phased:
+            sharing = [(other, at) for other, at, held in phased if held & sums]
+            finals = [(other, at) for other, at in sharing if other.detail == "Final"]
+            turns = sum(other.pipe == each.pipe and at < start for other, at in finals) + (each.pipe != "M")
+            rival_finals = [at for other, at in finals if other.pipe != each.pipe][:turns]
+            if len(rival_finals) < turns:
+                self.before[start].append(0)
+            elif turns:
+                last = rival_finals[-1]
+                self.before[start] += [at + 1 for other, at in sharing if other.pipe != each.pipe and at <= last]
 
     def closure(self) -> dict[int, int] | None:
         """For each node the set of those before it, or None if some node can never happen."""
