@@ -18,7 +18,8 @@ void bind_records(nb::module_& module);
 void bind_builder(nb::module_& module);
 void bind_launch(nb::module_& module);
 void bind_timeline(nb::module_& module);
-void bind_checker(nb::module_& module);
+
+Code code_named(std::string_view name);
 
 // A list of tilepipe.Finding.
 nb::list to_python(const std::vector<Finding>& findings);

@@ -45,7 +45,7 @@ class PythonBuilder : public Builder {
       return Operand::of_enum(*Registry::global().enums().at(nb::cast<std::string_view>(name)),
                               nb::cast<int>(object.attr("_value_")));
     }
-    fail("type-mismatch", cat("a ", nb::cast<std::string>(object.type().attr("__name__")), " cannot be used here"));
+    fail(Code::TypeMismatch, cat("a ", nb::cast<std::string>(object.type().attr("__name__")), " cannot be used here"));
   }
 
   std::vector<Operand> operands(nb::handle sequence) {
@@ -75,13 +75,13 @@ class PythonBuilder : public Builder {
  private:
   Operand string(nb::handle object) const {
     if (std::string text; nb::try_cast(object, text)) return Operand::of_string(std::move(text));
-    fail("invalid-argument", "this string is not valid Unicode");
+    fail(Code::InvalidArgument, "this string is not valid Unicode");
   }
 
   Operand integer(nb::handle object) {
     if (int64_t number = 0; nb::try_cast(object, number)) return number;
     if (uint64_t bits = 0; nb::try_cast(object, bits)) return constant(DType::UInt64, bits);
-    fail("out-of-bounds", "this integer does not fit in 64 bits");
+    fail(Code::OutOfBounds, "this integer does not fit in 64 bits");
   }
 
   nb::dict enums_;
@@ -110,7 +110,7 @@ std::string_view layout_of(const ValueHandle& handle) {
 void add_parameter(Module& module, std::string name, const LocationHandle& where, std::string_view kind, int dtype,
                    std::vector<int64_t> shape, int layout) {
   if (shape.size() > kMaxRank)
-    refuse(where.location, "limit",
+    refuse(where.location, Code::Limit,
            cat("`", name, "` has ", shape.size(), " dimensions, and a tensor can have ", kMaxRank));
   Type type = Type::tensor(static_cast<DType>(dtype), std::move(shape), static_cast<Layout>(layout));
   if (kind != name_of(Kind::Tensor)) type.kind = kind == name_of(Kind::Pointer) ? Kind::Pointer : Kind::Scalar;
@@ -147,7 +147,7 @@ void bind_builder(nb::module_& module) {
       .def("add_parameter", add_parameter)
       .def("add_portability_finding",
            [](Module& self, const LocationHandle& where, std::string message, std::string help, std::string note) {
-             add_portability_finding(self, {"not-portable",
+             add_portability_finding(self, {Code::NotPortable,
                                             Severity::Warning,
                                             std::move(message),
                                             std::move(help),
@@ -179,8 +179,8 @@ void bind_builder(nb::module_& module) {
       .def("name",
            [](PythonBuilder& self, ValueHandle value, const std::string& name) { self.name(value.value, name); })
       .def("new_label", [](PythonBuilder& self) { return self.new_label(); })
-      .def("fail", [](const PythonBuilder& self, std::string code, std::string message, std::string help) {
-        self.fail(std::move(code), std::move(message), std::move(help));
+      .def("fail", [](const PythonBuilder& self, std::string_view code, std::string message, std::string help) {
+        self.fail(code_named(code), std::move(message), std::move(help));
       });
 }
 

@@ -1,7 +1,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
 
 #include "bindings/bindings.h"
+#include "check/silence.h"
 
 namespace tilepipe::bindings {
 namespace {
@@ -39,15 +43,30 @@ nb::list to_python(const std::vector<Finding>& findings) {
       if (place.location)
         locations.append(location_to_python(types.attr("Location"), place.location, place.role, place.detail));
     }
-    nb::list notes;
-    for (const std::string& note : finding.notes) notes.append(note);
-    result.append(types.attr("Finding")(finding.code, name_of(finding.severity), finding.message, finding.help,
-                                        nb::tuple(locations), nb::tuple(notes), finding.count));
+    nb::list edits;
+    for (const auto& [after, before, lines] : finding.edits) {
+      const Location& at = before ? *before : *after;
+      edits.append(types.attr("Edit")(at.file, at.line, before ? "before" : "after", nb::tuple(nb::cast(lines))));
+    }
+    result.append(types.attr("Finding")(name_of(finding.code), name_of(finding.severity), finding.message,
+                                        help_text(finding), nb::tuple(locations), nb::tuple(nb::cast(finding.notes)),
+                                        finding.count, nb::tuple(edits)));
   }
   return result;
 }
 
+Code code_named(std::string_view name) {
+  const auto* found = std::ranges::find(kCodeNames, name);
+  if (found == kCodeNames.end()) throw std::logic_error(cat("no finding code ", name));
+  return static_cast<Code>(found - kCodeNames.begin());
+}
+
 void bind_findings(nb::module_& module) {
+  module.attr("CODES") = nb::tuple(nb::cast(std::vector(kCodeNames.begin(), kCodeNames.end())));
+  module.def("source_files", source_files);
+  module.def("silence", [](Program& program, std::string file, int line, std::string code) {
+    program.silences.push_back({std::move(file), line, std::move(code)});
+  });
   nb::register_exception_translator(raise_compile_error);
   nb::class_<LocationHandle>(module, "Location")
       .def(

@@ -56,7 +56,7 @@ void bind_records(nb::module_& module) {
       .def_prop_ro("required_in", [](const Param& self) { return names_of(self.required_in); })
       .def_prop_ro("august_dtypes", [](const Param& self) { return narrowing_text(self, self.august_dtypes); })
       .def_prop_ro("device_dtypes", [](const Param& self) { return narrowing_text(self, self.device_dtypes); })
-      .def_prop_ro("accepts", [](const Param& self) { return self.accepts.text(); })
+      .def_prop_ro("accepts", [](const Param& self) { return self.accepts.text(noun_of); })
       .def_prop_ro("enum", [](const Param& self) { return self.enum_type != nullptr ? self.enum_type->name : ""; })
       .def_prop_ro("role",
                    [](const Param& self) {

@@ -4,7 +4,6 @@
 #include <bitset>
 #include <cstring>
 
-#include "check/journal.h"
 #include "machine/core.h"
 
 namespace tilepipe {
@@ -34,17 +33,6 @@ Tick finished_in(const Clock& known, int lane, Mode mode) {
   return std::max(known.own[lane], is_scalar_read ? known.own[issue_lane(core)] : 0);
 }
 
-void write_access(const Watched& memory, const Access& access) {
-  const Op& op = *access.event.site->op;
-  std::string_view phase;
-  for (size_t i = 0; i < op.args.size(); ++i) {
-    if (op.def->params[i].name == "phase" && op.args[i].integer() != 0)
-      phase = op.args[i].enum_type()->members[op.args[i].integer()];
-  }
-  const char* mode = std::array{"read", "write", "atomic"}.at(static_cast<int>(access.mode));
-  journal->push_back({mode, access.event, op.location->line, memory.index, phase, access.span, access.in_order});
-}
-
 }  // namespace
 
 void BlockRaces::reset(int memories, const RaceReporter& reporter) {
@@ -59,7 +47,7 @@ void BlockRaces::reset(int memories, const RaceReporter& reporter) {
 
 void BlockRaces::access(const Watched& memory, Access access, const Clock& known) {
   const Event& event = access.event;
-  if (journal != nullptr) write_access(memory, access);
+
   if (!suspects_.empty()) resolve_suspects(memory, access);
   const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
   for (Lane& lane : lanes_[memory.index]) {

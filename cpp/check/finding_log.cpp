@@ -10,7 +10,7 @@ using Lines = std::vector<std::pair<int, std::string>>;
 
 // A race is told by its two accesses, or within one core by the later one: the help goes there.
 Lines lines_of(const FindingLog::Key& key, const Finding& finding) {
-  const size_t count = key.code != "race" ? finding.places.size() : key.first == nullptr ? 1 : 2;
+  const size_t count = key.code != Code::Race ? finding.places.size() : key.first == nullptr ? 1 : 2;
   Lines lines;
   for (const Place& place : finding.places) {
     if (lines.size() < count) lines.emplace_back(place.location->line, place.location->file);
@@ -21,7 +21,7 @@ Lines lines_of(const FindingLog::Key& key, const Finding& finding) {
 
 // A read that comes too early, or an operation that was abandoned, leaves the wrong data. That is no second mistake.
 bool is_consequence(const FindingLog::Key& key) {
-  return key.severity != Severity::Error && (key.code == "undefined-data" || key.code == "tile-overlap");
+  return key.severity != Severity::Error && (key.code == Code::UndefinedData || key.code == Code::TileOverlap);
 }
 
 }  // namespace
@@ -29,22 +29,20 @@ bool is_consequence(const FindingLog::Key& key) {
 Finding& FindingLog::find(const Key& key, int block) {
   const auto [place, fresh] = entries_.try_emplace(key);
   if (fresh) {
-    place->second = {{.code = std::string(key.code), .severity = key.severity, .count = 0},
-                     block,
-                     static_cast<int64_t>(entries_.size())};
+    place->second = {
+        {.code = key.code, .severity = key.severity, .count = 0}, block, static_cast<int64_t>(entries_.size())};
   }
   return place->second.finding;
 }
 
 void FindingLog::adopt(Finding& finding, Finding&& description) {
-  description.code = std::move(finding.code);
+  description.code = finding.code;
   description.severity = finding.severity;
   description.count = finding.count;
   finding = std::move(description);
 }
 
-void FindingLog::report(std::string_view code, Severity severity, const Event& event, std::string message,
-                        std::string help) {
+void FindingLog::report(Code code, Severity severity, const Event& event, std::string message, std::string help) {
   report(code, severity, event, event,
          [&] { return Finding{.message = std::move(message), .help = std::move(help), .places = {event.place()}}; });
 }
@@ -63,11 +61,11 @@ void FindingLog::merge(FindingLog&& other) {
 std::vector<Finding> FindingLog::take() {
   const bool has_error =
       std::ranges::any_of(entries_, [](const auto& keyed) { return keyed.first.severity == Severity::Error; });
-  std::map<std::tuple<Severity, Lines, std::string, int>, Entry> by_lines;
+  std::map<std::tuple<Severity, Lines, std::string_view, int>, Entry> by_lines;
   for (auto& [key, entry] : entries_) {
     if (has_error && is_consequence(key)) continue;
     const auto [place, fresh] =
-        by_lines.try_emplace({key.severity, lines_of(key, entry.finding), entry.finding.code, key.variant}, entry);
+        by_lines.try_emplace({key.severity, lines_of(key, entry.finding), name_of(key.code), key.variant}, entry);
     if (fresh) continue;
     Entry& kept = place->second;
     const int64_t count = kept.finding.count + entry.finding.count;
@@ -76,7 +74,7 @@ std::vector<Finding> FindingLog::take() {
   }
   entries_.clear();
   std::vector<Finding> findings;
-  std::map<std::tuple<Lines, std::string, int>, Severity> worst;
+  std::map<std::tuple<Lines, std::string_view, int>, Severity> worst;
   for (auto& [key, entry] : by_lines) {
     const auto& [severity, lines, code, variant] = key;
     if (worst.try_emplace({lines, code, variant}, severity).second) findings.push_back(std::move(entry.finding));

@@ -12,9 +12,9 @@ namespace tilepipe {
 
 class FindingLog {
  public:
-  // What makes two reports one finding. `code` must be a literal.
+  // What makes two reports one finding.
   struct Key {
-    std::string_view code;
+    Code code;
     Severity severity;
     const Site* first;
     const Site* second;
@@ -29,13 +29,13 @@ class FindingLog {
   // Counts a repeat of the finding between two sites, or of one site twice. `describe` runs only for the first, and
   // returns the finding without its code and severity.
   template <class Describe>
-  void report(std::string_view code, Severity severity, const Event& first, const Event& second, Describe describe) {
+  void report(Code code, Severity severity, const Event& first, const Event& second, Describe describe) {
     Finding& finding = find({code, severity, first.site, second.site}, second.block);
     if (finding.count++ == 0) adopt(finding, describe());
   }
   // Gives `finding` the text of `description`.
   static void adopt(Finding& finding, Finding&& description);
-  void report(std::string_view code, Severity severity, const Event& event, std::string message, std::string help = {});
+  void report(Code code, Severity severity, const Event& event, std::string message, std::string help = {});
 
   // Of a finding that both logs have, the text from the lower block is kept.
   void merge(FindingLog&& other);

@@ -14,13 +14,22 @@ constexpr int kUserEventIds = 11;
 
 CoreKind kind_of(const Event& event) { return kind_of_core(event.core); }
 
-// Sync cannot stand inside a body, so there it goes beside the call.
-std::string addition(const Program& program, std::string_view side, const Event& event, const Lines& lines) {
+struct Remedy {
+  std::string help;
+  std::vector<Edit> edits;
+};
+
+// Sync cannot stand inside a vector or SIMT function, so for an access there it goes beside the call.
+const LocationRef& statement_of(const Program& program, const Event& event) {
   const Routine& routine = *program.entries[static_cast<int>(kind_of(event))];
   const size_t position = position_of(program, kind_of(event), *event.site);
-  const LocationRef& location =
-      position < routine.code.size() ? routine.code[position].site->op->location : event.location();
-  return cat("add ", side, " ", line_text(location), ":\n    ", join(lines, "\n    "));
+  return position < routine.code.size() ? routine.code[position].site->op->location : event.location();
+}
+Edit after(const Program& program, const Event& event, Lines lines) {
+  return {.after = statement_of(program, event), .lines = std::move(lines)};
+}
+Edit before(const Program& program, const Event& event, Lines lines) {
+  return {.before = statement_of(program, event), .lines = std::move(lines)};
 }
 
 // An id that is computed while running is most likely a low one.
@@ -72,49 +81,45 @@ Lines within_core(const Program& program, const Event& first, const Event& secon
   return {"pl.system.sync_src" + arguments, "pl.system.sync_dst" + arguments};
 }
 
-std::string with_barrier(const Program& program, const Event& first, const Event& second) {
+Remedy with_barrier(const Program& program, const Event& first, const Event& second, std::string_view lead = {}) {
   if (kind_of(first) == kind_of(second)) {
     const char* cores = kind_of(first) == CoreKind::Cube ? "AIC_ONLY" : "AIV_ONLY";
-    return cat("where every ", kind_of(first), " core gets equally often, ",
-               addition(program, "before", second, {cat("pl.system.sync_all(core_type=pl.SyncCoreType.", cores, ")")}));
+    return {cat(lead, "where every ", kind_of(first), " core gets equally often, {}"),
+            {before(program, second, {cat("pl.system.sync_all(core_type=pl.SyncCoreType.", cores, ")")})}};
   }
   const Lines barrier{"pl.system.sync_all()"};
-  return cat("where every core gets equally often, ", addition(program, "after", first, barrier), "\nand ",
-             addition(program, "before", second, barrier));
+  return {"where every core gets equally often, {}",
+          {after(program, first, barrier), before(program, second, barrier)}};
 }
 
-std::string between_cores(const Program& program, const Race& race, int& events_advised) {
+Remedy between_cores(const Program& program, const Race& race, int& events_advised) {
   const Event& first = race.earlier.event;
   const Event& second = race.later.event;
   const bool in_block = first.block == second.block;
   if (race.earlier.mode == Mode::Write && race.later.mode == Mode::Write && kind_of(first) == kind_of(second) &&
       first.site == second.site) {
-    return in_block ? "both vector cores run this line; give each its own part by pl.get_subblock_idx()"
-                    : "give each block its own part by pl.get_block_idx(), or add the parts up with an atomic store";
+    return {in_block ? "both vector cores run this line; give each its own part by pl.get_subblock_idx()"
+                     : "give each block its own part by pl.get_block_idx(), or add the parts up with an atomic store"};
   }
   const std::optional<int> id = in_block ? free_event(program, events_advised) : std::nullopt;
   if (kind_of(first) == kind_of(second)) {
     const char* lead = in_block ? "give each vector core its own part by pl.get_subblock_idx(), or, "
                                 : "give each block its own part by pl.get_block_idx(), or, ";
-    if (!id) return lead + with_barrier(program, first, second);
-    return cat(lead, "where both get equally often, ",
-               addition(program, "before", second,
-                        {event_call("set", first.pipe, *id, "INTER_SUBBLOCK"),
-                         event_call("wait", second.pipe, *id, "INTER_SUBBLOCK")}));
+    if (!id) return with_barrier(program, first, second, lead);
+    return {cat(lead, "where both get equally often, {}"),
+            {before(program, second,
+                    {event_call("set", first.pipe, *id, "INTER_SUBBLOCK"),
+                     event_call("wait", second.pipe, *id, "INTER_SUBBLOCK")})}};
   }
   if (!id) return with_barrier(program, first, second);
-  const std::string set = event_call("set", first.pipe, *id);
-  std::string pair = cat(addition(program, "after", first, {set}), "\nand ",
-                         addition(program, "before", second, {event_call("wait", second.pipe, *id)}));
-  if (race.earlier.mode != Mode::Read) return pair;
-  return cat(
-      pair,
-      "\nif the write starts each round, the reader must also set the event once for each buffer before its loop");
+  const char* priming =
+      "\nif the write starts each round, the reader must also set the event once for each buffer before its loop";
+  return {cat("{}", race.earlier.mode == Mode::Read ? priming : ""),
+          {after(program, first, {event_call("set", first.pipe, *id)}),
+           before(program, second, {event_call("wait", second.pipe, *id)})}};
 }
 
-}  // namespace
-
-std::string remedy_for(const Program& program, const Race& race, int& events_advised) {
+Remedy remedy_for(const Program& program, const Race& race, int& events_advised) {
   const Event& first = race.earlier.event;
   const Event& second = race.later.event;
   auto clean = [&](const Access& access) {
@@ -123,17 +128,25 @@ std::string remedy_for(const Program& program, const Race& race, int& events_adv
     return cat("pl.system.dcci(...)  # of a tensor on `", buffer.name, "`");
   };
   switch (race.cause) {
-    case Race::Cause::NotCleaned: return addition(program, "after", first, {clean(race.earlier)});
-    case Race::Cause::StaleLine: return addition(program, "before", second, {clean(race.later)});
+    case Race::Cause::NotCleaned: return {"{}", {after(program, first, {clean(race.earlier)})}};
+    case Race::Cause::StaleLine: return {"{}", {before(program, second, {clean(race.later)})}};
     case Race::Cause::SharedLine:
-      return "give each core whole lines of 64 bytes, or write through a tile with pl.store, which is exact to the "
-             "byte";
+      return {
+          "give each core whole lines of 64 bytes, or write through a tile with pl.store, which is exact to the byte"};
     case Race::Cause::NoOrder: break;
   }
   if (first.block == second.block && first.core == second.core)
-    return addition(program, "before", second, within_core(program, first, second));
-  if (race.reason == kScalarWrite) return addition(program, "after", first, {"pl.system.bar_all()"});
+    return {"{}", {before(program, second, within_core(program, first, second))}};
+  if (race.reason == kScalarWrite) return {"{}", {after(program, first, {"pl.system.bar_all()"})}};
   return between_cores(program, race, events_advised);
+}
+
+}  // namespace
+
+void add_remedy(const Program& program, const Race& race, int& events_advised, Finding& finding) {
+  auto [help, edits] = remedy_for(program, race, events_advised);
+  finding.help = std::move(help);
+  finding.edits = std::move(edits);
 }
 
 }  // namespace tilepipe

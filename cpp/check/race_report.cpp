@@ -26,9 +26,9 @@ FindingLog::Key key_of(const Race& race) {
   const Event& second = race.later.event;
   const int cause = static_cast<int>(race.cause) * kPipeCount;
   if (on_one_core(first, second))
-    return {"race", race.severity, nullptr, second.site, cause + static_cast<int>(first.pipe)};
+    return {Code::Race, race.severity, nullptr, second.site, cause + static_cast<int>(first.pipe)};
   // Which of two cores comes first may change from one round to the next.
-  return {"race", race.severity, std::min(first.site, second.site, std::less{}),
+  return {Code::Race, race.severity, std::min(first.site, second.site, std::less{}),
           std::max(first.site, second.site, std::less{}), cause};
 }
 
@@ -37,7 +37,8 @@ FindingLog::Key key_of(const Race& race) {
 bool RaceReporter::report(const Race& race, bool counts) {
   const Event& first = race.earlier.event;
   const Event& second = race.later.event;
-  if (is_silenced(program_, "race", first.location()) || is_silenced(program_, "race", second.location())) return false;
+  if (is_silenced(program_, Code::Race, first.location()) || is_silenced(program_, Code::Race, second.location()))
+    return false;
   Finding& finding = log_.find(key_of(race), second.block);
   auto is_first = [&](const Place& place) { return place.location == first.location(); };
   if (finding.count == 0) {
@@ -105,7 +106,7 @@ Finding RaceReporter::describe(const Race& race) {
   }
   if (!race.reason.empty()) finding.notes.emplace_back(race.reason);
   if (race.severity != Severity::Note) explain_race(program_, race, finding);
-  finding.help = remedy_for(program_, race, events_advised_);
+  add_remedy(program_, race, events_advised_, finding);
   explain_stages(*program_.module, earlier.event, later.event, later.declaration, finding);
   return finding;
 }

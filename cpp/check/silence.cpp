@@ -4,10 +4,10 @@
 
 namespace tilepipe {
 
-bool is_silenced(const Program& program, std::string_view code, const LocationRef& location) {
+bool is_silenced(const Program& program, Code code, const LocationRef& location) {
   for (const Silence& silence : program.silences) {
     for (const Location* call = location.get(); call != nullptr; call = call->caller.get()) {
-      if (silence.line == call->line && silence.code == code && silence.file == call->file) return true;
+      if (silence.line == call->line && silence.code == name_of(code) && silence.file == call->file) return true;
     }
   }
   return false;
@@ -16,7 +16,7 @@ bool is_silenced(const Program& program, std::string_view code, const LocationRe
 void drop_silenced(const Program& program, bool halted, std::vector<Finding>& findings) {
   std::erase_if(findings, [&](const Finding& finding) {
     // Races are silenced as they are found, by the lines of their two accesses.
-    if (finding.code == "race" && finding.places.size() > 2) return false;
+    if (finding.code == Code::Race && finding.places.size() > 2) return false;
     if (halted && finding.severity == Severity::Error) return false;
     return std::ranges::any_of(finding.places,
                                [&](const Place& place) { return is_silenced(program, finding.code, place.location); });

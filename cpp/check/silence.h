@@ -8,7 +8,7 @@
 namespace tilepipe {
 
 // A comment on a call counts for all that is inlined there.
-bool is_silenced(const Program& program, std::string_view code, const LocationRef& location);
+bool is_silenced(const Program& program, Code code, const LocationRef& location);
 // Drops those with a silenced line. What has halted a block stays.
 void drop_silenced(const Program& program, bool halted, std::vector<Finding>& findings);
 // The files that the program's lines are in.

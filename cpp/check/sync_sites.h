@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "ir/program.h"
-#include "machine/sync_unit.h"
 
 namespace tilepipe {
 
@@ -29,9 +28,5 @@ struct SyncSite {
 std::vector<SyncSite> sync_sites(const Program& program, CoreKind kind);
 // Where a site, or the operation whose body holds it, is in the code of that kind of core.
 int position_of(const Program& program, CoreKind kind, const Site& site);
-
-constexpr bool share_counters(CrossCoreMode a, CrossCoreMode b) {
-  return a == b || (a >= CrossCoreMode::IntraBlock && b >= CrossCoreMode::IntraBlock);
-}
 
 }  // namespace tilepipe

@@ -54,7 +54,7 @@ void TaskOrder::access(const Module& module, FindingLog& findings, const Event& 
   }
   for (const Write& write : latest) {
     if (!overtakes(module, write.event, event) || !overlaps(write)) continue;
-    findings.report("race", Severity::Error, write.event, event, [&] {
+    findings.report(Code::Race, Severity::Error, write.event, event, [&] {
       Finding finding{.message = cat(name_text(module.declarations[declaration]), " is read for task ", event.task,
                                      " after task ", write.event.task, " has overwritten it"),
                       .places = {event.place("read"), write.event.place("write")}};
@@ -66,6 +66,7 @@ void TaskOrder::access(const Module& module, FindingLog& findings, const Event& 
 
 void explain_stages(const Module& module, const Event& first, const Event& second, int declaration, Finding& finding) {
   if (first.block != second.block) return;
+  const std::string usual_help = finding.help;
   const Declaration& buffer = module.declarations[declaration];
   const bool crosses = kind_of_core(first.core) != kind_of_core(second.core);
   if (overtakes(module, first, second)) {
@@ -81,6 +82,7 @@ void explain_stages(const Module& module, const Event& first, const Event& secon
              declaration >= module.parameter_count) {
     finding.help = "make it a tile group with `fwd_ids` and `bwd_ids`, so that the pipeline inserts the events";
   }
+  if (finding.help != usual_help) finding.edits.clear();
 }
 
 }  // namespace tilepipe

@@ -113,7 +113,7 @@ void TileOverlaps::judge(int declaration, Tile& tile) {
   const Event& read = *damage.read;
   const Declaration& victim = module_->declarations[declaration];
   const Declaration& intruder = module_->declarations[damage.by];
-  const FindingLog::Key key{"tile-overlap", Severity::Warning, nullptr, nullptr,
+  const FindingLog::Key key{Code::TileOverlap, Severity::Warning, nullptr, nullptr,
                             std::min(declaration, damage.by) << 16 | std::max(declaration, damage.by)};
   if (Finding& finding = log_->find(key, read.block); finding.count++ == 0) {
     auto declared = [](const Declaration& each, const Extent& extent) {

@@ -281,7 +281,7 @@ void UndefinedData::report(Severity severity, const Event& event, Mark mark, con
   const Origin* source = number < origins_.size() ? &origins_[number] : nullptr;
   // All uses of one origin are one mistake.
   const Event& key = source != nullptr ? source->event : event;
-  log_->report("undefined-data", severity, key, key, [&] {
+  log_->report(Code::UndefinedData, severity, key, key, [&] {
     Finding finding{.message = message, .places = {event.place("used")}};
     if (source == nullptr) return finding;
     const std::string buffer = name_text(module_->declarations[source->declaration]);

@@ -88,7 +88,7 @@ Value Builder::constant(DType dtype, uint64_t bits) {
 }
 
 Value Builder::cast(const Operand& scalar, DType dtype) {
-  if (!scalar.is_scalar()) fail("type-mismatch", cat("a scalar is needed here, not ", scalar.describe()));
+  if (!scalar.is_scalar()) fail(Code::TypeMismatch, cat("a scalar is needed here, not ", scalar.describe()));
   if (scalar.is_value() && scalar.dtype() == dtype) return scalar.value();
   if (const auto bits = scalar.known_bits(dtype)) return constant(dtype, *bits);
   return call("ir.convert", {scalar, dtype}).value();
@@ -101,7 +101,7 @@ Value Builder::variable_for(const std::vector<Operand>& values, const std::strin
   Type type = type_of(values.at(0));
   for (const Operand& value : values) {
     if (join_into(type, type_of(value))) continue;
-    fail("type-mismatch",
+    fail(Code::TypeMismatch,
          cat(name.empty() ? "this" : cat("`", name, "`"), " is ", values[0].describe(), " on one path and ",
              value.describe(), " on another"),
          "a value that is chosen while running needs one type");
@@ -125,16 +125,16 @@ void Builder::name(Value value, const std::string& name) {
   }
 }
 
-void Builder::fail(std::string code, std::string message, std::string help) const {
-  refuse(location, std::move(code), std::move(message), std::move(help));
+void Builder::fail(Code code, std::string message, std::string help) const {
+  refuse(location, code, std::move(message), std::move(help));
 }
 
-void Builder::remark(Severity severity, std::string code, std::string message, std::string help) const {
+void Builder::remark(Severity severity, Code code, std::string message, std::string help) const {
   // Code outside the sections is built once for each kind of core.
   for (const Finding& earlier : module_->findings) {
     if (earlier.message == message) return;
   }
-  module_->findings.push_back({std::move(code), severity, std::move(message), std::move(help), {{location}}});
+  module_->findings.push_back({code, severity, std::move(message), std::move(help), {{location}}});
 }
 
 Value Call::returns(Type type) { return op.results.emplace_back(builder.new_value(std::move(type))); }
@@ -146,26 +146,26 @@ void Call::declare(Declaration declaration) {
   declarations.push_back(std::move(declaration));
 }
 
-void Call::fail(std::string code, const std::string& message, std::string help) const {
-  builder.fail(std::move(code), cat("`", op.short_name(), "` ", message), std::move(help));
+void Call::fail(Code code, const std::string& message, std::string help) const {
+  builder.fail(code, cat("`", op.short_name(), "` ", message), std::move(help));
 }
 
 void Call::require_core(CoreKind core, std::string_view what) const {
   if (builder.core() == core) return;
-  fail("wrong-core", cat(what, " on the ", core, " core, but this line runs on the ", builder.core(), " core"),
+  fail(Code::WrongCore, cat(what, " on the ", core, " core, but this line runs on the ", builder.core(), " core"),
        cat("put it inside `with pl.section_", core, "():`"));
 }
 
 void Call::require_same_dtype(int first, int second) const {
   if (op.args[first].dtype() == op.args[second].dtype()) return;
-  fail("dtype-mismatch", cat("needs operands of one dtype, but ", name(first), " is ", op.args[first].dtype(), " and ",
-                             name(second), " is ", op.args[second].dtype()));
+  fail(Code::DTypeMismatch, cat("needs operands of one dtype, but ", name(first), " is ", op.args[first].dtype(),
+                                " and ", name(second), " is ", op.args[second].dtype()));
 }
 
 void Call::require_dtype(int index, DTypeSet allowed) const {
   const DType dtype = op.args[index].tag() == Operand::Tag::Enum ? op.args[index].as<DType>() : op.args[index].dtype();
   if (!allowed.has(dtype))
-    fail("dtype-mismatch", cat("needs ", name(index), " to be ", allowed.text(), ", not ", dtype));
+    fail(Code::DTypeMismatch, cat("needs ", name(index), " to be ", allowed.text(), ", not ", dtype));
 }
 
 void Call::require_layout(int index, EnumSet<Layout> allowed) const {
@@ -174,18 +174,18 @@ void Call::require_layout(int index, EnumSet<Layout> allowed) const {
       (allowed.has(Layout::DN) && type.has_layout(Layout::DN))) {
     return;
   }
-  fail("layout-mismatch", cat("needs ", name(index), " to have layout ", allowed.text(), ", not ", type.layout));
+  fail(Code::LayoutMismatch, cat("needs ", name(index), " to have layout ", allowed.text(), ", not ", type.layout));
 }
 
 void Call::require_length(int index, size_t length) const {
   const size_t given = op.args[index].items().size();
-  if (given != length) fail("invalid-argument", cat("needs ", length, " entries in ", name(index), ", not ", given));
+  if (given != length) fail(Code::InvalidArgument, cat("needs ", length, " entries in ", name(index), ", not ", given));
 }
 
-void Call::require_range(int index, int64_t low, int64_t high, std::string code) const {
+void Call::require_range(int index, int64_t low, int64_t high, Code code) const {
   const auto known = op.args[index].known_integer();
   if (!known || (*known >= low && *known <= high)) return;
-  fail(std::move(code), cat("needs `", op.def->params[index].name, "` from ", low, " to ", high, ", not ", *known));
+  fail(code, cat("needs `", op.def->params[index].name, "` from ", low, " to ", high, ", not ", *known));
 }
 
 std::vector<int64_t> Call::constants(int index) const {
@@ -193,7 +193,7 @@ std::vector<int64_t> Call::constants(int index) const {
   for (const Operand& item : op.args[index].items()) {
     const auto known = item.known_integer();
     if (!known || !item.is_integer()) {
-      fail("invalid-argument", cat("needs compile-time integers in ", name(index), ", not ", item.describe()));
+      fail(Code::InvalidArgument, cat("needs compile-time integers in ", name(index), ", not ", item.describe()));
     }
     numbers.push_back(*known);
   }

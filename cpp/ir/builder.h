@@ -47,9 +47,9 @@ class Builder {
   // The first name given to a value, or to the buffer that it declares, is the one that findings use.
   void name(Value value, const std::string& name);
 
-  [[noreturn]] void fail(std::string code, std::string message, std::string help = {}) const;
+  [[noreturn]] void fail(Code code, std::string message, std::string help = {}) const;
   // A warning or note that every launch of the kernel repeats.
-  void remark(Severity severity, std::string code, std::string message, std::string help = {}) const;
+  void remark(Severity severity, Code code, std::string message, std::string help = {}) const;
 
   // Where operations go, and the source line that they get.
   RegionRef region;
@@ -84,14 +84,14 @@ class Call {
   void declare(Declaration declaration);
 
   // The message continues the operation's name: "needs a ...".
-  [[noreturn]] void fail(std::string code, const std::string& message, std::string help = {}) const;
+  [[noreturn]] void fail(Code code, const std::string& message, std::string help = {}) const;
   void require_core(CoreKind core, std::string_view what) const;
   void require_same_dtype(int first, int second) const;
   void require_dtype(int index, DTypeSet allowed) const;
   void require_layout(int index, EnumSet<Layout> allowed) const;
   void require_length(int index, size_t length) const;
   // If the integer is known now. The meaning must check it again while running.
-  void require_range(int index, int64_t low, int64_t high, std::string code) const;
+  void require_range(int index, int64_t low, int64_t high, Code code) const;
   // The items of a list that is known at compile time.
   std::vector<int64_t> constants(int index) const;
 

@@ -1,5 +1,7 @@
 #include "ir/diagnostics.h"
 
+#include <set>
+
 #include "support/text.h"
 
 namespace tilepipe {
@@ -11,8 +13,25 @@ std::string_view name_of(Severity severity) {
   return severity == Severity::Warning ? "warning" : "note";
 }
 
-void refuse(const LocationRef& location, std::string code, std::string message, std::string help) {
-  throw UserError({std::move(code), Severity::Error, std::move(message), std::move(help), {{location}}});
+std::string help_text(const Finding& finding) {
+  if (finding.edits.empty()) return finding.help;
+  std::set<std::string> files;
+  for (const Place& place : finding.places) files.insert(place.location->file);
+  for (const Edit& edit : finding.edits) files.insert((edit.before ? edit.before : edit.after)->file);
+  auto where = [&](const LocationRef& at) {
+    return line_text(at) + (files.size() > 1 ? " of " + at->file.substr(at->file.rfind('/') + 1) : "");
+  };
+  std::vector<std::string> steps;
+  for (const auto& [after, before, lines] : finding.edits) {
+    const std::string place = after ? "after " + where(after) : "before " + where(before);
+    steps.push_back(after && before ? cat("add ", join(lines, "; "), " ", place, " and before ", where(before))
+                                    : cat("add ", place, ":\n    ", join(lines, "\n    ")));
+  }
+  return std::string(finding.help).replace(finding.help.find("{}"), 2, join(steps, "\nand "));
+}
+
+void refuse(const LocationRef& location, Code code, std::string message, std::string help) {
+  throw UserError({code, Severity::Error, std::move(message), std::move(help), {{location}}});
 }
 
 }  // namespace tilepipe

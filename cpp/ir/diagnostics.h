@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "ir/codes.h"
+
 namespace tilepipe {
 
 struct Location;
@@ -36,16 +38,27 @@ struct Place {
   std::string detail;
 };
 
+// Lines of code to add to the user's source. They go after one statement, before one, or anywhere between the two.
+struct Edit {
+  LocationRef after, before;
+  std::vector<std::string> lines;
+};
+
 struct Finding {
-  // Stable, and listed in docs/findings.md.
-  std::string code;
+  Code code{};
   Severity severity = Severity::Error;
   std::string message;
+  // In a finding with edits, "{}" stands for the instructions to make them. See help_text().
   std::string help;
   std::vector<Place> places;
   std::vector<std::string> notes;
   int64_t count = 1;
+  // Together they mend the fault.
+  std::vector<Edit> edits;
 };
+
+// The help as the user reads it. Each edit names its file if the finding involves more than one.
+std::string help_text(const Finding& finding);
 
 // The kernel is invalid. A fault of ours is a std::logic_error instead.
 struct UserError : std::exception {
@@ -55,6 +68,6 @@ struct UserError : std::exception {
 };
 
 // Throws UserError.
-[[noreturn]] void refuse(const LocationRef& location, std::string code, std::string message, std::string help = {});
+[[noreturn]] void refuse(const LocationRef& location, Code code, std::string message, std::string help = {});
 
 }  // namespace tilepipe

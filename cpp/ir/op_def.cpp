@@ -1,6 +1,5 @@
 #include "ir/op_def.h"
 
-#include <array>
 #include <stdexcept>
 
 namespace tilepipe {
@@ -14,21 +13,13 @@ Param with(Param param, Field Param::* field, Field value) {
 
 }  // namespace
 
-std::string_view name_of(Accept accept) {
-  constexpr std::array kNames{
-      "an integer", "a float",    "a bool",          "a tile",    "a tile group",        "a tensor",
-      "a pointer",  "a register", "a mask register", "a UB tile", "an address register", "an unalign register",
-      "a string",   "an enum",    "a TileType",      "a list",    "a list of integers",  "anything"};
-  return kNames.at(static_cast<int>(accept));
-}
-
 Param Param::reads() const { return with(*this, &Param::role, Role::Read); }
 Param Param::writes() const { return with(*this, &Param::role, Role::Write); }
 Param Param::updates() const { return with(*this, &Param::role, Role::ReadWrite); }
 Param Param::scratch() const { return with(*this, &Param::role, Role::Scratch); }
 Param Param::in(SpaceSet allowed) const { return with(*this, &Param::spaces, allowed); }
 Param Param::of(DTypeSet allowed) const { return with(*this, &Param::dtypes, allowed); }
-Param Param::or_else(AcceptSet more) const { return with(*this, &Param::accepts, accepts | more); }
+Param Param::or_else(KindSet more) const { return with(*this, &Param::accepts, accepts | more); }
 Param Param::also_named(std::string_view other) const { return with(*this, &Param::alias, other); }
 Param Param::keyword() const { return with(*this, &Param::is_keyword_only, true); }
 Param Param::positional() const { return with(*this, &Param::is_positional_only, true); }
@@ -46,7 +37,7 @@ Param Param::on_device(DTypeSet allowed) const { return with(*this, &Param::devi
 Param Param::with_fallback(int64_t value) const {
   Param param = optional();
   param.fallback = value;
-  param.fallback_tag = accepts == Accept::Bool ? Operand::Tag::Bool : Operand::Tag::Int;
+  param.fallback_tag = accepts == Kind::Bool ? Operand::Tag::Bool : Operand::Tag::Int;
   if (enum_type != nullptr) param.fallback_tag = Operand::Tag::Enum;
   return param;
 }
@@ -62,20 +53,20 @@ Operand Param::default_value() const {
 
 namespace param {
 // August's parser looks for tiles and tensors among the positional arguments.
-Param tile(std::string_view name) { return Param{name, Accept::Tile}.by_position(kAugust); }
-Param group(std::string_view name) { return {name, Accept::Group}; }
-Param tensor(std::string_view name) { return Param{name, Accept::Tensor}.by_position(kAugust); }
-Param pointer(std::string_view name) { return {name, Accept::Pointer}; }
-Param integer(std::string_view name) { return {name, Accept::Integer}; }
-Param integers(std::string_view name) { return {name, Accept::Integers}; }
-Param scalar(std::string_view name) { return {name, {Accept::Integer, Accept::Float, Accept::Bool}}; }
-Param flag(std::string_view name) { return Param{name, Accept::Bool}.constant(); }
-Param string(std::string_view name) { return {name, Accept::String}; }
+Param tile(std::string_view name) { return Param{name, Kind::Tile}.by_position(kAugust); }
+Param group(std::string_view name) { return {name, Kind::Group}; }
+Param tensor(std::string_view name) { return Param{name, Kind::Tensor}.by_position(kAugust); }
+Param pointer(std::string_view name) { return {name, Kind::Pointer}; }
+Param integer(std::string_view name) { return {name, Kind::Integer}; }
+Param integers(std::string_view name) { return {name, Kind::Integers}; }
+Param scalar(std::string_view name) { return {name, {Kind::Integer, Kind::Float, Kind::Bool}}; }
+Param flag(std::string_view name) { return Param{name, Kind::Bool}.constant(); }
+Param string(std::string_view name) { return {name, Kind::String}; }
 Param choice(std::string_view name, const EnumDef& type) {
-  return {.name = name, .accepts = Accept::Enum, .enum_type = &type};
+  return {.name = name, .accepts = Kind::Enum, .enum_type = &type};
 }
 Param dtype(std::string_view name) { return choice(name, dtype_enum()); }
-Param anything(std::string_view name) { return {name, Accept::Anything}; }
+Param anything(std::string_view name) { return {name, Kind::Anything}; }
 }  // namespace param
 
 Registry& Registry::global() {

@@ -22,33 +22,11 @@ struct Rule;
 // Runs one decoded instruction and returns the next, or null to leave the interpreter.
 using Handler = const Instruction* (*)(Frame& frame, const Instruction* instruction);
 
-// What a parameter takes.
-enum class Accept : uint8_t {
-  // A literal or a run-time scalar. An Integer is never a bool.
-  Integer,
-  Float,
-  Bool,
-  // A value of this kind.
-  Tile,
-  Group,
-  Tensor,
-  Pointer,
-  Register,
-  Mask,
-  Address,
-  Offset,
-  Stream,
-  // Known at compile time.
-  String,
-  Enum,
-  TileType,
-  // A list whose items the operation checks itself, and a list of Integers.
-  List,
-  Integers,
-  Anything,
-};
-std::string_view name_of(Accept accept);
-using AcceptSet = EnumSet<Accept>;
+// A `decode` hook for an operation that has only one handler.
+template <Handler handler>
+Handler always(const Op& /*op*/) {
+  return handler;
+}
 
 enum class Role : uint8_t {
   // The operation does not touch the operand's memory.
@@ -62,7 +40,7 @@ enum class Role : uint8_t {
 
 struct Param {
   std::string_view name;
-  AcceptSet accepts;
+  KindSet accepts;
   Role role = Role::None;
   SpaceSet spaces = SpaceSet::all();
   DTypeSet dtypes = DTypeSet::all();
@@ -94,7 +72,7 @@ struct Param {
   Param scratch() const;
   Param in(SpaceSet allowed) const;
   Param of(DTypeSet allowed) const;
-  Param or_else(AcceptSet more) const;
+  Param or_else(KindSet more) const;
   Param also_named(std::string_view other) const;
   Param keyword() const;
   Param positional() const;

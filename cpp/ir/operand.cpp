@@ -3,16 +3,6 @@
 #include "numerics/convert.h"
 
 namespace tilepipe {
-namespace {
-
-template <class Enum>
-EnumDef enum_up_to(std::string_view name, Enum last) {
-  EnumDef def{name};
-  for (int i = 0; i <= static_cast<int>(last); ++i) def.members.push_back(name_of(static_cast<Enum>(i)));
-  return def;
-}
-
-}  // namespace
 
 Operand::Operand() = default;
 Operand::Operand(int64_t number) : tag_(Tag::Int), integer_(number) {}

@@ -31,6 +31,14 @@ struct EnumDef {
   std::vector<std::string_view> members;
 };
 
+// For a C++ enum whose `name_of` gives the language's spelling of each member.
+template <class Enum>
+EnumDef enum_up_to(std::string_view name, Enum last) {
+  EnumDef def{name};
+  for (int i = 0; i <= static_cast<int>(last); ++i) def.members.push_back(name_of(static_cast<Enum>(i)));
+  return def;
+}
+
 class Operand {
  public:
   enum class Tag : uint8_t { None, Bool, Int, Float, String, Enum, TileType, Value, List, Slice };

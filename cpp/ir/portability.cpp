@@ -40,7 +40,7 @@ int index_of(const Op& op, std::string_view name) {
 }
 
 Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location) {
-  return {.code = "not-portable",
+  return {.code = Code::NotPortable,
           .severity = Severity::Warning,
           .message = std::move(breach.message),
           .help = breach.help.empty() ? std::string(rule.help) : std::move(breach.help),

@@ -78,6 +78,7 @@ struct Routine {
 struct Silence {
   std::string file;
   int line;
+  // As the user wrote it, so it may name no code.
   std::string code;
 };
 

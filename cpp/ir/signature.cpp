@@ -5,66 +5,51 @@
 namespace tilepipe {
 namespace {
 
-Accept accept_for(Kind kind) {
-  switch (kind) {
-    case Kind::Tile: return Accept::Tile;
-    case Kind::Group: return Accept::Group;
-    case Kind::Tensor: return Accept::Tensor;
-    case Kind::Pointer: return Accept::Pointer;
-    case Kind::Register: return Accept::Register;
-    case Kind::Mask: return Accept::Mask;
-    case Kind::Address: return Accept::Address;
-    case Kind::Offset: return Accept::Offset;
-    case Kind::Stream: return Accept::Stream;
-    case Kind::Scalar: break;
-  }
-  return Accept::Anything;
-}
-
 bool matches(const Param& param, const Operand& operand) {
-  const AcceptSet accepts = param.accepts;
-  if (accepts.has(Accept::Anything)) return true;
+  const KindSet accepts = param.accepts;
+  if (accepts.has(Kind::Anything)) return true;
   if (operand.is_scalar()) {
-    if (operand.dtype() == DType::Bool) return accepts.has(Accept::Bool);
-    return accepts.has(is_float(operand.dtype()) ? Accept::Float : Accept::Integer);
+    if (operand.dtype() == DType::Bool) return accepts.has(Kind::Bool);
+    return accepts.has(is_float(operand.dtype()) ? Kind::Float : Kind::Integer);
   }
   switch (operand.tag()) {
     case Operand::Tag::None: return param.is_optional;
-    case Operand::Tag::String: return accepts.has(Accept::String);
+    case Operand::Tag::String: return accepts.has(Kind::String);
     case Operand::Tag::Enum: return operand.enum_type() == param.enum_type;
-    case Operand::Tag::TileType: return accepts.has(Accept::TileType);
-    case Operand::Tag::Value: return accepts.has(accept_for(operand.type().kind));
-    case Operand::Tag::List: return accepts.has(Accept::List) || accepts.has(Accept::Integers);
+    case Operand::Tag::TileType: return accepts.has(Kind::TileType);
+    case Operand::Tag::Value: return accepts.has(operand.type().kind);
+    case Operand::Tag::List: return accepts.has(Kind::List) || accepts.has(Kind::Integers);
     default: return false;
   }
 }
 
 void check_operand(const Call& call, int index, const Operand& operand) {
   const Param& param = call.op.def->params[index];
-  auto wrong = [&](const char* code, const std::string& wanted, const Operand& given, std::string help = {}) {
+  auto wrong = [&](Code code, const std::string& wanted, const Operand& given, std::string help = {}) {
     call.fail(code, cat("needs `", param.name, "` to be ", wanted, ", not ", given.describe()), std::move(help));
   };
   if (!matches(param, operand)) {
-    wrong("type-mismatch", param.accepts == Accept::Enum ? cat("a pl.", param.enum_type->name) : param.accepts.text(),
-          operand, operand.is(Kind::Group) ? "take a tile from the group with .current(), .next() or [i]" : "");
+    wrong(Code::TypeMismatch,
+          param.accepts == Kind::Enum ? cat("a pl.", param.enum_type->name) : param.accepts.text(noun_of), operand,
+          operand.is(Kind::Group) ? "take a tile from the group with .current(), .next() or [i]" : "");
   }
-  if (operand.is_list() && param.accepts.has(Accept::Integers)) {
+  if (operand.is_list() && param.accepts.has(Kind::Integers)) {
     for (const Operand& item : operand.items()) {
-      if (!item.is_integer()) wrong("type-mismatch", "made of integers", item);
+      if (!item.is_integer()) wrong(Code::TypeMismatch, "made of integers", item);
     }
   }
   if (param.is_constant) {
     for_each_leaf(operand, [&](const Operand& leaf) {
-      if (leaf.is_value() && !leaf.value()->constant) wrong("invalid-argument", "known at compile time", leaf);
+      if (leaf.is_value() && !leaf.value()->constant) wrong(Code::InvalidArgument, "known at compile time", leaf);
     });
   }
   if ((operand.is(Kind::Tile) || operand.is(Kind::Group)) && !param.spaces.has(operand.tile().space)) {
-    wrong("memory-space", cat("in MemorySpace.", param.spaces.text()), operand);
+    wrong(Code::MemorySpace, cat("in MemorySpace.", param.spaces.text()), operand);
   }
   const bool has_elements = operand.is_value() && !operand.is_scalar();
   if ((has_elements && !param.dtypes.has(operand.dtype())) ||
       (operand.enum_type() == &dtype_enum() && !param.dtypes.has(operand.as<DType>()))) {
-    wrong("dtype-mismatch", param.dtypes.text(), operand);
+    wrong(Code::DTypeMismatch, param.dtypes.text(), operand);
   }
 }
 
@@ -75,7 +60,7 @@ void bind_arguments(Call& call, std::vector<Operand> positional, Keywords keywor
   const std::vector<Param>& params = def.params;
   std::vector<Operand>& args = call.op.args;
   auto misuse = [&](const std::string& message) {
-    call.fail("invalid-argument", message, cat("call it as ", signature_text(def)));
+    call.fail(Code::InvalidArgument, message, cat("call it as ", signature_text(def)));
   };
 
   args.resize(params.size());

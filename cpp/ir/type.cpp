@@ -9,11 +9,16 @@ std::string_view name_of(Layout layout) {
   return kNames.at(static_cast<int>(layout));
 }
 
-std::string_view name_of(Kind kind) {
-  constexpr std::array kNames{"scalar",   "tile", "group",   "tensor", "pointer",
-                              "register", "mask", "address", "offset", "stream"};
-  return kNames.at(static_cast<int>(kind));
-}
+// clang-format off
+constexpr auto kKindNames = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"scalar", "a scalar"}, {"", "an integer"}, {"", "a float"}, {"", "a bool"}, {"tile", "a tile"},
+    {"group", "a tile group"}, {"tensor", "a tensor"}, {"pointer", "a pointer"}, {"register", "a register"},
+    {"mask", "a mask register"}, {"address", "a UB tile"}, {"offset", "an address register"},
+    {"stream", "an unalign register"}, {"", "a string"}, {"", "an enum"}, {"", "a TileType"}, {"", "a list"},
+    {"", "a list of integers"}, {"", "anything"}});
+// clang-format on
+std::string_view name_of(Kind kind) { return kKindNames.at(static_cast<int>(kind)).first; }
+std::string_view noun_of(Kind kind) { return kKindNames.at(static_cast<int>(kind)).second; }
 
 std::string Shape2::text() const { return list_text({rows, cols}); }
 

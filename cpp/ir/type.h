@@ -58,8 +58,13 @@ struct TileType {
   int64_t bytes() const { return bytes_of(dtype, shape.rows * shape.cols); }
 };
 
+// The kind of a run-time value, or of an argument that a parameter takes.
 enum class Kind : uint8_t {
   Scalar,
+  // For parameters: a literal or a run-time scalar of that sort. An Integer is never a bool.
+  Integer,
+  Float,
+  Bool,
   Tile,
   Group,
   Tensor,
@@ -71,9 +76,19 @@ enum class Kind : uint8_t {
   Address,
   Offset,
   Stream,
+  // For parameters: things known at compile time; a list whose items the operation checks itself; a list of Integers.
+  String,
+  Enum,
+  TileType,
+  List,
+  Integers,
+  Anything,
 };
+using KindSet = EnumSet<Kind>;
 // Also the prefix of the operations that implement a value's attributes, methods and operators, as in "group.next".
 std::string_view name_of(Kind kind);
+// For messages: "a tile group".
+std::string_view noun_of(Kind kind);
 
 struct Type {
   Kind kind = Kind::Scalar;

@@ -168,14 +168,14 @@ bool Block::waits_for_other_blocks() {
 void Block::report_deadlock() {
   auto spinner = std::ranges::find_if(active_cores, [](const Core* core) { return core->spin.idle > 0; });
   if (spinner != active_cores.end()) {
-    findings.report("deadlock", Severity::Error, (*spinner)->spin.loop,
+    findings.report(Code::Deadlock, Severity::Error, (*spinner)->spin.loop,
                     "this loop waits for a change in memory, but every core has ended or waits too",
                     "check which core should write the value, and that it gets there");
     halted = true;
     return;
   }
   auto [event, finding] = describe_deadlock(*this);
-  findings.report("deadlock", Severity::Error, event, event, [&finding = finding] { return std::move(finding); });
+  findings.report(Code::Deadlock, Severity::Error, event, event, [&finding = finding] { return std::move(finding); });
   halted = true;
 }
 
@@ -189,25 +189,24 @@ void Block::report_leftovers() {
   if (!checks_) return;
   sync.report_leftovers();
   if (const UnitFlags::Flag* flag = unit_flags.find_set()) {
-    report("sync-protocol", Severity::Warning, flag->last, "unit flags of L0C are still set when the kernel ends",
+    report(Code::SyncProtocol, Severity::Warning, flag->last, "unit flags of L0C are still set when the kernel ends",
            "read all of the result, the last time with phase=STPhase.Final");
   }
   for (const Core* core : active_cores) {
     const VectorMask& mask = core->mask;
     if (mask.has_all_bits() && !mask.counts) continue;
-    report("vector-mask", Severity::Warning, mask.changed_by,
+    report(Code::VectorMask, Severity::Warning, mask.changed_by,
            cat("the vector mask is ", mask.counts ? "in count mode" : "not reset", " when the kernel ends"),
            mask.counts ? "call pl.set_mask_norm() and pl.reset_mask() when the masked work is done"
                        : "call pl.reset_mask() when the masked work is done");
   }
 }
 
-void Block::report(std::string_view code, Severity severity, const Event& event, std::string message,
-                   std::string help) {
+void Block::report(Code code, Severity severity, const Event& event, std::string message, std::string help) {
   if (checks_) findings.report(code, severity, event, std::move(message), std::move(help));
 }
 
-void Block::halt(std::string_view code, const Event& event, Finding finding) {
+void Block::halt(Code code, const Event& event, Finding finding) {
   findings.report(code, Severity::Error, event, event, [&] { return std::move(finding); });
   throw Halt{};
 }

@@ -42,9 +42,9 @@ class Block {
 
   bool checks() const { return checks_; }
   // Does nothing if checks are off.
-  void report(std::string_view code, Severity severity, const Event& event, std::string message, std::string help = {});
+  void report(Code code, Severity severity, const Event& event, std::string message, std::string help = {});
   // Reports an error, whether or not checks are on, and throws Halt.
-  [[noreturn]] void halt(std::string_view code, const Event& event, Finding finding);
+  [[noreturn]] void halt(Code code, const Event& event, Finding finding);
 
   LaunchState* launch = nullptr;
   int index = 0;

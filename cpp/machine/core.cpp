@@ -222,7 +222,7 @@ void Core::work(const Step& step, const Values& values, const int32_t* slots, in
 Tick Core::count_step(const Event& event) {
   PipeState& pipe = pipes_[static_cast<int>(event.pipe)];
   if (++pipe.started == std::numeric_limits<Tick>::max() - 1) {
-    block->halt("limit", event,
+    block->halt(Code::Limit, event,
                 {.message = "this pipe has run more operations than the checker can count",
                  .help = "launch with check=\"off\"",
                  .places = {event.place()}});

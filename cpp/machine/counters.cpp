@@ -20,7 +20,7 @@ bool follows(const Clock& clock, const Event& event) {
 
 void report_clash(Block& block, const Event& pending, const Event& event, const std::string& message,
                   const std::string& help) {
-  block.findings.report("sync-protocol", Severity::Error, pending, event, [&] {
+  block.findings.report(Code::SyncProtocol, Severity::Error, pending, event, [&] {
     return Finding{.message = message, .help = help, .places = {event.place("uses"), pending.place("pending")}};
   });
 }
@@ -32,7 +32,7 @@ void report_barrier_clash(Block& block, const Event& pending, const Event& barri
 
 void report_overflow(Block& block, const std::string& counter, const Event& set, Severity severity) {
   const bool is_certain = severity == Severity::Error;
-  block.report("sync-protocol", severity, set,
+  block.report(Code::SyncProtocol, severity, set,
                cat(counter, is_certain ? " overflows: it is" : " may overflow: it can be", " set ",
                    kCrossCoreCapacity + 1, " times with no wait"),
                cat("a counter holds at most ", kCrossCoreCapacity, ", and one more faults or hangs the device; make ",
@@ -130,7 +130,7 @@ void EventIds::report_leftovers(Block& block) {
       if (state.balance > kCrossCoreCapacity) {
         report_overflow(block, counter, state.last, Severity::Error);
       } else {
-        block.report("sync-protocol", Severity::Note, state.last,
+        block.report(Code::SyncProtocol, Severity::Note, state.last,
                      cat(counter, " ends with a count of ", state.balance));
       }
     }

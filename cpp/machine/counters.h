@@ -9,8 +9,6 @@ namespace tilepipe {
 
 class Core;
 
-std::string_view name_of(CrossCoreMode mode);
-
 // Whether the kernel's text raises the counter from more than one pipe of `core`.
 bool is_raised_by_several_pipes(const Program& program, int core, CrossCoreMode mode, int id);
 

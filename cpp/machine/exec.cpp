@@ -95,7 +95,7 @@ void Exec::release_holds() {
   holds_ = false;
 }
 
-int64_t Exec::integer_within(int param, int64_t low, int64_t high, std::string_view code) {
+int64_t Exec::integer_within(int param, int64_t low, int64_t high, Code code) {
   const int64_t number = integer(param);
   if (number >= low && number <= high) return number;
   fault(code, cat("`", op().short_name(), "` needs `", op().def->params[param].name, "` from ", low, " to ", high,
@@ -105,7 +105,7 @@ int64_t Exec::integer_within(int param, int64_t low, int64_t high, std::string_v
 TileValue& Exec::tile(int param, int item) {
   TileValue& value = values.tiles[static_cast<int32_t>(bits(param, item))];
   if (value.declaration < 0)
-    fault("undefined-name",
+    fault(Code::UndefinedName,
           cat(op().args[param].name_or("this tile"), " has not been assigned on the path that led here"));
   return value;
 }
@@ -113,7 +113,7 @@ TileValue& Exec::tile(int param, int item) {
 TensorValue& Exec::tensor(int param, int item) {
   TensorValue& value = values.tensors[bits(param, item)];
   if (value.start.argument < 0)
-    fault("undefined-name",
+    fault(Code::UndefinedName,
           cat(op().args[param].name_or("this tensor"), " has not been assigned on the path that led here"));
   return value;
 }
@@ -134,7 +134,7 @@ Matrix Exec::matrix(const TileType& type, const TileValue& value, int subblock) 
 }
 
 Matrix Exec::in_global_memory(Matrix geometry, Pointer start) {
-  if (start.argument < 0) fault("undefined-name", "this pointer has not been assigned on the path that led here");
+  if (start.argument < 0) fault(Code::UndefinedName, "this pointer has not been assigned on the path that led here");
   geometry.address = start.offset;
   geometry.memory = argument_memory(start.argument);
   geometry.declaration = start.argument;
@@ -145,7 +145,7 @@ Matrix Exec::access(int param, Shape2 extent) {
   const TileValue& value = tile(param);
   const Shape2 shape = op().args[param].tile().shape;
   if (value.first_row + extent.rows > shape.rows || value.first_col + extent.cols > shape.cols) {
-    fault("out-of-bounds",
+    fault(Code::OutOfBounds,
           cat("`", op().short_name(), "` works on ", extent.text(), " elements, but ", name(param), " has room for ",
               Shape2{shape.rows - value.first_row, shape.cols - value.first_col}.text()));
   }
@@ -191,8 +191,8 @@ std::byte* Exec::touch_on_chip(const Matrix& matrix, Mode mode) {
   const SpaceInfo& info = info_of(space);
   const Span bytes = hull();
   if (bytes.offset < 0 || bytes.end() > info.size) {
-    fault("out-of-bounds", cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
-                               info.hardware_name, ", which has ", info.size));
+    fault(Code::OutOfBounds, cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
+                                 info.hardware_name, ", which has ", info.size));
   }
   std::byte* data = block().memories[matrix.memory].prepare(space, bytes.end());
   if (!block().checks()) return data;
@@ -210,8 +210,8 @@ std::byte* Exec::touch_global(const Matrix& matrix, Mode mode) {
   const int number = matrix.memory - kOnChipMemories;
   const Argument& argument = launch.arguments[number];
   if (const Span bytes = hull(); bytes.offset < 0 || bytes.end() > argument.bytes) {
-    fault("out-of-bounds", cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
-                               name_text(module().declarations[number]), ", which has ", argument.bytes));
+    fault(Code::OutOfBounds, cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
+                                 name_text(module().declarations[number]), ", which has ", argument.bytes));
   }
   // The two vector cores of a block run in step on the device, and some racy kernels pass there for that reason.
   if (core.kind() == CoreKind::Vector && block().active_cores.size() > 1) core.give_way();
@@ -268,16 +268,16 @@ void Exec::check_cancelled() const {
   throw Halt{};
 }
 
-void Exec::report(Severity severity, std::string_view code, std::string message, std::string help) const {
+void Exec::report(Severity severity, Code code, std::string message, std::string help) const {
   if (!is_gate_) block().report(code, severity, event, std::move(message), std::move(help));
 }
 
-void Exec::fault(std::string_view code, std::string message, std::string help) const {
+void Exec::fault(Code code, std::string message, std::string help) const {
   report(Severity::Error, code, std::move(message), std::move(help));
   throw Fault{};
 }
 
-void Exec::halt(std::string_view code, std::string message, std::string help) const {
+void Exec::halt(Code code, std::string message, std::string help) const {
   block().halt(code, event, {.message = std::move(message), .help = std::move(help), .places = {event.place()}});
 }
 

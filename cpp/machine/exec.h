@@ -38,7 +38,7 @@ class Exec {
   Slot bits(int param, int item = 0) const { return leaf(site.first_leaf[param] + item); }
   int64_t integer(int param, int item = 0) const { return static_cast<int64_t>(bits(param, item)); }
   // The integer, or a fault.
-  int64_t integer_within(int param, int64_t low, int64_t high, std::string_view code);
+  int64_t integer_within(int param, int64_t low, int64_t high, Code code);
   TileValue& tile(int param, int item = 0);
   TensorValue& tensor(int param, int item = 0);
   // "`x`": the name of the buffer that a tile or tensor lies in.
@@ -91,13 +91,13 @@ class Exec {
   // Throws Halt if the launch has been stopped. Call it at each pause of a body.
   void check_cancelled() const;
 
-  void report(Severity severity, std::string_view code, std::string message, std::string help = {}) const;
+  void report(Severity severity, Code code, std::string message, std::string help = {}) const;
   // For a rule that only the meaning can judge. The record must list it all the same.
   void report(const Rule& rule, std::string message, const Site* at = nullptr) const;
   // Reports an error and abandons the operation. The kernel goes on.
-  [[noreturn]] void fault(std::string_view code, std::string message, std::string help = {}) const;
+  [[noreturn]] void fault(Code code, std::string message, std::string help = {}) const;
   // Reports an error, even if checks are off, and ends the block.
-  [[noreturn]] void halt(std::string_view code, std::string message, std::string help = {}) const;
+  [[noreturn]] void halt(Code code, std::string message, std::string help = {}) const;
 
   Block& block() const;
   const Module& module() const;

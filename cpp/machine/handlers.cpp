@@ -18,8 +18,7 @@ Event event_at(const Frame& frame, const Site& site) {
   return event;
 }
 
-void halt_at(const Frame& frame, const Instruction* instruction, std::string_view code, std::string message,
-             std::string help) {
+void halt_at(const Frame& frame, const Instruction* instruction, Code code, std::string message, std::string help) {
   const Event event = event_at(frame, *instruction->site);
   frame.core->block->halt(code, event,
                           {.message = std::move(message), .help = std::move(help), .places = {event.place()}});
@@ -55,7 +54,7 @@ const Instruction* jump_unless(Frame& frame, const Instruction* instruction) {
 const Instruction* enter_for(Frame& frame, const Instruction* instruction) {
   const int64_t start = integer(frame, instruction, 2);
   const int64_t step = integer(frame, instruction, 4);
-  if (step == 0) halt_at(frame, instruction, "invalid-argument", "the step of `range` is 0");
+  if (step == 0) halt_at(frame, instruction, Code::InvalidArgument, "the step of `range` is 0");
   frame.slots[instruction->slot[0]] = start;
   return instruction + (is_before(start, integer(frame, instruction, 3), step) ? 1 : instruction->jump);
 }

@@ -24,7 +24,7 @@ const Instruction* end(Frame& frame, const Instruction* instruction);
 Event event_at(const Frame& frame, const Site& site);
 
 // For handlers: reports an error at the instruction's line, and ends the block.
-[[noreturn]] void halt_at(const Frame& frame, const Instruction* instruction, std::string_view code,
-                          std::string message, std::string help = {});
+[[noreturn]] void halt_at(const Frame& frame, const Instruction* instruction, Code code, std::string message,
+                          std::string help = {});
 
 }  // namespace tilepipe

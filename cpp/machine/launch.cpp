@@ -54,7 +54,7 @@ LaunchResult LaunchState::run() {
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
   if (!fits_chip()) {
-    result.findings.push_back({"block-dim", Severity::Note,
+    result.findings.push_back({Code::BlockDim, Severity::Note,
                                cat(options.block_dim, " blocks do not fit on ", options.chip->device_name, " at once"),
                                "some releases of PyPTO Pro refuse such a launch, and others clamp it"});
   }

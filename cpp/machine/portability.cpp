@@ -12,7 +12,7 @@ namespace {
 FindingLog::Key key_for(const Rule& rule, const Site& site) {
   const Rules& rules = site.op->def->rules;
   const auto variant = static_cast<int>(std::ranges::find(rules, &rule) - rules.begin());
-  return {"not-portable", Severity::Warning, &site, &site, variant};
+  return {Code::NotPortable, Severity::Warning, &site, &site, variant};
 }
 
 void log_breach(Block& block, const Rule& rule, Breach breach, const Site& site, int block_index) {

@@ -34,7 +34,7 @@ Finding describe_stop(std::vector<Event> positions, int ended_blocks, int block_
   std::ranges::sort(positions, {}, [](const Event& event) { return std::pair(event.block, event.core); });
   std::map<std::pair<std::string, int>, std::vector<Event>> by_line;
   for (const Event& event : positions) by_line[{event.location()->file, event.location()->line}].push_back(event);
-  Finding finding{"stopped", Severity::Error,
+  Finding finding{Code::Stopped, Severity::Error,
                   cat("the launch was stopped with ", ended_blocks, " of ", block_dim, " blocks ended")};
   for (const auto& entry : by_line) {
     const std::vector<Event>& cores = entry.second;

@@ -84,8 +84,8 @@ class Trace {
     for (size_t i = 0; i < params.size(); ++i) {
       const Mark mark = of_param(site, i);
       if (mark == 0) continue;
-      const AcceptSet accepts = params[i].accepts;
-      if (!accepts.has(Accept::Float) && (accepts.has(Accept::Integer) || accepts.has(Accept::Integers))) {
+      const KindSet accepts = params[i].accepts;
+      if (!accepts.has(Kind::Float) && (accepts.has(Kind::Integer) || accepts.has(Kind::Integers))) {
         use(site, mark, cat("`", params[i].name, "` of `", site.op->short_name(), "`"));
       } else {
         data = std::max(data, mark);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "check/checker.h"
-#include "check/journal.h"
 #include "machine/block.h"
 #include "machine/counters.h"
 #include "machine/launch_state.h"
@@ -21,11 +20,6 @@ constexpr int kSyncAllKeys = 2 * kCrossCoreIds;
 int event_key(int core, int id) { return static_cast<int>(kind_of_core(core)) * kCrossCoreIds + id; }
 
 }  // namespace
-
-std::string_view name_of(CrossCoreMode mode) {
-  constexpr std::array<std::string_view, 4> kNames{"INTER_BLOCK", "INTER_SUBBLOCK", "INTRA_BLOCK", "UNICAST_BLOCK"};
-  return kNames.at(static_cast<int>(mode));
-}
 
 std::string Channel::text() const {
   if (use == Use::Flag) return cat("flag ", id, " from ", source_pipe, " to ", target_pipe);
@@ -50,7 +44,7 @@ void SyncUnit::submit(const Step& step) { block_->cores[step.event.core].submit(
 void SyncUnit::report_pair(Severity severity, const Event& first, const char* first_role, const Event& second,
                            const char* second_role, const std::string& message, const std::string& help) {
   if (!block_->checks()) return;
-  block_->findings.report("sync-protocol", severity, first, second, [&] {
+  block_->findings.report(Code::SyncProtocol, severity, first, second, [&] {
     return Finding{.message = message, .help = help, .places = {second.place(second_role), first.place(first_role)}};
   });
 }
@@ -69,7 +63,6 @@ Channel& SyncUnit::flag(int core, Pipe source, Pipe target, int id) {
 }
 
 void SyncUnit::set_flag(const Event& event, Pipe target, int id) {
-  write_journal("set_flag", event, id, name_of(target));
   Channel& bit = flag(event.core, event.pipe, target, id);
   if (bit.issued_sets > bit.issued_waits) {
     report_pair(Severity::Warning, bit.last_set, "earlier", event, "set",
@@ -86,7 +79,6 @@ void SyncUnit::set_flag(const Event& event, Pipe target, int id) {
 }
 
 void SyncUnit::wait_flag(const Event& event, Pipe source, int id) {
-  write_journal("wait_flag", event, id, name_of(source));
   Channel& bit = flag(event.core, source, event.pipe, id);
   ++bit.issued_waits;
   bit.last_wait = event;
@@ -94,12 +86,11 @@ void SyncUnit::wait_flag(const Event& event, Pipe source, int id) {
 }
 
 void SyncUnit::lock(const Event& event, int id, bool waits) {
-  write_journal("lock", event, id);
   Mutex& mutex = mutexes_[event.core][id];
   mutex.id = id;
   for (const Mutex::Hold& hold : mutex.holds) {
     if (hold.lock.pipe != event.pipe) continue;
-    block_->halt("deadlock", event,
+    block_->halt(Code::Deadlock, event,
                  {.message = cat(event.pipe, " locks mutex ", id, " while it still holds it"),
                   .help = "unlock it first; auto mutex counts too, for tiles that have this id",
                   .places = {event.place("waits"), hold.lock.place("holds")}});
@@ -109,11 +100,10 @@ void SyncUnit::lock(const Event& event, int id, bool waits) {
 }
 
 void SyncUnit::unlock(const Event& event, int id) {
-  write_journal("unlock", event, id);
   Mutex& mutex = mutexes_[event.core][id];
   const auto hold = std::ranges::find(mutex.holds, event.pipe, [](const Mutex::Hold& each) { return each.lock.pipe; });
   if (hold == mutex.holds.end()) {
-    block_->report("sync-protocol", Severity::Error, event,
+    block_->report(Code::SyncProtocol, Severity::Error, event,
                    cat(event.pipe, " unlocks mutex ", id, ", which it does not hold"),
                    "pair each mutex_unlock with an earlier mutex_lock of the same pipe and id");
     return;
@@ -132,13 +122,9 @@ void SyncUnit::unlock(const Event& event, int id) {
   submit(step);
 }
 
-void SyncUnit::barrier(const Event& event) {
-  write_journal("barrier", event);
-  submit({Action::Barrier, event});
-}
+void SyncUnit::barrier(const Event& event) { submit({Action::Barrier, event}); }
 
 void SyncUnit::barrier_all(const Event& event) {
-  write_journal("bar_all", event);
   for (const Channel& bit : channels_) {
     if (bit.use != Channel::Use::Flag || bit.source_core != event.core || bit.issued_sets < bit.issued_waits + 2)
       continue;
@@ -187,14 +173,13 @@ Membership& SyncUnit::membership(const Event& event, int key, int members) {
                                     launch.options.chip->device_name, " at once");
     const char* help = "the device would hang or refuse the launch; use a smaller block_dim";
     if (launch.options.block_dim > kMaxMeetingBlocks)
-      block_->halt("deadlock", event, {.message = message, .help = help, .places = {event.place()}});
-    block_->report("block-dim", Severity::Warning, event, message, help);
+      block_->halt(Code::Deadlock, event, {.message = message, .help = help, .places = {event.place()}});
+    block_->report(Code::BlockDim, Severity::Warning, event, message, help);
   }
   return memberships_[event.core].emplace_back(Membership{&launch.rendezvous(key, members), key});
 }
 
 void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
-  write_journal("set_event", event, id, name_of(mode));
   if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, true);
   if (mode == CrossCoreMode::InterBlock) {
     const int members = block_->launch->cores(kind_of_core(event.core));
@@ -213,7 +198,6 @@ void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
 }
 
 void SyncUnit::wait_cross_core(const Event& event, CrossCoreMode mode, int id) {
-  write_journal("wait_event", event, id, name_of(mode));
   if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, false);
   if (mode == CrossCoreMode::InterBlock) {
     const int members = block_->launch->cores(kind_of_core(event.core));
@@ -239,7 +223,6 @@ void SyncUnit::sync_all(const Event& event, CoreSet kinds, int members, bool is_
   member.stops_launch = members == launch.cores(CoreKind::Cube) + launch.cores(CoreKind::Vector);
   if (block_->checks() && !is_soft) block_->checker->event_ids.pass_barrier(*block_, event, kinds);
   barrier_all(event);
-  write_journal("sync_all", event, 0, kinds == kAnyCore ? "MIX" : name_of(kind_of_core(event.core)));
   submit({.action = Action::Arrive, .event = event, .membership = &member});
   submit({.action = Action::Depart, .event = event, .membership = &member});
 }
@@ -258,13 +241,13 @@ void SyncUnit::report_leftovers() {
     } else if (each.signals.size() > kCrossCoreCapacity) {
       report_overflow(*block_, each, each.signals[kCrossCoreCapacity].event, Severity::Error);
     } else {
-      block_->report("sync-protocol", Severity::Note, set,
+      block_->report(Code::SyncProtocol, Severity::Note, set,
                      cat(each.text(), " ends with a count of ", each.signals.size()));
     }
   }
   // Flags that prime a loop are left together, and are one mistake.
   if (!sets.empty()) {
-    block_->findings.report("sync-protocol", Severity::Warning, sets.front(), sets.back(), [&] {
+    block_->findings.report(Code::SyncProtocol, Severity::Warning, sets.front(), sets.back(), [&] {
       Finding finding{.message = cat(sets.size() == 1 ? cat(flags[0], " is") : cat(sets.size(), " flags are"),
                                      " still set when the kernel ends"),
                       .help = "a flag left set may disturb the next kernel; wait for it with sync_dst"};
@@ -278,7 +261,7 @@ void SyncUnit::report_leftovers() {
   for (const auto& mutexes : mutexes_) {
     for (const Mutex& mutex : mutexes) {
       for (const Mutex::Hold& hold : mutex.holds) {
-        block_->report("sync-protocol", Severity::Error, hold.lock,
+        block_->report(Code::SyncProtocol, Severity::Error, hold.lock,
                        cat(hold.lock.pipe, " never unlocks mutex ", mutex.id),
                        "pair each mutex_lock with a mutex_unlock on every path");
       }

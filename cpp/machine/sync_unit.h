@@ -12,8 +12,6 @@ namespace tilepipe {
 
 class Block;
 
-enum class CrossCoreMode : uint8_t { InterBlock, InterSubblock, IntraBlock, UnicastBlock };
-
 class SyncUnit {
  public:
   void reset(Block& block);

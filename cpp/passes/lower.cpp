@@ -142,8 +142,8 @@ class Lowering {
     walk(body, [&](const Op& op) {
       for_each_assigned(op, [&](Value variable) {
         if (!slots_.contains(variable)) return;
-        refuse(op.location, "invalid-operation", "a vector function cannot change a struct or an array of its caller",
-               "store the result in a tile");
+        refuse(op.location, Code::InvalidOperation,
+               "a vector function cannot change a struct or an array of its caller", "store the result in a tile");
       });
     });
   }

@@ -44,7 +44,7 @@ void assign_mutex_ids(Module& module, const Function& function) {
     for (const Declaration* other : numbered) {
       if (!overlap(*tile, *other)) continue;
       if (!encloses(*tile, *other) && !encloses(*other, *tile)) {
-        refuse(tile->location, "invalid-argument",
+        refuse(tile->location, Code::InvalidArgument,
                cat("this tile has automatic mutex ids, but overlaps only in part with the tile declared at ",
                    line_text(other->location)),
                "move one of them, or give both the same mutex id");
@@ -54,7 +54,7 @@ void assign_mutex_ids(Module& module, const Function& function) {
     if (tile->mutexes == 0) {
       const int id = std::countr_one(taken);
       if (id >= kMutexIds) {
-        refuse(tile->location, "limit", cat("the ", function.core, " core has only ", kMutexIds, " mutex ids"),
+        refuse(tile->location, Code::Limit, cat("the ", function.core, " core has only ", kMutexIds, " mutex ids"),
                "declare each group in the section that uses it, or let groups share ids");
       }
       tile->mutexes = 1U << id;

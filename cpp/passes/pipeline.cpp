@@ -121,7 +121,8 @@ class Pipeliner {
     });
     walk(*nest_, [&](const Op& op) {
       if (op.is("ir.exit") && !allowed.contains(op.args[0].integer()))
-        refuse(op.location, "unsupported", "`return` would leave the pipeline with tasks unfinished", "use `break`");
+        refuse(op.location, Code::Unsupported, "`return` would leave the pipeline with tasks unfinished",
+               "use `break`");
     });
     std::set<int64_t> opened;
     bool is_between = false;
@@ -134,7 +135,7 @@ class Pipeliner {
       if (is_section && same_source(op.location, loop_.stages.front().section_location)) is_between = true;
       if (is_between && (op.is("ir.scope") || op.is("ir.for") || op.is("ir.loop"))) opened.insert(op.args[0].integer());
       if (is_between && op.is("ir.exit") && !opened.contains(op.args[0].integer())) {
-        refuse(op.location, "unsupported", "a pipelined loop cannot jump between its first stage and its last",
+        refuse(op.location, Code::Unsupported, "a pipelined loop cannot jump between its first stage and its last",
                "jump before the first stage, or move the condition into the stages");
       }
       for (const RegionRef& inner : op.regions) scan_for_jumps(*inner, opened, is_between);
@@ -150,7 +151,7 @@ class Pipeliner {
     walk_except(body, {stage.section.get()}, [&](Op& op) {
       for_each_mention(op, [&](const Operand& leaf) {
         if (!made.contains(leaf.value())) return;
-        refuse(stage.location, "unsupported",
+        refuse(stage.location, Code::Unsupported,
                cat("the section of this stage runs late, so what it computes cannot be used outside it, as ",
                    leaf.name_or("a value"), " is at ", line_text(op.location)),
                "compute it in a section of its own");

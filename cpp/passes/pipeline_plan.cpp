@@ -22,7 +22,8 @@ struct Found {
 bool is_loop(const Op* op) { return op->is("ir.for") || op->is("ir.loop"); }
 
 [[noreturn]] void misplaced(const Op& call, const std::string& problem, std::string help) {
-  refuse(call.location, "invalid-operation", cat("the stage `", call.args[0].string(), "` ", problem), std::move(help));
+  refuse(call.location, Code::InvalidOperation, cat("the stage `", call.args[0].string(), "` ", problem),
+         std::move(help));
 }
 
 Found place(const Op& call, const std::vector<const Op*>& around, CoreKind core) {
@@ -70,12 +71,12 @@ void sort_by_section(const Function& function, std::vector<Found>& calls) {
 int read_preload(const Op& call, size_t loop, size_t loops) {
   const Operand& given = call.args[1];
   if (given.is_list() && given.items().size() != loops) {
-    refuse(call.location, "invalid-argument",
+    refuse(call.location, Code::InvalidArgument,
            cat("`preload` has ", given.items().size(), " entries, but the kernel has ", loops, " pipelined loops"));
   }
   const int64_t preload = (given.is_list() ? given.items()[loop] : given).known_integer().value_or(0);
   if (preload < 0 || preload > kMaxPreload)
-    refuse(call.location, "invalid-argument", cat("`preload` must be from 0 to ", kMaxPreload, ", not ", preload));
+    refuse(call.location, Code::InvalidArgument, cat("`preload` must be from 0 to ", kMaxPreload, ", not ", preload));
   return static_cast<int>(preload);
 }
 
@@ -120,7 +121,7 @@ std::vector<PlannedLoop> plan_pipelines(Module& module) {
   }
   if (calls.empty()) return {};
   if (calls.size() > kMaxStages)
-    refuse(calls.back().call->location, "limit", cat("a kernel can have at most ", kMaxStages, " stages"));
+    refuse(calls.back().call->location, Code::Limit, cat("a kernel can have at most ", kMaxStages, " stages"));
   sort_by_section(*module.functions[static_cast<int>(calls[0].core)], calls);
 
   std::vector<std::vector<Found>> by_loop;

@@ -42,7 +42,7 @@ std::vector<int64_t> ids_of(const Op& group, int param) {
   std::vector<int64_t> ids;
   for (const Operand& id : group.args[param].items()) ids.push_back(id.known_integer().value_or(0));
   if (!ids.empty() && std::ssize(ids) != group.declaration_count) {
-    refuse(group.location, "invalid-argument",
+    refuse(group.location, Code::InvalidArgument,
            cat("`", group.def->params[param].name, "` needs one id for each of the ", group.declaration_count,
                " tiles, not ", ids.size()));
   }
@@ -63,7 +63,7 @@ class Channel {
       std::vector<std::string> names;
       names.reserve(users.size());
       for (const size_t user : users) names.push_back(name_of_stage(loop.stages[user]));
-      refuse(group_.location, "invalid-operation",
+      refuse(group_.location, Code::InvalidOperation,
              cat("a tile group with event ids must pass from a stage on one kind of core to a stage on the other, but "
                  "this one is used by ",
                  join(names, " and ")));
@@ -71,7 +71,7 @@ class Channel {
     for (size_t i = 0; i < loop.stages.size(); ++i) {
       if (i == users[0] || i == users[1] || shared(touches[i]).empty()) continue;
       refuse(
-          group_.location, "unsupported",
+          group_.location, Code::Unsupported,
           cat("the stage ", name_of_stage(loop.stages[i]), " reuses the bytes of this tile group for another buffer"),
           "give the other buffer bytes of its own");
     }

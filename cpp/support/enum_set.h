@@ -25,10 +25,12 @@ class EnumSet {
   constexpr bool operator==(const EnumSet&) const = default;
 
   // "a, b or c". Not for all(), whose bits go past the last member.
-  std::string text() const {
+  std::string text(std::string_view (*word)(Enum) = [](Enum member) {
+    return std::string_view(name_of(member));
+  }) const {
     std::vector<std::string> names;
     for (int i = 0; i < 32; ++i) {
-      if ((bits_ >> i & 1U) != 0) names.emplace_back(name_of(static_cast<Enum>(i)));
+      if ((bits_ >> i & 1U) != 0) names.emplace_back(word(static_cast<Enum>(i)));
     }
     return enumerate(names, "or");
   }

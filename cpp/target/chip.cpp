@@ -38,6 +38,11 @@ std::string_view name_of(Space space) {
 }
 
 // Sources: the Ascend C architecture specification for NPU 3510, and the PyPTO Pro manual, page make_tile.
+std::string_view name_of(CrossCoreMode mode) {
+  constexpr std::array<std::string_view, 4> kNames{"INTER_BLOCK", "INTER_SUBBLOCK", "INTRA_BLOCK", "UNICAST_BLOCK"};
+  return kNames.at(static_cast<int>(mode));
+}
+
 const SpaceInfo& info_of(Space space) {
   constexpr int64_t kKiB = 1024;
   static constexpr std::array<SpaceInfo, kOnChipSpaces + 1> kSpaces{{

@@ -35,6 +35,14 @@ constexpr int kCrossCoreIds = 16;
 // The most unconsumed sets that a cross-core counter holds.
 constexpr int kCrossCoreCapacity = 15;
 
+// Whom a cross-core event joins: all cores of one kind, a block's two vector cores, its cube core with both of those,
+// or its cube core with one of them.
+enum class CrossCoreMode : uint8_t { InterBlock, InterSubblock, IntraBlock, UnicastBlock };
+std::string_view name_of(CrossCoreMode mode);
+constexpr bool share_counters(CrossCoreMode a, CrossCoreMode b) {
+  return a == b || (a >= CrossCoreMode::IntraBlock && b >= CrossCoreMode::IntraBlock);
+}
+
 enum class Space : uint8_t { Vec, Mat, Left, Right, Acc, Bias, Scaling, ScaleLeft, ScaleRight, Shared, DDR };
 // DDR, the global memory, is the only space off the chip.
 constexpr int kOnChipSpaces = static_cast<int>(Space::DDR);

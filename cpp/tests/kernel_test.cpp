@@ -54,7 +54,9 @@ TEST(Kernel, RacesWithoutAutoMutex) {
   const LaunchResult result = run(doubling_kernel(false), x);
   ASSERT_FALSE(result.findings.empty());
   const Finding& first = result.findings[0];
-  EXPECT_EQ(first.code, "race");
+  EXPECT_EQ(first.code, Code::Race);
+  ASSERT_EQ(first.edits.size(), 1U);
+  EXPECT_EQ(first.edits[0].before->line, 2);
   EXPECT_EQ(first.places.at(0).location->line + first.places.at(1).location->line, 1 + 2);
 }
 

@@ -160,7 +160,7 @@ void advise_on_buffers(const Timeline& timeline, std::vector<Finding>& advice) {
     if (share < kWorthwhileShare) continue;
     const Declaration& tile = timeline.trace->program->module->declarations[number];
     advice.push_back(
-        {"single-buffer",
+        {Code::SingleBuffer,
          Severity::Note,
          cat(name_text(tile), " is a single buffer, and ", reuse.writer->pipe, " waits to refill it for ",
              std::lround(100 * share), "% of the predicted time"),
@@ -250,7 +250,7 @@ void advise_on_syncs(const Timeline& timeline, std::vector<Finding>& advice) {
     if (group.is_needed || group.waits == 0) continue;
     std::ranges::stable_partition(group.steps, &TracedStep::is_wait);
     Finding finding{
-        "redundant-sync", Severity::Note,
+        Code::RedundantSync, Severity::Note,
         cat("`", label_of(*group.steps[0]->site), "` ordered nothing in this run that was not already ordered"),
         "unless other inputs need it, it can be removed"};
     for (const TracedStep* step : group.steps)

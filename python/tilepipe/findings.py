@@ -9,39 +9,14 @@ from typing import Literal
 
 Severity = Literal["error", "warning", "note"]
 
-#: The codes that a finding can have. Each is explained in docs/findings.md.
-CODES = (
-    "race",
-    "deadlock",
-    "sync-protocol",
-    "undefined-data",
-    "tile-overlap",
-    "out-of-bounds",
-    "misaligned",
-    "pitch-mismatch",
-    "vector-mask",
-    "not-portable",
-    "block-dim",
-    "single-buffer",
-    "redundant-sync",
-    "division-by-zero",
-    "assertion",
-    "trap",
-    "stopped",
-    "limit",
-    "unsupported",
-    "syntax",
-    "no-source",
-    "undefined-name",
-    "invalid-argument",
-    "invalid-operation",
-    "type-mismatch",
-    "dtype-mismatch",
-    "shape-mismatch",
-    "layout-mismatch",
-    "memory-space",
-    "wrong-core",
-)
+
+def __getattr__(name: str) -> tuple[str, ...]:
+    """`CODES`, the codes that a finding can have. They are read on demand, as `import tilepipe` loads no extension."""
+    if name != "CODES":
+        raise AttributeError(name)
+    from tilepipe import _core
+
+    return _core.CODES
 
 
 @dataclass(frozen=True)
@@ -62,6 +37,16 @@ class Location:
 
 
 @dataclass(frozen=True)
+class Edit:
+    """Lines of code to add beside the statement on a line of the user's source, at that statement's indentation."""
+
+    file: str
+    line: int
+    side: Literal["before", "after"]
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Finding:
     """One mistake, or one remark, with the number of times that it occurred."""
 
@@ -72,6 +57,8 @@ class Finding:
     locations: tuple[Location, ...] = ()
     notes: tuple[str, ...] = ()
     count: int = 1
+    #: The additions that `help` spells out, if it has any. Together they mend the fault.
+    edits: tuple[Edit, ...] = ()
 
     def __str__(self) -> str:
         return render_finding(self)

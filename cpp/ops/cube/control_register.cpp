@@ -30,26 +30,26 @@ struct Field {
 Field field_of(const Op& op) { return {*op.args[kFirstBit].known_integer(), *op.args[kLastBit].known_integer()}; }
 
 Field verify_field(const Call& call) {
-  call.require_range(kFirstBit, 0, 63, "invalid-argument");
+  call.require_range(kFirstBit, 0, 63, Code::InvalidArgument);
   const Field field = field_of(call.op);
-  call.require_range(kLastBit, field.first, 63, "invalid-argument");
+  call.require_range(kLastBit, field.first, 63, Code::InvalidArgument);
   return field;
 }
 
 void verify_write(Call& call) {
   const Field field = verify_field(call);
   if ((field.mask() & ~kWritable) != 0) {
-    call.fail("invalid-argument", cat("cannot change bits ", field.first, " to ", field.last),
+    call.fail(Code::InvalidArgument, cat("cannot change bits ", field.first, " to ", field.last),
               "the writable bits are 6 to 10, 45, 48, 50, 53, 59 and 60");
   }
   if (call.op.args.size() > kValue)
-    call.require_range(kValue, 0, static_cast<int64_t>(field.largest()), "invalid-argument");
+    call.require_range(kValue, 0, static_cast<int64_t>(field.largest()), Code::InvalidArgument);
 }
 
 void run_set(Exec& exec) {
   const Field field = field_of(exec.op());
   field.write(exec.core.control.bits,
-              exec.integer_within(kValue, 0, static_cast<int64_t>(field.largest()), "invalid-argument"));
+              exec.integer_within(kValue, 0, static_cast<int64_t>(field.largest()), Code::InvalidArgument));
 }
 
 void run_reset(Exec& exec) {
@@ -104,7 +104,7 @@ const Family family([](Registry& registry) {
                 .run = [](Exec& exec) { exec.set_result(field_of(exec.op()).read(exec.core.control.bits)); }});
   registry.add({.name = "set_saturation_flag",
                 .doc = "Turns saturation on or off for one kind of result.",
-                .params = {mode, Param{"enable", Accept::Bool}.keyword()},
+                .params = {mode, Param{"enable", Kind::Bool}.keyword()},
                 .run = run_set_saturation});
   registry.add({.name = "get_saturation_flag",
                 .doc = "Whether one kind of result saturates.",

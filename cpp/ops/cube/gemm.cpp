@@ -14,12 +14,12 @@ void verify_gemm(Call& call) {
   if (call.op.def->variant == kPlain) {
     for (const char* split : {"splitn", "splitk"}) {
       if (argument(call, split).is_none()) continue;
-      call.fail("unsupported", cat("with `", split, "` is not supported"),
+      call.fail(Code::Unsupported, cat("with `", split, "` is not supported"),
                 "write the loop, with pl.move at an offset and pl.matmul or pl.matmul_acc");
     }
   }
   if (!argument(call, "bias").is_none() && argument(call, "init").known_integer().value_or(0) == 0)
-    call.fail("invalid-argument", "takes a bias only with init=True");
+    call.fail(Code::InvalidArgument, "takes a bias only with init=True");
 }
 
 // Brings `source` into the next of the `staging` tiles.
@@ -88,7 +88,7 @@ void run_valid_extent(Exec& exec) {
 const Family family([](Registry& registry) {
   auto in_l1 = [](std::string_view name) { return tile(name).reads().in(Space::Mat).by_position(); };
   auto staging = [](std::string_view name, Space space) {
-    return tile(name).or_else(Accept::Group).writes().in(space).keyword();
+    return tile(name).or_else(Kind::Group).writes().in(space).keyword();
   };
   auto size = [](std::string_view name) { return integer(name).keyword().optional(); };
   auto add = [&](std::string_view name, std::string_view doc, int variant, std::vector<Param> params) {
@@ -96,7 +96,7 @@ const Family family([](Registry& registry) {
     params.insert(
         params.end(),
         {staging("l0a", Space::Left), staging("l0b", Space::Right), size("m"), size("n"), size("k"),
-         Param{"init", Accept::Bool}.keyword().defaults_to(true), flag("trans_a").keyword().defaults_to(false),
+         Param{"init", Kind::Bool}.keyword().defaults_to(true), flag("trans_a").keyword().defaults_to(false),
          flag("trans_b").keyword().defaults_to(false), tile("bias").reads().in(Space::Bias).keyword().optional()});
     registry.add({.name = name,
                   .doc = doc,

@@ -50,13 +50,13 @@ void verify_scales(const Call& call, const Form& form) {
   const Shape2 lhs = call.tile(form.lhs).shape;
   const Shape2 rhs = call.tile(form.rhs).shape;
   if (lhs.cols != rhs.rows || lhs.cols % kMxDepthUnit != 0) {
-    call.fail("shape-mismatch", cat("needs one inner extent that is a multiple of ", kMxDepthUnit, ", but multiplies ",
-                                    lhs.text(), " by ", rhs.text()));
+    call.fail(Code::ShapeMismatch, cat("needs one inner extent that is a multiple of ", kMxDepthUnit,
+                                       ", but multiplies ", lhs.text(), " by ", rhs.text()));
   }
   auto require_shape = [&](int scales, Shape2 wanted) {
     if (call.tile(scales).shape == wanted) return;
-    call.fail("shape-mismatch", cat("needs ", call.name(scales), " to be ", wanted.text(), ", one scale to each ",
-                                    kScaleGroup, " elements along K, not ", call.tile(scales).shape.text()));
+    call.fail(Code::ShapeMismatch, cat("needs ", call.name(scales), " to be ", wanted.text(), ", one scale to each ",
+                                       kScaleGroup, " elements along K, not ", call.tile(scales).shape.text()));
   };
   require_shape(form.lhs_scales, {lhs.rows, lhs.cols / kScaleGroup});
   require_shape(form.rhs_scales, {rhs.rows / kScaleGroup, rhs.cols});
@@ -72,7 +72,7 @@ void verify_matmul(Call& call) {
   if (form.old_sums >= 0) {
     call.require_same_dtype(form.dst, form.old_sums);
     if (call.tile(form.dst).shape != call.tile(form.old_sums).shape) {
-      call.fail("shape-mismatch",
+      call.fail(Code::ShapeMismatch,
                 cat("needs ", call.name(form.dst), " and ", call.name(form.old_sums), " to have one shape"));
     }
     verify_phase(call, form.phase, form.old_sums);
@@ -80,7 +80,7 @@ void verify_matmul(Call& call) {
   if (form.bias >= 0 && !call[form.bias].is_none()) {
     call.require_same_dtype(form.dst, form.bias);
     if (call.tile(form.bias).shape.rows != 1)
-      call.fail("shape-mismatch", cat("needs a bias of one row, not ", call.tile(form.bias).shape.text()));
+      call.fail(Code::ShapeMismatch, cat("needs a bias of one row, not ", call.tile(form.bias).shape.text()));
   }
 }
 
@@ -112,7 +112,7 @@ void verify_shapes(const Op& op, const Provenance& provenance) {
       lhs->cols < rhs->rows && op.args[form.lhs].tile().shape.cols == op.args[form.rhs].tile().shape.rows;
   const std::string problem =
       lhs->cols == rhs->rows || is_tail ? shape_problem(op, *lhs, *rhs) : inner_extents_text(*lhs, *rhs);
-  if (!problem.empty()) refuse(op.location, "shape-mismatch", cat("`", op.short_name(), "` ", problem));
+  if (!problem.empty()) refuse(op.location, Code::ShapeMismatch, cat("`", op.short_name(), "` ", problem));
 }
 
 // The cube takes no pitch: it finds its operands packed to the extents of the product, whatever their tiles declare.
@@ -136,7 +136,7 @@ Matrix read_scales(Exec& exec, int param, int operand, Shape2 extent) {
   Matrix scales = packed(exec, param, extent);
   const int64_t bound = exec.tile(operand).address / kBytesPerScaleByte;
   if (scales.address != bound) {
-    exec.report(Severity::Error, "invalid-argument",
+    exec.report(Severity::Error, Code::InvalidArgument,
                 cat(exec.name(param), " is at ", hex(scales.address), ", but the cube reads the scales of ",
                     exec.name(operand), " at ", hex(bound)),
                 "place each scale tile at the address of its operand, shifted right by 4");
@@ -150,7 +150,7 @@ Shape2 result_shape(Exec& exec) {
   const Shape2 lhs = exec.tile(form.lhs).valid;
   const Shape2 rhs = exec.tile(form.rhs).valid;
   const std::string problem = shape_problem(exec.op(), lhs, rhs);
-  if (!problem.empty()) exec.fault("shape-mismatch", cat("`", exec.op().short_name(), "` ", problem));
+  if (!problem.empty()) exec.fault(Code::ShapeMismatch, cat("`", exec.op().short_name(), "` ", problem));
   return {lhs.rows, rhs.cols};
 }
 
@@ -159,7 +159,7 @@ Matrix read_start(Exec& exec, const Form& form, Shape2 shape) {
   if (form.old_sums >= 0) {
     const Matrix old_sums = read_packed(exec, form.old_sums, shape);
     if (exec.module().dialect == Dialect::Latest && old_sums.address != exec.tile(form.dst).address) {
-      exec.report(Severity::Error, "invalid-argument",
+      exec.report(Severity::Error, Code::InvalidArgument,
                   cat("`", exec.op().short_name(), "` accumulates in place, but ", exec.name(form.old_sums), " is not ",
                       exec.name(form.dst)));
     }
@@ -181,7 +181,7 @@ void run_matmul(Exec& exec) {
   const Shape2 shape = result_shape(exec);
   const int64_t k = exec.tile(form.lhs).valid.cols;
   if (const int64_t address = exec.tile(form.dst).address; address % kTargetAlignment != 0) {
-    exec.report(Severity::Warning, "misaligned",
+    exec.report(Severity::Warning, Code::Misaligned,
                 cat(exec.name(form.dst), " is at ", hex(address),
                     ", but the target of a matmul must be at a multiple of ", kTargetAlignment));
   }
@@ -189,7 +189,7 @@ void run_matmul(Exec& exec) {
   take_phase(exec, form.phase, dst);
   if (dst.empty() || k == 0) return;
   if (const Shape2 rhs = exec.tile(form.rhs).valid; k > rhs.rows) {
-    exec.report(Severity::Warning, "shape-mismatch",
+    exec.report(Severity::Warning, Code::ShapeMismatch,
                 cat("`", exec.op().short_name(), "` ", inner_extents_text({shape.rows, k}, rhs)),
                 "the left operand's valid shape gives k");
   }

@@ -48,7 +48,7 @@ Matrix read_with_pitch(Exec& exec, int param, const Matrix& part, Shape2 offset)
   if (!part.empty() && is_logged(exec, param)) {
     const PitchLog::Use read = use_of(exec, param, part, offset);
     if (const PitchLog::Use* write = exec.block().pitches.find_mismatch(read)) {
-      exec.block().findings.report("pitch-mismatch", Severity::Error, read.event, write->event,
+      exec.block().findings.report(Code::PitchMismatch, Severity::Error, read.event, write->event,
                                    [&] { return describe(exec, param, *write, read); });
     }
   }

@@ -20,22 +20,23 @@ constexpr int64_t kMaxElements = Printout::kLimit / 2;
 
 void verify_dump(Call& call) {
   const bool is_tile = call[kData].is(Kind::Tile);
-  if (call[kData].dtype() == DType::HF4) call.fail("unsupported", "cannot print HF4, which has no published encoding");
+  if (call[kData].dtype() == DType::HF4)
+    call.fail(Code::Unsupported, "cannot print HF4, which has no published encoding");
   if (call[kOffsets].is_none() != call[kShapes].is_none())
-    call.fail("invalid-argument", "needs `offsets` and `shapes` together, or neither");
+    call.fail(Code::InvalidArgument, "needs `offsets` and `shapes` together, or neither");
   if (call[kShapes].is_list()) {
     const size_t rank = is_tile ? 2 : call[kData].type().shape.size();
     call.require_length(kOffsets, rank);
     call.require_length(kShapes, rank);
     for (const Operand& extent : call[kShapes].items()) {
       if (extent.known_integer().value_or(1) < 1)
-        call.fail("invalid-argument", cat("needs positive extents in `shapes`, not ", extent.describe()));
+        call.fail(Code::InvalidArgument, cat("needs positive extents in `shapes`, not ", extent.describe()));
     }
   }
   if (is_tile)
     call.require_core(call.tile(kData).space == Space::Vec ? CoreKind::Vector : CoreKind::Cube, "reads this tile");
   if (call[kWorkspace].is_none() == (is_tile && call.tile(kData).space == Space::Acc))
-    call.fail("invalid-argument", "needs a `workspace` tensor for a tile in L0C, and takes none otherwise");
+    call.fail(Code::InvalidArgument, "needs a `workspace` tensor for a tile in L0C, and takes none otherwise");
   if (!call[kWorkspace].is_none()) call.require_same_dtype(kData, kWorkspace);
 }
 
@@ -69,8 +70,8 @@ Window window_of(Exec& exec, std::vector<int64_t> whole, const std::vector<int64
     const int64_t first = window.first[axis] = exec.integer(kOffsets, axis);
     const int64_t size = window.size[axis] = exec.integer(kShapes, axis);
     if (first >= 0 && size >= 0 && first <= room[axis] - size) continue;
-    exec.fault("out-of-bounds", cat("`dump_data` covers ", first, "..", saturating_add(first, size), " of dimension ",
-                                    axis, " of ", exec.name(kData), ", which has ", room[axis]));
+    exec.fault(Code::OutOfBounds, cat("`dump_data` covers ", first, "..", saturating_add(first, size), " of dimension ",
+                                      axis, " of ", exec.name(kData), ", which has ", room[axis]));
   }
   return window;
 }
@@ -165,7 +166,7 @@ const Rule kDumpedMemories{
 
 const Family family([](Registry& registry) {
   const std::vector<Param> params{
-      tile("data").or_else(Accept::Tensor).reads().in({Space::Vec, Space::Left, Space::Right, Space::Acc}),
+      tile("data").or_else(Kind::Tensor).reads().in({Space::Vec, Space::Left, Space::Right, Space::Acc}),
       integers("offsets").optional(),
       integers("shapes").optional(),
       tensor("workspace").keyword().optional(),

@@ -72,18 +72,18 @@ DTypeSet dtypes_for(char letter) {
 
 void verify_conversion(const Call& call, const Piece& piece) {
   if (std::string_view("diuxfp").find(piece.letter) == std::string_view::npos) {
-    call.fail("invalid-argument", cat("has no conversion `", piece.spelling, "`"),
+    call.fail(Code::InvalidArgument, cat("has no conversion `", piece.spelling, "`"),
               "the device has %d, %i, %u, %x, %f and %p, with flags, width and precision but no length");
   }
   if (std::max(piece.width, piece.precision) > kMaxDigits)
-    call.fail("limit", cat("takes widths and precisions up to ", kMaxDigits, ", not `", piece.spelling, "`"));
+    call.fail(Code::Limit, cat("takes widths and precisions up to ", kMaxDigits, ", not `", piece.spelling, "`"));
 }
 
 void verify_value(const Call& call, const Piece& piece, const Operand& value) {
   const bool wants_pointer = piece.letter == 'p';
   if (wants_pointer ? value.is(Kind::Pointer) : value.is_scalar() && dtypes_for(piece.letter).has(value.dtype()))
     return;
-  call.fail("type-mismatch",
+  call.fail(Code::TypeMismatch,
             cat("needs ", wants_pointer ? "a pointer" : dtypes_for(piece.letter).text(), " for `", piece.spelling,
                 "`, not ", value.describe()),
             value.is_scalar() && !wants_pointer ? "convert it with pl.astype" : "");
@@ -164,7 +164,7 @@ void verify_format(const Call& call, int format, int values) {
     ++count;
   }
   if (count != items.size())
-    call.fail("invalid-argument", cat("has ", count, " conversions in its format, but ", items.size(), " values"));
+    call.fail(Code::InvalidArgument, cat("has ", count, " conversions in its format, but ", items.size(), " values"));
 }
 
 std::string formatted(const Exec& exec, int format, int values) {

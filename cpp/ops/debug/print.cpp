@@ -22,12 +22,12 @@ void run_assert(Exec& exec) {
   const std::string& source = exec[kSource].string();
   printout_of(exec).add(exec.event.block, cat(location_prefix(exec, kLoc), "Assertion failed: ", source, "\n", message,
                                               message.empty() ? "" : "\n"));
-  exec.report(Severity::Warning, "assertion", cat("`", source, "` is false", message.empty() ? "" : ": ", message),
+  exec.report(Severity::Warning, Code::Assertion, cat("`", source, "` is false", message.empty() ? "" : ": ", message),
               "the kernel goes on, as on the device; pl.trap() stops it");
 }
 
 const Family family([](Registry& registry) {
-  const Param values = scalar("args").or_else(Accept::Pointer).variadic();
+  const Param values = scalar("args").or_else(Kind::Pointer).variadic();
   const Param loc = flag("loc").keyword().defaults_to(false);
   auto verify = [](Call& call) { verify_format(call, kFormat, kValues); };
   registry.add({.name = "printf",
@@ -38,12 +38,12 @@ const Family family([](Registry& registry) {
                 .rules = {&kUnsignedConversion}});
   // The front end adds the text of the condition.
   registry.add({.name = "ir.pto_assert",
-                .params = {string("format_str"), values, loc, Param{"condition", Accept::Bool}.keyword(),
+                .params = {string("format_str"), values, loc, Param{"condition", Kind::Bool}.keyword(),
                            string("source").keyword()},
                 .verify = verify,
                 .run = run_assert});
   registry.add({.name = "trap", .doc = "Stops the kernel, and makes its launch raise.", .run = [](Exec& exec) {
-                  exec.halt("trap", "the kernel reached pl.trap()");
+                  exec.halt(Code::Trap, "the kernel reached pl.trap()");
                 }});
 });
 

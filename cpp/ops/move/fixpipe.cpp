@@ -26,13 +26,13 @@ void verify_scale_tile(const Call& call, const FixpipeParams& params, bool is_ph
   const TileType& table = call.tile(params.scale);
   const char* help = "torch_npu.npu_trans_quant_param turns FP32 scales into the INT64 words that it holds";
   if (table.dtype != DType::Int64 && table.dtype != DType::UInt64) {
-    call.fail("dtype-mismatch", cat("needs a scale tile of INT64, not ", table.dtype), help);
+    call.fail(Code::DTypeMismatch, cat("needs a scale tile of INT64, not ", table.dtype), help);
   }
   if (table.shape.rows != 1 || table.shape.cols % kFractalRows != 0 || table.shape.cols > kMaxScaleColumns) {
-    call.fail("shape-mismatch", cat("needs a scale tile of shape [1, N], with N a multiple of 16 and at most ",
-                                    kMaxScaleColumns, ", not ", table.shape.text()));
+    call.fail(Code::ShapeMismatch, cat("needs a scale tile of shape [1, N], with N a multiple of 16 and at most ",
+                                       kMaxScaleColumns, ", not ", table.shape.text()));
   }
-  if (is_phased) call.fail("invalid-argument", "takes a scale tile or `phase`, not both");
+  if (is_phased) call.fail(Code::InvalidArgument, "takes a scale tile or `phase`, not both");
 }
 
 // A scale word holds an FP32 factor, of which the hardware keeps 10 fraction bits, and in bits 37 to 45 a signed
@@ -48,7 +48,7 @@ Param relu_param() {
 }
 
 Param scale_param() {
-  return param::tile("scale").reads().in(Space::Scaling).or_else({Accept::Float, Accept::Integer}).keyword().optional();
+  return param::tile("scale").reads().in(Space::Scaling).or_else({Kind::Float, Kind::Integer}).keyword().optional();
 }
 
 void verify_fixpipe(Call& call, const FixpipeParams& params) {
@@ -56,7 +56,7 @@ void verify_fixpipe(Call& call, const FixpipeParams& params) {
   const bool is_phased = verify_phase(call, params.phase, params.src);
   if (call.tile(params.src).space != Space::Acc) {
     if (call[params.relu].integer() == 0 && scale.is_none() && !is_phased) return;
-    call.fail("invalid-argument",
+    call.fail(Code::InvalidArgument,
               cat("takes `relu_pre_mode`, `scale` and `phase` only for a source in L0C, and ", call.name(params.src),
                   " is in ", info_of(call.tile(params.src).space).hardware_name));
   }
@@ -64,8 +64,8 @@ void verify_fixpipe(Call& call, const FixpipeParams& params) {
   const DType source = call[params.src].dtype();
   const DType target = call[params.dst].dtype();
   if (const DTypeSet allowed = allowed_targets(source, !scale.is_none()); !allowed.has(target)) {
-    call.fail("dtype-mismatch", cat(scale.is_none() ? "without" : "with", " `scale` turns ", source, " into ",
-                                    allowed.text(), ", not ", target));
+    call.fail(Code::DTypeMismatch, cat(scale.is_none() ? "without" : "with", " `scale` turns ", source, " into ",
+                                       allowed.text(), ", not ", target));
   }
   if (scale.is(Kind::Tile)) {
     verify_scale_tile(call, params, is_phased);

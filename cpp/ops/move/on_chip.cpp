@@ -61,7 +61,7 @@ void verify_layouts(const Call& call, const std::string& route) {
   const TileType& src = call.tile(kSrc);
   if (dst.space == Space::ScaleLeft || dst.space == Space::ScaleRight) call.require_layout(kSrc, dst.layout);
   if (dst.space == Space::Bias && dst.shape.rows != 1)
-    call.fail("shape-mismatch", cat(route, " takes one row, but ", call.name(kDst), " is ", dst.shape.text()));
+    call.fail(Code::ShapeMismatch, cat(route, " takes one row, but ", call.name(kDst), " is ", dst.shape.text()));
   if (src.space == Space::Acc) {
     using enum Layout;
     call.require_layout(kDst, dst.space == Space::Mat              ? EnumSet<Layout>{NZ}
@@ -73,8 +73,8 @@ void verify_layouts(const Call& call, const std::string& route) {
   const std::string problem = cat(route, " keeps the layout, but ", call.name(kSrc), " is ", src.layout, " and ",
                                   call.name(kDst), " is ", dst.layout);
   const char* help = "convert it first, with pl.move to a UB tile of that layout";
-  if (!copies_bytes(call.op) || src.bytes() > dst.bytes()) call.fail("layout-mismatch", problem, help);
-  call.builder.remark(Severity::Warning, "layout-mismatch", cat("`move` ", problem), help);
+  if (!copies_bytes(call.op) || src.bytes() > dst.bytes()) call.fail(Code::LayoutMismatch, problem, help);
+  call.builder.remark(Severity::Warning, Code::LayoutMismatch, cat("`move` ", problem), help);
 }
 
 void verify_move(Call& call) {
@@ -83,7 +83,7 @@ void verify_move(Call& call) {
   const std::string route = cat("from ", info_of(src.space).hardware_name, " to ", info_of(dst.space).hardware_name);
   const auto* path =
       std::ranges::find_if(kPaths, [&](const Path& each) { return each.from == src.space && each.to.has(dst.space); });
-  if (path == kPaths.end()) call.fail("memory-space", cat("has no path ", route));
+  if (path == kPaths.end()) call.fail(Code::MemorySpace, cat("has no path ", route));
   call.require_core(src.space == Space::Vec ? CoreKind::Vector : CoreKind::Cube, cat(route, " runs"));
   call.op.pipe = path->pipe;
   verify_fixpipe(call, kFixpipe);
@@ -93,9 +93,9 @@ void verify_move(Call& call) {
   verify_layouts(call, route);
   if (call.op.def->variant != kMove || call[kSplit].is_none()) return;
   if (src.space != Space::Acc || dst.space != Space::Vec)
-    call.fail("invalid-argument", cat("takes `acc_to_vec_mode` only from L0C to UB, not ", route));
+    call.fail(Code::InvalidArgument, cat("takes `acc_to_vec_mode` only from L0C to UB, not ", route));
   if (split_of(call.op) >= Split::ByRows && call[kScale].is(Kind::Tile))
-    call.fail("invalid-argument", "with a scale tile can feed only one vector core");
+    call.fail(Code::InvalidArgument, "with a scale tile can feed only one vector core");
 }
 
 // What is moved: `extent` elements at `offset` of the tile that is `room` large.
@@ -133,7 +133,7 @@ void verify_placement(const Op& op, const Provenance& provenance) {
   const Placement placement = place(op, {offset(0), offset(1)}, dst.value_or(Shape2{}), *src);
   if (placement.fits()) return;
   const int whole = inserts(op) ? kDst : kSrc;
-  refuse(op.location, "out-of-bounds", placement.text(op, op.args[whole].name_or(op.def->params[whole].name)));
+  refuse(op.location, Code::OutOfBounds, placement.text(op, op.args[whole].name_or(op.def->params[whole].name)));
 }
 
 // An operand goes to L0 in whole 32-byte blocks, and so brings along the zeros that a load put after its valid part.
@@ -159,7 +159,7 @@ Ends find_ends(Exec& exec) {
   Shape2 corner{exec.tile(whole).first_row, exec.tile(whole).first_col};
   if ((flips(op) && whole == kDst) || op.def->variant == kTransposingMove) corner = corner.transposed();
   placement.room = {placement.room.rows - corner.rows, placement.room.cols - corner.cols};
-  if (!placement.fits()) exec.fault("out-of-bounds", placement.text(op, exec.name(whole)));
+  if (!placement.fits()) exec.fault(Code::OutOfBounds, placement.text(op, exec.name(whole)));
 
   Matrix dst = exec.matrix(kDst, split_of(op) == Split::SecondCore ? 1 : 0);
   Matrix src = exec.matrix(kSrc);
@@ -182,7 +182,7 @@ Ends find_ends(Exec& exec) {
 void check_room(Exec& exec, const Matrix& dst) {
   const Shape2 shape = exec[kDst].tile().shape;
   if (dst.rows <= shape.rows && dst.cols <= shape.cols) return;
-  exec.report(Severity::Error, "out-of-bounds",
+  exec.report(Severity::Error, Code::OutOfBounds,
               cat("`", exec.op().short_name(), "` writes ", Shape2{dst.rows, dst.cols}.text(), " elements to ",
                   exec.name(kDst), ", which is ", shape.text()),
               "the valid shape of the source sets how much is moved");

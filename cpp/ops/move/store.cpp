@@ -39,7 +39,7 @@ void verify_store(Call& call) {
   call.require_core(from_ub ? CoreKind::Vector : CoreKind::Cube, from_ub ? "from UB runs" : "from L0C runs");
   call.op.pipe = from_ub ? Pipe::MTE3 : Pipe::FIX;
   if (verify_window(call, kWindow).transposes())
-    call.fail("invalid-argument", "cannot transpose, so `order` must name the lower dimension first");
+    call.fail(Code::InvalidArgument, "cannot transpose, so `order` must name the lower dimension first");
   verify_fixpipe(call, kFixpipe);
   const Layout layout = call[kTensor].type().layout;
   if (from_ub) {
@@ -47,7 +47,7 @@ void verify_store(Call& call) {
     require_whole_units(call, kTile);
     call.require_layout(kTile, layout);
   } else if (layout == Layout::DN) {
-    call.fail("layout-mismatch", "from L0C needs an ND or NZ tensor, not DN");
+    call.fail(Code::LayoutMismatch, "from L0C needs an ND or NZ tensor, not DN");
   }
   if (call[kAtomic].as<Atomic>() == Atomic::None) return;
   call.require_dtype(kTensor, kArithmetic);
@@ -70,13 +70,13 @@ std::optional<Update> update_of(Exec& exec) {
   const uint64_t operation = exec.control.bits >> kAtomicOperationBit & 3;
   if (type == 0) return std::nullopt;
   if (type > kTypes.size() || operation >= kOperations.size()) {
-    exec.fault("invalid-argument", cat("the control register asks for atomic type ", type, " and operation ", operation,
-                                       ", but there are only types 1 to 6 and operations 0 to 2"));
+    exec.fault(Code::InvalidArgument, cat("the control register asks for atomic type ", type, " and operation ",
+                                          operation, ", but there are only types 1 to 6 and operations 0 to 2"));
   }
   const DType dtype = kTypes[type - 1];
   const bool differs_only_in_sign = is_integer(dtype) && is_integer(stored) && bits_of(dtype) == bits_of(stored);
   if (dtype != stored && !differs_only_in_sign) {
-    exec.fault("dtype-mismatch",
+    exec.fault(Code::DTypeMismatch,
                cat("the control register makes stores atomic in ", dtype, ", but ", exec.name(kTensor), " is ", stored),
                "end atomic stores with pl.reset_ctrl_spr(6, 8)");
   }

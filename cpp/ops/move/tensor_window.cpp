@@ -76,13 +76,13 @@ void verify_merging_order(const Call& call, const WindowParams& params) {
   const bool falls = order[0] > order[1] && order[1] > order[2];
   if (call[params.tensor].type().layout != Layout::ND ||
       !(tile.layout == Layout::NZ ? rises : tile.layout == Layout::ZN && falls)) {
-    call.fail("layout-mismatch",
+    call.fail(Code::LayoutMismatch,
               cat("with an `order` of three needs an ND tensor, and an order that rises for an NZ tile "
                   "or falls for a ZN tile, not ",
                   list_text(order), " for ", tile.layout));
   }
   if (call[params.offsets].items()[order[1]].known_integer() != 0)
-    call.fail("invalid-argument", cat("needs the constant offset 0 in dimension ", order[1], ", which is merged"));
+    call.fail(Code::InvalidArgument, cat("needs the constant offset 0 in dimension ", order[1], ", which is merged"));
 }
 
 void verify_order(const Call& call, const WindowParams& params, int axes) {
@@ -90,7 +90,7 @@ void verify_order(const Call& call, const WindowParams& params, int axes) {
   const bool merges = order.size() == 3 && call.op.is("load") && call.tile(params.tile).space == Space::Mat;
   if (!merges) call.require_length(params.order, 2);
   if (order[0] == order[1] || std::ranges::min(order) < 0 || std::ranges::max(order) >= axes) {
-    call.fail("invalid-argument",
+    call.fail(Code::InvalidArgument,
               cat("needs `order` to be different dimensions from 0 to ", axes - 1, ", not ", list_text(order)));
   }
   if (merges) verify_merging_order(call, params);
@@ -102,10 +102,11 @@ constexpr const char* kScaleTensorHelp = "declare it as [M, K / 64, 2] or [K / 6
 void verify_scale_tensor(const Call& call, const WindowParams& params) {
   const Type& type = call[params.tensor].type();
   if (type.layout != Layout::ND || type.shape.size() < 3 || (type.shape.back() != 2 && type.shape.back() != kDynamic))
-    call.fail("shape-mismatch", kScaleTensorText, kScaleTensorHelp);
+    call.fail(Code::ShapeMismatch, kScaleTensorText, kScaleTensorHelp);
   const TileType& tile = call.tile(params.tile);
   if ((tile.layout == Layout::ZZ ? tile.shape.cols : tile.shape.rows) % 2 != 0)
-    call.fail("shape-mismatch", cat("needs an even number of groups in a tile of MX scales, not ", tile.shape.text()));
+    call.fail(Code::ShapeMismatch,
+              cat("needs an even number of groups in a tile of MX scales, not ", tile.shape.text()));
 }
 
 // Whether the box, past the end of `axis`, continues in the next indices of the dimension before it, as on the device.
@@ -125,8 +126,8 @@ bool clip(Exec& exec, const WindowParams& params, Box& box) {
     // After set_stride a tile no longer follows these axes, and only the argument's bytes bound it.
     const bool has_own_steps = tensor.steps.rows >= 0 && (axis == axes.row || axis == axes.col);
     if (fits(box, axis, extent) || (has_own_steps && starts_inside)) continue;
-    exec.report(Severity::Error, "out-of-bounds", overrun_text(exec.op(), box, axis, extent, exec.name(params.tensor)),
-                kOverrunHelp);
+    exec.report(Severity::Error, Code::OutOfBounds,
+                overrun_text(exec.op(), box, axis, extent, exec.name(params.tensor)), kOverrunHelp);
     if (!starts_inside) return false;
     const bool is_nd = exec[params.tensor].type().layout == Layout::ND;
     if (!is_nd || !runs_on_inside(tensor, box, axis)) box.size[axis] = extent - box.first[axis];
@@ -137,7 +138,8 @@ bool clip(Exec& exec, const WindowParams& params, Box& box) {
 void apply_steps(Exec& exec, Shape2 steps, Matrix& window) {
   const int64_t reach =
       saturating_add(saturating_mul(window.rows - 1, steps.rows), saturating_mul(window.cols - 1, steps.cols));
-  if (reach > Pointer::kMaxOffset) exec.fault("out-of-bounds", cat("the strides ", steps.text(), " leave all memory"));
+  if (reach > Pointer::kMaxOffset)
+    exec.fault(Code::OutOfBounds, cat("the strides ", steps.text(), " leave all memory"));
   window.row = {steps.rows};
   window.col = {steps.cols};
 }
@@ -146,11 +148,12 @@ void apply_steps(Exec& exec, Shape2 steps, Matrix& window) {
 void unfold_pairs(Exec& exec, const WindowParams& params, Matrix& window) {
   const TensorValue& tensor = exec.tensor(params.tensor);
   if (tensor.shape[tensor.rank - 1] != 2 || exec.integer(params.offsets, tensor.rank - 1) != 0)
-    exec.fault("shape-mismatch", cat("`", exec.op().short_name(), "` ", kScaleTensorText), kScaleTensorHelp);
+    exec.fault(Code::ShapeMismatch, cat("`", exec.op().short_name(), "` ", kScaleTensorText), kScaleTensorHelp);
   const bool by_rows = exec[params.tile].tile().layout == Layout::ZZ;
   const Shape2 valid = exec.tile(params.tile).valid;
   if ((by_rows ? valid.cols : valid.rows) % 2 != 0)
-    exec.fault("shape-mismatch", cat("MX scales are loaded in pairs of groups, but the valid shape is ", valid.text()));
+    exec.fault(Code::ShapeMismatch,
+               cat("MX scales are loaded in pairs of groups, but the valid shape is ", valid.text()));
   Axis& groups = by_rows ? window.col : window.row;
   groups = Axis::blocked(2, tensor.stride[tensor.rank - 1], groups.stride);
   (by_rows ? window.cols : window.rows) *= 2;
@@ -168,7 +171,7 @@ WindowAxes axes_of(const Op& op, const WindowParams& params) {
 
 WindowAxes verify_window(const Call& call, const WindowParams& params) {
   const int rank = rank_of(call.op, params);
-  if (rank == 0) call.fail("shape-mismatch", "needs a tensor with at least one dimension");
+  if (rank == 0) call.fail(Code::ShapeMismatch, "needs a tensor with at least one dimension");
   const bool of_scales = holds_mx_scales(call.tile(params.tile));
   if (of_scales) verify_scale_tensor(call, params);
   call.require_length(params.offsets, rank);
@@ -176,7 +179,7 @@ WindowAxes verify_window(const Call& call, const WindowParams& params) {
   if (!call[params.order].is_none()) verify_order(call, params, of_scales ? rank - 1 : rank);
   const WindowAxes axes = axes_of(call.op, params);
   if (call[params.tensor].type().layout == Layout::NZ && (rank < 2 || std::min(axes.row, axes.col) != rank - 2)) {
-    call.fail("layout-mismatch", "can move only the last two dimensions of an NZ tensor");
+    call.fail(Code::LayoutMismatch, "can move only the last two dimensions of an NZ tensor");
   }
   return axes;
 }
@@ -198,11 +201,11 @@ void verify_window_bounds(const Op& op, const Provenance& provenance, const Wind
     const int64_t extent = tensor.type().shape[axis];
     if (extent == kDynamic || fits(box, axis, extent)) continue;
     if (provenance.may_have_steps(tensor.value()) && box.first[axis] < extent) continue;
-    refuse(op.location, "out-of-bounds", overrun_text(op, box, axis, extent, tensor.name_or("the tensor")),
+    refuse(op.location, Code::OutOfBounds, overrun_text(op, box, axis, extent, tensor.name_or("the tensor")),
            kOverrunHelp);
   }
   if (const std::string problem = nz_misalignment(op, params, box); !problem.empty())
-    refuse(op.location, "misaligned", problem);
+    refuse(op.location, Code::Misaligned, problem);
 }
 
 Matrix tensor_window(Exec& exec, const WindowParams& params) {
@@ -213,8 +216,8 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
   const Shape2 valid = exec.tile(params.tile).valid;
   if (valid.rows * valid.cols == 0) return {};
   if (axes.row < 0 && valid.rows > 1)
-    exec.fault("out-of-bounds", cat("`", op.short_name(), "` moves ", valid.rows, " rows, but ",
-                                    exec.name(params.tensor), " has one dimension"));
+    exec.fault(Code::OutOfBounds, cat("`", op.short_name(), "` moves ", valid.rows, " rows, but ",
+                                      exec.name(params.tensor), " has one dimension"));
 
   const int last = tensor.rank - 1;
   Extents offsets{};
@@ -223,7 +226,7 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
   if (tensor.counts_pairs) box.first[last] = saturating_mul(box.first[last], 2);
   if (!clip(exec, params, box)) return {};
   if (const std::string problem = nz_misalignment(op, params, box); !problem.empty())
-    exec.report(Severity::Error, "misaligned", problem);
+    exec.report(Severity::Error, Code::Misaligned, problem);
 
   Matrix window{.rows = axes.row < 0 ? 1 : box.size[axes.row],
                 .cols = box.size[axes.col],

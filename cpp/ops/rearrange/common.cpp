@@ -12,15 +12,15 @@ void require_row_major(const Call& call) {
 
 void require_same_width(const Call& call, int first, int second) {
   if (bits_of(call[first].dtype()) == bits_of(call[second].dtype())) return;
-  call.fail("dtype-mismatch", cat("needs elements of one width, but ", call.name(first), " is ", call[first].dtype(),
-                                  " and ", call.name(second), " is ", call[second].dtype()));
+  call.fail(Code::DTypeMismatch, cat("needs elements of one width, but ", call.name(first), " is ", call[first].dtype(),
+                                     " and ", call.name(second), " is ", call[second].dtype()));
 }
 
 Matrix access_covered(Exec& exec, int param, Shape2 extent) {
   const Shape2 valid = exec.tile(param).valid;
   if (extent.rows > 0 && extent.cols > 0 && (valid.rows < extent.rows || valid.cols < extent.cols)) {
-    exec.fault("shape-mismatch", cat("`", exec.op().short_name(), "` needs ", extent.text(), " elements of ",
-                                     exec.name(param), ", whose valid shape is ", valid.text()));
+    exec.fault(Code::ShapeMismatch, cat("`", exec.op().short_name(), "` needs ", extent.text(), " elements of ",
+                                        exec.name(param), ", whose valid shape is ", valid.text()));
   }
   return exec.access(param, extent);
 }

@@ -23,19 +23,19 @@ const EnumDef kFillPadMode{"FillPadMode", {"NORMAL", "EXPAND", "INPLACE"}};
 void verify_fillpad_in_l1(Call& call) {
   call.require_core(CoreKind::Cube, "of a tile in L1 runs");
   call.op.pipe = Pipe::MTE2;
-  if (call[kMode].as<FillMode>() == FillMode::Expand) call.fail("unsupported", "cannot expand a tile in L1");
+  if (call[kMode].as<FillMode>() == FillMode::Expand) call.fail(Code::Unsupported, "cannot expand a tile in L1");
   call.require_layout(kOut, Layout::NZ);
   const TileType& out = call.tile(kOut);
   if (!out.differs_only_in_valid_shape(call.tile(kSrc)) || out.valid != call.tile(kSrc).valid)
-    call.fail("type-mismatch", "in L1 needs two tiles of one TileType");
-  if (call.tile(kOut).pad > Pad::Zero) call.fail("invalid-argument", "in L1 can pad only with zeros");
+    call.fail(Code::TypeMismatch, "in L1 needs two tiles of one TileType");
+  if (call.tile(kOut).pad > Pad::Zero) call.fail(Code::InvalidArgument, "in L1 can pad only with zeros");
 }
 
 void verify_fillpad(Call& call) {
   const TileType& out = call.tile(kOut);
   const TileType& src = call.tile(kSrc);
   if (out.space != src.space) {
-    call.fail("memory-space", cat("needs both tiles in one memory, not in ", out.space, " and ", src.space));
+    call.fail(Code::MemorySpace, cat("needs both tiles in one memory, not in ", out.space, " and ", src.space));
   }
   if (out.space == Space::Mat) {
     verify_fillpad_in_l1(call);
@@ -46,12 +46,12 @@ void verify_fillpad(Call& call) {
   call.require_layout(kSrc, out.layout);
   require_same_width(call, kOut, kSrc);
   if (out.pad == Pad::None) {
-    call.fail("invalid-argument", cat("needs ", call.name(kOut), " to have a pad value"),
+    call.fail(Code::InvalidArgument, cat("needs ", call.name(kOut), " to have a pad value"),
               "give its TileType pad=pl.TilePad.zero, max or min");
   }
   const bool fits = out.shape.rows >= src.shape.rows && out.shape.cols >= src.shape.cols;
   if (!fits || (call[kMode].as<FillMode>() != FillMode::Expand && out.shape != src.shape)) {
-    call.fail("shape-mismatch", cat("cannot pad a tile of ", src.shape.text(), " to ", out.shape.text()),
+    call.fail(Code::ShapeMismatch, cat("cannot pad a tile of ", src.shape.text(), " to ", out.shape.text()),
               fits ? "pass mode=pl.FillPadMode.EXPAND" : "");
   }
 }
@@ -66,17 +66,17 @@ void run_fillpad(Exec& exec) {
   const Matrix out = exec.matrix(kOut).resized(room.rows, room.cols);
   const Matrix src = exec.matrix(kSrc);
   if (src.rows > room.rows || src.cols > room.cols) {
-    exec.fault("out-of-bounds", cat("`fillpad` copies ", exec.tile(kSrc).valid.text(), " elements, but ",
-                                    exec.name(kOut), " has room for ", room.text()));
+    exec.fault(Code::OutOfBounds, cat("`fillpad` copies ", exec.tile(kSrc).valid.text(), " elements, but ",
+                                      exec.name(kOut), " has room for ", room.text()));
   }
   const bool aliases = out.address == src.address && out.origin == src.origin;
   const FillMode mode = exec[kMode].as<FillMode>();
   if (mode == FillMode::InPlace && !aliases) {
-    exec.fault("invalid-argument", cat("`fillpad` in place needs one address, but ", exec.name(kOut), " is at ",
-                                       hex(out.address), " and ", exec.name(kSrc), " at ", hex(src.address)));
+    exec.fault(Code::InvalidArgument, cat("`fillpad` in place needs one address, but ", exec.name(kOut), " is at ",
+                                          hex(out.address), " and ", exec.name(kSrc), " at ", hex(src.address)));
   }
   if (mode != FillMode::InPlace && aliases && type.space == Space::Vec) {
-    exec.report(Severity::Error, "invalid-argument", "`fillpad` needs its tiles at different addresses",
+    exec.report(Severity::Error, Code::InvalidArgument, "`fillpad` needs its tiles at different addresses",
                 "pass mode=pl.FillPadMode.INPLACE");
   }
   const bool copies = !src.empty() && (!aliases || mode == FillMode::Expand);
@@ -96,7 +96,7 @@ void run_fillpad(Exec& exec) {
 void verify_fill_index(Call& call) {
   require_row_major(call);
   if (const Shape2 shape = call.tile(kOut).shape; shape.rows != 1)
-    call.fail("shape-mismatch", cat("needs ", call.name(kOut), " to have one row, not the shape ", shape.text()));
+    call.fail(Code::ShapeMismatch, cat("needs ", call.name(kOut), " to have one row, not the shape ", shape.text()));
 }
 
 void run_fill_index(Exec& exec) {
@@ -113,7 +113,7 @@ void verify_transpose(Call& call) {
     const TileType& type = call.tile(index);
     const int64_t bytes = bytes_of(type.dtype, type.shape.cols);
     if (bytes % 32 != 0)
-      call.fail("misaligned", cat("needs rows of a multiple of 32 bytes, but ", call.name(index), " has ", bytes));
+      call.fail(Code::Misaligned, cat("needs rows of a multiple of 32 bytes, but ", call.name(index), " has ", bytes));
   }
 }
 
@@ -123,7 +123,7 @@ void run_transpose(Exec& exec) {
   const Matrix place = exec.matrix(kOut);
   if (src.empty()) return;
   if (place.address == src.address && place.origin == src.origin) {
-    exec.fault("invalid-argument", cat("`transpose` cannot work in place on ", exec.name(kOut)),
+    exec.fault(Code::InvalidArgument, cat("`transpose` cannot work in place on ", exec.name(kOut)),
                "give the result a tile of its own");
   }
   copy(exec.access(kOut, {src.rows, src.cols}), src);

@@ -37,7 +37,7 @@ void read_places(Exec& exec, const Matrix& indices, int64_t offset, int64_t limi
     for (int64_t c = 0; c < indices.cols; ++c) {
       const int64_t place = saturating_add(is_short ? element<uint16_t>(row, c) : element<uint32_t>(row, c), offset);
       if (place < 0 || place >= limit) {
-        exec.fault("out-of-bounds",
+        exec.fault(Code::OutOfBounds,
                    cat("`", exec.op().short_name(), "` finds ", static_cast<int64_t>(indices.get(r, c)), " at [", r,
                        ", ", c, "] of ", exec.name(kIndex), offset != 0 ? cat(" and adds ", offset) : "", ", but ",
                        exec.name(target), " has ", limit, " ", unit));
@@ -96,14 +96,14 @@ void verify_gather(Call& call) {
     require_same_width(call, kSrc, kThreshold);
     for (const int index : {kIndex, kCounts}) call.require_layout(index, {Layout::ND, Layout::DN});
     if (mode != kEqual && mode != kGreater)
-      call.fail("invalid-argument", cat("needs `cmp_mode` to be 0 (equal) or 4 (greater), not ", mode));
+      call.fail(Code::InvalidArgument, cat("needs `cmp_mode` to be 0 (equal) or 4 (greater), not ", mode));
     return;
   }
   call.require_layout(kIndex, Layout::ND);
   call.require_same_dtype(kOut, kSrc);
   call.require_dtype(kIndex, kLongs.has(call[kSrc].dtype()) ? DTypeSet{DType::Int32, DType::UInt32} : kIndices);
   if (mode != kEqual) {
-    call.fail("invalid-argument", "by index takes no `cmp_mode`",
+    call.fail(Code::InvalidArgument, "by index takes no `cmp_mode`",
               "to compare, call gather(out, src, k_value, cdst, tmp, cmp_mode=...)");
   }
 }
@@ -150,8 +150,8 @@ void gather_by_comparison(Exec& exec) {
       ++found[r];
     }
     if (found[r] > (r < room.rows ? room.cols : 0)) {
-      exec.fault("out-of-bounds", cat("`gather` finds ", found[r], " matches in row ", r, ", but ", exec.name(kOut),
-                                      " has room for ", room.text()));
+      exec.fault(Code::OutOfBounds, cat("`gather` finds ", found[r], " matches in row ", r, ", but ", exec.name(kOut),
+                                        " has room for ", room.text()));
     }
   }
   const Matrix counts = per_row(exec, kCounts, src.rows);
@@ -193,9 +193,9 @@ void run_gatherb(Exec& exec) {
   for (int64_t block = 0; block < std::ssize(places); ++block) {
     const int64_t place = places[block];
     if (place % kBlockBytes != 0)
-      exec.fault("misaligned", cat("`gatherb` needs offsets that are multiples of 32, not ", place));
+      exec.fault(Code::Misaligned, cat("`gatherb` needs offsets that are multiples of 32, not ", place));
     if (place + length_of(block) > flat.cols * width)
-      exec.fault("out-of-bounds",
+      exec.fault(Code::OutOfBounds,
                  cat("`gatherb` reads a block at byte ", place, ", past the end of ", exec.name(kSrc)));
     std::fill_n(marks.begin() + place / width, length_of(block) / width, 1);
   }
@@ -217,7 +217,7 @@ void run_gatherb(Exec& exec) {
 void verify_gathermask(Call& call) {
   require_row_major(call);
   require_same_width(call, kOut, kSrc);
-  call.require_range(kPattern, 1, 7, "invalid-argument");
+  call.require_range(kPattern, 1, 7, Code::InvalidArgument);
 }
 
 void run_gathermask(Exec& exec) {
@@ -230,7 +230,7 @@ void run_gathermask(Exec& exec) {
   src.col.stride *= step;
   if (src.empty()) return;
   if (const int64_t pitch = exec[kOut].tile().shape.cols; src.rows > 1 && src.cols < pitch) {
-    exec.fault("pitch-mismatch",
+    exec.fault(Code::PitchMismatch,
                cat("`gathermask` writes its rows of ", src.cols, " elements with no gaps, but the rows of ",
                    exec.name(kOut), " have ", pitch),
                "make the valid part of the source fill the rows of the result");
@@ -273,7 +273,7 @@ void run_scatter(Exec& exec) {
     for (int64_t i = 0; i < std::ssize(places); ++i) carry_element(exec, out, places[i], source, i);
   }
   if (contested >= 0) {
-    exec.report(Severity::Warning, "undefined-data",
+    exec.report(Severity::Warning, Code::UndefinedData,
                 cat("`scatter` writes different values to element ", contested, " of ", exec.name(kOut),
                     ", and the device may keep any of them"));
   }

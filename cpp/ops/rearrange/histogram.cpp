@@ -15,16 +15,16 @@ constexpr int64_t kBins = 256;
 void verify_histogram(Call& call) {
   for (const int index : {kDst, kSrc}) call.require_layout(index, Layout::ND);
   if (const Shape2 shape = call.tile(kDst).shape; shape.cols < kBins)
-    call.fail("shape-mismatch", cat("needs 256 columns in ", call.name(kDst), ", not the shape ", shape.text()));
+    call.fail(Code::ShapeMismatch, cat("needs 256 columns in ", call.name(kDst), ", not the shape ", shape.text()));
   const Shape2 filter = call.tile(kIdx).shape;
   if (call[kSrc].dtype() == DType::UInt16) {
     call.require_layout(kIdx, Layout::DN);
     if (filter.cols != 1)
-      call.fail("shape-mismatch", cat("of UINT16 needs one column in ", call.name(kIdx), ", not ", filter.text()));
+      call.fail(Code::ShapeMismatch, cat("of UINT16 needs one column in ", call.name(kIdx), ", not ", filter.text()));
   } else if (call[kIsMsb].known_integer() == 0) {
     call.require_layout(kIdx, Layout::ND);
     if (filter.rows != 3)
-      call.fail("shape-mismatch", cat("of UINT32 needs three rows in ", call.name(kIdx), ", not ", filter.text()));
+      call.fail(Code::ShapeMismatch, cat("of UINT32 needs three rows in ", call.name(kIdx), ", not ", filter.text()));
   }
 }
 

@@ -27,7 +27,7 @@ void verify_operands(Call& call) {
 
 void verify_quant(Call& call) {
   const bool has_offset = call[kMode].as<Quant>() == Quant::Asymmetric;
-  if (has_offset && call[kOffset].is_none()) call.fail("invalid-argument", "with QuantMode.ASYM needs `offset`");
+  if (has_offset && call[kOffset].is_none()) call.fail(Code::InvalidArgument, "with QuantMode.ASYM needs `offset`");
   if (!has_offset) call.op.args[kOffset] = {};
   call.require_dtype(kOut, has_offset ? DType::UInt8 : DType::Int8);
   verify_operands(call);

@@ -71,7 +71,7 @@ bool merge(std::vector<Run> runs, DType dtype, bool stops_early, std::vector<Rec
 }
 
 void warn_of_disorder(const Exec& exec, std::string help) {
-  exec.report(Severity::Warning, "invalid-argument",
+  exec.report(Severity::Warning, Code::InvalidArgument,
               cat("`", exec.op().short_name(), "` merges a run that is not in descending order"), std::move(help));
 }
 
@@ -84,7 +84,7 @@ void run_sort32(Exec& exec) {
   overwrite_mask(exec);
   Shape2 extent = exec.tile(kSrc).valid;
   if (extent.cols % kGroup != 0 && !exec.has(kSortTmp)) {
-    exec.report(Severity::Error, "shape-mismatch",
+    exec.report(Severity::Error, Code::ShapeMismatch,
                 cat("`sort32` leaves the last ", extent.cols % kGroup, " of ", extent.cols, " columns unsorted"),
                 "pass a `tmp` tile for a width that is not a multiple of 32");
     extent.cols -= extent.cols % kGroup;
@@ -121,19 +121,19 @@ void require_single_rows(const Call& call) {
     for_each_leaf(arg, [&](const Operand& leaf) {
       if (!leaf.is(Kind::Tile)) return;
       if (leaf.dtype() != call[kDst].dtype())
-        call.fail("dtype-mismatch", cat("needs every tile to be ", call[kDst].dtype(), ", not ", leaf.describe()));
-      if (leaf.tile().shape.rows != 1) call.fail("shape-mismatch", cat("needs single rows, not ", leaf.describe()));
-      if (!leaf.tile().has_layout(Layout::ND)) call.fail("layout-mismatch", cat("needs ND, not ", leaf.describe()));
+        call.fail(Code::DTypeMismatch, cat("needs every tile to be ", call[kDst].dtype(), ", not ", leaf.describe()));
+      if (leaf.tile().shape.rows != 1) call.fail(Code::ShapeMismatch, cat("needs single rows, not ", leaf.describe()));
+      if (!leaf.tile().has_layout(Layout::ND)) call.fail(Code::LayoutMismatch, cat("needs ND, not ", leaf.describe()));
     });
   }
 }
 
 void verify_mrgsort(Call& call) {
   require_single_rows(call);
-  call.require_range(kBlockLength, 1, call.tile(kSrc).shape.cols / kWays, "invalid-argument");
+  call.require_range(kBlockLength, 1, call.tile(kSrc).shape.cols / kWays, Code::InvalidArgument);
   const int64_t unit = record_elements(call[kSrc].dtype());
   if (call[kBlockLength].known_integer().value_or(0) % unit != 0)
-    call.fail("invalid-argument", cat("needs `block_len` to be whole records of ", unit, " elements"));
+    call.fail(Code::InvalidArgument, cat("needs `block_len` to be whole records of ", unit, " elements"));
 }
 
 void run_mrgsort(Exec& exec) {
@@ -141,7 +141,7 @@ void run_mrgsort(Exec& exec) {
   const int64_t span = kWays * exec.integer(kBlockLength);
   const int64_t width = exec.tile(kSrc).valid.cols;
   if (width % span != 0) {
-    exec.report(Severity::Error, "shape-mismatch",
+    exec.report(Severity::Error, Code::ShapeMismatch,
                 cat("`mrgsort` merges spans of 4 * block_len = ", span, " elements, and leaves the last ", width % span,
                     " of ", width, " out"),
                 "merge the rest with mrgsort2");
@@ -169,9 +169,9 @@ void run_mrgsort(Exec& exec) {
 void verify_mrgsort2(Call& call) {
   require_single_rows(call);
   if (const auto sources = 2 + std::ssize(call[kMore].items()); sources > kWays)
-    call.fail("invalid-argument", cat("merges at most 4 sources, not ", sources));
+    call.fail(Code::InvalidArgument, cat("merges at most 4 sources, not ", sources));
   if (call.tile(kTmp).shape.cols < call.tile(kDst).shape.cols) {
-    call.fail("shape-mismatch", cat("needs its scratch ", call.name(kTmp), " to be as wide as ", call.name(kDst)),
+    call.fail(Code::ShapeMismatch, cat("needs its scratch ", call.name(kTmp), " to be as wide as ", call.name(kDst)),
               "the device takes the arguments as (dst, src0, tmp, src1)");
   }
 }
@@ -195,7 +195,7 @@ void run_mrgsort2(Exec& exec) {
   const int64_t elements = std::ssize(merged) * record_elements(dtype);
   const int64_t room = room_of(exec, kTmp).cols;
   if (elements > room) {
-    exec.report(Severity::Error, "out-of-bounds",
+    exec.report(Severity::Error, Code::OutOfBounds,
                 cat("`mrgsort2` writes all ", elements, " merged elements to its scratch ", exec.name(kTmp),
                     ", which has room for ", room),
                 kOrder);

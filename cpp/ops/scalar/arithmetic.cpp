@@ -121,7 +121,7 @@ const Instruction* binary(Frame& frame, const Instruction* instruction) {
   if constexpr (compares(op)) {
     result = compare<op>(a, b) ? 1 : 0;
   } else if constexpr (std::is_integral_v<T>) {
-    if (divides(op) && b == 0) halt_at(frame, instruction, "division-by-zero", "an integer is divided by zero");
+    if (divides(op) && b == 0) halt_at(frame, instruction, Code::DivisionByZero, "an integer is divided by zero");
     result = extended(integer_result<op>(a, b));
   } else {
     const float real = float_result<op>(a, b);
@@ -174,7 +174,7 @@ Operand expand_operator(Call& call) {
   if (call.dialect() == Dialect::August2026 && (op == FloorDiv || op == FloorMod))
     op = op == FloorDiv ? TruncDiv : TruncMod;
   DType dtype = promote(call[kLhs].dtype(), call[kRhs].dtype());
-  if (is_bitwise(op) && is_float(dtype)) call.fail("type-mismatch", "needs integers, not floats");
+  if (is_bitwise(op) && is_float(dtype)) call.fail(Code::TypeMismatch, "needs integers, not floats");
   if (op == Div && !is_float(dtype)) dtype = DType::FP32;
   const DType computed = is_float(dtype) ? DType::FP32 : dtype;
   Value lhs = builder.cast(call[kLhs], computed);
@@ -192,7 +192,7 @@ Operand expand_operator(Call& call) {
 void verify_binary(Call& call) {
   const auto op = call[kOperator].as<Operator>();
   if (divides(op) && call[kRhs].known_integer() == 0)
-    call.builder.fail("division-by-zero", "an integer is divided by zero");
+    call.builder.fail(Code::DivisionByZero, "an integer is divided by zero");
   call.returns(Type::scalar(compares(op) ? DType::Bool : call[kLhs].dtype()));
 }
 

@@ -20,7 +20,7 @@ constexpr int64_t kMaxCells = 32768;
 Operand expand_cells(Call& call) {
   const int64_t count = call[0].known_integer().value_or(0);
   if (count < 1 || count > kMaxCells)
-    call.builder.fail("limit", cat("an array can have at most ", kMaxCells, " scalars"));
+    call.builder.fail(Code::Limit, cat("an array can have at most ", kMaxCells, " scalars"));
   Value model = call.builder.constant(call[1].as<DType>(), 0);
   std::vector<Operand> cells;
   cells.reserve(count);
@@ -46,9 +46,9 @@ Slot& chosen_cell(Frame& frame, const Instruction* instruction) {
   const Slot width = frame.slots[site.slots[kWidth]];
   const Slot count = site.first_leaf[kCells + 1] - site.first_leaf[kCells];
   if (column >= width)
-    halt_at(frame, instruction, "out-of-bounds", cat("index ", column, " is outside an array of ", width));
+    halt_at(frame, instruction, Code::OutOfBounds, cat("index ", column, " is outside an array of ", width));
   if (row >= count || row * width >= count)
-    halt_at(frame, instruction, "out-of-bounds", cat("index ", row, " is outside an array of ", count / width));
+    halt_at(frame, instruction, Code::OutOfBounds, cat("index ", row, " is outside an array of ", count / width));
   return frame.slots[site.slots[site.first_leaf[kCells] + row * width + column]];
 }
 
@@ -76,28 +76,27 @@ const Instruction* unpack(Frame& frame, const Instruction* instruction) {
 }
 
 const Family family([](Registry& registry) {
-  const Param cells{"cells", Accept::List};
+  const Param cells{"cells", Kind::List};
   const Param width = integer("width").constant();
   registry.add({.name = "ir.cells",
                 .params = {integer("count").constant(), dtype("dtype").of(kScalarTypes)},
                 .expand = expand_cells});
-  registry.add(
-      {.name = "ir.poison_cells", .params = {cells}, .decode = [](const Op& /*op*/) -> Handler { return poison; }});
+  registry.add({.name = "ir.poison_cells", .params = {cells}, .decode = always<poison>});
   registry.add({.name = "ir.get_cell",
                 .params = {integer("row"), integer("column"), width, cells},
                 .verify = [](Call& call) { call.returns(call[kCells].items().at(0).type()); },
-                .decode = [](const Op& /*op*/) -> Handler { return get_cell; }});
+                .decode = always<get_cell>});
   registry.add({.name = "ir.set_cell",
                 .params = {integer("row"), integer("column"), width, cells, scalar("value")},
                 .verify = [](Call& call) { call.cast(kValue, call[kCells].items().at(0).dtype()); },
-                .decode = [](const Op& /*op*/) -> Handler { return set_cell; }});
+                .decode = always<set_cell>});
   registry.add({.name = "ir.unpack",
-                .params = {pointer("packed"), {"dtypes", Accept::List}},
+                .params = {pointer("packed"), {"dtypes", Kind::List}},
                 .verify =
                     [](Call& call) {
                       for (const Operand& item : call[1].items()) call.returns(Type::scalar(item.as<DType>()));
                     },
-                .decode = [](const Op& /*op*/) -> Handler { return unpack; }});
+                .decode = always<unpack>});
 });
 
 }  // namespace

@@ -33,7 +33,8 @@ Handler decode_copy(const Op& op) {
 void verify_assign(Call& call) {
   Type type = call[0].type();
   if (call[1].is_value() && join_into(type, call[1].type())) return;
-  call.builder.fail("type-mismatch", cat(call[0].describe(), " cannot become ", call[1].describe(), " while running"),
+  call.builder.fail(Code::TypeMismatch,
+                    cat(call[0].describe(), " cannot become ", call[1].describe(), " while running"),
                     "a value that a loop changes needs one type; use another name");
 }
 
@@ -42,7 +43,7 @@ const Instruction* select(Frame& frame, const Instruction* instruction) {
   const int64_t count = site.first_leaf[2] - 1;
   const auto index = static_cast<int64_t>(frame.slots[instruction->slot[1]]);
   if (index < 0 || index >= count)
-    halt_at(frame, instruction, "out-of-bounds", cat("index ", index, " is outside a sequence of ", count));
+    halt_at(frame, instruction, Code::OutOfBounds, cat("index ", index, " is outside a sequence of ", count));
   frame.slots[instruction->slot[0]] = frame.slots[site.slots[1 + index]];
   return instruction + 1;
 }
@@ -56,7 +57,7 @@ void verify_select(Call& call) {
 }
 
 void verify_range(Call& call) {
-  if (call[2].known_integer() == 0) call.fail("invalid-argument", "needs a step that is not 0");
+  if (call[2].known_integer() == 0) call.fail(Code::InvalidArgument, "needs a step that is not 0");
 }
 
 Operand expand_range(Call& call) {
@@ -99,9 +100,9 @@ const Family family([](Registry& registry) {
                 .verify = [](Call& call) { call.returns(call[0].type()); },
                 .decode = decode_copy});
   registry.add({.name = "ir.select",
-                .params = {integer("index"), {"items", Accept::List}},
+                .params = {integer("index"), {"items", Kind::List}},
                 .verify = verify_select,
-                .decode = [](const Op& /*op*/) -> Handler { return select; },
+                .decode = always<select>,
                 .rules = assignment_rules()});
   // Gives [start, stop, step] to the front end's `for`.
   registry.add({.name = "range",

@@ -16,15 +16,15 @@ constexpr int64_t kCyclesPerReading = 100;
 Operand nothing(Call& /*call*/) { return {}; }
 
 void verify_get_cycle(Call& call) {
-  call.builder.remark(Severity::Note, "unsupported", "`get_cycle` only rises here, and does not measure time");
+  call.builder.remark(Severity::Note, Code::Unsupported, "`get_cycle` only rises here, and does not measure time");
   call.returns(Type::scalar(DType::Int64));
 }
 
 void verify_stamp(Call& call) {
-  call.require_range(1, 0, 4095, "invalid-argument");
+  call.require_range(1, 0, 4095, Code::InvalidArgument);
   const auto pipe = call[0].as<Pipe>();
   if (pipe != Pipe::ALL && !pipes_of(call.builder.core()).has(pipe))
-    call.fail("wrong-core", cat("names the pipe ", pipe, ", which the ", call.builder.core(), " core lacks"));
+    call.fail(Code::WrongCore, cat("names the pipe ", pipe, ", which the ", call.builder.core(), " core lacks"));
 }
 
 const Family family([](Registry& registry) {
@@ -36,7 +36,7 @@ const Family family([](Registry& registry) {
   registry.add({.name = "system.nop",
                 .doc = "Delays the core by about `n` cycles, and orders nothing.",
                 .params = {integer("n").constant()},
-                .verify = [](Call& call) { call.require_range(0, 0, INT32_MAX, "invalid-argument"); },
+                .verify = [](Call& call) { call.require_range(0, 0, INT32_MAX, Code::InvalidArgument); },
                 .run = [](Exec& exec) { exec.core.cycle_counter += exec.integer(0); }});
   registry.add({.name = "mark_stamp",
                 .doc = "Marks a point for the device's profiler.",
@@ -53,7 +53,7 @@ const Family family([](Registry& registry) {
                 .params = {integer("prefetch_len")},
                 .verify =
                     [](Call& call) {
-                      call.require_range(0, 0, call.builder.core() == CoreKind::Cube ? 15 : 7, "invalid-argument");
+                      call.require_range(0, 0, call.builder.core() == CoreKind::Cube ? 15 : 7, Code::InvalidArgument);
                     },
                 .expand = nothing});
   const Param force = flag("force").keyword().defaults_to(true);

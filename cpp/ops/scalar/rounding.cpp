@@ -51,7 +51,7 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.unary",
                 .params = {scalar("value"), integer("operator").constant()},
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::FP32)); },
-                .decode = [](const Op& /*op*/) -> Handler { return apply_to_float; }});
+                .decode = always<apply_to_float>});
 });
 
 }  // namespace

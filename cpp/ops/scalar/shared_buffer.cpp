@@ -45,11 +45,11 @@ Matrix bytes_in_buffer(Exec& exec) {
   const int64_t size = size_of(exec[kFields]);
   const int64_t room = exec.block().active_cores.size() > 1 ? info_of(Space::Shared).size : kPrivateBytes;
   if (offset < 0 || offset > room - size) {
-    exec.fault("out-of-bounds", cat("`", exec.op().short_name(), "` touches bytes ", offset, "..",
-                                    saturating_add(offset, size), " of SSBUF, of which this kernel has ", room));
+    exec.fault(Code::OutOfBounds, cat("`", exec.op().short_name(), "` touches bytes ", offset, "..",
+                                      saturating_add(offset, size), " of SSBUF, of which this kernel has ", room));
   }
   if (offset % kWord != 0)
-    exec.fault("misaligned", cat("`", exec.op().short_name(), "` needs a multiple of ", kWord, ", not ", offset));
+    exec.fault(Code::Misaligned, cat("`", exec.op().short_name(), "` needs a multiple of ", kWord, ", not ", offset));
   return {.address = offset,
           .rows = 1,
           .cols = size,
@@ -82,7 +82,7 @@ void run_load(Exec& exec) {
 }
 
 const Family family([](Registry& registry) {
-  const std::vector<Param> params{{"fields", Accept::List}, integer("offset")};
+  const std::vector<Param> params{{"fields", Kind::List}, integer("offset")};
   registry.add({.name = "ir.ssbuf_store", .params = params, .verify = verify_access, .run = run_store});
   registry.add({.name = "ir.ssbuf_load", .params = params, .verify = verify_load, .run = run_load});
 });

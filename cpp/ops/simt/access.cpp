@@ -50,7 +50,8 @@ class Locator {
       return outside(tile.declaration, {count});
     }
     const int64_t address = tile.address + (corner + index) * width_;
-    if (address < 0 || address + width_ > info_of(Space::Vec).size) return skip("out-of-bounds", "this is outside UB");
+    if (address < 0 || address + width_ > info_of(Space::Vec).size)
+      return skip(Code::OutOfBounds, "this is outside UB");
     const int memory = on_chip_memory(Space::Vec, thread_.core->subblock());
     std::byte* base = thread_.core->block->memories[memory].prepare(Space::Vec, address + width_);
     return {base + address, base, index, width_, memory, tile.declaration};
@@ -69,7 +70,7 @@ class Locator {
         index = saturating_add(saturating_mul(index, tensor.shape[axis]), position(axis));
         strided = saturating_add(strided, saturating_mul(position(axis), tensor.stride[axis]));
       }
-      if (strided != index) return skip("unsupported", "a SIMT function cannot index a tensor view that has gaps");
+      if (strided != index) return skip(Code::Unsupported, "a SIMT function cannot index a tensor view that has gaps");
     } else {
       const int64_t count = reach_of(tensor, op_.args[kContainer].type());
       if (!is_within(&count, 1)) return outside(number, {count});
@@ -79,9 +80,9 @@ class Locator {
     const Argument& array = launch.arguments[number];
     const int64_t address = saturating_add(tensor.start.offset, saturating_mul(index, width_));
     if (address < 0 || address > array.bytes - width_)
-      return skip("out-of-bounds", cat("byte ", address, " is outside ", name(number), ", which has ", array.bytes));
+      return skip(Code::OutOfBounds, cat("byte ", address, " is outside ", name(number), ", which has ", array.bytes));
     if ((address & (width_ - 1)) != 0)
-      return skip("misaligned", cat("byte ", address, " of ", name(number), " is not a multiple of ", width_));
+      return skip(Code::Misaligned, cat("byte ", address, " of ", name(number), " is not a multiple of ", width_));
     const bool may_change = launch.memory.is_written(launch.memory.buffer_of(number));
     return {array.data + address, array.data, index, width_, argument_memory(number), number, may_change};
   }
@@ -98,13 +99,13 @@ class Locator {
   Element outside(int declaration, const std::vector<int64_t>& shape) {
     std::vector<int64_t> index(shape.size());
     for (int axis = 0; axis < std::ssize(shape); ++axis) index[axis] = position(axis);
-    return skip("out-of-bounds",
+    return skip(Code::OutOfBounds,
                 cat("index ", list_text(index), " is outside ", name(declaration), ", which is ", list_text(shape)));
   }
 
-  Element unassigned() { return skip("undefined-name", "this has not been assigned on the path that led here"); }
+  Element unassigned() { return skip(Code::UndefinedName, "this has not been assigned on the path that led here"); }
 
-  Element skip(std::string_view code, std::string message) {
+  Element skip(Code code, std::string message) {
     thread_.report(instruction_, Severity::Error, code, std::move(message));
     thread_.team->count_fault();
     return {};
@@ -175,7 +176,7 @@ std::vector<Operand> take_subscript(const Call& call) {
            std::pair(op.location->line, op.location->column) > std::pair(here.line, here.column);
   });
   if (read == ops.end()) {
-    call.fail("type-mismatch", cat("needs an element of a tile or a tensor, not ", call[0].describe()),
+    call.fail(Code::TypeMismatch, cat("needs an element of a tile or a tensor, not ", call[0].describe()),
               "write the subscript in the call, as in `pl.simt.atomic_add(t[i, j], 1)`");
   }
   std::vector<Operand> operands = read->args;
@@ -193,11 +194,11 @@ Operand expand_atomic(Call& call) {
   }
   const bool compares = atomic == Atomic::Compare;
   if (operands.size() != (compares ? 4 : 3)) {
-    call.fail("invalid-argument", cat("takes an element, as `t[i, j]` or `t, [i, j]`, and then ",
-                                      compares ? "`compare` and `value`" : "one value"));
+    call.fail(Code::InvalidArgument, cat("takes an element, as `t[i, j]` or `t, [i, j]`, and then ",
+                                         compares ? "`compare` and `value`" : "one value"));
   }
   if (const DTypeSet allowed = dtypes_of(atomic); !allowed.has(operands[0].dtype()))
-    call.fail("dtype-mismatch", cat("needs ", allowed.text(), ", not ", operands[0].describe()));
+    call.fail(Code::DTypeMismatch, cat("needs ", allowed.text(), ", not ", operands[0].describe()));
   if (!operands[1].is_list()) operands[1] = std::vector{operands[1]};
   return call.builder.call("ir.simt_atomic",
                            {operands[0], operands[1], operands[2], operands.back(), static_cast<int>(atomic)});
@@ -212,7 +213,7 @@ const Instruction* fence(Frame& frame, const Instruction* instruction) {
 }
 
 const Family family([](Registry& registry) {
-  const Param container = tile("container").or_else(Accept::Tensor).in(Space::Vec);
+  const Param container = tile("container").or_else(Kind::Tensor).in(Space::Vec);
   const Param index = integers("index");
   // A launch puts these two in the place of its body's element accesses.
   registry.add({.name = "ir.simt_load", .params = {container.reads(), index}, .decode = always<load>});

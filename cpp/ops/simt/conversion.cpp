@@ -15,17 +15,17 @@ enum : uint8_t { kValue, kDType, kMode };
 const Instruction* cast(Frame& frame, const Instruction* instruction) {
   const DType from = operand_dtype(*instruction);
   const DType to = result_dtype(*instruction);
-  const auto mode = instruction->site->op->args[kMode].as<RoundMode>();
+
   ConvertMode how = scalar_conversion(from, to);
-  if (mode != RoundMode::None) how.rounding = rounding_of(mode);
+  how.rounding = rounding_of(instruction->site->op->args[kMode]).value_or(how.rounding);
   result(frame, *instruction) = convert_bits(operand(frame, *instruction, 0), from, to, how);
   return instruction + 1;
 }
 
 void verify_cast(Call& call) {
   const DType to = call[kDType].as<DType>();
-  if (call[kMode].as<RoundMode>() == RoundMode::Odd && (call[kValue].dtype() != DType::FP32 || to != DType::FP16))
-    call.fail("invalid-argument", "has CAST_ODD only from FP32 to FP16");
+  if (rounding_of(call[kMode]) == Rounding::Odd && (call[kValue].dtype() != DType::FP32 || to != DType::FP16))
+    call.fail(Code::InvalidArgument, "has CAST_ODD only from FP32 to FP16");
   call.returns(Type::scalar(to));
 }
 
@@ -38,7 +38,7 @@ void verify_bitcast(Call& call) {
   const DType from = call[kValue].dtype();
   const DType to = call[kDType].as<DType>();
   if (bits_of(from) != bits_of(to))
-    call.fail("dtype-mismatch", cat("needs dtypes of one width, not ", from, " and ", to));
+    call.fail(Code::DTypeMismatch, cat("needs dtypes of one width, not ", from, " and ", to));
   call.returns(Type::scalar(to));
 }
 
@@ -68,12 +68,11 @@ void verify_round(Call& call) {
 
 const Family family([](Registry& registry) {
   const Param target = dtype("dtype").of(kArithmetic);
-  registry.add(
-      {.name = "simt.cast",
-       .doc = "Converts a scalar. Without a mode it rounds as C does.",
-       .params = {scalar("value"), target, choice("mode", round_mode_enum()).keyword().defaults_to(RoundMode::None)},
-       .verify = verify_cast,
-       .decode = always<cast>});
+  registry.add({.name = "simt.cast",
+                .doc = "Converts a scalar. Without a mode it rounds as C does.",
+                .params = {scalar("value"), target, choice("mode", round_mode_enum()).keyword().defaults_to(0)},
+                .verify = verify_cast,
+                .decode = always<cast>});
   registry.add({.name = "simt.bitcast",
                 .doc = "The same bits as another dtype of their width.",
                 .params = {scalar("value"), target},

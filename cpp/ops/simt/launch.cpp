@@ -28,7 +28,7 @@ void make_per_thread(Op& op) {
   if (reads || op.is("setval") || op.is("ir.setval"))
     op.def = &Registry::global().get(reads ? "ir.simt_load" : "ir.simt_store");
   if (!is_per_thread(op)) {
-    refuse(op.location, "invalid-operation", cat("`", op.short_name(), "` cannot be used in a SIMT function"),
+    refuse(op.location, Code::InvalidOperation, cat("`", op.short_name(), "` cannot be used in a SIMT function"),
            "a thread works on scalars and single elements; do this before or after the launch");
   }
 }
@@ -49,14 +49,14 @@ bool add_meetings(Region& region) {
 void verify_threads(const Call& call) {
   const std::vector<int64_t> extents = call.constants(kLaunchThreads);
   if (extents.empty() || extents.size() > 3)
-    call.builder.fail("invalid-argument", cat("threads have 1 to 3 dimensions, not ", extents.size()));
+    call.builder.fail(Code::InvalidArgument, cat("threads have 1 to 3 dimensions, not ", extents.size()));
   const int64_t bound = call[kLaunchMaxThreads].known_integer().value_or(0);
   if (bound < 1 || bound > kMaxThreads)
-    call.builder.fail("invalid-argument", cat("`max_threads` must be from 1 to ", kMaxThreads, ", not ", bound));
+    call.builder.fail(Code::InvalidArgument, cat("`max_threads` must be from 1 to ", kMaxThreads, ", not ", bound));
   int64_t count = 1;
   for (const int64_t extent : extents) count *= std::clamp<int64_t>(extent, 0, bound + 1);
   if (count < 1 || count > bound) {
-    call.builder.fail("invalid-argument",
+    call.builder.fail(Code::InvalidArgument,
                       cat("this function takes from 1 to max_threads=", bound, " threads, not ", list_text(extents)));
   }
 }
@@ -66,9 +66,9 @@ void verify_launch(Call& call) {
   verify_threads(call);
   for (const Operand& argument : call[kLaunchArguments].items()) {
     if (argument.is(Kind::Group))
-      call.builder.fail("type-mismatch", "a SIMT function cannot take a tile group", "pass .current() or .next()");
+      call.builder.fail(Code::TypeMismatch, "a SIMT function cannot take a tile group", "pass .current() or .next()");
     if (argument.is(Kind::Tile) && argument.tile().space != Space::Vec)
-      call.builder.fail("memory-space", cat("a SIMT function reaches only tiles in UB, not ", argument.describe()));
+      call.builder.fail(Code::MemorySpace, cat("a SIMT function reaches only tiles in UB, not ", argument.describe()));
   }
   int64_t granule = 8;
   bool has_fence = false;
@@ -78,7 +78,7 @@ void verify_launch(Call& call) {
     if (op.def->params.empty() || op.def->params[0].role == Role::None || op.args[0].is_list()) return;
     granule = std::min(granule, bytes_of(op.args[0].dtype()));
     if (op.args[0].is(Kind::Tensor) && op.args[0].type().layout != Layout::ND)
-      refuse(op.location, "layout-mismatch", cat("a SIMT function needs ND tensors, not ", op.args[0].describe()));
+      refuse(op.location, Code::LayoutMismatch, cat("a SIMT function needs ND tensors, not ", op.args[0].describe()));
   });
   const int circle = add_meetings(*call.op.regions[0]) ? kWarpSize : 1;
   call.op.args[kLaunchCircle] = has_fence ? kMaxThreads : circle;
@@ -91,7 +91,7 @@ const Family family([](Registry& registry) {
   registry.add(
       {.name = "ir.simt_launch",
        .params = {integers("threads").constant(), integer("max_threads").constant(),
-                  Param{"args", Accept::List}.updates(), integer("granule").optional(), integer("circle").optional()},
+                  Param{"args", Kind::List}.updates(), integer("granule").optional(), integer("circle").optional()},
        .pipe = Pipe::V,
        .cost = Cost::Vector,
        .verify = verify_launch,

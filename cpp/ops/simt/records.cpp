@@ -27,7 +27,7 @@ DType unify(Call& call, int count, DTypeSet allowed) {
                                                                : DType::FP32);
   if (has_float_literal && !is_float(dtype)) dtype = DType::FP32;
   if (!allowed.has(dtype))
-    call.fail("dtype-mismatch", cat("needs ", allowed.text(), ", not ", dtype), "convert with pl.simt.cast");
+    call.fail(Code::DTypeMismatch, cat("needs ", allowed.text(), ", not ", dtype), "convert with pl.simt.cast");
   for (int i = 0; i < count; ++i) call.cast(i, dtype);
   return dtype;
 }

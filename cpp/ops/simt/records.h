@@ -6,11 +6,6 @@
 
 namespace tilepipe::simt {
 
-template <Handler handler>
-Handler always(const Op& /*op*/) {
-  return handler;
-}
-
 // Scalar argument `index` of an instruction that has one result.
 inline Slot operand(const Frame& frame, const Instruction& instruction, int index) {
   return frame.slots[instruction.slot[1 + index]];

@@ -224,7 +224,7 @@ void SharedMemory::report_race(const Visit& access, Stamp earlier, Mode earlier_
   Event second = exec.event;
   first.site = other.site;
   second.site = access.instruction.site;
-  exec.block().findings.report("race", is_harmless ? Severity::Note : Severity::Error, first, second, [&] {
+  exec.block().findings.report(Code::Race, is_harmless ? Severity::Note : Severity::Error, first, second, [&] {
     const std::string one = team_.name(earlier.thread);
     const std::string another = team_.name(access.thread.id);
     Finding finding{.message = cat(one, " and ", another, " touch element ", access.element.index, " of ",
@@ -296,7 +296,7 @@ void SharedMemory::report_footprint(Footprint& footprint) {
     // The writes have been reported, so what is still undefined was not set by any thread either.
     if (sample.must_be_defined && team_.exec.undefined_in(part) != Undefined::No) {
       team_.exec.block().report(
-          "undefined-data", Severity::Warning, footprint.event,
+          Code::UndefinedData, Severity::Warning, footprint.event,
           cat("an atomic updates an element of ", name_text(team_.exec.module().declarations[sample.declaration]),
               " that holds undefined data"),
           "write the tile first, as with pl.expands");

@@ -41,7 +41,7 @@ int64_t shortest_loop(const Routine& routine) {
 
 }  // namespace
 
-void Thread::report(const Instruction& instruction, Severity severity, std::string_view code, std::string message,
+void Thread::report(const Instruction& instruction, Severity severity, Code code, std::string message,
                     std::string help) const {
   Block& block = team->exec.block();
   if (!block.checks()) return;
@@ -175,7 +175,7 @@ void ThreadBlock::report_divergence() const {
     if (instruction != nullptr) finding.places.push_back(place(*instruction, "waits", who));
     if (instruction == nullptr) finding.notes.push_back(cat(who, " returned without reaching it"));
   }
-  exec.block().halt("deadlock", exec.event, std::move(finding));
+  exec.block().halt(Code::Deadlock, exec.event, std::move(finding));
 }
 
 // Threads that come back to an earlier state, having changed no memory, will do so for ever. States are compared with
@@ -199,7 +199,7 @@ void ThreadBlock::watch_for_spinning() {
   const double now = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
   if (watch_.stuck_since == 0) watch_.stuck_since = now;
   if (exec.block().launch->threads > 1 && now - watch_.stuck_since < kPatienceSeconds) return;
-  exec.block().halt("deadlock", exec.event,
+  exec.block().halt(Code::Deadlock, exec.event,
                     {.message = "the threads of a SIMT function repeat a loop without changing anything",
                      .help = "threads may wait for each other, but Tilepipe runs a launch to its end before other "
                              "pipes and cores go on, so it cannot let them wait for those",

@@ -37,8 +37,8 @@ struct Thread : OwnedFrame {
     state = until;
     return pause(instruction + 1);
   }
-  // Reports at the instruction's line, naming this thread. `code` must be a literal.
-  void report(const Instruction& instruction, Severity severity, std::string_view code, std::string message,
+  // Reports at the instruction's line, naming this thread.
+  void report(const Instruction& instruction, Severity severity, Code code, std::string message,
               std::string help = {}) const;
 
   ThreadBlock* team = nullptr;

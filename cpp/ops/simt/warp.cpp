@@ -106,11 +106,11 @@ void shuffle(const Lanes& lanes, const Instruction& instruction) {
     if (is_width(width)) {
       source = lanes[source_lane(variant_of(instruction), thread->lane(), operand(*thread, instruction, 1), width)];
     } else {
-      thread->report(instruction, Severity::Error, "invalid-argument",
+      thread->report(instruction, Severity::Error, Code::InvalidArgument,
                      cat("a shuffle needs `width` to be a power of two up to 32, not ", width));
     }
     if (source == nullptr) {
-      thread->report(instruction, Severity::Note, "undefined-data",
+      thread->report(instruction, Severity::Note, Code::UndefinedData,
                      "a shuffle reads a lane that does not take part, so the device may give any value");
     }
     result(*thread, instruction) = operand(source != nullptr ? *source : *thread, instruction, 0);
@@ -119,7 +119,7 @@ void shuffle(const Lanes& lanes, const Instruction& instruction) {
 
 void verify_shuffle(Call& call) {
   if (const auto width = call[2].known_integer(); width && !is_width(*width))
-    call.fail("invalid-argument", cat("needs `width` to be a power of two up to 32, not ", *width));
+    call.fail(Code::InvalidArgument, cat("needs `width` to be a power of two up to 32, not ", *width));
   call.returns(Type::scalar(call[0].dtype()));
 }
 
@@ -219,7 +219,7 @@ const Family family([](Registry& registry) {
                 .doc = "Delays the thread, which changes no result and orders nothing.",
                 .params = {integer("n").constant()},
                 .expand = [](Call& call) {
-                  call.require_range(0, 0, INT32_MAX, "invalid-argument");
+                  call.require_range(0, 0, INT32_MAX, Code::InvalidArgument);
                   return Operand();
                 }});
 });

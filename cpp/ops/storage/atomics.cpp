@@ -68,7 +68,7 @@ void verify_atomic(Call& call) {
   const DType dtype = call[kTensor].dtype();
   for (int i = kOperand; i < std::ssize(call.op.args); ++i) {
     if (is_float(call[i].dtype()) && !is_float(dtype))
-      call.fail("dtype-mismatch", cat("needs an integer for a tensor of ", dtype, ", not ", call[i].describe()));
+      call.fail(Code::DTypeMismatch, cat("needs an integer for a tensor of ", dtype, ", not ", call[i].describe()));
     call.cast(i, dtype);
   }
   if (static_cast<Atomic>(call.op.def->variant) != Atomic::Store) call.returns(Type::scalar(dtype));
@@ -120,7 +120,7 @@ const Family family([](Registry& registry) {
   add("atomic_cas", Atomic::Compare, numbers, {"compare", "value"},
       "Replaces an element whose bits equal those of `compare`, and gives its old value.");
 
-  registry.add({.name = "ir.spin", .params = {{"variables", Accept::List}}, .run = run_spin});
+  registry.add({.name = "ir.spin", .params = {{"variables", Kind::List}}, .run = run_spin});
   registry.add({.name = "ir.end_spin", .run = [](Exec& exec) { exec.core.spin.end(); }});
 });
 

@@ -21,7 +21,7 @@ const EnumDef kDcciDst{"DcciDst", {"AUTO", "CACHELINE_OUT", "CACHELINE_UB", "CAC
 
 void verify_dcci(Call& call) {
   if (call[kTarget].is(Kind::Tile) && call[kOffset].is_list())
-    call.fail("invalid-argument", "needs one integer as the offset into a tile");
+    call.fail(Code::InvalidArgument, "needs one integer as the offset into a tile");
   verify_element_index(call, kTarget, kOffset);
 }
 
@@ -41,7 +41,7 @@ std::optional<Pointer> cleaned_line(Exec& exec) {
   const int64_t offset = offset_of(exec, tensor);
   if (offset >= 0 && offset < reach_of(tensor, exec[kTarget].type()))
     return Pointer{tensor.start.argument, tensor.start.offset + bytes_of(exec[kTarget].dtype(), offset)};
-  exec.report(Severity::Note, "out-of-bounds",
+  exec.report(Severity::Note, Code::OutOfBounds,
               cat("`dcci` names element ", offset, ", which is outside ", exec.name(kTarget)));
   return std::nullopt;
 }
@@ -65,8 +65,8 @@ void run_dcci(Exec& exec) {
 const Family family([](Registry& registry) {
   registry.add({.name = "system.dcci",
                 .doc = "Writes back and invalidates one line of the scalar data cache, or all of it.",
-                .params = {tensor("target").or_else(Accept::Tile).in(Space::Vec),
-                           integer("offset").or_else(Accept::Integers).optional(),
+                .params = {tensor("target").or_else(Kind::Tile).in(Space::Vec),
+                           integer("offset").or_else(Kind::Integers).optional(),
                            choice("cache_line", kCacheLine).keyword().defaults_to(Lines::Entire),
                            choice("dst", kDcciDst).keyword().defaults_to(0)},
                 .verify = verify_dcci,

@@ -31,8 +31,8 @@ int64_t flat_index(Exec& exec, int container, int index, const int64_t* shape, c
                                   ? cat("element ", flat, " is outside ", exec.name(container), ", which has ", count)
                                   : cat("index ", exec.integer(index, stray_axis), " is outside dimension ", stray_axis,
                                         " of ", exec.name(container), ", which has ", room[stray_axis]);
-  if (!is_inside) exec.fault("out-of-bounds", message);
-  exec.report(Severity::Error, "out-of-bounds", message);
+  if (!is_inside) exec.fault(Code::OutOfBounds, message);
+  exec.report(Severity::Error, Code::OutOfBounds, message);
   return flat;
 }
 
@@ -58,7 +58,7 @@ void warn_of_ignored_strides(Exec& exec, const TensorValue& tensor, int containe
   for (int axis = 0; axis < tensor.rank; ++axis)
     strided = saturating_add(strided, saturating_mul(exec.integer(index, axis), tensor.stride[axis]));
   if (strided == flat) return;
-  exec.report(Severity::Warning, "layout-mismatch",
+  exec.report(Severity::Warning, Code::LayoutMismatch,
               cat("scalar access ignores the strides of ", exec.name(container), ": this is element ", flat,
                   " from its start, not ", strided),
               "compute the offset from the strides, and use pl.getval or pl.setval");
@@ -71,7 +71,7 @@ Matrix tensor_element(Exec& exec, int container, int index) {
   const int64_t flat = flat_index(exec, container, index, shape, shape, tensor.rank, reach_of(tensor, type));
   if (type.layout == Layout::ND && exec[index].is_list()) warn_of_ignored_strides(exec, tensor, container, index, flat);
   if ((tensor.start.offset & (bytes_of(type.dtype) - 1)) != 0) {
-    exec.report(Severity::Error, "misaligned",
+    exec.report(Severity::Error, Code::Misaligned,
                 cat(exec.name(container), " starts at byte ", tensor.start.offset, ", but scalar access to ",
                     type.dtype, " needs a multiple of ", bytes_of(type.dtype)));
   }
@@ -104,14 +104,14 @@ Operand expand_subscript(Call& call) {
   if (std::ranges::none_of(args[kIndex].items(), is_slice))
     return call.builder.call(assigns ? "ir.setval" : "ir.getval", args);
   if (call[kContainer].is(Kind::Tensor))
-    call.builder.fail("unsupported", "a tensor cannot be sliced",
+    call.builder.fail(Code::Unsupported, "a tensor cannot be sliced",
                       "give offsets to pl.load or pl.store, or use pl.tensor_view");
-  if (assigns) call.builder.fail("unsupported", "a slice of a tile cannot be assigned", "use pl.move");
+  if (assigns) call.builder.fail(Code::Unsupported, "a slice of a tile cannot be assigned", "use pl.move");
   return call.builder.call("ir.slice", args);
 }
 
 const Family family([](Registry& registry) {
-  const Param container = tile("container").or_else(Accept::Tensor).in(Space::Vec).of(kScalarTypes);
+  const Param container = tile("container").or_else(Kind::Tensor).in(Space::Vec).of(kScalarTypes);
   OpDef get{.name = "getval",
             .doc = "Reads the element at an offset from the start of a tile or a tensor.",
             .params = {container.reads(), integer("offset")},
@@ -155,7 +155,7 @@ void verify_element_index(const Call& call, int container, int index) {
   if (is_tile) call.require_core(CoreKind::Vector, "reaches a tile only");
   const size_t rank = is_tile ? 2 : call[container].type().shape.size();
   if (call[index].is_list() && call[index].items().size() != rank) {
-    call.builder.fail("shape-mismatch",
+    call.builder.fail(Code::ShapeMismatch,
                       cat(call.name(container), " needs ", rank, " indices, not ", call[index].items().size()),
                       "pl.getval and pl.setval take one offset from the start");
   }

@@ -14,8 +14,8 @@ using namespace param;
 enum : uint8_t { kTensor, kOffset, kSize, kValue };
 
 void verify_init_output(Call& call) {
-  call.require_range(kOffset, 0, Pointer::kMaxOffset, "out-of-bounds");
-  call.require_range(kSize, 0, Pointer::kMaxOffset, "out-of-bounds");
+  call.require_range(kOffset, 0, Pointer::kMaxOffset, Code::OutOfBounds);
+  call.require_range(kSize, 0, Pointer::kMaxOffset, Code::OutOfBounds);
   call.op.args[kValue] = call.builder.cast(call[kValue].is_none() ? Operand(0) : call[kValue], call[kTensor].dtype());
 }
 
@@ -26,8 +26,8 @@ void run_init_output(Exec& exec) {
   const int64_t size = exec.integer(kSize);
   if (size == 0) return;
   if (first < 0 || size < 0 || first > reach - size) {
-    exec.fault("out-of-bounds", cat("`init_output` fills ", size, " elements from ", first, ", but ",
-                                    exec.name(kTensor), " has ", reach));
+    exec.fault(Code::OutOfBounds, cat("`init_output` fills ", size, " elements from ", first, ", but ",
+                                      exec.name(kTensor), " has ", reach));
   }
   const DType dtype = exec[kTensor].dtype();
   const Matrix run =

@@ -38,7 +38,7 @@ bool is_sane(const std::array<int64_t, kMaxRank>& numbers) {
 void keep_sane(const Exec& exec, TensorValue& tensor) {
   if (is_sane(tensor.shape) && is_sane(tensor.stride) && last_offset(tensor) <= kMaxReach) return;
   const std::string strides = is_sane(tensor.shape) ? cat(" and the strides ", text_of(tensor, tensor.stride)) : "";
-  exec.report(Severity::Error, "out-of-bounds",
+  exec.report(Severity::Error, Code::OutOfBounds,
               cat("`", exec.op().short_name(), "` gives a tensor the shape ", text_of(tensor, tensor.shape), strides),
               "extents and strides cannot be negative, or reach further than any memory does");
   tensor.shape = tensor.stride = {};
@@ -68,24 +68,25 @@ std::vector<int64_t> verify_sizes(const Call& call, int param) {
   for (const Operand& item : call[param].items()) {
     const auto known = item.known_integer();
     if (known && (*known < 0 || *known > kMaxReach))
-      call.fail("out-of-bounds",
+      call.fail(Code::OutOfBounds,
                 cat("needs numbers from 0 to ", kMaxReach, " in ", call.name(param), ", not ", *known));
     sizes.push_back(known.value_or(kDynamic));
   }
   if (sizes.empty() || sizes.size() > kMaxRank)
-    call.fail("shape-mismatch", cat("needs from 1 to ", kMaxRank, " dimensions, not ", sizes.size()));
+    call.fail(Code::ShapeMismatch, cat("needs from 1 to ", kMaxRank, " dimensions, not ", sizes.size()));
   return sizes;
 }
 
 void require_plain_tensor(const Call& call) {
   if (call[0].type().layout == Layout::NZ)
-    call.fail("layout-mismatch", cat("needs a tensor with strides, but ", call.name(0), " is NZ"));
+    call.fail(Code::LayoutMismatch, cat("needs a tensor with strides, but ", call.name(0), " is NZ"));
 }
 
 Pointer start_of(Exec& exec, int param) {
   if (exec[param].is(Kind::Tensor)) return exec.tensor(param).start;
   const Pointer start = Pointer::from_slot(exec.bits(param));
-  if (start.argument < 0) exec.halt("undefined-name", "this pointer has not been assigned on the path that led here");
+  if (start.argument < 0)
+    exec.halt(Code::UndefinedName, "this pointer has not been assigned on the path that led here");
   return start;
 }
 
@@ -126,7 +127,7 @@ void verify_set_stride(Call& call) {
 void run_set_stride(Exec& exec) {
   const Shape2 steps{exec.integer(1, 0), exec.integer(1, 1)};
   if (std::min(steps.rows, steps.cols) < 0 || std::max(steps.rows, steps.cols) > kMaxReach)
-    exec.fault("out-of-bounds", cat("`set_stride` needs strides from 0 to ", kMaxReach, ", not ", steps.text()));
+    exec.fault(Code::OutOfBounds, cat("`set_stride` needs strides from 0 to ", kMaxReach, ", not ", steps.text()));
   exec.tensor(0).steps = steps;
 }
 
@@ -134,7 +135,7 @@ void verify_tensor_view(Call& call) {
   const Type& parent = call[0].type();
   require_plain_tensor(call);
   if (bits_of(parent.dtype) == 4)
-    call.fail("unsupported", "of a 4-bit tensor is not supported", "view its bytes with pl.make_tensor");
+    call.fail(Code::Unsupported, "of a 4-bit tensor is not supported", "view its bytes with pl.make_tensor");
   if (call[1].is_list()) call.require_length(1, parent.shape.size());
   call.require_length(2, parent.shape.size());
   call.returns(Type::tensor(parent.dtype, verify_sizes(call, 2), parent.layout));
@@ -155,14 +156,14 @@ void run_tensor_view(Exec& exec) {
   int64_t first = exec[1].is_list() ? 0 : exec.integer(1);
   for (int axis = 0; axis < view.rank && exec[1].is_list(); ++axis)
     first = saturating_add(first, saturating_mul(exec.integer(1, axis), view.stride[axis]));
-  if (!advance(view.start, first, exec[0].dtype())) exec.halt("out-of-bounds", wild_offset_text(first));
+  if (!advance(view.start, first, exec[0].dtype())) exec.halt(Code::OutOfBounds, wild_offset_text(first));
   read_shape(exec, 2, view);
   return_view(exec, view);
 }
 
 void verify_addptr(Call& call) {
   if (bits_of(call[0].dtype()) == 4)
-    call.fail("dtype-mismatch", cat("cannot count ", call[0].dtype(), " elements"),
+    call.fail(Code::DTypeMismatch, cat("cannot count ", call[0].dtype(), " elements"),
               "use pl.make_ptr(ptr, pl.DT_UINT8)");
   call.returns(call[0].type());
 }
@@ -171,13 +172,13 @@ const Instruction* add_to_pointer(Frame& frame, const Instruction* instruction) 
   Pointer pointer = Pointer::from_slot(frame.slots[instruction->slot[1]]);
   const auto elements = static_cast<int64_t>(frame.slots[instruction->slot[2]]);
   if (!advance(pointer, elements, instruction->site->leaves[0].dtype))
-    halt_at(frame, instruction, "out-of-bounds", wild_offset_text(elements));
+    halt_at(frame, instruction, Code::OutOfBounds, wild_offset_text(elements));
   frame.slots[instruction->slot[0]] = pointer.slot();
   return instruction + 1;
 }
 
 const Family family([](Registry& registry) {
-  const Param source = pointer("ptr").or_else(Accept::Tensor);
+  const Param source = pointer("ptr").or_else(Kind::Tensor);
   registry.add(
       {.name = "make_tensor",
        .doc = "A tensor at a pointer, or at the start of another tensor. It has no gaps unless `stride` says so.",
@@ -186,7 +187,7 @@ const Family family([](Registry& registry) {
        .run = run_make_tensor});
   registry.add({.name = "tensor_view",
                 .doc = "A part of a tensor, with its strides. `offset` is one index for each dimension, or one in all.",
-                .params = {tensor("tensor"), integer("offset").or_else(Accept::Integers), integers("shape")},
+                .params = {tensor("tensor"), integer("offset").or_else(Kind::Integers), integers("shape")},
                 .verify = verify_tensor_view,
                 .run = run_tensor_view});
   registry.add({.name = "set_stride",
@@ -203,7 +204,7 @@ const Family family([](Registry& registry) {
                .doc = "The pointer that lies `offset` elements further on.",
                .params = {pointer("ptr"), integer("offset")},
                .verify = verify_addptr,
-               .decode = [](const Op& /*op*/) -> Handler { return add_to_pointer; }};
+               .decode = always<add_to_pointer>};
   registry.add(addptr);
   addptr.name = "pointer.add";
   registry.add(addptr);

@@ -37,17 +37,17 @@ EnumSet<Layout> allowed_layouts(const TileType& type) {
 
 void read_shapes(const Call& call, TileType& type) {
   const std::vector<int64_t> shape = call.constants(kShape);
-  if (shape.size() != 2) call.fail("shape-mismatch", cat("needs a shape of two extents, not ", list_text(shape)));
+  if (shape.size() != 2) call.fail(Code::ShapeMismatch, cat("needs a shape of two extents, not ", list_text(shape)));
   if (shape[0] < 1 || shape[1] < 1 || shape[0] > kMaxExtent || shape[1] > kMaxExtent) {
-    call.fail("shape-mismatch", cat("needs extents from 1 to ", kMaxExtent, ", not ", list_text(shape)));
+    call.fail(Code::ShapeMismatch, cat("needs extents from 1 to ", kMaxExtent, ", not ", list_text(shape)));
   }
   type.valid = type.shape = {shape[0], shape[1]};
   if (call[kValid].is_none()) return;
   call.require_length(kValid, 2);
   const std::vector<int64_t> valid = call.constants(kValid);
   if (valid[0] < kDynamic || valid[1] < kDynamic || valid[0] > shape[0] || valid[1] > shape[1]) {
-    call.fail("out-of-bounds", cat("has the valid shape ", list_text(valid), ", which does not lie within its shape ",
-                                   list_text(shape)));
+    call.fail(Code::OutOfBounds, cat("has the valid shape ", list_text(valid), ", which does not lie within its shape ",
+                                     list_text(shape)));
   }
   type.fixes_valid = valid[0] != kDynamic || valid[1] != kDynamic;
   type.valid = {valid[0] == kDynamic ? shape[0] : valid[0], valid[1] == kDynamic ? shape[1] : valid[1]};
@@ -58,10 +58,10 @@ int read_fractal(const Call& call, const TileType& type) {
   const int64_t usual = holds_scales ? 32 : 512;
   const int64_t given = call[kFractal].known_integer().value_or(usual);
   if (given != 32 && given != 512 && given != 1024)
-    call.fail("invalid-argument", cat("needs `fractal` to be 32, 512 or 1024, not ", given));
+    call.fail(Code::InvalidArgument, cat("needs `fractal` to be 32, 512 or 1024, not ", given));
   if (type.space == Space::Acc) return 1024;
   if (!type.is_fractal() || given == usual) return static_cast<int>(usual);
-  call.fail("unsupported",
+  call.fail(Code::Unsupported,
             cat("with fractal=", given, " is not supported for this dtype, memory and layout, which have fractals of ",
                 usual, " bytes"));
 }
@@ -69,16 +69,16 @@ int read_fractal(const Call& call, const TileType& type) {
 Operand expand_tile_type(Call& call) {
   TileType type{.dtype = call[kDType].as<DType>(), .space = call[kSpace].as<Space>()};
   if (type.space == Space::DDR || type.space == Space::Shared)
-    call.fail("memory-space", cat("cannot be in MemorySpace.", type.space));
+    call.fail(Code::MemorySpace, cat("cannot be in MemorySpace.", type.space));
   read_shapes(call, type);
   type.layout = call[kLayout].is_none() ? default_layout(type.space) : call[kLayout].as<Layout>();
   if (const auto allowed = allowed_layouts(type); !allowed.has(type.layout)) {
-    call.fail("layout-mismatch",
+    call.fail(Code::LayoutMismatch,
               cat("in MemorySpace.", type.space, " needs layout ", allowed.text(), ", not ", type.layout));
   }
   type.fractal = read_fractal(call, type);
-  call.require_range(kPad, 0, 3, "invalid-argument");
-  call.require_range(kCompact, 0, 2, "invalid-argument");
+  call.require_range(kPad, 0, 3, Code::InvalidArgument);
+  call.require_range(kCompact, 0, 2, Code::InvalidArgument);
   type.pad = call[kPad].as<Pad>();
   const Compact usual = call.dialect() == Dialect::Latest ? Compact::Normal : Compact::Off;
   type.compact = call[kCompact].is_none() ? usual : static_cast<Compact>(*call[kCompact].known_integer());
@@ -93,7 +93,7 @@ const Family family([](Registry& registry) {
        .params = {integers("shape"), dtype("dtype"), choice("target_memory", space_enum()).defaults_to(Space::Vec),
                   integers("valid_shape").optional(), choice("layout", layout_enum()).optional(),
                   integer("fractal").constant().optional(),
-                  choice("pad", kTilePad).or_else(Accept::Integer).constant().optional(),
+                  choice("pad", kTilePad).or_else(Kind::Integer).constant().optional(),
                   integer("compact").constant().optional()},
        .expand = expand_tile_type});
 });

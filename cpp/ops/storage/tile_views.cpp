@@ -17,19 +17,19 @@ void verify_slice(Call& call) {
   const std::vector<Operand>& slices = call[1].items();
   auto is_slice = [](const Operand& item) { return item.tag() == Operand::Tag::Slice; };
   if (slices.size() != 2 || !std::ranges::all_of(slices, is_slice))
-    call.fail("invalid-argument", "needs a range of rows and a range of columns", "write tile[r0:r1, c0:c1]");
+    call.fail(Code::InvalidArgument, "needs a range of rows and a range of columns", "write tile[r0:r1, c0:c1]");
   const TileType& type = call.tile(0);
   std::vector<Operand> bounds;
   for (int axis = 0; axis < 2; ++axis) {
     const std::vector<Operand>& parts = slices[axis].items();
     const int64_t extent = axis == 0 ? type.shape.rows : type.shape.cols;
-    if (!parts[2].is_none() && parts[2].known_integer() != 1) call.fail("unsupported", "cannot have a step");
+    if (!parts[2].is_none() && parts[2].known_integer() != 1) call.fail(Code::Unsupported, "cannot have a step");
     const Operand first = parts[0].is_none() ? Operand(0) : parts[0];
     const Operand end = parts[1].is_none() ? Operand(extent) : parts[1];
     for (const Operand& bound : {first, end}) {
-      if (!bound.is_integer()) call.fail("type-mismatch", cat("needs integers as bounds, not ", bound.describe()));
+      if (!bound.is_integer()) call.fail(Code::TypeMismatch, cat("needs integers as bounds, not ", bound.describe()));
       if (bound.known_integer().value_or(0) < 0)
-        call.fail("out-of-bounds", cat("takes no negative bound, and has ", bound.describe()));
+        call.fail(Code::OutOfBounds, cat("takes no negative bound, and has ", bound.describe()));
       bounds.push_back(bound);
     }
   }
@@ -46,7 +46,7 @@ void check_fractal_start(Exec& exec, const TileValue& slice) {
   const Shape2 unit{geometry.row.block != 0 ? geometry.row.block : kFractalRows,
                     geometry.col.block != 0 ? geometry.col.block : kFractalRows};
   if (slice.first_row % unit.rows == 0 && slice.first_col % unit.cols == 0) return;
-  exec.report(Severity::Error, "misaligned",
+  exec.report(Severity::Error, Code::Misaligned,
               cat("this slice starts at ", Shape2{slice.first_row, slice.first_col}.text(), " of ", exec.name(0),
                   ", whose fractals are ", unit.text()));
 }
@@ -59,7 +59,7 @@ void run_slice(Exec& exec) {
     const int64_t first = exec.integer(1, 2 * axis);
     const int64_t end = exec.integer(1, 2 * axis + 1);
     if (first < 0 || end < first || first > room) {
-      exec.report(Severity::Error, "out-of-bounds",
+      exec.report(Severity::Error, Code::OutOfBounds,
                   cat("the slice ", first, ":", end, " does not lie within the ", room,
                       axis == 0 ? " rows of " : " columns of ", exec.name(0)));
       valid = 0;
@@ -82,9 +82,9 @@ enum : uint8_t { kTile, kDType, kShape, kLayout };
 void verify_reinterpret(Call& call) {
   const TileType& old = call.tile(kTile);
   if (call[kDType].is_none() && call[kShape].is_none() && call[kLayout].is_none())
-    call.fail("invalid-argument", "needs a new `dtype`, `shape` or `layout`");
+    call.fail(Code::InvalidArgument, "needs a new `dtype`, `shape` or `layout`");
   if (!call[kDType].is_none() && call[kShape].is_none())
-    call.fail("invalid-argument", "needs `shape` along with `dtype`");
+    call.fail(Code::InvalidArgument, "needs `shape` along with `dtype`");
   const Operand shape = call[kShape].is_none() ? std::vector<Operand>{old.shape.rows, old.shape.cols} : call[kShape];
   const Operand layout =
       call[kLayout].is_none() ? Operand::of_enum(layout_enum(), static_cast<int>(old.layout)) : call[kLayout];
@@ -95,7 +95,7 @@ void verify_reinterpret(Call& call) {
   const TileType type =
       call.builder.call("ir.TileType", {shape, call[kDType].is_none() ? old.dtype : call[kDType]}, options).tile();
   if (tile_extent(type) > tile_extent(old)) {
-    call.fail("out-of-bounds",
+    call.fail(Code::OutOfBounds,
               cat("needs ", tile_extent(type), " bytes, but ", call.name(kTile), " has ", tile_extent(old)));
   }
   if (call[kTile].is(Kind::Tile)) {
@@ -103,7 +103,8 @@ void verify_reinterpret(Call& call) {
     return;
   }
   const int64_t depth = call[kTile].type().shape[0];
-  if (depth == kDynamic) call.fail("unsupported", "of a group whose depth is chosen while running is not supported");
+  if (depth == kDynamic)
+    call.fail(Code::Unsupported, "of a group whose depth is chosen while running is not supported");
   call.returns(Type::group(type, depth));
 }
 
@@ -120,7 +121,7 @@ void run_reinterpret(Exec& exec) {
       alias.first_row = alias.first_col = 0;
       alias.depth = 1;
       if (alias.address % info_of(type.tile.space).alignment != 0)
-        exec.report(Severity::Error, "misaligned",
+        exec.report(Severity::Error, Code::Misaligned,
                     cat("no tile can start where this slice does, at ", hex(alias.address)));
     }
     alias.valid = alias.packed = type.tile.shape;
@@ -132,14 +133,14 @@ void run_reinterpret(Exec& exec) {
 
 const Family family([](Registry& registry) {
   registry.add({.name = "ir.slice",
-                .params = {tile("tile").in({Space::Vec, Space::Mat, Space::Acc}), {"bounds", Accept::List}},
+                .params = {tile("tile").in({Space::Vec, Space::Mat, Space::Acc}), {"bounds", Kind::List}},
                 .verify = verify_slice,
                 .run = run_slice,
                 .rules = slice_rules()});
   registry.add(
       {.name = "reinterpret",
        .doc = "A tile or a group of another type on the same bytes, with the same mutex ids and cursor.",
-       .params = {tile("tile").or_else(Accept::Group).by_position(), dtype("dtype").keyword().optional(),
+       .params = {tile("tile").or_else(Kind::Group).by_position(), dtype("dtype").keyword().optional(),
                   integers("shape").keyword().optional(), choice("layout", layout_enum()).keyword().optional()},
        .verify = verify_reinterpret,
        .run = run_reinterpret,

@@ -19,15 +19,15 @@ void declare_tile(Call& call, const TileType& type, int64_t address, uint32_t mu
   const SpaceInfo& info = info_of(type.space);
   const int64_t extent = tile_extent(type);
   if (address < 0 || address > info.size - extent) {
-    call.fail("out-of-bounds",
+    call.fail(Code::OutOfBounds,
               cat("places ", extent, " bytes at address ", address, ", but ", info.hardware_name, " has ", info.size));
   }
   if (address % info.alignment != 0) {
-    call.fail("misaligned", cat("needs an address in ", info.hardware_name, " that is a multiple of ", info.alignment,
-                                ", not ", hex(address)));
+    call.fail(Code::Misaligned, cat("needs an address in ", info.hardware_name, " that is a multiple of ",
+                                    info.alignment, ", not ", hex(address)));
   }
   if (address + extent > info.usable) {
-    call.builder.remark(Severity::Warning, "out-of-bounds",
+    call.builder.remark(Severity::Warning, Code::OutOfBounds,
                         cat("the tile at ", hex(address), " reaches past byte ", info.usable, " of ",
                             info.hardware_name, ", where the compiler keeps data of its own"));
   }
@@ -55,7 +55,7 @@ void run_make(Exec& exec) {
 
 void verify_make_tile(Call& call) {
   enum : uint8_t { kType, kAddress, kSize };
-  call.require_range(kSize, 1, info_of(call.tile(kType).space).size, "out-of-bounds");
+  call.require_range(kSize, 1, info_of(call.tile(kType).space).size, Code::OutOfBounds);
   declare_tile(call, call.tile(kType), *call[kAddress].known_integer(), 0, -1);
   call.returns(Type::of_tile(call.tile(kType)));
 }
@@ -68,26 +68,28 @@ uint32_t read_mutexes(const Call& call, const Operand& ids) {
   for_each_leaf(ids, [&](const Operand& leaf) {
     const int64_t id = leaf.is_integer() ? *leaf.known_integer() : -1;
     if (id < 0 || id >= kMutexIds)
-      call.fail("sync-protocol", cat("needs mutex ids from 0 to ", kMutexIds - 1, ", not ", leaf.describe()));
-    if ((mutexes >> id & 1) != 0) call.fail("sync-protocol", cat("has mutex id ", id, " twice for one tile"));
+      call.fail(Code::SyncProtocol, cat("needs mutex ids from 0 to ", kMutexIds - 1, ", not ", leaf.describe()));
+    if ((mutexes >> id & 1) != 0) call.fail(Code::SyncProtocol, cat("has mutex id ", id, " twice for one tile"));
     mutexes |= 1U << id;
   });
-  if (mutexes == 0) call.fail("invalid-argument", "has a tile with an empty list of mutex ids");
+  if (mutexes == 0) call.fail(Code::InvalidArgument, "has a tile with an empty list of mutex ids");
   return mutexes;
 }
 
 int64_t read_depth(const Call& call) {
   if (call[kMutexes].tag() == Operand::Tag::String) {
     if (call[kMutexes].string() != "auto")
-      call.fail("invalid-argument", cat("needs `mutex_ids` to be a list or \"auto\", not ", call[kMutexes].describe()));
-    if (!call.builder.module().auto_mutex) call.fail("invalid-argument", "needs auto_mutex=True to choose mutex ids");
+      call.fail(Code::InvalidArgument,
+                cat("needs `mutex_ids` to be a list or \"auto\", not ", call[kMutexes].describe()));
+    if (!call.builder.module().auto_mutex)
+      call.fail(Code::InvalidArgument, "needs auto_mutex=True to choose mutex ids");
   }
   const int64_t listed = std::ssize(call[kMutexes].items());
   if (listed == 0 && call[kDepth].is_none())
-    call.fail("invalid-argument", "needs `depth` when it lists no `mutex_ids`");
+    call.fail(Code::InvalidArgument, "needs `depth` when it lists no `mutex_ids`");
   const int64_t depth = call[kDepth].known_integer().value_or(listed);
   if (depth < 1 || depth > kMaxDepth)
-    call.fail("invalid-argument", cat("needs from 1 to ", kMaxDepth, " tiles, not ", depth));
+    call.fail(Code::InvalidArgument, cat("needs from 1 to ", kMaxDepth, " tiles, not ", depth));
   if (listed > 0) call.require_length(kMutexes, depth);
   return depth;
 }
@@ -98,7 +100,7 @@ void verify_make_group(Call& call) {
   for (const int events : {kForwardIds, kBackwardIds}) {
     for (const int64_t id : call.constants(events)) {
       if (id < 0 || id >= kCrossCoreIds)
-        call.fail("sync-protocol", cat("needs event ids from 0 to ", kCrossCoreIds - 1, ", not ", id));
+        call.fail(Code::SyncProtocol, cat("needs event ids from 0 to ", kCrossCoreIds - 1, ", not ", id));
     }
   }
   const bool listed = call[kAddresses].is_list();
@@ -122,7 +124,7 @@ template <Pick pick>
 const Instruction* pick_tile(Frame& frame, const Instruction* instruction) {
   const Slot group = frame.slots[instruction->slot[1]];
   if (group == 0)
-    halt_at(frame, instruction, "undefined-name", "this tile group has not been assigned on the path that led here");
+    halt_at(frame, instruction, Code::UndefinedName, "this tile group has not been assigned on the path that led here");
   TileValue& owner = frame.tiles[cursor_owner_of(group)];
   if constexpr (pick == Pick::Next) owner.cursor = owner.cursor + 1 == owner.depth ? 0 : owner.cursor + 1;
   int64_t index = owner.cursor;
@@ -130,7 +132,7 @@ const Instruction* pick_tile(Frame& frame, const Instruction* instruction) {
   if constexpr (pick == Pick::Index) {
     index = static_cast<int64_t>(frame.slots[instruction->slot[2]]);
     if (index < 0 || index >= owner.depth)
-      halt_at(frame, instruction, "out-of-bounds",
+      halt_at(frame, instruction, Code::OutOfBounds,
               cat("index ", index, " is outside a group of ", owner.depth, " tiles"));
   }
   frame.slots[instruction->slot[0]] = first_tile_of(group) + index;
@@ -139,17 +141,14 @@ const Instruction* pick_tile(Frame& frame, const Instruction* instruction) {
 
 void verify_pick(Call& call) {
   const int64_t depth = call[0].type().shape[0];
-  if (call.op.args.size() > 1 && depth != kDynamic) call.require_range(1, 0, depth - 1, "out-of-bounds");
+  if (call.op.args.size() > 1 && depth != kDynamic) call.require_range(1, 0, depth - 1, Code::OutOfBounds);
   call.returns(Type::of_tile(call.tile(0)));
 }
 
 template <Pick pick>
 OpDef pick_record(std::string_view name, std::string_view doc) {
-  OpDef def{.name = name,
-            .doc = doc,
-            .params = {group("group")},
-            .verify = verify_pick,
-            .decode = [](const Op& /*op*/) -> Handler { return pick_tile<pick>; }};
+  OpDef def{
+      .name = name, .doc = doc, .params = {group("group")}, .verify = verify_pick, .decode = always<pick_tile<pick>>};
   if (pick == Pick::Index) def.params.push_back(integer("index"));
   return def;
 }
@@ -162,7 +161,7 @@ void verify_set_valid(Call& call) {
   call.require_length(1, 2);
   const Shape2 known{call[1].items()[0].known_integer().value_or(0), call[1].items()[1].known_integer().value_or(0)};
   if (!lies_within(known, call.tile(0).shape)) {
-    call.fail("out-of-bounds",
+    call.fail(Code::OutOfBounds,
               cat("needs extents from 0 to those of ", call.name(0), ", which is ", call.tile(0).shape.text()));
   }
 }
@@ -174,7 +173,7 @@ void run_set_valid(Exec& exec) {
   Shape2 valid{exec.integer(1, 0), exec.integer(1, 1)};
   if (!lies_within(valid, room)) {
     exec.report(
-        Severity::Error, "out-of-bounds",
+        Severity::Error, Code::OutOfBounds,
         cat("the valid shape ", valid.text(), " does not lie within ", exec.name(0), ", which is ", room.text()));
     valid = {std::clamp<int64_t>(valid.rows, 0, room.rows), std::clamp<int64_t>(valid.cols, 0, room.cols)};
   }
@@ -190,16 +189,16 @@ Operand shape_of_tile(Call& call) { return std::vector<Operand>{call.tile(0).sha
 const Family family([](Registry& registry) {
   registry.add({.name = "make_tile",
                 .doc = "Places a tile at an address of its memory.",
-                .params = {Param{"tile_type", Accept::TileType}.by_position(), integer("addr").constant().keyword(),
+                .params = {Param{"tile_type", Kind::TileType}.by_position(), integer("addr").constant().keyword(),
                            integer("size").constant().keyword().optional().only_in(kAugust)},
                 .verify = verify_make_tile,
                 .run = run_make,
                 .rules = make_tile_rules()});
   registry.add({.name = "make_tile_group",
                 .doc = "Places tiles of one type that are used in turn, each with its mutex ids.",
-                .params = {Param{"type", Accept::TileType}.keyword(),
-                           integer("addrs").or_else(Accept::Integers).constant().keyword(),
-                           Param{"mutex_ids", Accept::List}.or_else(Accept::String).constant().keyword().optional(),
+                .params = {Param{"type", Kind::TileType}.keyword(),
+                           integer("addrs").or_else(Kind::Integers).constant().keyword(),
+                           Param{"mutex_ids", Kind::List}.or_else(Kind::String).constant().keyword().optional(),
                            integer("depth").constant().keyword().optional(), integers("fwd_ids").keyword().optional(),
                            integers("bwd_ids").keyword().optional()},
                 .verify = verify_make_group,
@@ -211,7 +210,7 @@ const Family family([](Registry& registry) {
   registry.add(pick_record<Pick::Index>("group.getitem", "The tile at an index, whatever the cursor is."));
   registry.add({.name = "set_validshape",
                 .doc = "Sets the part of a tile, or of each tile in a group, that later operations use.",
-                .params = {tile("tile").or_else(Accept::Group).by_position(), integers("shape")},
+                .params = {tile("tile").or_else(Kind::Group).by_position(), integers("shape")},
                 .verify = verify_set_valid,
                 .run = run_set_valid,
                 .rules = set_valid_shape_rules()});

@@ -8,7 +8,7 @@ namespace {
 const Instruction* read_valid_shape(Frame& frame, const Instruction* instruction) {
   const TileValue& tile = frame.tiles[static_cast<int32_t>(frame.slots[instruction->slot[2]])];
   if (tile.declaration < 0)
-    halt_at(frame, instruction, "undefined-name", "this tile has not been assigned on the path that led here");
+    halt_at(frame, instruction, Code::UndefinedName, "this tile has not been assigned on the path that led here");
   frame.slots[instruction->slot[0]] = tile.valid.rows;
   frame.slots[instruction->slot[1]] = tile.valid.cols;
   return instruction + 1;
@@ -23,7 +23,7 @@ const Family family([](Registry& registry) {
                     [](Call& call) {
                       for (int axis = 0; axis < 2; ++axis) call.returns(Type::scalar(DType::Int64));
                     },
-                .decode = [](const Op& /*op*/) -> Handler { return read_valid_shape; }});
+                .decode = always<read_valid_shape>});
 });
 
 }  // namespace

@@ -9,7 +9,7 @@ namespace {
 
 using namespace param;
 
-const EnumDef kCrossCoreMode{"CrossCoreSyncMode", {"INTER_BLOCK", "INTER_SUBBLOCK", "INTRA_BLOCK", "UNICAST_BLOCK"}};
+const EnumDef kCrossCoreMode = enum_up_to("CrossCoreSyncMode", CrossCoreMode::UnicastBlock);
 
 enum class Participants : uint8_t { Mixed, VectorOnly, CubeOnly };
 const EnumDef kParticipants{"SyncCoreType", {"MIX", "AIV_ONLY", "AIC_ONLY"}};
@@ -21,7 +21,7 @@ enum : uint8_t { kPipe, kEventId, kMode };
 
 void verify_event(Call& call) {
   require_own_pipe(call, kPipe);
-  call.require_range(kEventId, 0, kCrossCoreIds - 1, "sync-protocol");
+  call.require_range(kEventId, 0, kCrossCoreIds - 1, Code::SyncProtocol);
   if (call[kMode].as<CrossCoreMode>() == CrossCoreMode::InterSubblock)
     call.require_core(CoreKind::Vector, "in INTER_SUBBLOCK mode runs");
 }
@@ -31,7 +31,7 @@ void run_event(Exec& exec) {
   const auto mode = exec[kMode].as<CrossCoreMode>();
   const int ids =
       mode == CrossCoreMode::UnicastBlock && exec.core.kind() == CoreKind::Cube ? 2 * kCrossCoreIds : kCrossCoreIds;
-  const auto id = static_cast<int>(exec.integer_within(kEventId, 0, ids - 1, "sync-protocol"));
+  const auto id = static_cast<int>(exec.integer_within(kEventId, 0, ids - 1, Code::SyncProtocol));
   (exec.block().sync.*action)(event_on(exec, exec[kPipe].as<Pipe>()), mode, id);
 }
 
@@ -60,11 +60,11 @@ void verify_sync_all(Call& call) {
     } else if ((item.is(Kind::Tile) || item.is(Kind::Tensor)) && missing.has(space)) {
       missing = missing - space;
     } else {
-      call.fail("invalid-argument",
+      call.fail(Code::InvalidArgument,
                 cat("has no use for ", item.describe(), " as a workspace in this mode and for these cores"));
     }
   }
-  if (!missing.empty()) call.fail("invalid-argument", cat("in soft mode lacks a workspace in ", missing.text()));
+  if (!missing.empty()) call.fail(Code::InvalidArgument, cat("in soft mode lacks a workspace in ", missing.text()));
   call.op.args[kWorkspaces] = used_cores;
 }
 
@@ -85,16 +85,16 @@ void run_sync_all(Exec& exec) {
   for (const CoreKind kind : {CoreKind::Cube, CoreKind::Vector}) {
     if (!kinds.has(kind)) continue;
     if (launch.cores(kind) == 0) {
-      exec.halt("deadlock", cat("`sync_all` waits for the ", kind, " cores too, but this kernel has none"),
+      exec.halt(Code::Deadlock, cat("`sync_all` waits for the ", kind, " cores too, but this kernel has none"),
                 cat("pass core_type=pl.SyncCoreType.", kind == CoreKind::Cube ? "AIV_ONLY" : "AIC_ONLY"));
     }
     members += launch.cores(kind);
   }
   const int64_t used = exec[kWorkspaces].items().empty() ? 0 : exec.integer(kWorkspaces);
   if (used < 0 || used > members)
-    exec.halt("deadlock", cat("`sync_all` waits for ", used, " cores, but the launch has ", members));
+    exec.halt(Code::Deadlock, cat("`sync_all` waits for ", used, " cores, but the launch has ", members));
   if (used > 0 && rank_of(exec, kinds) >= used) {
-    exec.fault("sync-protocol",
+    exec.fault(Code::SyncProtocol,
                cat("`sync_all` is for the first ", used, " cores, but core ", rank_of(exec, kinds), " calls it too"),
                "call it only on those cores, or leave `used_cores` out");
   }
@@ -151,7 +151,7 @@ const Family family([](Registry& registry) {
                 .rules = {&kBothKindsOfCore}});
   registry.add({.name = "system.sync_all",
                 .doc = "Holds all pipes until every core that takes part has finished its earlier work.",
-                .params = {Param{"workspaces", Accept::List}.optional().only_in(kAugust),
+                .params = {Param{"workspaces", Kind::List}.optional().only_in(kAugust),
                            choice("core_type", kParticipants).keyword().defaults_to(Participants::Mixed),
                            choice("mode", kBarrierMode).keyword().defaults_to(BarrierMode::Hard).only_in(kAugust)},
                 .cost = Cost::Sync,

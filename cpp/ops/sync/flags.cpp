@@ -16,13 +16,13 @@ void verify_flag(Call& call) {
   const auto target = call[kWaitPipe].as<Pipe>();
   if (const PipeSet targets = flag_targets(call.builder.core(), source); !targets.has(target)) {
     call.fail(
-        "sync-protocol", cat("has no flag from ", source, " to ", target, " on the ", call.builder.core(), " core"),
+        Code::SyncProtocol, cat("has no flag from ", source, " to ", target, " on the ", call.builder.core(), " core"),
         cat(source, " can signal ", targets.text(), source == target ? "; a barrier orders one pipe's own work" : ""));
   }
-  call.require_range(kEventId, 0, kFlagIds - 1, "sync-protocol");
+  call.require_range(kEventId, 0, kFlagIds - 1, Code::SyncProtocol);
 }
 
-int flag_id(Exec& exec) { return static_cast<int>(exec.integer_within(kEventId, 0, kFlagIds - 1, "sync-protocol")); }
+int flag_id(Exec& exec) { return static_cast<int>(exec.integer_within(kEventId, 0, kFlagIds - 1, Code::SyncProtocol)); }
 
 void run_set(Exec& exec) {
   exec.block().sync.set_flag(event_on(exec, exec[kSetPipe].as<Pipe>()), exec[kWaitPipe].as<Pipe>(), flag_id(exec));

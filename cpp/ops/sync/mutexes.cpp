@@ -14,12 +14,12 @@ enum : uint8_t { kLock, kUnlock };
 
 void verify_mutex(Call& call) {
   require_own_pipe(call, kPipe);
-  call.require_range(kId, 0, kMutexIds - 1, "sync-protocol");
-  call.require_range(kMode, 0, 1, "invalid-argument");
-  call.require_range(kMaxId, 1, kMutexIds, "sync-protocol");
+  call.require_range(kId, 0, kMutexIds - 1, Code::SyncProtocol);
+  call.require_range(kMode, 0, 1, Code::InvalidArgument);
+  call.require_range(kMaxId, 1, kMutexIds, Code::SyncProtocol);
   for (const int64_t id : call.constants(kCandidates)) {
     if (id < 0 || id >= kMutexIds)
-      call.fail("sync-protocol", cat("needs `mutex_ids` from 0 to ", kMutexIds - 1, ", not ", id));
+      call.fail(Code::SyncProtocol, cat("needs `mutex_ids` from 0 to ", kMutexIds - 1, ", not ", id));
   }
 }
 
@@ -29,7 +29,8 @@ void check_candidates(Exec& exec, int64_t id) {
   bool listed = !exec.has(kCandidates) && (!exec.has(kMaxId) || id < exec.integer(kMaxId));
   for (const Operand& candidate : exec[kCandidates].items()) listed = listed || candidate.known_integer() == id;
   if (!listed)
-    exec.fault("sync-protocol", cat("mutex id ", id, " is not among those that `mutex_ids` or `max_mutex_id` allow"));
+    exec.fault(Code::SyncProtocol,
+               cat("mutex id ", id, " is not among those that `mutex_ids` or `max_mutex_id` allow"));
 }
 
 void act(Exec& exec, int id, bool waits) {
@@ -42,7 +43,7 @@ void act(Exec& exec, int id, bool waits) {
 }
 
 void run_manual(Exec& exec) {
-  const int64_t id = exec.integer_within(kId, 0, kMutexIds - 1, "sync-protocol");
+  const int64_t id = exec.integer_within(kId, 0, kMutexIds - 1, Code::SyncProtocol);
   check_candidates(exec, id);
   act(exec, static_cast<int>(id), exec.integer(kMode) == 0);
 }
@@ -73,7 +74,7 @@ const Family family([](Registry& registry) {
                 .verify = verify_mutex,
                 .run = run_manual});
 
-  const std::vector<Param> automatic{choice("pipe", pipe_enum()), {"tiles", Accept::List}};
+  const std::vector<Param> automatic{choice("pipe", pipe_enum()), {"tiles", Kind::List}};
   registry.add(
       {.name = "ir.lock_tiles", .params = automatic, .cost = Cost::Sync, .variant = kLock, .run = run_automatic});
   registry.add(

@@ -13,8 +13,8 @@ inline void require_own_pipe(const Call& call, int index) {
   const PipeSet pipes = pipes_of(call.builder.core());
   const auto pipe = call[index].as<Pipe>();
   if (pipes.has(pipe)) return;
-  call.fail("sync-protocol", cat("needs ", call.name(index), " to be one pipe of the ", call.builder.core(), " core (",
-                                 pipes.text(), "), not ", pipe));
+  call.fail(Code::SyncProtocol, cat("needs ", call.name(index), " to be one pipe of the ", call.builder.core(),
+                                    " core (", pipes.text(), "), not ", pipe));
 }
 
 // The operation's event, on the pipe that it acts on.

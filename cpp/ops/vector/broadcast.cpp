@@ -20,7 +20,7 @@ void verify_broadcast(Call& call) {
   const bool per_row = dim_of(call) == kPerRow;
   // A row may be a slice of a larger tile, and a plain copy takes the first column of any tile.
   if (per_row ? shape.cols == 1 || repeated == kSrc : shape.cols > 1 || call.tile(kOut).shape.cols == 1) return;
-  call.fail("shape-mismatch",
+  call.fail(Code::ShapeMismatch,
             cat("needs one value for each ", per_row ? "row" : "column", ", but ", call.name(repeated), " has shape ",
                 shape.text()),
             "dim=0 takes a [rows, 1] tile, and dim=1 a [1, columns] tile");

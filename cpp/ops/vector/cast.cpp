@@ -40,8 +40,8 @@ DTypeSet targets_of(DType from) {
 void verify_cast(Call& call) {
   if (call[kMode].is_none()) {
     const bool to_fp8 = DTypeSet{DType::FP8E4M3FN, DType::FP8E5M2}.has(call[kOut].dtype());
-    const RoundMode mode = to_fp8 && call.dialect() == Dialect::Latest ? RoundMode::Rint : RoundMode::Round;
-    call.op.args[kMode] = Operand::of_enum(round_mode_enum(), static_cast<int>(mode));
+    const bool to_even = to_fp8 && call.dialect() == Dialect::Latest;
+    call.op.args[kMode] = round_mode_of(to_even ? Rounding::NearestEven : Rounding::NearestAway);
   }
   call.require_layout(kOut, Layout::ND);
   call.require_layout(kSrc, Layout::ND);
@@ -53,11 +53,11 @@ void run_cast(Exec& exec) {
   const Matrix src = read_tile(exec, kSrc, exec.tile(kOut).valid);
   const Matrix out = exec.access(kOut);
   if (out.empty()) return;
-  const Rounding rounding = rounding_of(exec[kMode].as<RoundMode>());
+  const Rounding rounding = rounding_of(exec[kMode]).value_or(Rounding::NearestEven);
   // The control register has no say in a conversion that cannot overflow.
   const bool widens = is_float(src.dtype) && out.dtype == DType::FP32;
   convert(out, src, {rounding, widens ? Overflow::Default : exec.control.overflow(out.dtype)});
-  if (src.dtype != out.dtype || exec[kMode].as<RoundMode>() == RoundMode::None) return;
+  if (src.dtype != out.dtype || !rounding_of(exec[kMode])) return;
   for_each_runs(out, out, [&](std::byte* to, const std::byte* from, const simd::Runs& runs) {
     simd::kernels<simd::ConvertKernels>().round_f32(to, from, runs, {rounding});
   });
@@ -82,22 +82,16 @@ const EnumDef& round_mode_enum() {
   return kEnum;
 }
 
-Rounding rounding_of(RoundMode mode) {
-  using enum Rounding;
-  constexpr std::array kRoundings{NearestEven, NearestEven, NearestAway, Floor, Ceil, TowardZero, Odd};
-  return kRoundings.at(static_cast<int>(mode));
-}
-
 void require_convertible(const Call& call, int out, int src, int mode) {
   const DType from = call[src].dtype();
   const DType to = call[out].dtype();
   if (const DTypeSet targets = targets_of(from); !targets.has(to)) {
-    call.fail("dtype-mismatch", cat("cannot convert ", from, " to ", to, " on the device"),
+    call.fail(Code::DTypeMismatch, cat("cannot convert ", from, " to ", to, " on the device"),
               targets.empty() ? "" : cat(from, " converts to ", targets.text()));
   }
   const bool widens = is_float(from) && is_float(to) && bits_of(to) > bits_of(from);
-  if (call[mode].as<RoundMode>() == RoundMode::Odd && !widens && (from != DType::FP32 || to != DType::FP16))
-    call.fail("invalid-argument", cat("has CAST_ODD for FP32 to FP16 only, not for ", from, " to ", to));
+  if (rounding_of(call[mode]) == Rounding::Odd && !widens && (from != DType::FP32 || to != DType::FP16))
+    call.fail(Code::InvalidArgument, cat("has CAST_ODD for FP32 to FP16 only, not for ", from, " to ", to));
 }
 
 }  // namespace tilepipe

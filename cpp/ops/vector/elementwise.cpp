@@ -27,7 +27,7 @@ void check_shift_counts(Exec& exec, const Matrix& counts) {
   const Matrix merged = fold_rows(exec, Or, counts.col.stride == 0 ? counts.resized(1, 1) : counts);
   for (int64_t c = 0; c < merged.cols; ++c) {
     if (merged.get(0, c) < static_cast<uint64_t>(width)) continue;
-    exec.report(Severity::Warning, "invalid-argument",
+    exec.report(Severity::Warning, Code::InvalidArgument,
                 cat("`", exec.op().short_name(), "` has a count that is not from 0 to ", width - 1),
                 "the device's result is not defined; here every bit is shifted out");
     return;
@@ -49,10 +49,10 @@ void verify_binary(Call& call) {
   const Lanewise operation = operation_of(call.op);
   const DType dtype = call[kOut].dtype();
   if (is_shift(operation) && call[kRhs].is_scalar())
-    call.require_range(kRhs, 0, bits_of(dtype) - 1, "invalid-argument");
+    call.require_range(kRhs, 0, bits_of(dtype) - 1, Code::InvalidArgument);
   require_all_alike(call);
   if ((operation == Div || operation == Rem) && is_integer(dtype) && call[kRhs].known_integer() == 0)
-    call.fail("division-by-zero", "divides an integer by zero");
+    call.fail(Code::DivisionByZero, "divides an integer by zero");
 }
 
 void run_xor(Exec& exec) {
@@ -65,7 +65,7 @@ void run_xor(Exec& exec) {
   const auto [begin, end] = bytes(kLast);
   for (const int param : {kOut, kLhs, kRhs}) {
     if (exec[param].is_scalar() || bytes(param).second <= begin || end <= bytes(param).first) continue;
-    exec.report(Severity::Error, "invalid-argument",
+    exec.report(Severity::Error, Code::InvalidArgument,
                 cat("`", exec.op().short_name(), "` needs a `tmp` that does not overlap ", exec.name(param)));
   }
   run_binary(exec);
@@ -119,7 +119,7 @@ constexpr std::array kBinary{
 };
 
 void add_binary(Registry& registry, const Binary& binary) {
-  const AcceptSet scalars = binary.dtypes.has(DType::FP32) ? kNumber : Accept::Integer;
+  const KindSet scalars = binary.dtypes.has(DType::FP32) ? kNumber : Kind::Integer;
   OpDef def{.name = binary.name,
             .doc = binary.doc,
             .params = {ub_tile("out", binary.dtypes).writes(), ub_tile("lhs", binary.dtypes).reads(),
@@ -146,7 +146,7 @@ Operand expand_extreme(Call& call) {
   const bool largest = operation_of(call.op) == Max;
   std::string_view name = largest ? "ir.maximum" : "ir.minimum";
   if (!call[kLast].is_none()) {
-    if (call[kRhs].is_scalar()) call.fail("type-mismatch", "with `dim` needs a scratch tile as its third argument");
+    if (call[kRhs].is_scalar()) call.fail(Code::TypeMismatch, "with `dim` needs a scratch tile as its third argument");
     verify_reduction(call);
     name = dim_of(call) == kPerRow ? (largest ? "row_max" : "row_min") : (largest ? "col_max" : "col_min");
   }

@@ -96,7 +96,7 @@ void verify_with_cast(Call& call) {
   for (const int index : {kFirst, kSecond}) require_like(call, index, kFirst);
   const DType out = call[kOut].dtype();
   if (const auto target = call[kTargetType].as<DType>(); target != out)
-    call.fail("dtype-mismatch", cat("has target_type ", target, ", but ", call.name(kOut), " is ", out));
+    call.fail(Code::DTypeMismatch, cat("has target_type ", target, ", but ", call.name(kOut), " is ", out));
   if (out != call[kFirst].dtype()) require_convertible(call, kOut, kFirst, kMode);
 }
 
@@ -116,7 +116,7 @@ void run_partial(Exec& exec) {
   const Shape2 second = exec.tile(kSecond).valid;
   const Shape2 both = first == extent ? second : first;
   if ((first != extent && second != extent) || both.rows > extent.rows || both.cols > extent.cols) {
-    exec.fault("shape-mismatch",
+    exec.fault(Code::ShapeMismatch,
                cat("`", exec.op().short_name(), "` needs one source with the valid shape ", extent.text(), " of ",
                    exec.name(kOut), " and the other no larger, but they have ", first.text(), " and ", second.text()));
   }
@@ -147,7 +147,8 @@ void add_sequences(Registry& registry) {
               .expand = casts ? expand_with_cast : expand_with_relu};
     if (casts) {
       def.params.push_back(param::dtype("target_type"));
-      def.params.push_back(param::choice("mode", round_mode_enum()).keyword().defaults_to(RoundMode::Round));
+      def.params.push_back(
+          param::choice("mode", round_mode_enum()).keyword().defaults_to(round_mode_of(Rounding::NearestAway)));
     }
     add_tile_operation(registry, def);
   };

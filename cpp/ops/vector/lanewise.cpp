@@ -68,7 +68,8 @@ void compute_singly(Exec& exec, Lanewise operation, const Matrix& out, const Mat
   copy(out, results);
   // Not an error, as kernels also compute on padding that they never use.
   if (divided_by_zero) {
-    exec.report(Severity::Warning, "division-by-zero", cat("`", exec.op().short_name(), "` divides an integer by zero"),
+    exec.report(Severity::Warning, Code::DivisionByZero,
+                cat("`", exec.op().short_name(), "` divides an integer by zero"),
                 "the device's result is not defined; here every bit of it is set");
   }
 }

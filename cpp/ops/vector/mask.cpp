@@ -10,7 +10,7 @@ void overwrite_mask(Exec& exec) {
   VectorMask& mask = exec.core.mask;
   if (mask.has_all_bits()) return;
   exec.report(
-      Severity::Note, "vector-mask",
+      Severity::Note, Code::VectorMask,
       cat("`", exec.op().short_name(), "` overwrites the vector mask set at ", line_text(mask.changed_by.location())),
       "tile operations use the valid shape, not the mask");
   mask.high = mask.low = ~uint64_t{0};
@@ -23,7 +23,7 @@ using namespace param;
 void set_bits(Exec& exec) {
   VectorMask& mask = exec.core.mask;
   if (mask.counts && exec.integer(1) < -1) {
-    exec.fault("invalid-argument", cat("in count mode `mask_low` is a number of elements, not ", exec.integer(1)));
+    exec.fault(Code::InvalidArgument, cat("in count mode `mask_low` is a number of elements, not ", exec.integer(1)));
   }
   mask.high = exec.bits(0);
   mask.low = exec.bits(1);

@@ -40,7 +40,7 @@ int dim_of(const Op& op) {
 
 int dim_of(const Call& call) {
   if (call.op.def->params.back().is_keyword_only)
-    call.require_range(static_cast<int>(call.op.args.size()) - 1, kPerRow, kPerColumn, "invalid-argument");
+    call.require_range(static_cast<int>(call.op.args.size()) - 1, kPerRow, kPerColumn, Code::InvalidArgument);
   return dim_of(call.op);
 }
 
@@ -48,7 +48,7 @@ void convert_scalar(Call& call, int index, int model) {
   const Operand& scalar = call[index];
   const DType dtype = call[model].dtype();
   if (is_integer(dtype) && scalar.tag() == Operand::Tag::Float && std::trunc(scalar.real()) != scalar.real()) {
-    call.fail("dtype-mismatch", cat("works on ", dtype, " elements, which cannot hold ", scalar.describe()),
+    call.fail(Code::DTypeMismatch, cat("works on ", dtype, " elements, which cannot hold ", scalar.describe()),
               "cast the tile to a float type first");
   }
   call.cast(index, dtype);
@@ -74,7 +74,7 @@ Matrix read_tile(Exec& exec, int param, Shape2 extent) {
   const Matrix matrix = exec.access(param, extent);
   if (const Shape2 valid = exec.tile(param).valid;
       !matrix.empty() && (valid.rows < extent.rows || valid.cols < extent.cols)) {
-    exec.report(Severity::Note, "shape-mismatch",
+    exec.report(Severity::Note, Code::ShapeMismatch,
                 cat("`", exec.op().short_name(), "` reads ", extent.text(), " elements of ", exec.name(param),
                     ", whose valid shape is ", valid.text()),
                 "give the operands the same valid shape");

@@ -15,7 +15,7 @@ constexpr DTypeSet kHalfAndFloat{DType::FP16, DType::FP32};
 Param ub_tile(std::string_view name, DTypeSet dtypes = DTypeSet::all());
 // The `tmp` that the language asks for.
 Param workspace();
-constexpr AcceptSet kNumber{Accept::Integer, Accept::Float};
+constexpr KindSet kNumber{Kind::Integer, Kind::Float};
 
 // Registers an operation of the vector pipe.
 void add_tile_operation(Registry& registry, OpDef def);

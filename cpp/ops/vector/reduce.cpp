@@ -31,7 +31,7 @@ void verify_shapes(Call& call, int dim) {
   const Shape2 out = dim == kPerRow ? call.tile(kOut).shape : call.tile(kOut).shape.transposed();
   const Shape2 src = dim == kPerRow ? call.tile(kSrc).valid : call.tile(kSrc).valid.transposed();
   if (out.rows > 1 || out.cols == 1 || src.rows == 1) return;
-  call.fail("shape-mismatch",
+  call.fail(Code::ShapeMismatch,
             cat("gives one result for each ", dim == kPerRow ? "row" : "column", ", but ", call.name(kOut),
                 " has shape ", call.tile(kOut).shape.text()),
             "dim=0 reduces each row into a [rows, 1] tile, and dim=1 each column into a [1, columns] tile");

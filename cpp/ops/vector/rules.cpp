@@ -122,8 +122,8 @@ const Rule kRoundingOfBytes{
     .example = R"(-pl.cast(tile([16, 64], pl.DT_FP8E4M3FN), a, mode=pl.RoundMode.CAST_FLOOR)
 +pl.cast(tile([16, 64], pl.DT_FP8E4M3FN), a))",
     .at_call = [](const Call& call) -> Verdict {
-      using enum RoundMode;
-      const bool is_directed = !call[kThird].is_none() && EnumSet{Floor, Ceil, Trunc}.has(call[kThird].as<RoundMode>());
+      using enum Rounding;
+      const bool is_directed = EnumSet{Floor, Ceil, TowardZero}.has(rounding_of(call[kThird]).value_or(NearestEven));
       if (!is_directed || !DTypeSet{DType::FP8E4M3FN, DType::FP8E5M2, DType::HF8}.has(call[kOut].dtype())) return {};
       return Breach{cat("the device ignores this mode, and rounds to the nearest ", call[kOut].dtype())};
     }};

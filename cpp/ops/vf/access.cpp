@@ -17,7 +17,7 @@ Operand offset_in_elements(const Call& call, const Operand& pointer, const Opera
   if (!offset.is_list()) return offset;
   const std::vector<Operand>& items = offset.items();
   if (items.size() != 2 || !items[0].is_integer() || !items[1].is_integer())
-    call.fail("invalid-argument", "needs one integer as its offset, or [row, column]");
+    call.fail(Code::InvalidArgument, "needs one integer as its offset, or [row, column]");
   Builder& builder = call.builder;
   return builder.call("scalar.add", {builder.call("scalar.mul", {items[0], pointer.tile().shape.cols}), items[1]});
 }
@@ -25,7 +25,7 @@ Operand offset_in_elements(const Call& call, const Operand& pointer, const Opera
 const Instruction* point_at_tile(Frame& frame, const Instruction* instruction) {
   const TileValue& tile = frame.tiles[operand<Slot>(frame, instruction, 1)];
   if (tile.declaration < 0)
-    halt_at(frame, instruction, "undefined-name",
+    halt_at(frame, instruction, Code::UndefinedName,
             "a tile of this call has not been assigned on the path that led here");
   const Declaration& whole = frame.owner->module().declarations[tile.declaration];
   const Matrix part = frame.owner->matrix(op_of(instruction).args[0].tile(), tile);
@@ -52,7 +52,7 @@ const Instruction* step(Frame& frame, const Instruction* instruction) {
 int pointer_operand(const Call& call) {
   const int pointer = call[0].is_scalar() && call.op.def->variant > 0 ? 1 : 0;
   if (call[pointer].is_scalar() || !call[1 - pointer].is_integer())
-    call.builder.fail("type-mismatch", "only a number of elements can be added to a tile or taken from it");
+    call.builder.fail(Code::TypeMismatch, "only a number of elements can be added to a tile or taken from it");
   return pointer;
 }
 
@@ -69,7 +69,7 @@ void run_shift_tile(Exec& exec) {
   const int64_t size = info_of(Space::Vec).size;
   const int64_t address = saturating_add(shifted.address, saturating_mul(exec.integer(1), exec.integer(2)));
   if (address < 0 || address > size) {
-    exec.report(Severity::Error, "out-of-bounds", cat("this offset from ", exec.name(0), " leads outside UB"));
+    exec.report(Severity::Error, Code::OutOfBounds, cat("this offset from ", exec.name(0), " leads outside UB"));
   } else {
     shifted.address = address;
   }
@@ -81,16 +81,16 @@ void run_shift_tile(Exec& exec) {
 Operand expand_pointer_slice(Call& call) {
   const std::vector<Operand>& slices = call[1].items();
   if (slices.size() != 2 || slices[0].tag() != Operand::Tag::Slice || slices[1].tag() != Operand::Tag::Slice) {
-    call.builder.fail("invalid-operation", "a vector function can slice a tile, but cannot read one element of it",
+    call.builder.fail(Code::InvalidOperation, "a vector function can slice a tile, but cannot read one element of it",
                       "write tile[r0:r1, c0:c1], or load the element with vf.load_align and LoadDist.BRC");
   }
   if (!call.tile(0).has_layout(Layout::ND))
-    call.builder.fail("unsupported", "a vector function can slice only ND tiles", "slice it before the call");
+    call.builder.fail(Code::Unsupported, "a vector function can slice only ND tiles", "slice it before the call");
   std::vector<Operand> corner;
   for (const Operand& slice : slices) {
     const std::vector<Operand>& parts = slice.items();
     if (!parts[2].is_none() && parts[2].known_integer() != 1)
-      call.builder.fail("unsupported", "a slice cannot have a step");
+      call.builder.fail(Code::Unsupported, "a slice cannot have a step");
     corner.push_back(parts[0].is_none() ? Operand(0) : parts[0]);
   }
   return call.builder.call("address.add", {call[0], offset_in_elements(call, call[0], corner)});
@@ -105,9 +105,9 @@ Operand expand_address_register(Call& call) {
   const bool has_indices =
       numbers.size() % 2 == 0 && (call.dialect() != Dialect::Latest || numbers.size() > loops.size());
   const size_t axes = has_indices ? numbers.size() / 2 : numbers.size();
-  if (axes < 1 || axes > 4) call.fail("invalid-argument", "needs strides for one to four loops");
+  if (axes < 1 || axes > 4) call.fail(Code::InvalidArgument, "needs strides for one to four loops");
   if (!has_indices && axes > loops.size())
-    call.fail("invalid-argument", cat("has ", axes, " strides, but lies in ", loops.size(), " `for` loops"));
+    call.fail(Code::InvalidArgument, cat("has ", axes, " strides, but lies in ", loops.size(), " `for` loops"));
   Operand total = 0;
   for (size_t axis = 0; axis < axes; ++axis) {
     const Operand& index = has_indices ? numbers[2 * axis] : loops[loops.size() - axes + axis];
@@ -122,13 +122,13 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.vf_point",
                 .params = {tile("tile").in(Space::Vec)},
                 .verify = [](Call& call) { call.returns({Kind::Address, call[0].dtype(), call.tile(0)}); },
-                .decode = [](const Op& /*op*/) -> Handler { return point_at_tile; }});
-  const std::vector moved{place("pointer"), integer("index").or_else(Accept::Offset), integer("scale")};
+                .decode = always<point_at_tile>});
+  const std::vector moved{place("pointer"), integer("index").or_else(Kind::Offset), integer("scale")};
   registry.add({.name = "ir.vf_advance",
                 .params = moved,
                 .verify = [](Call& call) { call.returns(call[0].type()); },
-                .decode = [](const Op& /*op*/) -> Handler { return advance; }});
-  registry.add({.name = "ir.vf_step", .params = moved, .decode = [](const Op& /*op*/) -> Handler { return step; }});
+                .decode = always<advance>});
+  registry.add({.name = "ir.vf_step", .params = moved, .decode = always<step>});
   registry.add({.name = "ir.shift_tile",
                 .params = {tile("tile").in(Space::Vec), integer("index"), integer("scale")},
                 .verify = [](Call& call) { call.returns(call[0].type()); },
@@ -172,7 +172,7 @@ const Family family([](Registry& registry) {
 
 }  // namespace
 
-Param place(std::string_view name) { return {name, Accept::Address}; }
+Param place(std::string_view name) { return {name, Kind::Address}; }
 
 Param copy_mode() {
   static const EnumDef kCopyMode{"DataCopyMode", {"NORM", "DATA_BLOCK_LOAD", "DATA_BLOCK_COPY"}};
@@ -180,8 +180,8 @@ Param copy_mode() {
 }
 
 void add_access(Registry& registry, Role role, OpDef def) {
-  def.params.insert(def.params.begin(), {{"pointer", Accept::Address, role},
-                                         integer("index").or_else(Accept::Offset),
+  def.params.insert(def.params.begin(), {{"pointer", Kind::Address, role},
+                                         integer("index").or_else(Kind::Offset),
                                          integer("scale"),
                                          integer("trail"),
                                          string("order")});
@@ -193,7 +193,8 @@ Operand emit_access(const Call& call, std::string_view name, const Operand& poin
   Operand index = offset.is_none() ? Operand(0) : offset_in_elements(call, pointer, offset);
   if (!index.is(Kind::Offset)) {
     if (!index.is_integer())
-      call.fail("type-mismatch", cat("needs an integer or an address register as its offset, not ", index.describe()));
+      call.fail(Code::TypeMismatch,
+                cat("needs an integer or an address register as its offset, not ", index.describe()));
     index = call.builder.cast(index, DType::Int64);
   }
   const int scale = index.is(Kind::Offset) ? 1 : width_of(pointer);
@@ -203,7 +204,7 @@ Operand emit_access(const Call& call, std::string_view name, const Operand& poin
 
 void emit_step(const Call& call, const Operand& pointer, const Operand& count, int64_t unit_bytes) {
   if (count.is_none()) return;
-  if (!count.is_integer()) call.fail("type-mismatch", cat("needs an integer to advance by, not ", count.describe()));
+  if (!count.is_integer()) call.fail(Code::TypeMismatch, cat("needs an integer to advance by, not ", count.describe()));
   if (count.known_integer() != 0)
     call.builder.call("ir.vf_step", {pointer, call.builder.cast(count, DType::Int64), unit_bytes});
 }

@@ -141,7 +141,7 @@ Operand expand_multiply_add(Call& call) {
   constexpr int kFirst = reads_target ? 0 : 1;
   constexpr int kOld = reads_target ? 4 : 0;
   if (call[kFirst + 3].as<Merge>() == Merge::Merging)
-    call.fail("unsupported", "has no MERGING mode on the device", "merge its result with vf.select");
+    call.fail(Code::Unsupported, "has no MERGING mode on the device", "merge its result with vf.select");
   const Operand& old = required_target(call, kOld);
   const Operand& a = call[kFirst];
   Operand b = call[kFirst + 1];
@@ -172,7 +172,7 @@ void add_multiply_add(Registry& registry, std::string_view name, std::string_vie
 Operand expand_exp_sub(Call& call) {
   enum : uint8_t { kFirst, kSecond, kMask, kLayout, kDType };
   call.require_same_dtype(kFirst, kSecond);
-  if (dtype_or(call[kDType], DType::FP32) != DType::FP32) call.fail("dtype-mismatch", "always gives FP32");
+  if (dtype_or(call[kDType], DType::FP32) != DType::FP32) call.fail(Code::DTypeMismatch, "always gives FP32");
   Builder& builder = call.builder;
   if (call[kFirst].dtype() == DType::FP32)
     return builder.call("ir.vf_exp_sub", {call[kFirst], call[kSecond], call[kMask]});
@@ -229,7 +229,7 @@ void define_lanewise(Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, Arithmetic operation, std::vector<Param> params,
                  std::initializer_list<Param> options = {}) {
     Rules rules;
-    if (params.size() > 1 && params[1].accepts.has(Accept::Register) && !is_shift(operation)) rules = {&kOneDType};
+    if (params.size() > 1 && params[1].accepts.has(Kind::Register) && !is_shift(operation)) rules = {&kOneDType};
     if (params.back().name == "scalar" && (operation == Mul || operation == Prelu)) rules = {&kTypedScalar};
     params.insert(params.end(), {mask(), merge_mode()});
     params.insert(params.end(), options);
@@ -246,7 +246,7 @@ void define_lanewise(Registry& registry) {
          .decode = decode_arithmetic,
          .rules = std::move(rules)});
   };
-  const Param precision = Param{"precision", {Accept::String, Accept::Bool}}.constant().optional().only_in(kToday);
+  const Param precision = Param{"precision", {Kind::String, Kind::Bool}}.constant().optional().only_in(kToday);
   const Param view = dtype("dtype").optional().only_in(kAugust);
   const Param real = reg("src", kFloats).in_august(kWithoutBF16);
   const Param with_sign = reg("src", kFloats | kSignedIntegers).in_august(kWithoutBF16);
@@ -291,7 +291,7 @@ void define_lanewise(Registry& registry) {
   add("vf.or_", "The bitwise or of two registers or masks.", Or, bits);
   add("vf.xor", "The bitwise exclusive or of two registers or masks.", Xor, bits, {view});
   const std::vector shifted{reg("src", kIntegers),
-                            reg("shift", kIntegers).in_august(kSignedIntegers).or_else(Accept::Integer)};
+                            reg("shift", kIntegers).in_august(kSignedIntegers).or_else(Kind::Integer)};
   add("vf.shift_left", "Shifts each lane left, by a scalar or by its own count.", ShiftLeft, shifted);
   add("vf.shift_right", "Shifts each lane right, keeping the sign of a signed dtype.", ShiftRight, shifted,
       {view.of(kIntegers)});
@@ -327,19 +327,19 @@ const Family family([](Registry& registry) {
                                    call.returns(call[0].type());
                                    call.returns(call[0].type());
                                  },
-                             .decode = [](const Op& /*op*/) -> Handler { return multiply_long; }});
+                             .decode = always<multiply_long>});
   add_instruction(registry, {.name = "vf.addc",
                              .doc = "Adds two registers and a mask of carries. Gives the new carries and the sums.",
                              .params = {first, second, mask("carry_src"), mask(), merge_mode().only_in(kAugust)},
                              .verify = verify_carry,
-                             .decode = [](const Op& /*op*/) -> Handler { return add_with_carry<false>; }});
+                             .decode = always<add_with_carry<false>>});
   add_instruction(registry,
                   {.name = "vf.subc",
                    .doc = "Subtracts with borrows, which are the clear bits of a mask. Gives the new mask and "
                           "the differences.",
                    .params = {first, second, mask("borrow_src"), mask(), merge_mode().only_in(kAugust)},
                    .verify = verify_carry,
-                   .decode = [](const Op& /*op*/) -> Handler { return add_with_carry<true>; }});
+                   .decode = always<add_with_carry<true>>});
 });
 
 }  // namespace

@@ -75,7 +75,7 @@ void judge_leaving(Frame& frame, Touch touch, int64_t address, int64_t bytes) {
   const TilePointer& pointer = pointer_of(frame, touch);
   if (!touch.writes && address >= pointer.begin && address < pointer.end) return;
   const Event event = event_at(frame, *touch.instruction->site);
-  frame.core->block->findings.report("out-of-bounds", Severity::Warning, event, event, [&] {
+  frame.core->block->findings.report(Code::OutOfBounds, Severity::Warning, event, event, [&] {
     return Finding{
         .message = cat(touch.writes ? "this store writes" : "this load reads", " bytes ", address - pointer.begin, "..",
                        address - pointer.begin + bytes, " of ", tile_name(frame, pointer.declaration), ", which has ",
@@ -251,22 +251,24 @@ void Body::judge_pair(size_t earlier, size_t store) {
 void Body::report_hazard(Severity severity, const Footprint& earlier, const Footprint& later, const Span& bytes) const {
   const bool earlier_writes = is_store(*earlier.event.site->op);
   const bool later_writes = is_store(*later.event.site->op);
-  core->block->findings.report("race", severity, earlier.event, later.event, [&] {
+  core->block->findings.report(Code::Race, severity, earlier.event, later.event, [&] {
     const int64_t first = bytes.offset - owner->module().declarations[later.declaration].address;
     return Finding{
         .message = cat(tile_name(*this, later.declaration), " bytes ", first, "..", first + bytes.length, " are ",
                        later_writes ? "written" : "read", " with no ordering after a ",
                        earlier_writes ? "write" : "read", " in the same vector function"),
-        .help =
-            cat("add vf.mem_bar(mode=pl.MemBarMode.", earlier_writes ? "VST" : "VLD", later_writes ? "_VST" : "_VLD",
-                ") after ", line_text(earlier.event.location()), " and before ", line_text(later.event.location())),
+        .help = "{}",
         .places = {later.event.place(later_writes ? "write" : "read"),
                    earlier.event.place(earlier_writes ? "write" : "read")},
-        .notes = {
-            severity == Severity::Note
-                ? "the store changes no byte in this run, so the order does not matter"
-                : "the loads and stores of a vector function keep their order only if they use the same register, or "
-                  "if one needs the other's data"}};
+        .notes =
+            {severity == Severity::Note
+                 ? "the store changes no byte in this run, so the order does not matter"
+                 : "the loads and stores of a vector function keep their order only if they use the same register, or "
+                   "if one needs the other's data"},
+        .edits = {{earlier.event.location(),
+                   later.event.location(),
+                   {cat("vf.mem_bar(mode=pl.MemBarMode.", earlier_writes ? "VST" : "VLD",
+                        later_writes ? "_VST)" : "_VLD)")}}}};
   });
 }
 
@@ -332,7 +334,7 @@ void Body::settle() {
 
 void Body::report_unflushed(Stream& stream, std::string_view why) {
   core->block->report(
-      "invalid-operation", Severity::Error, stream.writer,
+      Code::InvalidOperation, Severity::Error, stream.writer,
       cat("the last ", std::exchange(stream.held, 0), " bytes of this unaligned store never reach UB: ", why),
       "call vf.store_unalign_post after the last store of the stream; on the device the bytes stay in "
       "the register and spoil its next store");
@@ -342,7 +344,7 @@ void check_alignment(Frame& frame, Touch touch, int64_t address, int alignment) 
   if ((address & (alignment - 1)) == 0 || body_of(frame).trails == nullptr) return;
   const TilePointer& pointer = pointer_of(frame, touch);
   if (pointer.end == 0) return;
-  report_at(frame, touch.instruction, Severity::Error, "misaligned",
+  report_at(frame, touch.instruction, Severity::Error, Code::Misaligned,
             cat("this ", touch.writes ? "store" : "load", " needs an address that is a multiple of ", alignment,
                 ", but starts at byte ", static_cast<int64_t>(static_cast<uint64_t>(address) - pointer.begin), " of ",
                 tile_name(frame, pointer.declaration)),
@@ -356,14 +358,15 @@ bool admit(Frame& frame, Touch touch, int64_t address, int64_t bytes, int alignm
   const TilePointer& pointer = pointer_of(frame, touch);
   if (address < pointer.begin || address > pointer.end - bytes) {
     if (pointer.end == 0)
-      halt_at(frame, touch.instruction, "undefined-name", "this tile has not been assigned on the path that led here");
+      halt_at(frame, touch.instruction, Code::UndefinedName,
+              "this tile has not been assigned on the path that led here");
     const int64_t size = info_of(Space::Vec).size;
     if (address < 0 || address > size - bytes) {
       const std::string what = address == kOverflowed
                                    ? " has an offset that leaves all memory"
                                    : cat(" touches ", bytes, " bytes at address ", address, " of UB, which has ", size);
       report_at(
-          frame, touch.instruction, Severity::Error, "out-of-bounds",
+          frame, touch.instruction, Severity::Error, Code::OutOfBounds,
           cat("this ", touch.writes ? "store" : "load", " through ", tile_name(frame, pointer.declaration), what));
       return false;
     }

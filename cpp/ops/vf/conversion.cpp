@@ -47,13 +47,13 @@ int layouts_of(DType from, DType to) { return std::max(bits_of(from) / bits_of(t
 void require_layout(const Call& call, int index, DType from, DType to) {
   const int layouts = layouts_of(from, to);
   if (layouts > 1 && call[index].integer() >= layouts)
-    call.fail("invalid-argument", cat("from ", from, " to ", to, " has only the layouts ZERO and ONE"));
+    call.fail(Code::InvalidArgument, cat("from ", from, " to ", to, " has only the layouts ZERO and ONE"));
 }
 
 Rounding rounding_of(const Call& call, int index, Rounding fallback) {
   if (call[index].is_none()) return fallback;
   if (call[index].integer() > static_cast<int>(Rounding::Odd))
-    call.fail("unsupported", "cannot round with CAST_HYBRID, whose rule is not published");
+    call.fail(Code::Unsupported, "cannot round with CAST_HYBRID, whose rule is not published");
   return call[index].as<Rounding>();
 }
 
@@ -61,7 +61,7 @@ void verify_astype(Call& call) {
   const DType from = call[kSource].dtype();
   const auto to = call[kDType].as<DType>();
   if (const DTypeSet targets = conversions_from(from); !targets.has(to)) {
-    call.fail("dtype-mismatch", cat("cannot convert ", from, " to ", to),
+    call.fail(Code::DTypeMismatch, cat("cannot convert ", from, " to ", to),
               targets.empty() ? "" : cat("the device converts ", from, " only to ", targets.text()));
   }
   require_layout(call, kLayout, from, to);
@@ -129,14 +129,14 @@ const Family family([](Registry& registry) {
                    .params = {reg("src", FP32), scalar("scalar"), mask(),
                               dtype("dtype").of(FP16).defaults_to(FP16).needed_in(kEveryDialect), cast_layout()},
                    .verify = verify_muls_cast,
-                   .decode = [](const Op& /*op*/) -> Handler { return multiply_and_narrow; },
+                   .decode = always<multiply_and_narrow>,
                    .rules = {&kTypedScalar}});
   add_instruction(registry,
                   {.name = "vf.truncate",
                    .doc = "Rounds each lane to a whole number of its own dtype.",
                    .params = {reg("src", kFloats), mask(), merge_mode(), round_mode().keyword().only_in(kToday)},
                    .verify = verify_truncate,
-                   .decode = [](const Op& /*op*/) -> Handler { return round_to_whole; }});
+                   .decode = always<round_to_whole>});
   add_operation(registry, {.name = "vf.bit_cast",
                            .doc = "The same bytes as a register of another dtype.",
                            .params = {reg("src"), dtype("dtype").defaults_to(FP32).needed_in(kAugust)},
@@ -186,7 +186,7 @@ void report_unreached_lanes(Frame& frame, const Instruction* instruction, int ma
   const auto& active = operand<Mask>(frame, instruction, mask_slot);
   const bool is_empty = (active.bits[0] | active.bits[1] | active.bits[2] | active.bits[3]) == 0;
   if (body_of(frame).trails == nullptr || is_empty || width_of(op.args[kMask]) <= width_of(op.args[kSource])) return;
-  report_at(frame, instruction, Severity::Warning, "vector-mask",
+  report_at(frame, instruction, Severity::Warning, Code::VectorMask,
             cat("the mask selects none of the source lanes of this layout, so the result is all zeros: ",
                 op.args[kMask].name_or("it"), " was made for ", op.args[kMask].dtype(), " and the source is ",
                 op.args[kSource].dtype()),

@@ -30,7 +30,7 @@ constexpr std::array<std::string_view, 12> kScalarCode{"ir.if",     "ir.for",   
 void require_fit_for_body(const Op& op, int first_value) {
   // The body has only copies of the caller's scalars.
   if (op.is("ir.set_cell") || (op.is("ir.assign") && op.args[0].value()->id < first_value)) {
-    refuse(op.location, "invalid-operation", "a vector function cannot change a struct or an array",
+    refuse(op.location, Code::InvalidOperation, "a vector function cannot change a struct or an array",
            "change it before or after the call");
   }
   const std::string_view name = op.def->name;
@@ -41,7 +41,7 @@ void require_fit_for_body(const Op& op, int first_value) {
     });
   }
   if (fits) return;
-  refuse(op.location, "invalid-operation",
+  refuse(op.location, Code::InvalidOperation,
          cat(name.starts_with("ir.") ? "this" : cat("`", op.short_name(), "`"),
              " cannot be used inside a vector function"),
          "a vector function has only vf operations, scalar arithmetic and control flow; do this before or after the "
@@ -104,7 +104,7 @@ const Instruction* pick(Frame& frame, const Instruction* instruction) {
   const Slot items = site.first_leaf[2] - 1;
   const Slot index = operand<Slot>(frame, instruction, 1);
   if (index >= items)
-    halt_at(frame, instruction, "out-of-bounds", cat("index ", index, " is outside a sequence of ", items));
+    halt_at(frame, instruction, Code::OutOfBounds, cat("index ", index, " is outside a sequence of ", items));
   std::memmove(&operand<Slot>(frame, instruction, 0), frame.slots + site.slots[1 + index],
                slot_count(site.leaves[1].kind) * sizeof(Slot));
   return instruction + 1;
@@ -114,7 +114,7 @@ const Family family([](Registry& registry) {
   // Auto mutex locks every tile of the call, used or not. Values older than `first_value` are the caller's.
   registry.add(
       {.name = "ir.vector_function",
-       .params = {Param{"tiles", Accept::List}.updates(), integer("first_value"), integer("accesses").optional()},
+       .params = {Param{"tiles", Kind::List}.updates(), integer("first_value"), integer("accesses").optional()},
        .cores = CoreKind::Vector,
        .pipe = Pipe::V,
        .flow = Flow::Custom,
@@ -126,18 +126,12 @@ const Family family([](Registry& registry) {
                            .doc = "Makes the later loads or stores of a vector function wait for the earlier ones.",
                            .params = {choice("mode", kBarrierMode).defaults_to(0)},
                            .expand = expand_barrier});
-  registry.add({.name = "ir.vf_barrier", .params = {integer("orders")}, .decode = [](const Op& /*op*/) -> Handler {
-                  return pass_barrier;
-                }});
-  registry.add({.name = "ir.vf_count", .params = {integers("numbers")}, .decode = [](const Op& /*op*/) -> Handler {
-                  return count;
-                }});
+  registry.add({.name = "ir.vf_barrier", .params = {integer("orders")}, .decode = always<pass_barrier>});
+  registry.add({.name = "ir.vf_count", .params = {integers("numbers")}, .decode = always<count>});
   registry.add({.name = "ir.vf_copy", .params = {anything("value")}, .decode = [](const Op& op) {
                   return move_kernels().copy(slot_count(op.args[0].type().kind));
                 }});
-  registry.add({.name = "ir.vf_pick",
-                .params = {integer("index"), {"items", Accept::List}},
-                .decode = [](const Op& /*op*/) -> Handler { return pick; }});
+  registry.add({.name = "ir.vf_pick", .params = {integer("index"), {"items", Kind::List}}, .decode = always<pick>});
 });
 
 }  // namespace

@@ -134,16 +134,17 @@ Operand expand_load(Call& call) {
   const bool is_mask = call[kIsRegister].known_integer() == 0;
   const auto [spread, width] = kDistributions.at(call[kDist].integer());
   if (call[kMode].as<CopyMode>() != CopyMode::Normal) {
-    if (!call[kOffset].is(Kind::Mask)) call.fail("type-mismatch", "needs a mask in place of the offset to load blocks");
+    if (!call[kOffset].is(Kind::Mask))
+      call.fail(Code::TypeMismatch, "needs a mask in place of the offset to load blocks");
     if (is_mask || spread != Normal)
-      call.fail("invalid-argument", "loads blocks only to a data register, and with no `dist`");
+      call.fail(Code::InvalidArgument, "loads blocks only to a data register, and with no `dist`");
     const Operand result =
         emit_access(call, "ir.vf_load_blocks", call[kTile], {}, {call[kOffset], call[kBlockStride], dtype});
     if (updates) emit_step(call, call[kTile], call[kRepeatStride], kBlockBytes);
     return result;
   }
   if (is_mask && spread != Normal && spread != Up && spread != Down) {
-    call.fail("invalid-argument", "can load a mask only with LoadDist.NORM, US or DS",
+    call.fail(Code::InvalidArgument, "can load a mask only with LoadDist.NORM, US or DS",
               "a name that has held a mask stays a mask register; use another name for data");
   }
   const Operand result =
@@ -188,18 +189,18 @@ Operand expand_gather(Call& call) {
   const bool takes_blocks = call[kMode].as<CopyMode>() != CopyMode::Normal;
   if (call[kSource].is(Kind::Register)) {
     if (!call[kMask].is_none() || takes_blocks)
-      call.fail("invalid-argument", "from a register takes neither a mask nor `data_copy_mode`");
+      call.fail(Code::InvalidArgument, "from a register takes neither a mask nor `data_copy_mode`");
     require_alike(call, kSource, kIndices);
     return call.builder.call("ir.vf_permute", {call[kSource], call[kIndices]});
   }
-  if (call[kMask].is_none()) call.fail("invalid-argument", "from a tile needs a mask");
+  if (call[kMask].is_none()) call.fail(Code::InvalidArgument, "from a tile needs a mask");
   DType dtype = call[kSource].dtype();
   if (takes_blocks) {
     call.require_dtype(kIndices, {DType::UInt32, DType::Int32});
     return emit_access(call, "ir.vf_gather_blocks", call[kSource], {}, {call[kIndices], call[kMask], dtype});
   }
   if (width_of(call[kIndices]) < std::clamp(width_of(dtype), 2, 4))
-    call.fail("dtype-mismatch", cat("cannot index ", dtype, " elements with ", call[kIndices].dtype()));
+    call.fail(Code::DTypeMismatch, cat("cannot index ", dtype, " elements with ", call[kIndices].dtype()));
   if (width_of(dtype) == 1) dtype = is_signed(dtype) ? DType::Int16 : DType::UInt16;
   return emit_access(call, "ir.vf_gather", call[kSource], {}, {call[kIndices], call[kMask], dtype});
 }
@@ -216,21 +217,21 @@ const Family family([](Registry& registry) {
              {.name = "ir.vf_load_blocks",
               .params = {mask(), integer("stride"), dtype("dtype")},
               .verify = returns_last_dtype,
-              .decode = [](const Op& /*op*/) -> Handler { return load_blocks; }});
+              .decode = always<load_blocks>});
   add_access(registry, Role::Read,
              {.name = "ir.vf_gather",
               .params = {reg("indices"), mask(), dtype("dtype")},
               .verify = returns_last_dtype,
-              .decode = [](const Op& /*op*/) -> Handler { return gather_lanes; }});
+              .decode = always<gather_lanes>});
   add_access(registry, Role::Read,
              {.name = "ir.vf_gather_blocks",
               .params = {reg("offsets"), mask(), dtype("dtype")},
               .verify = returns_last_dtype,
-              .decode = [](const Op& /*op*/) -> Handler { return gather_blocks; }});
+              .decode = always<gather_blocks>});
   add_operation(registry,
                 {.name = "vf.load_align",
                  .doc = "Loads a register, a pair of them or a mask from an aligned place in a tile.",
-                 .params = {place(), integer("offset").or_else({Accept::List, Accept::Offset, Accept::Mask}).optional(),
+                 .params = {place(), integer("offset").or_else({Kind::List, Kind::Offset, Kind::Mask}).optional(),
                             choice("dist", kLoadDist).defaults_to(0), dtype("dtype").optional(),
                             flag("post_update").defaults_to(false), integer("block_stride").defaults_to(1).by_keyword(),
                             integer("repeat_stride").optional().by_keyword(), copy_mode(),
@@ -241,7 +242,7 @@ const Family family([](Registry& registry) {
       registry,
       {.name = "vf.gather",
        .doc = "The lanes of a register, or the elements or blocks of a tile, that the indices name.",
-       .params = {place("src").or_else(Accept::Register), reg("index", kIntegers), mask().optional(), copy_mode()},
+       .params = {place("src").or_else(Kind::Register), reg("index", kIntegers), mask().optional(), copy_mode()},
        .expand = expand_gather,
        .rules = {&kUnsignedIndices}});
 });

@@ -88,7 +88,7 @@ const Instruction* mask_from_register(Frame& frame, const Instruction* instructi
 }
 
 void verify_from_register(Call& call) {
-  call.require_range(1, 0, kBlocks * width_of(call[0]) - 1, "out-of-bounds");
+  call.require_range(1, 0, kBlocks * width_of(call[0]) - 1, Code::OutOfBounds);
   call.returns(mask_type(call[0].dtype()));
 }
 
@@ -135,7 +135,7 @@ const Family family([](Registry& registry) {
                              .doc = "A mask with a fixed pattern of active lanes.",
                              .params = {choice("pattern", kPattern).defaults_to(Pattern::All), lane_type},
                              .verify = verify_pattern,
-                             .decode = [](const Op& /*op*/) -> Handler { return constant_mask; }});
+                             .decode = always<constant_mask>});
   add_instruction(registry, {.name = "vf.update_mask",
                              .doc = "A mask whose first `scalar` lanes are active.",
                              .params = {integer("scalar"), lane_type},
@@ -147,19 +147,19 @@ const Family family([](Registry& registry) {
        .doc = "The bits that set_vec_mask wrote, one for each lane.",
        .params = {choice("width", kMaskWidth).defaults_to(0)},
        .verify = [](Call& call) { call.returns(mask_type(call[0].integer() == 0 ? DType::FP32 : DType::FP16)); },
-       .decode = [](const Op& /*op*/) -> Handler { return read_vector_mask; }});
+       .decode = always<read_vector_mask>});
   const DTypeSet words{DType::Int16, DType::UInt16, DType::Int32, DType::UInt32};
   add_instruction(registry, {.name = "vf.mask_gen_with_reg_tensor",
                              .doc = "A mask from a run of a register's bits, one for each lane.",
                              .params = {reg("src", words | kFloats), integer("offset").constant().defaults_to(0)},
                              .verify = verify_from_register,
-                             .decode = [](const Op& /*op*/) -> Handler { return mask_from_register; }});
+                             .decode = always<mask_from_register>});
 
   auto compare = [&](std::string_view name, std::string_view doc, Comparison comparison, int swapped = 0) {
     add_instruction(registry, {.name = name,
                                .doc = doc,
-                               .params = {reg("a", kArithmetic), reg("b").or_else({Accept::Integer, Accept::Float}),
-                                          mask(), dtype("cmp_dtype").of(kArithmetic).optional().only_in(kAugust)},
+                               .params = {reg("a", kArithmetic), reg("b").or_else({Kind::Integer, Kind::Float}), mask(),
+                                          dtype("cmp_dtype").of(kArithmetic).optional().only_in(kAugust)},
                                .variant = static_cast<int>(comparison) + swapped,
                                .verify = verify_comparison,
                                .decode = decode_comparison});

@@ -80,13 +80,13 @@ Operand expand_move(Call& call) {
   if (call[kMask].is_none()) return call.builder.call("ir.copy", {call[kSource]});
   if (call[kSource].is(Kind::Mask)) return call.builder.call("vf.and_", {call[kSource], call[kSource], call[kMask]});
   if (call[kMode].as<Merge>() == Merge::Zeroing)
-    call.fail("unsupported", "has no ZEROING mode on the device", "use vf.select with a register of zeros");
+    call.fail(Code::Unsupported, "has no ZEROING mode on the device", "use vf.select with a register of zeros");
   return merged(call.builder, call[kOld], call[kSource], call[kMask]);
 }
 
 Operand expand_move_merging(Call& call) {
   require_alike(call, 0, 1);
-  if (call[3].as<Merge>() == Merge::Zeroing) call.fail("unsupported", "has no ZEROING mode on the device");
+  if (call[3].as<Merge>() == Merge::Zeroing) call.fail(Code::Unsupported, "has no ZEROING mode on the device");
   return call.builder.call("ir.vf_merge", {call[1], call[0], call[2]});
 }
 
@@ -177,7 +177,7 @@ void verify_change_width(Call& call) {
   const int from = width_of(call[0]);
   const int to = width_of(dtype_or(call[1], call[0].dtype()));
   if (packs ? from != 2 * to : to != 2 * from)
-    call.fail("dtype-mismatch", cat("needs a `dtype` ", packs ? "half" : "twice", " as wide as ", call[0].dtype()));
+    call.fail(Code::DTypeMismatch, cat("needs a `dtype` ", packs ? "half" : "twice", " as wide as ", call[0].dtype()));
   call.returns(register_type(call[1].as<DType>()));
 }
 
@@ -232,11 +232,11 @@ void define_fills(Registry& registry) {
   registry.add({.name = "ir.vf_end_lane",
                 .params = {reg("src"), integer("highest")},
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::UInt64)); },
-                .decode = [](const Op& /*op*/) -> Handler { return read_end_lane; }});
+                .decode = always<read_end_lane>});
   add_operation(registry,
                 {.name = "vf.full",
                  .doc = "A scalar, or the first or last lane of a register, in each active lane.",
-                 .params = {scalar("src").or_else(Accept::Register), mask().optional(), dtype("dtype").optional(),
+                 .params = {scalar("src").or_else(Kind::Register), mask().optional(), dtype("dtype").optional(),
                             merge_mode(), choice("pos", kPosition).defaults_to(0), target()},
                  .expand = expand_full});
   add_instruction(registry,
@@ -251,7 +251,7 @@ void define_fills(Registry& registry) {
                                   .by_keyword(kAugust)
                                   .in_august(kWithoutBF16)},
                    .verify = verify_arange,
-                   .decode = [](const Op& /*op*/) -> Handler { return count_from; }});
+                   .decode = always<count_from>});
 }
 
 void define_selections(Registry& registry) {
@@ -276,10 +276,9 @@ void define_selections(Registry& registry) {
                            .doc = "`src` in the active lanes and `dst` elsewhere.",
                            .params = {reg_or_mask("dst"), reg_or_mask("src"), mask(), merging},
                            .expand = expand_move_merging});
-  add_instruction(registry, {.name = "ir.vf_permute",
-                             .params = {reg("src"), reg("index")},
-                             .verify = keep_type,
-                             .decode = [](const Op& /*op*/) -> Handler { return permute; }});
+  add_instruction(
+      registry,
+      {.name = "ir.vf_permute", .params = {reg("src"), reg("index")}, .verify = keep_type, .decode = always<permute>});
 }
 
 const Family family([](Registry& registry) {
@@ -302,12 +301,12 @@ const Family family([](Registry& registry) {
                              .doc = "The low half of each lane, or the even bits of a mask, in one half of the result.",
                              .params = halves,
                              .verify = verify_change_width<true>,
-                             .decode = [](const Op& /*op*/) -> Handler { return change_width<true>; }});
+                             .decode = always<change_width<true>>});
   add_instruction(registry, {.name = "vf.unpack",
                              .doc = "Extends the lanes of one half, or spreads half a mask over the even bits.",
                              .params = halves,
                              .verify = verify_change_width<false>,
-                             .decode = [](const Op& /*op*/) -> Handler { return change_width<false>; }});
+                             .decode = always<change_width<false>>});
   add_instruction(
       registry,
       {.name = "vf.squeeze",
@@ -315,18 +314,18 @@ const Family family([](Registry& registry) {
        .params = {reg("src").in_august(kShortLanes - DType::BF16), mask(),
                   choice("gather_mode", kSqueezeMode).defaults_to(1), lane_type.only_in(kAugust)},
        .verify = [](Call& call) { call.returns(register_type(same_width_dtype(call, 3, call[0].dtype()))); },
-       .decode = [](const Op& /*op*/) -> Handler { return squeeze; }});
+       .decode = always<squeeze>});
   add_instruction(registry,
                   {.name = "vf.unsqueeze",
                    .doc = "In each lane, the number of active lanes below it.",
                    .params = {mask("mask").also_named("preg"), lane_type.of(kIntegers).in_august(kShortLanes)},
                    .verify = verify_unsqueeze,
-                   .decode = [](const Op& /*op*/) -> Handler { return count_active_below; },
+                   .decode = always<count_active_below>,
                    .rules = {&kIntegerCounts}});
   add_operation(registry,
                 {.name = "vf.clear_spr",
                  .doc = "Resets the AR register, so that squeezed lanes are stored from the start of their tile again.",
-                 .decode = [](const Op& /*op*/) -> Handler { return clear_squeezed; }});
+                 .decode = always<clear_squeezed>});
   registry.add({.name = "get_spr",
                 .doc = "The AR register: the bytes that vf.squeeze has selected since vf.clear_spr.",
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },

@@ -26,7 +26,7 @@ Operand expand_instruction(Call& call) {
     if (param.name == "dst" && param.is_keyword_only) std::swap(old, op.args[i]);
   }
   if (merges && (op.def->params.back().name != "dst" || active.is_none()))
-    call.fail("unsupported", "has no MERGING mode on the device", "merge its result with vf.select");
+    call.fail(Code::Unsupported, "has no MERGING mode on the device", "merge its result with vf.select");
   call.builder.region->ops.push_back(op);
   if (op.results.size() > 1) return std::vector<Operand>(op.results.begin(), op.results.end());
   return merges ? merged(call.builder, old, op.results[0], active) : op.results[0];
@@ -34,9 +34,9 @@ Operand expand_instruction(Call& call) {
 
 }  // namespace
 
-Param reg(std::string_view name, DTypeSet allowed) { return Param{name, Accept::Register}.of(allowed); }
-Param reg_or_mask(std::string_view name) { return {name, {Accept::Register, Accept::Mask}}; }
-Param mask(std::string_view name) { return {name, Accept::Mask}; }
+Param reg(std::string_view name, DTypeSet allowed) { return Param{name, Kind::Register}.of(allowed); }
+Param reg_or_mask(std::string_view name) { return {name, {Kind::Register, Kind::Mask}}; }
+Param mask(std::string_view name) { return {name, Kind::Mask}; }
 Param merge_mode(std::string_view name) { return param::choice(name, merge_enum()).defaults_to(Merge::Zeroing); }
 Param target() { return reg_or_mask("dst").keyword().optional(); }
 
@@ -75,13 +75,13 @@ DType dtype_or(const Operand& argument, DType fallback) { return argument.is_non
 DType same_width_dtype(const Call& call, int index, DType fallback) {
   const DType dtype = dtype_or(call[index], fallback);
   if (width_of(dtype) != width_of(fallback))
-    call.fail("dtype-mismatch", cat("needs a `dtype` as wide as ", fallback, ", not ", dtype));
+    call.fail(Code::DTypeMismatch, cat("needs a `dtype` as wide as ", fallback, ", not ", dtype));
   return dtype;
 }
 
 void require_alike(const Call& call, int first, int second) {
   if (call[first].type().kind != call[second].type().kind) {
-    call.fail("type-mismatch",
+    call.fail(Code::TypeMismatch,
               cat("needs two registers or two masks, not ", call[first].describe(), " and ", call[second].describe()));
   }
   if (call[first].is(Kind::Register) && width_of(call[first]) != width_of(call[second]))
@@ -89,7 +89,7 @@ void require_alike(const Call& call, int first, int second) {
 }
 
 Value splat(Builder& builder, const Operand& scalar, DType dtype) {
-  if (!kScalarTypes.has(dtype)) builder.fail("dtype-mismatch", cat("a scalar cannot be ", dtype));
+  if (!kScalarTypes.has(dtype)) builder.fail(Code::DTypeMismatch, cat("a scalar cannot be ", dtype));
   return builder.call("ir.vf_splat", {builder.cast(scalar, dtype), dtype}).value();
 }
 
@@ -104,15 +104,15 @@ Operand merged(Builder& builder, const Operand& old, const Operand& fresh, const
 
 const Operand& required_target(const Call& call, int index) {
   if (!call[index].is(Kind::Register)) {
-    call.fail("undefined-name", "adds to the register that it is assigned to, and that holds nothing yet",
+    call.fail(Code::UndefinedName, "adds to the register that it is assigned to, and that holds nothing yet",
               cat("give the name a value first, as in `total = vf.full(0, ...)`, then write `total = vf.",
                   call.op.short_name(), "(...)`"));
   }
   return call[index];
 }
 
-void report_at(Frame& frame, const Instruction* instruction, Severity severity, std::string_view code,
-               std::string message, std::string help) {
+void report_at(Frame& frame, const Instruction* instruction, Severity severity, Code code, std::string message,
+               std::string help) {
   frame.core->block->report(code, severity, event_at(frame, *instruction->site), std::move(message), std::move(help));
 }
 

@@ -107,7 +107,7 @@ const Instruction* map_lanes(Frame& frame, const Instruction* instruction, const
 }
 
 // Does nothing if checks are off.
-void report_at(Frame& frame, const Instruction* instruction, Severity severity, std::string_view code,
-               std::string message, std::string help = {});
+void report_at(Frame& frame, const Instruction* instruction, Severity severity, Code code, std::string message,
+               std::string help = {});
 
 }  // namespace tilepipe::vf

@@ -124,7 +124,7 @@ const Family family([](Registry& registry) {
                              .doc = "The sum of each two neighbouring lanes, in the lower half.",
                              .params = {reg("src", kFloats).in_august(kWithoutBF16), mask(), merge_mode()},
                              .verify = keep_type,
-                             .decode = [](const Op& /*op*/) -> Handler { return reduce_groups<0>; }});
+                             .decode = always<reduce_groups<0>>});
 
   const Param bins = choice("bin_type", kBinType).defaults_to(0);
   const Param counting = choice("hist_type", kHistType).defaults_to(0);
@@ -133,7 +133,7 @@ const Family family([](Registry& registry) {
                              .params = {reg("dst", {DType::UInt16, DType::Int16}), reg("src"), mask(), bins, counting},
                              .cost = Cost::SlowVector,
                              .verify = keep_type,
-                             .decode = [](const Op& /*op*/) -> Handler { return count_bytes; }});
+                             .decode = always<count_bytes>});
   add_operation(registry, {.name = "vf.histograms",
                            .doc = "vf.histogram_acc on the bins that the assignment's target holds.",
                            .params = {reg("src").in_august(DType::UInt8), mask(), bins, counting, target()},

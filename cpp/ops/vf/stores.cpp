@@ -132,7 +132,7 @@ class Rest {
     return keyword.is_none() && next_ < items_.size() ? items_[next_++] : keyword;
   }
   void require_end(const Call& call) const {
-    if (next_ < items_.size()) call.fail("invalid-argument", cat("has no use for ", items_[next_].describe()));
+    if (next_ < items_.size()) call.fail(Code::InvalidArgument, cat("has no use for ", items_[next_].describe()));
   }
 
  private:
@@ -148,23 +148,23 @@ Operand expand_store(Call& call) {
   const bool is_mask = call[kValue].is(Kind::Mask);
   const bool takes_blocks = call[kMode].as<CopyMode>() != CopyMode::Normal;
   if (is_mask && (takes_blocks || (spread != Normal && spread != Pack)))
-    call.fail("invalid-argument", "can store a mask only with StoreDist.NORM or PACK");
-  if (!is_mask && spread == Pack && width == 1) call.fail("dtype-mismatch", "cannot pack lanes of one byte");
+    call.fail(Code::InvalidArgument, "can store a mask only with StoreDist.NORM or PACK");
+  if (!is_mask && spread == Pack && width == 1) call.fail(Code::DTypeMismatch, "cannot pack lanes of one byte");
 
   Rest rest(call[kRest]);
   const Operand second = rest.take(Kind::Register);
   if (second.is_none() == (spread == Interleave))
-    call.fail("invalid-argument", "needs two source registers with StoreDist.INTLV, and one without");
+    call.fail(Code::InvalidArgument, "needs two source registers with StoreDist.INTLV, and one without");
   const Operand active = rest.take(Kind::Mask);
   if (active.is_none() && !is_mask && spread != Interleave && spread != First)
-    call.fail("invalid-argument", "needs a mask after its source register");
+    call.fail(Code::InvalidArgument, "needs a mask after its source register");
 
   if (takes_blocks) {
-    if (spread != Normal) call.fail("invalid-argument", "takes no `dist` when it stores blocks");
+    if (spread != Normal) call.fail(Code::InvalidArgument, "takes no `dist` when it stores blocks");
     const Operand stride = rest.take_or(call[kBlockStride]);
     const Operand repeat = rest.take_or(call[kRepeatStride]);
     rest.require_end(call);
-    if (!stride.is_none() && !stride.is_integer()) call.fail("type-mismatch", "needs an integer as `block_stride`");
+    if (!stride.is_none() && !stride.is_integer()) call.fail(Code::TypeMismatch, "needs an integer as `block_stride`");
     emit_access(call, "ir.vf_store_blocks", call[kTile], call[kOffset], {call[kValue], active, stride, width});
     if (updates) emit_step(call, call[kTile], repeat, kBlockBytes);
     return {};
@@ -195,7 +195,7 @@ const Instruction* scatter(Frame& frame, const Instruction* instruction) {
 
 Operand expand_scatter(Call& call) {
   if (width_of(call[2]) < std::clamp(width_of(call[1]), 2, 4))
-    call.fail("dtype-mismatch", cat("cannot index ", call[1].dtype(), " elements with ", call[2].dtype()));
+    call.fail(Code::DTypeMismatch, cat("cannot index ", call[1].dtype(), " elements with ", call[2].dtype()));
   return emit_access(call, "ir.vf_scatter", call[0], {}, {call[1], call[3], call[2]});
 }
 
@@ -209,16 +209,14 @@ const Family family([](Registry& registry) {
               .params = {reg("src"), mask(), integer("stride").defaults_to(1), integer("width")},
               .decode = [](const Op& op) { return move_kernels().store_blocks(lane_width(op)); }});
   add_access(registry, Role::Write,
-             {.name = "ir.vf_scatter",
-              .params = {reg("src"), mask(), reg("indices")},
-              .decode = [](const Op& /*op*/) -> Handler { return scatter; }});
+             {.name = "ir.vf_scatter", .params = {reg("src"), mask(), reg("indices")}, .decode = always<scatter>});
   add_operation(
       registry,
       {.name = "vf.store_align",
        .doc = "Stores a register's active lanes, two registers interleaved, or a mask, at an aligned place in a "
               "tile. `args` are the second register, the mask, and the offset or the two strides.",
        .params = {place(), reg_or_mask("src"), anything("args").variadic(),
-                  integer("offset").or_else({Accept::List, Accept::Offset}).keyword().optional().only_in(kToday),
+                  integer("offset").or_else({Kind::List, Kind::Offset}).keyword().optional().only_in(kToday),
                   choice("dist", kStoreDist).keyword().defaults_to(0), copy_mode().keyword(),
                   integer("block_stride").keyword().optional(), integer("repeat_stride").keyword().optional(),
                   flag("post_update").keyword().defaults_to(false)},

@@ -24,7 +24,7 @@ int64_t bytes_to_move(Frame& frame, const Instruction* instruction, int slot, in
   const auto count = static_cast<int64_t>(operand<Slot>(frame, instruction, slot));
   const int lanes = kRegisterBytes / width;
   if (count < 0 || count > lanes) {
-    report_at(frame, instruction, Severity::Error, "out-of-bounds",
+    report_at(frame, instruction, Severity::Error, Code::OutOfBounds,
               cat("a register has ", lanes, " of these elements, and this moves ", count));
   }
   return std::clamp<int64_t>(count, 0, lanes) * width;
@@ -37,7 +37,7 @@ const Instruction* load_anywhere(Frame& frame, const Instruction* instruction) {
   const int64_t address = address_of(frame, touch);
   if (!op.args[kOwn + 1].is_none() && address % kBlockBytes != 0 &&
       !stream_of(frame, instruction, 2 + kAccessOperands).is_primed) {
-    report_at(frame, instruction, Severity::Error, "invalid-operation",
+    report_at(frame, instruction, Severity::Error, Code::InvalidOperation,
               "this load takes its first bytes from an unalign register that holds nothing yet",
               "call vf.load_unalign_pre with the register and the tile first");
   }
@@ -120,7 +120,7 @@ const Instruction* flush(Frame& frame, const Instruction* instruction) {
 int lanes_of(const Operand& operand) { return kRegisterBytes / width_of(operand); }
 
 void refuse_repeat_stride(const Call& call, int index) {
-  if (call[index].known_integer() != 0) call.fail("unsupported", "with a `repeat_stride` has no published meaning");
+  if (call[index].known_integer() != 0) call.fail(Code::Unsupported, "with a `repeat_stride` has no published meaning");
 }
 
 Operand expand_load(Call& call) {
@@ -137,7 +137,7 @@ Operand expand_load(Call& call) {
 Operand expand_store(Call& call) {
   enum : uint8_t { kTile, kSource, kCount, kPostUpdate, kRepeatStride };
   refuse_repeat_stride(call, kRepeatStride);
-  call.require_range(kCount, 0, lanes_of(call[kSource]), "out-of-bounds");
+  call.require_range(kCount, 0, lanes_of(call[kSource]), Code::OutOfBounds);
   const Operand count = call[kCount].is_none() ? lanes_of(call[kSource]) : call[kCount];
   emit_access(call, "ir.vf_store_anywhere", call[kTile], {}, {call[kSource], count});
   if (call[kPostUpdate].known_integer() != 0) emit_step(call, call[kTile], count, width_of(call[kSource]));
@@ -148,7 +148,7 @@ Operand expand_store(Call& call) {
 Operand expand_load_unaligned(Call& call) {
   const int tile = call[0].is(Kind::Stream) ? 1 : 0;
   if (!call[tile].is(Kind::Address) || !call[1 - tile].is(Kind::Stream))
-    call.fail("type-mismatch", "needs a tile and an unalign register");
+    call.fail(Code::TypeMismatch, "needs a tile and an unalign register");
   const bool is_offset = call[2].is(Kind::Offset);
   const Operand result = emit_access(call, "ir.vf_load_anywhere", call[tile], is_offset ? call[2] : Operand(),
                                      {lanes_of(call[tile]), call[1 - tile]});
@@ -163,12 +163,12 @@ Operand expand_store_unaligned(Call& call) {
   enum : uint8_t { kTile, kSource, kStream, kStride, kPostUpdate };
   if (call[kSource].is(Kind::Mask)) {
     if (width_of(call[kTile]) != 2 && width_of(call[kTile]) != 4)
-      call.fail("dtype-mismatch", "stores a mask only to a tile of 16-bit or 32-bit elements");
+      call.fail(Code::DTypeMismatch, "stores a mask only to a tile of 16-bit or 32-bit elements");
     emit_access(call, "ir.vf_append", call[kTile], {}, {call[kSource], call[kStream]});
     emit_step(call, call[kTile], mask_bytes(call[kTile]), 1);
     return {};
   }
-  call.require_range(kStride, 0, lanes_of(call[kSource]), "out-of-bounds");
+  call.require_range(kStride, 0, lanes_of(call[kSource]), Code::OutOfBounds);
   emit_access(call, "ir.vf_append", call[kTile], {}, {call[kSource], call[kStream], call[kStride]});
   if (call[kPostUpdate].known_integer() != 0) emit_step(call, call[kTile], call[kStride], width_of(call[kSource]));
   return {};
@@ -191,21 +191,19 @@ void define_instructions(Registry& registry, const Param& stream) {
              {.name = "ir.vf_load_anywhere",
               .params = {integer("count"), stream.optional()},
               .verify = [](Call& call) { call.returns(register_type(call[kPointer].dtype())); },
-              .decode = [](const Op& /*op*/) -> Handler { return load_anywhere; }});
-  add_access(registry, Role::Write,
-             {.name = "ir.vf_store_anywhere",
-              .params = {reg("src"), integer("count")},
-              .decode = [](const Op& /*op*/) -> Handler { return store_anywhere; }});
+              .decode = always<load_anywhere>});
+  add_access(
+      registry, Role::Write,
+      {.name = "ir.vf_store_anywhere", .params = {reg("src"), integer("count")}, .decode = always<store_anywhere>});
   add_access(registry, Role::Write,
              {.name = "ir.vf_append",
               .params = {reg_or_mask("src"), stream, integer("count").optional()},
               .decode = decode_append});
-  add_access(registry, Role::Write,
-             {.name = "ir.vf_flush", .params = {stream}, .decode = [](const Op& /*op*/) -> Handler { return flush; }});
+  add_access(registry, Role::Write, {.name = "ir.vf_flush", .params = {stream}, .decode = always<flush>});
 }
 
 const Family family([](Registry& registry) {
-  const Param stream{"align_reg", Accept::Stream};
+  const Param stream{"align_reg", Kind::Stream};
   const Param stride = integer("stride").optional();
   const Param updates = flag("post_update").defaults_to(false);
   const Param repeat = integer("repeat_stride").defaults_to(0).by_keyword().only_in(kAugust);
@@ -228,14 +226,14 @@ const Family family([](Registry& registry) {
   add_operation(registry, {.name = "vf.load_unalign_pre",
                            .doc = "Prepares an unalign register for loads from a place.",
                            .params = {stream, place()},
-                           .decode = [](const Op& /*op*/) -> Handler { return prime; }});
-  add_operation(registry,
-                {.name = "vf.load_unalign",
-                 .doc = "Loads a register from any element of a tile, and advances the tile by `stride` elements.",
-                 .params = {place().or_else(Accept::Stream), stream.or_else(Accept::Address),
-                            stride.or_else(Accept::Offset), updates},
-                 .expand = expand_load_unaligned,
-                 .rules = {&kStreamFirst}});
+                           .decode = always<prime>});
+  add_operation(
+      registry,
+      {.name = "vf.load_unalign",
+       .doc = "Loads a register from any element of a tile, and advances the tile by `stride` elements.",
+       .params = {place().or_else(Kind::Stream), stream.or_else(Kind::Address), stride.or_else(Kind::Offset), updates},
+       .expand = expand_load_unaligned,
+       .rules = {&kStreamFirst}});
   add_operation(registry,
                 {.name = "vf.store_unalign",
                  .doc = "Appends `stride` lanes, the lanes that vf.squeeze selected, or a mask, to a stream of stores.",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-from tilepipe.findings import Finding, Location
+from tilepipe.findings import Edit, Finding, Location
 
 #: Incremented when a field is removed or changes its meaning, not when one is added.
 FORMAT_VERSION = 1
@@ -16,7 +16,10 @@ def to_data(finding: Finding) -> dict[str, Any]:
 
 
 def from_data(data: dict[str, Any]) -> Finding:
-    return Finding(**{**data, "locations": tuple(map(_location, data["locations"])), "notes": tuple(data["notes"])})
+    locations = tuple(map(_location, data["locations"]))
+    # The first release wrote no edits.
+    edits = tuple(Edit(**{**edit, "lines": tuple(edit["lines"])}) for edit in data.get("edits", ()))
+    return Finding(**{**data, "locations": locations, "notes": tuple(data["notes"]), "edits": edits})
 
 
 def _location(data: dict[str, Any]) -> Location:

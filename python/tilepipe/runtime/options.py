@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from tilepipe.findings import CODES
+from tilepipe import findings
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ def _switch(value: Any) -> bool:
 def _codes(value: Any) -> frozenset[str]:
     with contextlib.suppress(TypeError):
         codes = frozenset(value.replace(",", " ").split() if isinstance(value, str) else value)
-        if codes <= set(CODES):
+        if codes <= set(findings.CODES):
             return codes
-    raise ValueError("finding codes out of " + ", ".join(CODES))
+    raise ValueError("finding codes out of " + ", ".join(findings.CODES))
 
 
 OPTIONS = {

@@ -1,0 +1,90 @@
+"""A race carries its fix as data, and each edit names its file."""
+
+import importlib
+import json
+import re
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kit.twins import launch, source_of
+from tilepipe.report.data import from_data, to_data
+from tools.kernel_text import findings_of
+
+
+def applied(source, edits):
+    lines = source.splitlines()
+    for edit in sorted(edits, key=lambda edit: (edit.line, edit.side == "after"), reverse=True):
+        indent = re.match(" *", lines[edit.line - 1])[0]
+        position = edit.line - (edit.side == "before")
+        lines[position:position] = [indent + line for line in edit.lines]
+    return "\n".join(lines) + "\n"
+
+
+FAULTY = {
+    "two pipes": "pl.load(a, x, [0, 0])\npl.add(b, a, a)",
+    "one pipe": "pl.load(a, x, [0, 0])\npl.load(a, x, [1, 0])\nsync(MTE2, V)\npl.add(b, a, a)",
+    "registers": "pl.load(a, x, [0, 0])\nsync(MTE2, V)\ncopy_through(a, b, c, False)",
+    "the data cache": "pl.setval(work, 0, 1.0)\nsync(S, MTE2)\npl.load(a, work, [0, 0])",
+    "two cores": """\
+result = pl.make_tile(SQUARE, addr=0)
+with pl.section_cube():
+    acc = square_of(h)
+    sync(M, FIX)
+    pl.move(result, acc)
+with pl.section_vector():
+    pl.add(result, result, 1.0)""",
+}
+
+
+@pytest.mark.parametrize("body", FAULTY.values(), ids=FAULTY)
+def test_the_edits_mend_the_race_and_the_help_spells_them_out(body):
+    source = source_of(body)
+    (finding,) = launch(source)
+    assert finding.edits
+    for edit in finding.edits:
+        assert f"{edit.side} line {edit.line}" in finding.help
+        assert all(line in finding.help for line in edit.lines)
+        assert Path(edit.file).name not in finding.help
+    assert launch(applied(source, finding.edits)) == []
+
+
+def test_advice_that_adds_no_line_has_no_edits():
+    (finding,) = launch(source_of("pl.expands(a, pl.get_block_idx())\nsync(V, MTE3)\npl.store(out, a, [0, 0])"), 2)
+    assert "give each block its own part" in finding.help
+    assert finding.edits == ()
+
+
+def test_a_race_across_two_files_names_the_file_to_edit(tmp_path, monkeypatch):
+    helper, kernel = tmp_path / "edited_helper.py", tmp_path / "edited_kernel.py"
+    helper.write_text("import pypto_pro.language as pl\ndef double(tile):\n    pl.add(tile, tile, tile)\n")
+    text = """\
+        import pypto_pro.language as pl
+        from edited_helper import double
+        @pl.jit()
+        def kernel(x: pl.Tensor[[1, 64], pl.DT_FP32]):
+            with pl.section_vector():
+                tile = pl.make_tile(pl.TileType([1, 64], pl.DT_FP32), addr=0)
+                pl.load(tile, x, [0, 0])
+                double(tile)
+        """
+    kernel.write_text(textwrap.dedent(text))
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        (finding,) = findings_of(lambda: importlib.import_module("edited_kernel").kernel(np.ones((1, 64), np.float32)))
+    finally:
+        for name in ("edited_helper", "edited_kernel"):
+            sys.modules.pop(name, None)
+    assert [(edit.file, edit.side, edit.line) for edit in finding.edits] == [(str(helper), "before", 3)]
+    assert finding.help.startswith("add before line 3 of edited_helper.py:\n")
+
+
+def test_edits_survive_json_and_the_first_release_s_findings_still_load():
+    (finding,) = launch(source_of(FAULTY["two pipes"]))
+    data = json.loads(json.dumps(to_data(finding)))
+    assert from_data(data) == finding
+    del data["edits"]
+    assert (from_data(data).help, from_data(data).edits) == (finding.help, ())
