@@ -62,6 +62,11 @@ void bind_records(nb::module_& module) {
                    [](const Param& self) {
                      return std::array{"", "read", "written", "updated", "scratch"}.at(static_cast<int>(self.role));
                    })
+      .def_prop_ro("implicit",
+                   [](const Param& self) {
+                     return std::array{"", "target", "target if merging", "target is register", "loop counters"}.at(
+                         static_cast<int>(self.implicit));
+                   })
       .def_prop_ro("spaces", [](const Param& self) { return self.spaces == SpaceSet::all() ? "" : self.spaces.text(); })
       .def_prop_ro("dtypes",
                    [](const Param& self) { return self.dtypes == DTypeSet::all() ? "" : self.dtypes.text(); });
@@ -70,6 +75,10 @@ void bind_records(nb::module_& module) {
       .def_prop_ro("cores", [](const OpDef& self) { return self.cores.text(); })
       .def_ro("name", &OpDef::name)
       .def_ro("doc", &OpDef::doc)
+      .def_prop_ro("short_name", &OpDef::short_name)
+      .def_prop_ro("in_kernels", [](const OpDef& self) { return self.scopes.has(Scope::Kernel); })
+      .def_prop_ro("in_vector_functions", [](const OpDef& self) { return self.scopes.has(Scope::VectorFunction); })
+      .def_prop_ro("is_internal", &OpDef::is_internal)
       .def_ro("is_property", &OpDef::is_property)
       .def_prop_ro("rules", [](const OpDef& self) { return list_of(self.rules); })
       .def_prop_ro("signature", signature_text);

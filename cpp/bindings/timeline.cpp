@@ -42,7 +42,7 @@ class Sites {
     if (!is_new) return entry->second;
     nb::list loops;
     for (const Value loop : site->loops) loops.append(loop->name);
-    list.append(nb::make_tuple(timing::label_of(*site), to_python(site->op->location), loops));
+    list.append(nb::make_tuple(site->op->short_name(), to_python(site->op->location), loops));
     return entry->second;
   }
 
@@ -90,7 +90,7 @@ nb::dict summary(const TimelineHandle& handle) {
 nb::list stalls(const TimelineHandle& handle) {
   nb::list result;
   auto describe = [](const TracedStep& step) {
-    return nb::make_tuple(timing::label_of(*step.site), name_of(step.pipe), to_python(step.site->op->location));
+    return nb::make_tuple(step.site->op->short_name(), name_of(step.pipe), to_python(step.site->op->location));
   };
   for (const timing::Stall& stall : handle.timeline->stalls) {
     result.append(nb::make_tuple(name_of(kind_of_core(stall.waiter->core)), describe(*stall.waiter),

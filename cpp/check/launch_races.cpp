@@ -5,7 +5,7 @@
 #include <map>
 #include <span>
 
-#include "check/sync_sites.h"
+#include "ir/sync_sites.h"
 #include "machine/memory.h"
 
 namespace tilepipe {

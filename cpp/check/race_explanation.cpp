@@ -2,12 +2,10 @@
 #include <bit>
 
 #include "check/race_advice.h"
-#include "check/sync_sites.h"
+#include "ir/sync_sites.h"
 
 namespace tilepipe {
 namespace {
-
-using SyncKind = SyncSite::Kind;
 
 constexpr size_t kMaxReasons = 3;
 

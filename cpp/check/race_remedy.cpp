@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "check/race_advice.h"
-#include "check/sync_sites.h"
+#include "ir/sync_sites.h"
 
 namespace tilepipe {
 namespace {
@@ -46,8 +46,8 @@ std::optional<int> free_flag(const Program& program, CoreKind kind, Pipe source,
   if (!flag_targets(kind, source).has(target)) return std::nullopt;
   std::vector<std::optional<int64_t>> used;
   for (const SyncSite& site : sync_sites(program, kind)) {
-    if ((site.kind == SyncSite::Kind::SetFlag && site.pipe == source && site.peer == target) ||
-        (site.kind == SyncSite::Kind::WaitFlag && site.pipe == target && site.peer == source))
+    if ((site.kind == SyncKind::SetFlag && site.pipe == source && site.peer == target) ||
+        (site.kind == SyncKind::WaitFlag && site.pipe == target && site.peer == source))
       used.push_back(site.id);
   }
   return free_id(used, kFlagIds, 0);
@@ -57,7 +57,7 @@ std::optional<int> free_event(const Program& program, int& advised) {
   std::vector<std::optional<int64_t>> used;
   for (const CoreKind kind : {CoreKind::Cube, CoreKind::Vector}) {
     for (const SyncSite& site : sync_sites(program, kind)) {
-      if (site.kind == SyncSite::Kind::SetEvent || site.kind == SyncSite::Kind::WaitEvent) used.push_back(site.id);
+      if (site.kind == SyncKind::SetEvent || site.kind == SyncKind::WaitEvent) used.push_back(site.id);
     }
   }
   return free_id(used, kUserEventIds, advised++);

@@ -41,7 +41,9 @@ Builder::Builder(std::shared_ptr<Module> module, CoreKind core)
 
 Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keywords keywords,
                       std::vector<RegionRef> regions) {
-  Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe, .is_implied = implies_};
+  Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe};
+  op.traits = def.traits;
+  op.is_implied = implies_;
   const Override nesting(depth_, depth_ + 1);
   Call call(*this, op);
   bind_arguments(call, std::move(positional), std::move(keywords));
@@ -91,7 +93,7 @@ Value Builder::cast(const Operand& scalar, DType dtype) {
   if (!scalar.is_scalar()) fail(Code::TypeMismatch, cat("a scalar is needed here, not ", scalar.describe()));
   if (scalar.is_value() && scalar.dtype() == dtype) return scalar.value();
   if (const auto bits = scalar.known_bits(dtype)) return constant(dtype, *bits);
-  return call("ir.convert", {scalar, dtype}).value();
+  return call(Registry::global().get(Construct::Convert), {scalar, dtype}).value();
 }
 
 Value Builder::variable_for(const std::vector<Operand>& values, const std::string& name) {
@@ -113,7 +115,8 @@ Value Builder::variable_for(const std::vector<Operand>& values, const std::strin
 }
 
 void Builder::assign(Value variable, const Operand& value) {
-  call("ir.assign", {variable, variable->type.kind == Kind::Scalar ? cast(value, variable->type.dtype) : value});
+  call(Registry::global().get(Construct::Assign),
+       {variable, variable->type.kind == Kind::Scalar ? cast(value, variable->type.dtype) : value});
 }
 
 void Builder::name(Value value, const std::string& name) {

@@ -1,14 +1,16 @@
 // The IR of one kernel: a structured function for each kind of core that it runs on.
 //
-// Control flow, where `label` is an integer that is unique in the function:
-//   ir.if(condition) {then} {else}
-//   index = ir.for(label, start, stop, step) {body}
-//   ir.loop(label) {body}       repeats until an ir.exit leaves it
-//   ir.scope(label) {body}
-//   ir.exit(label)              goes to the end of the enclosing loop or scope with that label
-//   ir.assign(variable, value)
-//   ir.section(cube) {body}     the body is empty in the function of the other kind of core
-// The region of any other operation is a routine of its own, which that operation runs when its pipe reaches it.
+// These are its constructs. A `label` is an integer that is unique in the function.
+//   If(condition) {then} {else}
+//   index = For(label, start, stop, step) {body}
+//   Loop(label) {body}            repeats until an Exit leaves it
+//   Scope(label) {body}
+//   Exit(label)                   goes to the end of the enclosing loop or scope with that label
+//   Section(cube) {body}          the body is empty in the function of the other kind of core
+//   Assign(variable, value); Copy(value); Select(index, items); Convert(value, dtype); Operator(lhs, rhs, Lanewise)
+//   GetCell(row, column, width, cells); SetCell(the same, value)    for a struct's or an array's variables
+// For Stage and Task, see passes/pipeline.cpp. The region of any other operation is its body: a routine of its own,
+// which that operation runs when its pipe reaches it.
 #pragma once
 
 #include <array>
@@ -31,7 +33,9 @@ struct Op {
   std::vector<Value> results;
   std::vector<RegionRef> regions;
   LocationRef location;
+  // These two start as the record has them, and `verify` may change them.
   Pipe pipe = Pipe::S;
+  Traits traits;
   // Bit i is set if auto mutex must leave argument i alone.
   uint32_t unlocked_args = 0;
   // The first of the declarations that the operation makes, if it makes any.
@@ -40,9 +44,13 @@ struct Op {
   // Tilepipe added it, where the device has a way of its own, so that no portability rule applies.
   bool is_implied = false;
 
-  bool is(std::string_view name) const { return def->name == name; }
-  // "add", for "system.bar_all" "bar_all".
-  std::string_view short_name() const { return def->name.substr(def->name.find('.') + 1); }
+  bool is(Construct construct) const { return def->construct == construct; }
+  bool has(Trait trait) const { return traits.has(trait); }
+  bool is_loop() const { return is(Construct::For) || is(Construct::Loop); }
+  // Whether an Exit can leave it.
+  bool has_label() const { return is_loop() || is(Construct::Scope); }
+  int64_t label() const { return args[0].integer(); }
+  std::string_view short_name() const { return def->short_name(); }
 };
 
 struct Region {
@@ -55,6 +63,26 @@ void walk(Region& region, Visit&& visit) {
   for (Op& op : region.ops) {
     visit(op);
     for (const RegionRef& inner : op.regions) walk(*inner, visit);
+  }
+}
+
+// Calls `visit` with each operand of `op` that is a run-time value, assigned variables among them.
+template <class MaybeConstOp, class Visit>
+void for_each_mention(MaybeConstOp& op, Visit&& visit) {
+  for (auto& arg : op.args) {
+    for_each_leaf(arg, [&](auto& leaf) {
+      if (leaf.is_value() && !leaf.value()->constant) visit(leaf);
+    });
+  }
+}
+
+// Calls `visit` with each variable that the operation may assign.
+template <class Visit>
+void for_each_assigned(const Op& op, Visit&& visit) {
+  if (op.is(Construct::Assign)) visit(op.args[0].value());
+  if (!op.has(Trait::AssignsCells)) return;
+  for (const Operand& arg : op.args) {
+    for (const Operand& cell : arg.items()) visit(cell.value());
   }
 }
 

@@ -25,6 +25,7 @@ Param Param::keyword() const { return with(*this, &Param::is_keyword_only, true)
 Param Param::positional() const { return with(*this, &Param::is_positional_only, true); }
 Param Param::variadic() const { return with(*this, &Param::is_variadic, true); }
 Param Param::constant() const { return with(*this, &Param::is_constant, true); }
+Param Param::supplied(Implicit source) const { return with(*this, &Param::implicit, source); }
 Param Param::optional() const { return with(*this, &Param::is_optional, true); }
 
 Param Param::only_in(DialectSet dialects) const { return with(*this, &Param::exists_in, dialects); }
@@ -78,23 +79,22 @@ void Registry::add(OpDef def) {
   for (const Param& param : def.params) {
     if (param.enum_type != nullptr) add(*param.enum_type);
   }
-  const std::string_view name = def.name;
-  if (!ops_.emplace(name, std::move(def)).second) throw std::logic_error(cat("two records of ", name));
+  if (def.scopes.empty()) def.scopes = family_scopes_;
+  const auto [entry, is_new] = ops_.emplace(def.name, std::move(def));
+  if (!is_new) throw std::logic_error(cat("two records of ", entry->first));
+  constructs_[entry->second.construct] = &entry->second;
 }
 
 void Registry::add(const EnumDef& def) {
   if (enums_.emplace(def.name, &def).first->second != &def) throw std::logic_error(cat("two enums ", def.name));
 }
 
-const OpDef* Registry::find(std::string_view name) const {
+const OpDef& Registry::get(std::string_view name) const {
   const auto found = ops_.find(name);
-  return found == ops_.end() ? nullptr : &found->second;
+  if (found == ops_.end()) throw std::logic_error(cat("no operation ", name));
+  return found->second;
 }
 
-const OpDef& Registry::get(std::string_view name) const {
-  const OpDef* def = find(name);
-  if (def == nullptr) throw std::logic_error(cat("no operation ", name));
-  return *def;
-}
+const OpDef& Registry::get(Construct construct) const { return *constructs_.at(construct); }
 
 }  // namespace tilepipe

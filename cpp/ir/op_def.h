@@ -8,6 +8,7 @@
 
 #include "ir/dialect.h"
 #include "ir/operand.h"
+#include "ir/traits.h"
 
 namespace tilepipe {
 
@@ -38,6 +39,9 @@ enum class Role : uint8_t {
   Scratch,
 };
 
+// What the front end passes for a parameter that the user leaves out, taken from the code around the call.
+enum class Implicit : uint8_t { No, Target, TargetIfMerging, TargetIsRegister, LoopCounters };
+
 struct Param {
   std::string_view name;
   KindSet accepts;
@@ -54,6 +58,7 @@ struct Param {
   bool is_variadic = false;
   // Must be known at compile time.
   bool is_constant = false;
+  Implicit implicit = Implicit::No;
   // The default of a parameter that is optional. None if `fallback_tag` is.
   Operand::Tag fallback_tag = Operand::Tag::None;
   int64_t fallback = 0;
@@ -78,6 +83,7 @@ struct Param {
   Param positional() const;
   Param variadic() const;
   Param constant() const;
+  Param supplied(Implicit source) const;
   // Defaults to None.
   Param optional() const;
   // Defaults to an integer, a bool or an enum's member, as the parameter takes.
@@ -147,6 +153,15 @@ struct OpDef {
   Pipe pipe = Pipe::S;
   Flow flow = Flow::None;
   Cost cost = Cost::Scalar;
+  Construct construct = Construct::None;
+  SyncKind sync = SyncKind::None;
+  Traits traits;
+  // Where it can be used. If this is left empty, its Family decides.
+  ScopeSet scopes;
+  // For an operation that runs its region as a routine of its own: the kind of code in that region.
+  Scope body = Scope::Kernel;
+  // The record that takes its place in a SIMT function, if any.
+  std::string_view in_threads;
   // An attribute, such as `shape`: evaluated when it is named, not when it is called.
   bool is_property = false;
   // Tells apart the operations that share their hooks.
@@ -166,6 +181,11 @@ struct OpDef {
 
   // The forms of it that Tilepipe carries out and the device does not.
   Rules rules;
+
+  // Whether only the compiler calls it.
+  bool is_internal() const { return name.starts_with("ir."); }
+  // "add", and "bar_all" for "system.bar_all".
+  std::string_view short_name() const { return name.substr(name.find('.') + 1); }
 };
 
 class Registry {
@@ -176,13 +196,16 @@ class Registry {
   // The enum must outlive the registry.
   void add(const EnumDef& def);
 
-  const OpDef* find(std::string_view name) const;
-  // Throws std::logic_error if there is none.
+  // Each throws std::logic_error if there is none.
   const OpDef& get(std::string_view name) const;
+  const OpDef& get(Construct construct) const;
   const std::map<std::string_view, OpDef>& ops() const { return ops_; }
   const std::map<std::string_view, const EnumDef*>& enums() const { return enums_; }
 
  private:
+  friend struct Family;
+  ScopeSet family_scopes_;
+  std::map<Construct, const OpDef*> constructs_;
   std::map<std::string_view, OpDef> ops_;
   std::map<std::string_view, const EnumDef*> enums_;
 };
@@ -190,7 +213,11 @@ class Registry {
 // Each file of operations defines one of these, which registers them as the library loads. So does each enum that a
 // parameter names.
 struct Family {
-  explicit Family(void (*define)(Registry& registry)) { define(Registry::global()); }
+  explicit Family(void (*define)(Registry& registry)) : Family(Scope::Kernel, define) {}
+  Family(ScopeSet scopes, void (*define)(Registry& registry)) {
+    Registry::global().family_scopes_ = scopes;
+    define(Registry::global());
+  }
 };
 
 }  // namespace tilepipe

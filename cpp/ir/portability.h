@@ -51,7 +51,7 @@ struct Rule {
   std::string_view statement;
   // The portable spelling.
   std::string_view help;
-  // Both forms, as a diff. See tools/rule_examples.py.
+  // Both forms, as a diff. See tools/generate/rule_examples.py.
   std::string_view example;
 
   // A rule has at least one of these. A call has the arguments as they were written, and has passed `verify`.

@@ -16,22 +16,21 @@ Provenance::Provenance(const Module& module, const Function& function)
   std::vector<std::pair<Value, Value>> flows;
   std::vector<Value> reshaped;
   walk(*function.body, [&](const Op& op) {
-    if (op.is("ir.assign")) {
+    if (op.is(Construct::Assign)) {
       if (!op.args[0].is_scalar()) flows.emplace_back(op.args[0].value(), op.args[1].value());
       return;
     }
-    if (op.is("set_validshape") || op.is("set_stride")) reshaped.push_back(op.args[0].value());
+    if (op.has(Trait::Reshapes)) reshaped.push_back(op.args[0].value());
     for (Value result : op.results) {
       if (result->type.kind == Kind::Scalar) continue;
       for (int i = 0; i < op.declaration_count; ++i) declarations_[result->id].push_back(op.declaration + i);
       // These hand on a tile that exists; any other operation makes a new view of one.
+      const bool picks_from_group = result->type.kind == Kind::Tile && op.args[0].is(Kind::Group);
       is_view_[result->id] =
-          op.declaration < 0 && !op.def->name.starts_with("group.") && !op.is("ir.copy") && !op.is("ir.select");
-      for (const Operand& arg : op.args) {
-        for_each_leaf(arg, [&](const Operand& leaf) {
-          if (leaf.is_value() && !leaf.is_scalar()) flows.emplace_back(result, leaf.value());
-        });
-      }
+          op.declaration < 0 && !picks_from_group && !op.is(Construct::Copy) && !op.is(Construct::Select);
+      for_each_mention(op, [&](const Operand& leaf) {
+        if (!leaf.is_scalar()) flows.emplace_back(result, leaf.value());
+      });
     }
   });
   for (bool changed = true; changed;) {

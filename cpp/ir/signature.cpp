@@ -115,7 +115,7 @@ std::string signature_text(const OpDef& def) {
     parts.push_back(std::move(part));
     if (param.is_positional_only) parts.emplace_back("/");
   }
-  return cat(def.name.substr(def.name.find('.') + 1), "(", join(parts, ", "), ")");
+  return cat(def.short_name(), "(", join(parts, ", "), ")");
 }
 
 }  // namespace tilepipe

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "check/sync_sites.h"
+#include "ir/sync_sites.h"
 #include "machine/block.h"
 
 namespace tilepipe {
@@ -44,7 +44,7 @@ void report_overflow(Block& block, const std::string& counter, const Event& set,
 bool is_raised_by_several_pipes(const Program& program, int core, CrossCoreMode mode, int id) {
   std::optional<Pipe> pipe;
   for (const SyncSite& site : sync_sites(program, kind_of_core(core))) {
-    if (site.kind != SyncSite::Kind::SetEvent || site.id != id || !share_counters(site.mode, mode)) continue;
+    if (site.kind != SyncKind::SetEvent || site.id != id || !share_counters(site.mode, mode)) continue;
     if (pipe && *pipe != site.pipe) return true;
     pipe = site.pipe;
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "check/sync_sites.h"
+#include "ir/sync_sites.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
 #include "machine/rendezvous.h"
@@ -41,7 +41,7 @@ void name_setters(Block& block, const Channel& channel, Wait& wait) {
   const CrossCoreMode mode = channel.is_inter_subblock ? CrossCoreMode::InterSubblock : CrossCoreMode::IntraBlock;
   std::vector<Place> near;
   for (const SyncSite& site : sync_sites(program, kind)) {
-    if (site.kind != (is_flag ? SyncSite::Kind::SetFlag : SyncSite::Kind::SetEvent)) continue;
+    if (site.kind != (is_flag ? SyncKind::SetFlag : SyncKind::SetEvent)) continue;
     const bool same_path = is_flag ? site.pipe == channel.source_pipe && site.peer == channel.target_pipe
                                    : share_counters(site.mode, mode);
     const bool same_id = site.id.value_or(channel.id) == channel.id;

@@ -20,24 +20,24 @@ class Trace {
     if (instruction.site == nullptr || instruction.handler == handlers::jump) return;
     const Site& site = *instruction.site;
     const Op& op = *site.op;
-    if (op.is("ir.assign")) {
+    if (op.is(Construct::Assign)) {
       marks_[site.slots[0]] = marks_[site.slots[1]];
-    } else if (op.is("ir.select")) {
+    } else if (op.is(Construct::Select)) {
       use(site, of_param(site, 0), "an index");
       const Slot index = core_.frame.slots[site.slots[0]];
       set_results(site, index < op.args[1].items().size() ? marks_[site.slots[1 + index]] : 0);
-    } else if (op.is("ir.get_cell") || op.is("ir.set_cell")) {
+    } else if (op.is(Construct::GetCell) || op.is(Construct::SetCell)) {
       pass_through_cell(site);
     } else if (op.def->run != nullptr) {
       pass_operands(site);
       set_results(site, 0);
     } else if (op.def->decode == nullptr) {
-      use(site, of_all(site), op.is("ir.if") ? "a branch" : "how often a loop runs");
+      use(site, of_all(site), op.is(Construct::If) ? "a branch" : "how often a loop runs");
     } else if (!op.results.empty() && op.results[0]->type.kind != Kind::Scalar) {
       use(site, of_all(site), "an address");
     } else {
       const Mark mark = of_all(site);
-      set_results(site, mark == 0 || op.is("ir.copy") ? mark : mark | kComputed);
+      set_results(site, mark == 0 || op.is(Construct::Copy) ? mark : mark | kComputed);
     }
   }
 

@@ -33,9 +33,9 @@ void guard_region(Builder& builder, const RegionRef& region, const Provenance& p
     const Pipe pipe = op.pipe;
     builder.region = region;
     builder.location = op.location;
-    if (!tiles.empty()) builder.call("ir.lock_tiles", {pipe, tiles});
+    if (!tiles.empty()) builder.call("ir.lock", {pipe, tiles});
     region->ops.push_back(std::move(op));
-    if (!tiles.empty()) builder.call("ir.unlock_tiles", {pipe, tiles});
+    if (!tiles.empty()) builder.call("ir.unlock", {pipe, tiles});
   }
 }
 

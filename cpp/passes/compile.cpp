@@ -9,6 +9,7 @@ std::shared_ptr<Program> compile(const std::shared_ptr<Module>& module) {
   program->may_write.resize(module->parameter_count);
   for (const std::shared_ptr<Function>& function : module->functions) {
     if (!function) continue;
+    prepare_bodies(module, function);
     verify(*function, Provenance(*module, *function));
     assign_mutex_ids(*module, *function);
     judge_function(*module, *function);

@@ -4,7 +4,6 @@
 
 #include "machine/handlers.h"
 #include "passes/passes.h"
-#include "passes/uses.h"
 #include "support/integers.h"
 
 namespace tilepipe {
@@ -17,16 +16,13 @@ std::vector<Value> captures_of(Region& region) {
   std::set<Value> seen;
   walk(region, [&](const Op& op) {
     seen.insert(op.results.begin(), op.results.end());
-    if (op.is("ir.assign")) seen.insert(op.args[0].value());
+    if (op.is(Construct::Assign)) seen.insert(op.args[0].value());
   });
   std::vector<Value> captures;
   walk(region, [&](const Op& op) {
-    for (const Operand& arg : op.args) {
-      for_each_leaf(arg, [&](const Operand& leaf) {
-        if (leaf.is_value() && !leaf.value()->constant && seen.insert(leaf.value()).second)
-          captures.push_back(leaf.value());
-      });
-    }
+    for_each_mention(op, [&](const Operand& leaf) {
+      if (seen.insert(leaf.value()).second) captures.push_back(leaf.value());
+    });
   });
   return captures;
 }
@@ -58,13 +54,13 @@ class Lowering {
   }
 
   void lower_control(const Op& op) {
-    if (op.is("ir.if")) {
+    if (op.is(Construct::If)) {
       lower_if(op);
-    } else if (op.is("ir.exit")) {
-      exits_[op.args[0].integer()].push_back(emit(handlers::jump, site_of(op)));
-    } else if (op.is("ir.section") || op.is("ir.stage")) {
+    } else if (op.is(Construct::Exit)) {
+      exits_[op.label()].push_back(emit(handlers::jump, site_of(op)));
+    } else if (op.is(Construct::Section) || op.is(Construct::Stage)) {
       lower_region(*op.regions.at(0));
-    } else if (op.is("ir.task")) {
+    } else if (op.is(Construct::Task)) {
       std::vector<Value> shown;
       for (const Operand& index : op.args[0].items()) shown.push_back(index.value());
       loops_.swap(shown);
@@ -91,9 +87,9 @@ class Lowering {
   }
 
   void lower_labelled(const Op& op) {
-    const int64_t label = op.args[0].integer();
+    const int64_t label = op.label();
     const Region& body = *op.regions.at(0);
-    if (op.is("ir.for")) {
+    if (op.is(Construct::For)) {
       const Site& site = site_of(op);
       const size_t entry = emit(handlers::enter_for, site);
       exits_[label].push_back(entry);
@@ -104,7 +100,7 @@ class Lowering {
     } else {
       const size_t top = here();
       lower_region(body);
-      if (op.is("ir.loop")) link(emit(handlers::jump_back, site_of(op)), top);
+      if (op.is(Construct::Loop)) link(emit(handlers::jump_back, site_of(op)), top);
     }
     for (const size_t exit : exits_[label]) link(exit, here());
     exits_.erase(label);
@@ -132,7 +128,7 @@ class Lowering {
     site.loops.assign(loops_.end() - std::min<ptrdiff_t>(std::ssize(loops_), kShownLoops), loops_.end());
     for (Value index : site.loops) add_leaf(index);
     for (Value result : op.results) site.results.push_back(slot_of(result));
-    if (op.is("ir.assign")) site.descriptor = reserve_descriptors(op.args[0].type());
+    if (op.is(Construct::Assign)) site.descriptor = reserve_descriptors(op.args[0].type());
     if (!op.results.empty()) site.descriptor = reserve_descriptors(op.results[0]->type);
     return site;
   }

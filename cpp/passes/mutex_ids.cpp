@@ -28,10 +28,10 @@ void assign_mutex_ids(Module& module, const Function& function) {
   std::vector<Declaration*> waiting;
   uint32_t taken = 0;
   walk(*function.body, [&](const Op& op) {
-    if (op.is("system.mutex_lock")) {
+    if (op.def->sync == SyncKind::Lock) {
       if (const auto id = op.args[1].known_integer()) taken |= 1U << *id;
     }
-    for (int i = 0; i < op.declaration_count && op.is("make_tile_group"); ++i) {
+    for (int i = 0; i < op.declaration_count && module.declarations[op.declaration].slot >= 0; ++i) {
       Declaration& tile = module.declarations[op.declaration + i];
       if (asks_for_ids(op)) waiting.push_back(&tile);
       if (tile.mutexes != 0) numbered.push_back(&tile);

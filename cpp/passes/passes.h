@@ -11,6 +11,9 @@ namespace tilepipe {
 // Changes the module, which the program then keeps. Throws UserError.
 std::shared_ptr<Program> compile(const std::shared_ptr<Module>& module);
 
+// Checks and rewrites the bodies of vector and SIMT functions. Must run first.
+void prepare_bodies(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function);
+
 // Runs the checks that need a whole function.
 void verify(const Function& function, const Provenance& provenance);
 

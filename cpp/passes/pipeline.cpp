@@ -15,7 +15,6 @@
 #include "ir/builder.h"
 #include "passes/passes.h"
 #include "passes/pipeline_plan.h"
-#include "passes/uses.h"
 
 namespace tilepipe {
 namespace {
@@ -52,7 +51,7 @@ std::set<Value> changed_in(Region& region, const std::set<const Region*>& skippe
 std::set<int64_t> labels_in(Region& region) {
   std::set<int64_t> labels;
   walk(region, [&](const Op& op) {
-    if (op.is("ir.scope") || op.is("ir.for") || op.is("ir.loop")) labels.insert(op.args[0].integer());
+    if (op.has_label()) labels.insert(op.label());
   });
   return labels;
 }
@@ -117,10 +116,10 @@ class Pipeliner {
   void check_jumps() {
     std::set<int64_t> allowed = labels_in(*nest_);
     walk(*builder_.function().body, [&](const Op& op) {
-      if (!op.regions.empty() && op.regions[0] == nest_) allowed.insert(op.args[0].integer());
+      if (!op.regions.empty() && op.regions[0] == nest_) allowed.insert(op.label());
     });
     walk(*nest_, [&](const Op& op) {
-      if (op.is("ir.exit") && !allowed.contains(op.args[0].integer()))
+      if (op.is(Construct::Exit) && !allowed.contains(op.label()))
         refuse(op.location, Code::Unsupported, "`return` would leave the pipeline with tasks unfinished",
                "use `break`");
     });
@@ -131,10 +130,10 @@ class Pipeliner {
 
   void scan_for_jumps(const Region& region, std::set<int64_t>& opened, bool& is_between) {
     for (const Op& op : region.ops) {
-      const bool is_section = op.is("ir.section");
+      const bool is_section = op.is(Construct::Section);
       if (is_section && same_source(op.location, loop_.stages.front().section_location)) is_between = true;
-      if (is_between && (op.is("ir.scope") || op.is("ir.for") || op.is("ir.loop"))) opened.insert(op.args[0].integer());
-      if (is_between && op.is("ir.exit") && !opened.contains(op.args[0].integer())) {
+      if (is_between && (op.has_label())) opened.insert(op.label());
+      if (is_between && op.is(Construct::Exit) && !opened.contains(op.label())) {
         refuse(op.location, Code::Unsupported, "a pipelined loop cannot jump between its first stage and its last",
                "jump before the first stage, or move the condition into the stages");
       }

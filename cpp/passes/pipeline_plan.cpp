@@ -19,8 +19,6 @@ struct Found {
   const Op& loop_op() const { return *around[loop]; }
 };
 
-bool is_loop(const Op* op) { return op->is("ir.for") || op->is("ir.loop"); }
-
 [[noreturn]] void misplaced(const Op& call, const std::string& problem, std::string help) {
   refuse(call.location, Code::InvalidOperation, cat("the stage `", call.args[0].string(), "` ", problem),
          std::move(help));
@@ -29,15 +27,15 @@ bool is_loop(const Op* op) { return op->is("ir.for") || op->is("ir.loop"); }
 Found place(const Op& call, const std::vector<const Op*>& around, CoreKind core) {
   Found found{&call, around, core, around.size(), around.size()};
   for (size_t i = 0; i < around.size(); ++i) {
-    if (is_loop(around[i])) found.loop = i;
-    if (around[i]->is("ir.section") && found.section == around.size()) found.section = i;
+    if (around[i]->is_loop()) found.loop = i;
+    if (around[i]->is(Construct::Section) && found.section == around.size()) found.section = i;
   }
   if (found.section == around.size() || found.loop > found.section) {
     misplaced(call, "must be called in a section, inside the loop that is pipelined",
               "write `for ...:`, then `with pl.section_cube():` or `with pl.section_vector():`, then the call");
   }
   for (size_t i = found.loop + 1; i < around.size(); ++i) {
-    if (!around[i]->is("ir.scope") && !around[i]->is("ir.section"))
+    if (!around[i]->is(Construct::Scope) && !around[i]->is(Construct::Section))
       misplaced(call, "must run in every iteration of its loop", "move the condition into the stage");
   }
   return found;
@@ -45,7 +43,7 @@ Found place(const Op& call, const std::vector<const Op*>& around, CoreKind core)
 
 void find_calls(const Region& region, CoreKind core, std::vector<const Op*>& around, std::vector<Found>& calls) {
   for (const Op& op : region.ops) {
-    if (op.is("ir.stage")) {
+    if (op.is(Construct::Stage)) {
       calls.push_back(place(op, around, core));
       continue;
     }
@@ -59,7 +57,7 @@ void find_calls(const Region& region, CoreKind core, std::vector<const Op*>& aro
 void sort_by_section(const Function& function, std::vector<Found>& calls) {
   std::vector<LocationRef> sections;
   walk(*function.body, [&](const Op& op) {
-    if (op.is("ir.section")) sections.push_back(op.location);
+    if (op.is(Construct::Section)) sections.push_back(op.location);
   });
   std::ranges::stable_sort(calls, {}, [&](const Found& found) {
     const LocationRef& own = found.around[found.section]->location;
@@ -87,8 +85,8 @@ PlannedStage plan_stage(const Found& found) {
                      .body = found.call->regions[0],
                      .location = found.call->location};
   for (const Op* op : found.around) {
-    if (is_loop(op)) stage.loops.push_back(op->regions[0]);
-    if (op->is("ir.for")) stage.loop_variables.push_back(op->results[0]);
+    if (op->is_loop()) stage.loops.push_back(op->regions[0]);
+    if (op->is(Construct::For)) stage.loop_variables.push_back(op->results[0]);
   }
   return stage;
 }
@@ -96,8 +94,8 @@ PlannedStage plan_stage(const Found& found) {
 size_t shared_loops(const Found& own, const Found& other) {
   std::vector<const Op*> mine;
   std::vector<const Op*> theirs;
-  std::ranges::copy_if(own.around, std::back_inserter(mine), is_loop);
-  std::ranges::copy_if(other.around, std::back_inserter(theirs), is_loop);
+  std::ranges::copy_if(own.around, std::back_inserter(mine), &Op::is_loop);
+  std::ranges::copy_if(other.around, std::back_inserter(theirs), &Op::is_loop);
   size_t shared = 0;
   while (shared < std::min(mine.size(), theirs.size()) && same_source(mine[shared]->location, theirs[shared]->location))
     ++shared;

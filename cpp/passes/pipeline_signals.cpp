@@ -133,7 +133,7 @@ void plan_signals(const Module& module, std::vector<PlannedLoop>& loops) {
     if (!function) continue;
     provenances[static_cast<int>(function->core)].emplace(module, *function);
     walk(*function->body, [&](const Op& op) {
-      if (!op.is("make_tile_group") || !module.declarations[op.declaration].has_event_ids) return;
+      if (op.declaration < 0 || !module.declarations[op.declaration].has_event_ids) return;
       if (std::ranges::none_of(groups, [&](const Op* known) { return same_source(known->location, op.location); }))
         groups.push_back(&op);
     });

@@ -4,12 +4,9 @@
 
 #include "ir/builder.h"
 #include "passes/passes.h"
-#include "passes/uses.h"
 
 namespace tilepipe {
 namespace {
-
-bool is_atomic(const Op& op) { return op.def->name.starts_with("atomic_"); }
 
 // Whether a scalar comes from global memory.
 bool polls(const Op& op) {
@@ -18,23 +15,19 @@ bool polls(const Op& op) {
 
 // Whether all that the operation can change is scalars, or memory by an atomic.
 bool is_quiet(const Op& op) {
-  static const std::set<std::string_view> kNames{
-      "ir.if",      "ir.scope",   "ir.exit",       "ir.for",        "ir.section",       "ir.extent",
-      "getval",     "ir.getval",  "addptr",        "make_ptr",      "make_tensor",      "system.dcci",
-      "system.dsb", "system.nop", "get_block_idx", "get_block_num", "get_subblock_idx", "get_subblock_num"};
+  using enum Construct;
   // Arithmetic, variables and cells. An operation without operands may read a clock.
   bool is_arithmetic = op.def->decode != nullptr && !op.args.empty();
-  for (const Operand& arg : op.args)
-    for_each_leaf(
-        arg, [&](const Operand& leaf) { is_arithmetic = is_arithmetic && (!leaf.is_value() || leaf.is_scalar()); });
-  return is_arithmetic || is_atomic(op) || kNames.contains(op.def->name);
+  for_each_mention(op, [&](const Operand& leaf) { is_arithmetic = is_arithmetic && leaf.is_scalar(); });
+  return is_arithmetic || op.has(Trait::Quiet) || op.has(Trait::Atomic) ||
+         EnumSet{If, For, Scope, Exit, Section}.has(op.def->construct);
 }
 
 void drop_unused_results(Region& body) {
   std::set<Value> used;
   walk(body, [&](Op& op) { for_each_mention(op, [&](const Operand& leaf) { used.insert(leaf.value()); }); });
   walk(body, [&](Op& op) {
-    if (is_atomic(op) && !op.results.empty() && !used.contains(op.results[0])) op.results.clear();
+    if (op.has(Trait::Atomic) && !op.results.empty() && !used.contains(op.results[0])) op.results.clear();
   });
 }
 
@@ -42,10 +35,10 @@ void drop_unused_results(Region& body) {
 void mark_exits(Builder& builder, const RegionRef& region, std::set<int64_t>& inner_labels) {
   std::vector<Op> ops = std::exchange(region->ops, {});
   for (Op& op : ops) {
-    if (op.is("ir.scope") || op.is("ir.for")) inner_labels.insert(op.args[0].integer());
+    if (op.has_label()) inner_labels.insert(op.label());
     for (const RegionRef& inner : op.regions) mark_exits(builder, inner, inner_labels);
     builder.region = region;
-    if (op.is("ir.exit") && !inner_labels.contains(op.args[0].integer())) builder.call("ir.end_spin", {});
+    if (op.is(Construct::Exit) && !inner_labels.contains(op.label())) builder.call("ir.end_spin", {});
     region->ops.push_back(std::move(op));
   }
 }
@@ -67,12 +60,12 @@ bool mark_loops(Builder& builder, const Region& region) {
   bool any_polls = false;
   for (const Op& op : region.ops) {
     if (op.def->run != nullptr) continue;
-    if (op.is("ir.loop") || op.is("ir.for")) {
+    if (op.is_loop()) {
       bool loop_polls = false;
-      bool only_polls = op.is("ir.loop");
+      bool only_polls = op.is(Construct::Loop);
       walk(*op.regions[0], [&](const Op& inner) {
         // A counted loop that reads a table is common, and one that waits without an atomic is not.
-        loop_polls = loop_polls || (polls(inner) && (op.is("ir.loop") || is_atomic(inner)));
+        loop_polls = loop_polls || (polls(inner) && (op.is(Construct::Loop) || inner.has(Trait::Atomic)));
         only_polls = only_polls && is_quiet(inner);
       });
       if (loop_polls && only_polls) mark_spin(builder, op);

@@ -10,8 +10,8 @@ namespace {
 void verify_certain(const Region& region, const Provenance& provenance) {
   for (const Op& op : region.ops) {
     if (op.def->verify_late != nullptr) op.def->verify_late(op, provenance);
-    bool is_certain = !op.is("ir.if");
-    if (op.is("ir.for")) {
+    bool is_certain = !op.is(Construct::If);
+    if (op.is(Construct::For)) {
       const auto start = op.args[1].known_integer();
       const auto stop = op.args[2].known_integer();
       is_certain = start && stop && *start < *stop && op.args[3].known_integer().value_or(0) > 0;
@@ -19,8 +19,8 @@ void verify_certain(const Region& region, const Provenance& provenance) {
     std::set<int64_t> exits;
     std::set<int64_t> ended;
     auto note = [&](const Op& each) {
-      if (each.is("ir.exit")) exits.insert(*each.args[0].known_integer());
-      if (each.is("ir.scope") || each.is("ir.loop") || each.is("ir.for")) ended.insert(*each.args[0].known_integer());
+      if (each.is(Construct::Exit)) exits.insert(each.label());
+      if (each.has_label()) ended.insert(each.label());
     };
     note(op);
     for (const RegionRef& inner : op.regions) {

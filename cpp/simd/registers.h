@@ -9,6 +9,7 @@
 #include <immintrin.h>
 #endif
 
+#include "engines/vf/accesses.h"
 #include "machine/frame.h"
 
 namespace tilepipe::vf {
@@ -56,10 +57,6 @@ struct BodyFrame : OwnedFrame {
   bool saturates_floats = false;
   bool saturates_integers = false;
 };
-
-// The operands with which every instruction that touches UB starts, after its results. It reaches the byte
-// pointer + index * scale.
-enum AccessOperand : uint8_t { kPointer, kIndex, kScale, kTrail, kAccessOperands };
 
 // One access of an instruction whose operands start at slot `first`.
 struct Touch {
@@ -179,7 +176,7 @@ inline int64_t address_of(Frame& frame, Touch touch) {
 constexpr int64_t shape_of(int64_t bytes, int64_t pitch = 0) { return pitch << 32 | bytes; }
 
 inline Trail& trail_of(Frame& frame, Touch touch) {
-  return body_of(frame).trails[operand<Slot>(frame, touch.instruction, touch.first + kTrail)];
+  return body_of(frame).trails[operand<Slot>(frame, touch.instruction, touch.first + kNumber)];
 }
 
 inline void extend_trail(Frame& frame, Touch touch, int64_t address, int64_t shape) {

@@ -65,16 +65,16 @@ TEST(Kernel, PrintsWithTheUsersNamesAndTheLocksOfAutoMutex) {
   compile(module);
   const std::string text = print(*module);
   EXPECT_NE(text.find("rows%"), std::string::npos) << text;
-  EXPECT_LT(text.find("ir.lock_tiles(PipeType.MTE2"), text.find("load(")) << text;
+  EXPECT_LT(text.find("ir.lock(PipeType.MTE2"), text.find("load(")) << text;
 }
 
 TEST(Records, EachHasOneMeaningAndPublicOnesHaveADoc) {
   for (const auto& [name, def] : Registry::global().ops()) {
     // A register operation expands to itself, and then merges the result.
-    const bool keeps_itself = name.starts_with("vf.") && def.decode != nullptr;
+    const bool keeps_itself = def.scopes == Scope::VectorFunction && def.decode != nullptr;
     const int meanings = (def.expand != nullptr && !keeps_itself ? 1 : 0) + (def.decode != nullptr ? 1 : 0) +
                          (def.run != nullptr ? 1 : 0);
-    if (name.starts_with("ir.")) continue;
+    if (def.is_internal()) continue;
     EXPECT_EQ(meanings, 1) << name;
     const bool is_operator = name.starts_with("scalar.");
     EXPECT_TRUE(is_operator || def.doc.ends_with(".")) << name;

@@ -183,9 +183,8 @@ class SyncGroups {
     const int member = member_of(step);
     Member& own = members_[member];
     // Auto mutex is not the author's to remove, and a rendezvous involves other blocks.
-    own.is_needed = own.is_needed || step.site->op->def->name.starts_with("ir.") ||
-                    (step.is_wait() && !step.orders_nothing) || step.action == Action::Arrive ||
-                    step.action == Action::Depart;
+    own.is_needed = own.is_needed || step.site->op->def->is_internal() || (step.is_wait() && !step.orders_nothing) ||
+                    step.action == Action::Arrive || step.action == Action::Depart;
     own.waits += step.is_wait() ? 1 : 0;
     if (step.action == Action::Lock || step.action == Action::Unlock) {
       join(member, mutexes_.try_emplace({kind_of_core(step.core), step.subject}, member).first->second);
@@ -251,7 +250,7 @@ void advise_on_syncs(const Timeline& timeline, std::vector<Finding>& advice) {
     std::ranges::stable_partition(group.steps, &TracedStep::is_wait);
     Finding finding{
         Code::RedundantSync, Severity::Note,
-        cat("`", label_of(*group.steps[0]->site), "` ordered nothing in this run that was not already ordered"),
+        cat("`", group.steps[0]->site->op->short_name(), "` ordered nothing in this run that was not already ordered"),
         "unless other inputs need it, it can be removed"};
     for (const TracedStep* step : group.steps)
       finding.places.push_back(place_of(*step, step->is_wait() ? "waits" : "signals"));

@@ -27,11 +27,6 @@ std::string_view means_of(const TracedStep& step) {
 
 }  // namespace
 
-std::string_view label_of(const Site& site) {
-  if (site.op->is("ir.lock_tiles")) return "lock";
-  return site.op->is("ir.unlock_tiles") ? "unlock" : site.op->short_name();
-}
-
 Timeline::Timeline(std::shared_ptr<const Trace> recorded, const rates::Fitted& fitted)
     : trace(std::move(recorded)), schedule(simulate(*trace, fitted)) {
   make_tracks();

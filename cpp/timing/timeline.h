@@ -78,7 +78,4 @@ class Timeline {
   std::vector<int> track_numbers_;
 };
 
-// "load", or "lock" for what auto mutex inserts.
-std::string_view label_of(const Site& site);
-
 }  // namespace tilepipe::timing

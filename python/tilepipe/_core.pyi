@@ -12,6 +12,7 @@ class Parameter:
     accepts: str
     enum: str
     role: str
+    implicit: str
     spaces: str
     dtypes: str
     exists_in: list[str]
@@ -37,6 +38,10 @@ class Record:
     cores: str
     name: str
     doc: str
+    short_name: str
+    in_kernels: bool
+    in_vector_functions: bool
+    is_internal: bool
     is_property: bool
     signature: str
 

@@ -26,7 +26,7 @@ void run_assert(Exec& exec) {
               "the kernel goes on, as on the device; pl.trap() stops it");
 }
 
-const Family family([](Registry& registry) {
+const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   const Param values = scalar("args").or_else(Kind::Pointer).variadic();
   const Param loc = flag("loc").keyword().defaults_to(false);
   auto verify = [](Call& call) { verify_format(call, kFormat, kValues); };

@@ -198,7 +198,8 @@ const Rule kPadInL1{
       // `fillpad` needs a pad value, and does fill the tile.
       bool is_filled = false;
       walk(*survey.function.body, [&](const Op& other) {
-        is_filled = is_filled || (other.is("fillpad") && other.args[0].tile().differs_only_in_valid_shape(tile));
+        is_filled =
+            is_filled || (other.def->name == "fillpad" && other.args[0].tile().differs_only_in_valid_shape(tile));
       });
       if (is_filled) return {};
       return Breach{

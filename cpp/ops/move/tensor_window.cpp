@@ -87,7 +87,7 @@ void verify_merging_order(const Call& call, const WindowParams& params) {
 
 void verify_order(const Call& call, const WindowParams& params, int axes) {
   const std::vector<int64_t> order = call.constants(params.order);
-  const bool merges = order.size() == 3 && call.op.is("load") && call.tile(params.tile).space == Space::Mat;
+  const bool merges = order.size() == 3 && call.op.def->name == "load" && call.tile(params.tile).space == Space::Mat;
   if (!merges) call.require_length(params.order, 2);
   if (order[0] == order[1] || std::ranges::min(order) < 0 || std::ranges::max(order) >= axes) {
     call.fail(Code::InvalidArgument,

@@ -193,6 +193,7 @@ void verify_binary(Call& call) {
   const auto op = call[kOperator].as<Operator>();
   if (divides(op) && call[kRhs].known_integer() == 0)
     call.builder.fail(Code::DivisionByZero, "an integer is divided by zero");
+  if (op <= Max) call.op.traits = Trait::Pure;
   call.returns(Type::scalar(compares(op) ? DType::Bool : call[kLhs].dtype()));
 }
 
@@ -221,7 +222,7 @@ Operand with_minus_one(Call& call, std::string_view name) {
   return call.builder.call(name, {call[0], call.builder.cast(-1, promote(call[0].dtype(), call[0].dtype()))});
 }
 
-const Family family([](Registry& registry) {
+const Family family(kAnyScope, [](Registry& registry) {
   auto add = [&](std::string_view name, Operator op, std::string_view doc = {}) {
     registry.add({.name = name,
                   .doc = doc,
@@ -267,11 +268,14 @@ const Family family([](Registry& registry) {
                 .expand = expand_cast});
   registry.add({.name = "ir.convert",
                 .params = {scalar("value"), target},
+                .construct = Construct::Convert,
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(Type::scalar(call[1].as<DType>())); },
                 .decode = decode_convert});
   registry.add(
       {.name = "ir.binary",
        .params = {scalar("lhs"), scalar("rhs"), integer("operator").constant()},
+       .construct = Construct::Operator,
        .verify = verify_binary,
        .decode = [](const Op& op) { return find_handler(op.args[kOperator].as<Operator>(), op.args[kLhs].dtype()); }});
 });

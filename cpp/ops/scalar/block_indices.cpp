@@ -13,10 +13,13 @@ int subblocks(const Exec& exec) {
   return launch.cores(exec.core.kind()) / launch.options.block_dim;
 }
 
-const Family family([](Registry& registry) {
+const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, void (*run)(Exec&)) {
-    registry.add(
-        {.name = name, .doc = doc, .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); }, .run = run});
+    registry.add({.name = name,
+                  .doc = doc,
+                  .traits = Trait::Quiet,
+                  .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
+                  .run = run});
   };
   add("get_block_idx", "The index of this core among the launch's cores of its kind.",
       [](Exec& exec) { exec.set_result(exec.block().index * subblocks(exec) + exec.core.subblock()); });

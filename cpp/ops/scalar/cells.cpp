@@ -75,19 +75,23 @@ const Instruction* unpack(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
-const Family family([](Registry& registry) {
+const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   const Param cells{"cells", Kind::List};
   const Param width = integer("width").constant();
   registry.add({.name = "ir.cells",
                 .params = {integer("count").constant(), dtype("dtype").of(kScalarTypes)},
                 .expand = expand_cells});
-  registry.add({.name = "ir.poison_cells", .params = {cells}, .decode = always<poison>});
+  registry.add({.name = "ir.poison_cells", .params = {cells}, .traits = Trait::AssignsCells, .decode = always<poison>});
   registry.add({.name = "ir.get_cell",
                 .params = {integer("row"), integer("column"), width, cells},
+                .construct = Construct::GetCell,
+                .scopes = kAnyScope,
                 .verify = [](Call& call) { call.returns(call[kCells].items().at(0).type()); },
                 .decode = always<get_cell>});
   registry.add({.name = "ir.set_cell",
                 .params = {integer("row"), integer("column"), width, cells, scalar("value")},
+                .construct = Construct::SetCell,
+                .traits = Trait::AssignsCells,
                 .verify = [](Call& call) { call.cast(kValue, call[kCells].items().at(0).dtype()); },
                 .decode = always<set_cell>});
   registry.add({.name = "ir.unpack",

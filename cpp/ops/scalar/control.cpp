@@ -1,7 +1,10 @@
 // Control flow, variables and run-time choice. ir/module.h gives their meaning.
+#include <algorithm>
+
 #include "ir/builder.h"
 #include "machine/handlers.h"
 #include "ops/storage/tile_rules.h"
+#include "ops/vf/records.h"
 
 namespace tilepipe {
 namespace {
@@ -26,6 +29,8 @@ const Instruction* copy_described(Frame& frame, const Instruction* instruction) 
 }
 
 Handler decode_copy(const Op& op) {
+  if (const int slots = op.args[0].is_value() ? slot_count(op.args[0].type().kind) : 1; slots > 1)
+    return vf::move_kernels().copy(slots);
   if (op.args[0].is(Kind::Tile)) return copy_described<&Values::tiles>;
   return op.args[0].is(Kind::Tensor) ? copy_described<&Values::tensors> : copy_slot;
 }
@@ -44,7 +49,7 @@ const Instruction* select(Frame& frame, const Instruction* instruction) {
   const auto index = static_cast<int64_t>(frame.slots[instruction->slot[1]]);
   if (index < 0 || index >= count)
     halt_at(frame, instruction, Code::OutOfBounds, cat("index ", index, " is outside a sequence of ", count));
-  frame.slots[instruction->slot[0]] = frame.slots[site.slots[1 + index]];
+  std::copy_n(frame.slots + site.slots[1 + index], slot_count(site.leaves[1].kind), frame.slots + instruction->slot[0]);
   return instruction + 1;
 }
 
@@ -80,27 +85,33 @@ const Rule kCountingDown{
       return Breach{"the device only counts up: August's compiler takes this step, and the loop never runs"};
     }};
 
-const Family family([](Registry& registry) {
+const Family family(kAnyScope, [](Registry& registry) {
   const Param label = integer("label").constant();
-  registry.add({.name = "ir.if", .params = {scalar("condition")}});
+  registry.add({.name = "ir.if", .params = {scalar("condition")}, .construct = Construct::If});
   registry.add({.name = "ir.for",
                 .params = {label, integer("start"), integer("stop"), integer("step")},
+                .construct = Construct::For,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); }});
-  registry.add({.name = "ir.loop", .params = {label}});
-  registry.add({.name = "ir.scope", .params = {label}});
-  registry.add({.name = "ir.exit", .params = {label}});
-  registry.add({.name = "ir.section", .params = {flag("cube")}});
+  registry.add({.name = "ir.loop", .params = {label}, .construct = Construct::Loop});
+  registry.add({.name = "ir.scope", .params = {label}, .construct = Construct::Scope});
+  registry.add({.name = "ir.exit", .params = {label}, .construct = Construct::Exit});
+  registry.add(
+      {.name = "ir.section", .params = {flag("cube")}, .construct = Construct::Section, .scopes = Scope::Kernel});
   registry.add({.name = "ir.assign",
                 .params = {anything("variable"), anything("value")},
+                .construct = Construct::Assign,
                 .verify = verify_assign,
                 .decode = decode_copy,
                 .rules = assignment_rules()});
   registry.add({.name = "ir.copy",
                 .params = {anything("value")},
+                .construct = Construct::Copy,
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(call[0].type()); },
                 .decode = decode_copy});
   registry.add({.name = "ir.select",
                 .params = {integer("index"), {"items", Kind::List}},
+                .construct = Construct::Select,
                 .verify = verify_select,
                 .decode = always<select>,
                 .rules = assignment_rules()});

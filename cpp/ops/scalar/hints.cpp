@@ -36,6 +36,7 @@ const Family family([](Registry& registry) {
   registry.add({.name = "system.nop",
                 .doc = "Delays the core by about `n` cycles, and orders nothing.",
                 .params = {integer("n").constant()},
+                .traits = Trait::Quiet,
                 .verify = [](Call& call) { call.require_range(0, 0, INT32_MAX, Code::InvalidArgument); },
                 .run = [](Exec& exec) { exec.core.cycle_counter += exec.integer(0); }});
   registry.add({.name = "mark_stamp",

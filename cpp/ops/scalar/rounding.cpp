@@ -37,7 +37,7 @@ Operand expand_unary(Call& call) {
   return builder.cast(builder.call("ir.unary", {value, static_cast<int>(unary)}), dtype);
 }
 
-const Family family([](Registry& registry) {
+const Family family(kAnyScope, [](Registry& registry) {
   auto add = [&](std::string_view name, Unary unary, std::string_view doc) {
     registry.add({.name = name,
                   .doc = doc,

@@ -170,9 +170,10 @@ DTypeSet dtypes_of(Atomic atomic) {
 // In `atomic_add(t[i, j], x)` the subscript has already been emitted as a read. Takes it back, and gives its operands.
 std::vector<Operand> take_subscript(const Call& call) {
   std::vector<Op>& ops = call.builder.region->ops;
+  const OpDef& subscript = Registry::global().get("ir.getval");
   const Location& here = *call.op.location;
   const auto read = std::ranges::find_if(ops, [&](const Op& op) {
-    return op.is("ir.getval") && op.results[0] == call[0].value() && op.location->caller == here.caller &&
+    return op.def == &subscript && op.results[0] == call[0].value() && op.location->caller == here.caller &&
            std::pair(op.location->line, op.location->column) > std::pair(here.line, here.column);
   });
   if (read == ops.end()) {
@@ -212,7 +213,7 @@ const Instruction* fence(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::SimtFunction, [](Registry& registry) {
   const Param container = tile("container").or_else(Kind::Tensor).in(Space::Vec);
   const Param index = integers("index");
   // A launch puts these two in the place of its body's element accesses.
@@ -248,9 +249,11 @@ const Family family([](Registry& registry) {
 
   registry.add({.name = "simt.threadfence",
                 .doc = "Every core sees this thread's earlier writes before its later ones.",
+                .traits = Trait::Fence,
                 .decode = always<fence<true>>});
   registry.add({.name = "simt.threadfence_block",
                 .doc = "The launch's threads see this thread's earlier writes before its later ones.",
+                .traits = Trait::Fence,
                 .decode = always<fence<false>>});
 });
 

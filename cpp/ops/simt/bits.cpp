@@ -120,7 +120,7 @@ const Instruction* apply(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::SimtFunction, [](Registry& registry) {
   for (int i = 0; i < std::ssize(kFunctions); ++i) {
     const BitFunction& function = kFunctions[i];
     std::vector<Param> params = operands_named(function.arity);

@@ -66,7 +66,7 @@ void verify_round(Call& call) {
   call.returns(Type::scalar(converts ? call[kDType].as<DType>() : dtype));
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::SimtFunction, [](Registry& registry) {
   const Param target = dtype("dtype").of(kArithmetic);
   registry.add({.name = "simt.cast",
                 .doc = "Converts a scalar. Without a mode it rounds as C does.",

@@ -16,7 +16,7 @@ namespace tilepipe::simt {
 constexpr int kWarpSize = 32;
 constexpr int kMaxThreads = 2048;
 
-// Parameters of "ir.simt_launch". It fills in the last two itself: the bytes of the narrowest element in use, and the
+// The arguments of a SIMT launch. A pass fills in the last two: the bytes of the narrowest element in use, and the
 // size of the groups of threads that only a barrier can order with each other.
 enum : uint8_t { kLaunchThreads, kLaunchMaxThreads, kLaunchArguments, kLaunchGranule, kLaunchCircle };
 

@@ -165,9 +165,10 @@ void add_queries(Registry& registry) {
   number("simt.lanemask_le", always<give_number<lanes_up_to>>, "The bits of this lane and those below.");
   number("simt.lanemask_ge", always<give_number<lanes_from>>, "The bits of this lane and those above.");
   number("simt.lanemask_gt", always<give_number<lanes_above>>, "The bits of the lanes above this one.");
-  registry.add({.name = "simt.warp_size", .doc = "The threads in a warp: 32.", .expand = [](Call& call) -> Operand {
-                  return call.builder.constant(DType::Int32, kWarpSize);
-                }});
+  registry.add({.name = "simt.warp_size",
+                .doc = "The threads in a warp: 32.",
+                .scopes = kAnyScope,
+                .expand = [](Call& call) -> Operand { return call.builder.constant(DType::Int32, kWarpSize); }});
 }
 
 void add_collectives(Registry& registry) {
@@ -175,6 +176,7 @@ void add_collectives(Registry& registry) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = kind == kActive ? std::vector<Param>{} : std::vector{scalar("predicate")},
+                  .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_vote,
                   .decode = always<wait_for_warp<vote>>});
@@ -187,6 +189,7 @@ void add_collectives(Registry& registry) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = {scalar("value"), integer(selector), integer("width").defaults_to(kWarpSize)},
+                  .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_shuffle,
                   .decode = always<wait_for_warp<shuffle>>});
@@ -199,6 +202,7 @@ void add_collectives(Registry& registry) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = {scalar("value")},
+                  .traits = Trait::WarpCollective,
                   .variant = static_cast<int>(kind),
                   .verify = [](Call& call) { call.returns(Type::scalar(unify(call, 1, kArithmetic))); },
                   .decode = always<wait_for_warp<reduce>>});
@@ -208,7 +212,7 @@ void add_collectives(Registry& registry) {
   add_reduction("simt.warp_reduce_min", Atomic::Min, "The smallest value among the active lanes.");
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::SimtFunction, [](Registry& registry) {
   add_queries(registry);
   add_collectives(registry);
   registry.add({.name = "ir.simt_meet", .decode = always<wait_for_warp<nullptr>>});

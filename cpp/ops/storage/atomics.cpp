@@ -101,6 +101,7 @@ const Family family([](Registry& registry) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = std::move(params),
+                  .traits = Trait::Atomic,
                   .variant = static_cast<int>(atomic),
                   .verify = verify_atomic,
                   .run = run_atomic});

@@ -69,6 +69,7 @@ const Family family([](Registry& registry) {
                            integer("offset").or_else(Kind::Integers).optional(),
                            choice("cache_line", kCacheLine).keyword().defaults_to(Lines::Entire),
                            choice("dst", kDcciDst).keyword().defaults_to(0)},
+                .traits = Trait::Quiet,
                 .verify = verify_dcci,
                 .run = run_dcci});
 });

@@ -115,11 +115,14 @@ const Family family([](Registry& registry) {
   OpDef get{.name = "getval",
             .doc = "Reads the element at an offset from the start of a tile or a tensor.",
             .params = {container.reads(), integer("offset")},
+            .traits = Trait::Quiet,
+            .in_threads = "ir.simt_load",
             .verify = verify_get,
             .run = run_get};
   OpDef set{.name = "setval",
             .doc = "Writes the element at an offset from the start of a tile or a tensor.",
             .params = {container.writes(), integer("offset"), scalar("value")},
+            .in_threads = "ir.simt_store",
             .verify = verify_set,
             .run = run_set};
   registry.add(get);

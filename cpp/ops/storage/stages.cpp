@@ -14,8 +14,10 @@ const Instruction* enter_stage(Frame& frame, const Instruction* instruction) {
 }
 
 const Family family([](Registry& registry) {
-  registry.add({.name = "ir.stage", .params = {string("name"), integer("preload").or_else(Kind::Integers).constant()}});
-  registry.add({.name = "ir.task", .params = {integers("loops")}});
+  registry.add({.name = "ir.stage",
+                .params = {string("name"), integer("preload").or_else(Kind::Integers).constant()},
+                .construct = Construct::Stage});
+  registry.add({.name = "ir.task", .params = {integers("loops")}, .construct = Construct::Task});
   registry.add(
       {.name = "ir.enter_stage", .params = {integer("stage"), integer("task")}, .decode = always<enter_stage>});
 });

@@ -183,6 +183,7 @@ const Family family([](Registry& registry) {
       {.name = "make_tensor",
        .doc = "A tensor at a pointer, or at the start of another tensor. It has no gaps unless `stride` says so.",
        .params = {source, integers("shape"), integers("stride").optional(), dtype("dtype").optional()},
+       .traits = Trait::Quiet,
        .verify = verify_make_tensor,
        .run = run_make_tensor});
   registry.add({.name = "tensor_view",
@@ -193,16 +194,19 @@ const Family family([](Registry& registry) {
   registry.add({.name = "set_stride",
                 .doc = "Sets the strides, in elements, that later loads and stores of a tensor use.",
                 .params = {tensor("tensor"), integers("stride")},
+                .traits = Trait::Reshapes,
                 .verify = verify_set_stride,
                 .run = run_set_stride});
   registry.add({.name = "make_ptr",
                 .doc = "The address of a tensor or a pointer, as a pointer to `dtype`.",
                 .params = {source, dtype("dtype").optional()},
+                .traits = Trait::Quiet,
                 .verify = [](Call& call) { call.returns(Type::pointer(dtype_or_inherited(call, 1))); },
                 .run = [](Exec& exec) { exec.set_result(start_of(exec, 0).slot()); }});
   OpDef addptr{.name = "addptr",
                .doc = "The pointer that lies `offset` elements further on.",
                .params = {pointer("ptr"), integer("offset")},
+               .traits = Trait::Quiet,
                .verify = verify_addptr,
                .decode = always<add_to_pointer>};
   registry.add(addptr);

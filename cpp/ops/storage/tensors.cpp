@@ -29,6 +29,8 @@ const Family family([](Registry& registry) {
                 .expand = shape_of_tensor});
   registry.add({.name = "ir.extent",
                 .params = {tensor("tensor"), integer("axis")},
+                .traits = Trait::Quiet,
+                .scopes = kOutsideVectorFunctions,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
                 .run = run_extent});
 });

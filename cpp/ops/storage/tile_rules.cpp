@@ -219,7 +219,7 @@ const Rule kSlicedTile{
 Shape2 latest_valid_shape(const Call& call) {
   const std::vector<Op>& earlier = call.builder.region->ops;
   const auto setter = std::find_if(earlier.rbegin(), earlier.rend(), [&](const Op& op) {
-    return op.is("set_validshape") && op.args[0].value() == call[0].value();
+    return op.has(Trait::Reshapes) && op.args[0].value() == call[0].value();
   });
   const TileType& type = call.tile(0);
   if (setter == earlier.rend()) return type.valid;
@@ -273,7 +273,7 @@ bool rotates(Value tile, const Survey& survey) {
   if (addresses.size() < 2) return false;
   const Op* source = survey.definition(tile);
   if (source == nullptr) return true;
-  if (source->is("group.getitem")) return !source->args[1].known_integer();
+  if (source->args[0].is(Kind::Group) && source->args.size() == 2) return !source->args[1].known_integer();
   // A copy, a slice or another view lies where its tile does.
   return !source->args[0].is(Kind::Tile) || rotates(source->args[0].value(), survey);
 }

@@ -134,6 +134,7 @@ void run_reinterpret(Exec& exec) {
 const Family family([](Registry& registry) {
   registry.add({.name = "ir.slice",
                 .params = {tile("tile").in({Space::Vec, Space::Mat, Space::Acc}), {"bounds", Kind::List}},
+                .scopes = kOutsideVectorFunctions,
                 .verify = verify_slice,
                 .run = run_slice,
                 .rules = slice_rules()});

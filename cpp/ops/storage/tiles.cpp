@@ -211,6 +211,7 @@ const Family family([](Registry& registry) {
   registry.add({.name = "set_validshape",
                 .doc = "Sets the part of a tile, or of each tile in a group, that later operations use.",
                 .params = {tile("tile").or_else(Kind::Group).by_position(), integers("shape")},
+                .traits = Trait::Reshapes,
                 .verify = verify_set_valid,
                 .run = run_set_valid,
                 .rules = set_valid_shape_rules()});

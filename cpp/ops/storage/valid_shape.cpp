@@ -14,7 +14,7 @@ const Instruction* read_valid_shape(Frame& frame, const Instruction* instruction
   return instruction + 1;
 }
 
-const Family family([](Registry& registry) {
+const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   registry.add({.name = "tile.valid_shape",
                 .doc = "Its valid rows and columns, as they are now.",
                 .params = {param::tile("tile")},

@@ -139,6 +139,7 @@ const Family family([](Registry& registry) {
                 .doc = "Raises a counter of other cores once the pipe's earlier work has finished.",
                 .params = params,
                 .cost = Cost::Sync,
+                .sync = SyncKind::SetEvent,
                 .verify = verify_event,
                 .run = run_event<&SyncUnit::set_cross_core>,
                 .rules = {&kBothKindsOfCore, &kScalarEvents}});
@@ -146,6 +147,7 @@ const Family family([](Registry& registry) {
                 .doc = "Holds the pipe until other cores have raised the counter, then lowers it.",
                 .params = params,
                 .cost = Cost::Sync,
+                .sync = SyncKind::WaitEvent,
                 .verify = verify_event,
                 .run = run_event<&SyncUnit::wait_cross_core>,
                 .rules = {&kBothKindsOfCore}});

@@ -40,12 +40,14 @@ const Family family([](Registry& registry) {
                 .doc = "Sets a flag once the earlier work of `set_pipe` has finished.",
                 .params = params,
                 .cost = Cost::Sync,
+                .sync = SyncKind::SetFlag,
                 .verify = verify_flag,
                 .run = run_set});
   registry.add({.name = "system.sync_dst",
                 .doc = "Holds `wait_pipe` until the flag is set, then clears it.",
                 .params = params,
                 .cost = Cost::Sync,
+                .sync = SyncKind::WaitFlag,
                 .verify = verify_flag,
                 .run = run_wait});
 
@@ -54,6 +56,7 @@ const Family family([](Registry& registry) {
                   .doc = "Holds the pipe until its own earlier work has finished.",
                   .cores = cores,
                   .cost = Cost::Sync,
+                  .sync = SyncKind::Barrier,
                   .variant = static_cast<int>(pipe),
                   .run = run_barrier});
   };

@@ -63,6 +63,7 @@ const Family family([](Registry& registry) {
                 .doc = "Holds the pipe until every earlier lock of the mutex has been unlocked.",
                 .params = params,
                 .cost = Cost::Sync,
+                .sync = SyncKind::Lock,
                 .variant = kLock,
                 .verify = verify_mutex,
                 .run = run_manual});
@@ -75,10 +76,9 @@ const Family family([](Registry& registry) {
                 .run = run_manual});
 
   const std::vector<Param> automatic{choice("pipe", pipe_enum()), {"tiles", Kind::List}};
+  registry.add({.name = "ir.lock", .params = automatic, .cost = Cost::Sync, .variant = kLock, .run = run_automatic});
   registry.add(
-      {.name = "ir.lock_tiles", .params = automatic, .cost = Cost::Sync, .variant = kLock, .run = run_automatic});
-  registry.add(
-      {.name = "ir.unlock_tiles", .params = automatic, .cost = Cost::Sync, .variant = kUnlock, .run = run_automatic});
+      {.name = "ir.unlock", .params = automatic, .cost = Cost::Sync, .variant = kUnlock, .run = run_automatic});
 });
 
 }  // namespace

@@ -118,19 +118,22 @@ Operand expand_address_register(Call& call) {
   return builder.call("ir.vf_offset", {builder.call("scalar.mul", {total, width_of(call[kDType].as<DType>())})});
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   registry.add({.name = "ir.vf_point",
                 .params = {tile("tile").in(Space::Vec)},
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns({Kind::Address, call[0].dtype(), call.tile(0)}); },
                 .decode = always<point_at_tile>});
   const std::vector moved{place("pointer"), integer("index").or_else(Kind::Offset), integer("scale")};
   registry.add({.name = "ir.vf_advance",
                 .params = moved,
+                .traits = {Trait::Pure, Trait::AdvancesPointer},
                 .verify = [](Call& call) { call.returns(call[0].type()); },
                 .decode = always<advance>});
-  registry.add({.name = "ir.vf_step", .params = moved, .decode = always<step>});
+  registry.add({.name = "ir.vf_step", .params = moved, .traits = Trait::MovesPointer, .decode = always<step>});
   registry.add({.name = "ir.shift_tile",
                 .params = {tile("tile").in(Space::Vec), integer("index"), integer("scale")},
+                .scopes = Scope::Kernel,
                 .verify = [](Call& call) { call.returns(call[0].type()); },
                 .run = run_shift_tile});
   auto add_sum = [&](std::string_view name, int sign) {
@@ -138,6 +141,7 @@ const Family family([](Registry& registry) {
                   {.name = name,
                    .doc = "The place in UB that many elements away, for a vector function to load from or store to.",
                    .params = {anything("lhs"), anything("rhs")},
+                   .scopes = {Scope::Kernel, Scope::VectorFunction},
                    .variant = sign,
                    .expand = expand_pointer_sum});
   };
@@ -158,6 +162,7 @@ const Family family([](Registry& registry) {
                 }});
   registry.add({.name = "ir.vf_offset",
                 .params = {integer("bytes")},
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns({Kind::Offset}); },
                 .decode = [](const Op& /*op*/) { return move_kernels().copy(1); }});
   add_operation(
@@ -165,7 +170,7 @@ const Family family([](Registry& registry) {
       {.name = "vf.create_addr_reg",
        .doc = "An offset for aligned loads and stores: the sum of each loop's iteration number times its stride.",
        .params = {integer("strides").variadic(), dtype("dtype").keyword().defaults_to(DType::FP32),
-                  integers("loops").keyword().optional()},
+                  integers("loops").keyword().optional().supplied(Implicit::LoopCounters)},
        .expand = expand_address_register,
        .rules = {&kAddressIndices, &kAddressStrides}});
 });
@@ -183,7 +188,7 @@ void add_access(Registry& registry, Role role, OpDef def) {
   def.params.insert(def.params.begin(), {{"pointer", Kind::Address, role},
                                          integer("index").or_else(Kind::Offset),
                                          integer("scale"),
-                                         integer("trail"),
+                                         integer("number"),
                                          string("order")});
   registry.add(std::move(def));
 }

@@ -1,22 +1,9 @@
 // The instructions that touch UB. Public operations expand to them.
-//
-// Each record starts with the access operands of simd/registers.h and with its `order`. The pointer's role tells a
-// load from a store.
 #pragma once
 
 #include "ops/vf/records.h"
 
 namespace tilepipe::vf {
-
-// The argument that ordering.h describes. It takes no slot.
-constexpr int kOrder = kAccessOperands;
-// The first argument that is the instruction's own. It lies in slot kAccessOperands, after the results.
-constexpr int kOwn = kOrder + 1;
-
-inline bool is_access(const Op& op) {
-  return !op.args.empty() && op.args[kPointer].is(Kind::Address) && op.def->params[kPointer].role != Role::None;
-}
-inline bool is_store(const Op& op) { return op.def->params[kPointer].role == Role::Write; }
 
 // A tile parameter, which inside a vector function is a pointer.
 Param place(std::string_view name = "tile");

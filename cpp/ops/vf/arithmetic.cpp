@@ -160,7 +160,7 @@ void add_multiply_add(Registry& registry, std::string_view name, std::string_vie
                       const Param& first, const Param& second) {
   add_operation(registry, {.name = name,
                            .doc = doc,
-                           .params = {first, second, mask(), merge_mode(), target()},
+                           .params = {first, second, mask(), merge_mode(), target(Implicit::Target)},
                            .expand = expand_multiply_add<form, true>,
                            .rules = {second.name == "scalar" ? &kTypedScalar : &kOneDType}});
   add_operation(registry, {.name = explicit_name,
@@ -297,7 +297,7 @@ void define_lanewise(Registry& registry) {
       {view.of(kIntegers)});
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   define_lanewise(registry);
   add_multiply_add<Form::AddsToFirst>(
       registry, "vf.axpy", "vf.axpy_acc", "dst + src * scalar, rounded once.",

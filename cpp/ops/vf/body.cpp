@@ -8,7 +8,6 @@
 #include "machine/exec.h"
 #include "machine/handlers.h"
 #include "ops/vf/access.h"
-#include "ops/vf/ordering.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -122,7 +121,7 @@ void Body::run(Exec& exec, int accesses) {
 }
 
 void Body::restart_trail(Touch touch, int64_t address, int64_t shape) {
-  const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kTrail);
+  const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
   Trail& trail = trails[number];
   History& history = histories_[number];
   const auto declaration = static_cast<int32_t>(pointer_of(*this, touch).declaration);
@@ -192,7 +191,7 @@ void Body::pass_barrier(int orders) {
 void Body::judge_load(Touch touch, int64_t address, int64_t bytes) {
   const Footprint load{Span::range(address, bytes), event_at(*this, *touch.instruction->site),
                        static_cast<int32_t>(pointer_of(*this, touch).declaration)};
-  History& own = histories_[operand<Slot>(*this, touch.instruction, touch.first + kTrail)];
+  History& own = histories_[operand<Slot>(*this, touch.instruction, touch.first + kNumber)];
   own.met_stores = true;
   std::vector<size_t>& reported = own.reported;
   for (size_t number = 0; number < trail_storage_.size(); ++number) {

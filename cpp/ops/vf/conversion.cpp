@@ -115,11 +115,12 @@ void verify_truncate(Call& call) {
   call.returns(call[0].type());
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.astype",
                              .doc = "Converts the lanes that the mask selects in the source.",
                              .params = {reg("src"), mask(), dtype("dtype"), cast_layout(), round_mode(),
                                         choice("saturate", kSaturateMode).defaults_to(0), merge_mode()},
+                             .traits = Trait::MayWarn,
                              .verify = verify_astype,
                              .decode = decode_astype,
                              .rules = {&kConversionOptions}});
@@ -140,6 +141,7 @@ const Family family([](Registry& registry) {
   add_operation(registry, {.name = "vf.bit_cast",
                            .doc = "The same bytes as a register of another dtype.",
                            .params = {reg("src"), dtype("dtype").defaults_to(FP32).needed_in(kAugust)},
+                           .traits = Trait::Pure,
                            .verify = [](Call& call) { call.returns(register_type(call[1].as<DType>())); },
                            .decode = [](const Op& /*op*/) { return move_kernels().copy(slot_count(Kind::Register)); }});
 });

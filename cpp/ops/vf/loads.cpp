@@ -110,7 +110,9 @@ Handler decode_load(const Op& op) {
 void verify_load(Call& call) {
   const Type type{call[kIsMask].integer() != 0 ? Kind::Mask : Kind::Register, call[kResultType].as<DType>()};
   call.returns(type);
-  if (call[kSpread].as<Spread>() == DeInterleave) call.returns(type);
+  const auto spread = call[kSpread].as<Spread>();
+  if (spread == DeInterleave) call.returns(type);
+  if (type.kind == Kind::Register && (spread == Normal || spread == Broadcast)) call.op.traits = Trait::FillsEveryLane;
 }
 
 const Instruction* load_blocks(Frame& frame, const Instruction* instruction) {
@@ -207,7 +209,7 @@ Operand expand_gather(Call& call) {
 
 void returns_last_dtype(Call& call) { call.returns(register_type(call.op.args.back().as<DType>())); }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Read,
              {.name = "ir.vf_load",
               .params = {integer("spread"), integer("width"), dtype("dtype"), integer("is_mask")},
@@ -235,7 +237,7 @@ const Family family([](Registry& registry) {
                             choice("dist", kLoadDist).defaults_to(0), dtype("dtype").optional(),
                             flag("post_update").defaults_to(false), integer("block_stride").defaults_to(1).by_keyword(),
                             integer("repeat_stride").optional().by_keyword(), copy_mode(),
-                            flag("is_reg").keyword().defaults_to(true)},
+                            flag("is_reg").keyword().defaults_to(true).supplied(Implicit::TargetIsRegister)},
                  .expand = expand_load,
                  .rules = {&kLoadForms, &kConstantStrides}});
   add_operation(

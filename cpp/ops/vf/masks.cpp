@@ -57,6 +57,7 @@ void verify_pattern(Call& call) {
   items.reserve(words.size());
   for (const uint64_t word : words) items.emplace_back(static_cast<int64_t>(word));
   call.op.args[0] = std::move(items);
+  if (std::ranges::count(words, lane_starts(width)) == 4) call.op.traits = {Trait::Pure, Trait::SelectsEveryLane};
   call.returns(mask_type(dtype));
 }
 
@@ -129,7 +130,7 @@ Handler decode_comparison(const Op& op) {
   return compute_kernels().compare(static_cast<Comparison>(op.def->variant % kSwapped), op.results[0]->type.dtype);
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   const Param lane_type = dtype("dtype").defaults_to(DType::FP32);
   add_instruction(registry, {.name = "vf.create_mask",
                              .doc = "A mask with a fixed pattern of active lanes.",

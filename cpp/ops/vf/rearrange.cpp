@@ -195,6 +195,12 @@ const Instruction* squeeze(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
+void verify_squeeze(Call& call) {
+  // It is not pure, as it changes the AR register.
+  call.op.traits = {};
+  call.returns(register_type(same_width_dtype(call, 3, call[0].dtype())));
+}
+
 const Instruction* count_active_below(Frame& frame, const Instruction* instruction) {
   const int width = width_of(result_dtype(op_of(instruction)));
   const auto& active = operand<Mask>(frame, instruction, 1);
@@ -227,10 +233,12 @@ void keep_type(Call& call) { call.returns(call[0].type()); }
 void define_fills(Registry& registry) {
   registry.add({.name = "ir.vf_splat",
                 .params = {scalar("value"), dtype("dtype")},
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(register_type(call[1].as<DType>())); },
                 .decode = [](const Op& op) { return move_kernels().splat(width_of(result_dtype(op))); }});
   registry.add({.name = "ir.vf_end_lane",
                 .params = {reg("src"), integer("highest")},
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::UInt64)); },
                 .decode = always<read_end_lane>});
   add_operation(registry,
@@ -270,7 +278,7 @@ void define_selections(Registry& registry) {
       registry,
       {.name = "vf.move",
        .doc = "Copies the active lanes. The others keep what the assignment's target held; in a mask they are cleared.",
-       .params = {reg_or_mask("src").in_august(kShortLanes), mask().optional(), merging, target()},
+       .params = {reg_or_mask("src").in_august(kShortLanes), mask().optional(), merging, target(Implicit::Target)},
        .expand = expand_move});
   add_operation(registry, {.name = "vf.move_merg",
                            .doc = "`src` in the active lanes and `dst` elsewhere.",
@@ -281,7 +289,7 @@ void define_selections(Registry& registry) {
       {.name = "ir.vf_permute", .params = {reg("src"), reg("index")}, .verify = keep_type, .decode = always<permute>});
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   define_fills(registry);
   define_selections(registry);
   const Param lane_type = dtype("dtype").optional();
@@ -313,7 +321,7 @@ const Family family([](Registry& registry) {
        .doc = "Moves the active lanes to the front, and notes their bytes for the unaligned store that follows.",
        .params = {reg("src").in_august(kShortLanes - DType::BF16), mask(),
                   choice("gather_mode", kSqueezeMode).defaults_to(1), lane_type.only_in(kAugust)},
-       .verify = [](Call& call) { call.returns(register_type(same_width_dtype(call, 3, call[0].dtype()))); },
+       .verify = verify_squeeze,
        .decode = always<squeeze>});
   add_instruction(registry,
                   {.name = "vf.unsqueeze",
@@ -328,6 +336,7 @@ const Family family([](Registry& registry) {
                  .decode = always<clear_squeezed>});
   registry.add({.name = "get_spr",
                 .doc = "The AR register: the bytes that vf.squeeze has selected since vf.clear_spr.",
+                .scopes = Scope::Kernel,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
                 .run = [](Exec& exec) { exec.set_result(exec.core.squeezed.stored + exec.core.squeezed.waiting); }});
 });

@@ -23,9 +23,9 @@ Operand expand_instruction(Call& call) {
     const Param& param = op.def->params[i];
     if (param.enum_type == &merge_enum()) merges = op.args[i].as<Merge>() == Merge::Merging;
     if (param.name == "preg") active = op.args[i];
-    if (param.name == "dst" && param.is_keyword_only) std::swap(old, op.args[i]);
+    if (param.implicit == Implicit::TargetIfMerging) std::swap(old, op.args[i]);
   }
-  if (merges && (op.def->params.back().name != "dst" || active.is_none()))
+  if (merges && (op.def->params.back().implicit == Implicit::No || active.is_none()))
     call.fail(Code::Unsupported, "has no MERGING mode on the device", "merge its result with vf.select");
   call.builder.region->ops.push_back(op);
   if (op.results.size() > 1) return std::vector<Operand>(op.results.begin(), op.results.end());
@@ -38,7 +38,7 @@ Param reg(std::string_view name, DTypeSet allowed) { return Param{name, Kind::Re
 Param reg_or_mask(std::string_view name) { return {name, {Kind::Register, Kind::Mask}}; }
 Param mask(std::string_view name) { return {name, Kind::Mask}; }
 Param merge_mode(std::string_view name) { return param::choice(name, merge_enum()).defaults_to(Merge::Zeroing); }
-Param target() { return reg_or_mask("dst").keyword().optional(); }
+Param target(Implicit when) { return reg_or_mask("dst").keyword().optional().supplied(when); }
 
 Param cast_layout() {
   static const EnumDef kCastLayout{"CastLayout", {"ZERO", "ONE", "TWO", "THREE"}};
@@ -63,6 +63,7 @@ void add_operation(Registry& registry, OpDef def) {
 
 void add_instruction(Registry& registry, OpDef def) {
   def.expand = expand_instruction;
+  def.traits = def.traits | Trait::Pure;
   if (def.cost == Cost::Scalar) def.cost = Cost::Vector;
   add_operation(registry, std::move(def));
 }

@@ -15,8 +15,8 @@ Param reg(std::string_view name, DTypeSet allowed = DTypeSet::all());
 Param reg_or_mask(std::string_view name);
 Param mask(std::string_view name = "preg");
 Param merge_mode(std::string_view name = "mode");
-// What the assignment's target held. The front end gives it to the forms that read it.
-Param target();
+// The register that the result is assigned to, as it was before. The front end passes it.
+Param target(Implicit when = Implicit::TargetIfMerging);
 Param cast_layout();
 Param round_mode();
 

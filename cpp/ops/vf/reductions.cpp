@@ -104,7 +104,7 @@ const Instruction* count_bytes(Frame& frame, const Instruction* instruction) {
 
 void keep_type(Call& call) { call.returns(call[0].type()); }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   const DTypeSet words{DType::Int16, DType::UInt16, DType::Int32, DType::UInt32};
   auto add = [&](std::string_view name, std::string_view doc, Reduction reduction) {
     add_instruction(registry, {.name = name,
@@ -134,13 +134,14 @@ const Family family([](Registry& registry) {
                              .cost = Cost::SlowVector,
                              .verify = keep_type,
                              .decode = always<count_bytes>});
-  add_operation(registry, {.name = "vf.histograms",
-                           .doc = "vf.histogram_acc on the bins that the assignment's target holds.",
-                           .params = {reg("src").in_august(DType::UInt8), mask(), bins, counting, target()},
-                           .expand = [](Call& call) {
-                             return call.builder.call("vf.histogram_acc",
-                                                      {required_target(call, 4), call[0], call[1], call[2], call[3]});
-                           }});
+  add_operation(registry,
+                {.name = "vf.histograms",
+                 .doc = "vf.histogram_acc on the bins that the assignment's target holds.",
+                 .params = {reg("src").in_august(DType::UInt8), mask(), bins, counting, target(Implicit::Target)},
+                 .expand = [](Call& call) {
+                   return call.builder.call("vf.histogram_acc",
+                                            {required_target(call, 4), call[0], call[1], call[2], call[3]});
+                 }});
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engines/vf/accesses.h"
 #include "ops/vf/records.h"
 
 namespace tilepipe::vf {
@@ -59,7 +60,7 @@ const Rule kLoopBounds{
     .in_function = [](const Op& op, const Survey& /*survey*/) {
       Verdict verdict;
       walk(*op.regions[0], [&](const Op& loop) {
-        for (int i = 1; i <= 2 && loop.is("ir.for") && !verdict; ++i) {
+        for (int i = 1; i <= 2 && loop.is(Construct::For) && !verdict; ++i) {
           const int64_t bound = loop.args[i].known_integer().value_or(0);
           if (!is_loop_bound(bound)) verdict = Breach{.message = loop_bound_text(bound), .location = loop.location};
         }
@@ -97,7 +98,7 @@ const Rule kLiveStreams{
       std::map<Value, int> uses_left;
       walk(*op.regions[0], [&](const Op& user) {
         for (const Operand& arg : user.args) {
-          if (!arg.is(Kind::Stream) || !user.def->name.starts_with("ir.vf_") || user.is("ir.vf_copy")) continue;
+          if (!arg.is(Kind::Stream) || !is_access(user)) continue;
           uses.emplace_back(arg.value(), &user);
           ++uses_left[arg.value()];
         }
@@ -175,7 +176,7 @@ const Rule kUnsignedIndices{
  s = vf.gather(a, indices, m))",
     .at_call = [](const Call& call) -> Verdict {
       const DType indices = argument(call, "index").dtype();
-      const bool is_too_wide = call.op.is("vf.scatter") && width_of(call[1]) <= 2 && width_of(indices) > 2;
+      const bool is_too_wide = call.op.def->name == "vf.scatter" && width_of(call[1]) <= 2 && width_of(indices) > 2;
       if (call[0].is(Kind::Register) || (is_unsigned(indices) && !is_too_wide)) return {};
       return Breach{cat("August's `", call.op.short_name(), "` does not take these indices of ", indices)};
     }};

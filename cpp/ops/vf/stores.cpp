@@ -199,7 +199,7 @@ Operand expand_scatter(Call& call) {
   return emit_access(call, "ir.vf_scatter", call[0], {}, {call[1], call[3], call[2]});
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Write,
              {.name = "ir.vf_store",
               .params = {reg_or_mask("src"), reg_or_mask("second").optional(), integer("spread"), integer("width")},

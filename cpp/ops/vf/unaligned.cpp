@@ -185,6 +185,7 @@ Operand expand_stream(Call& call) { return call.builder.call("ir.vf_stream", {ca
 void define_instructions(Registry& registry, const Param& stream) {
   registry.add({.name = "ir.vf_stream",
                 .params = {integer("id")},
+                .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns({Kind::Stream}); },
                 .decode = [](const Op& /*op*/) { return move_kernels().copy(1); }});
   add_access(registry, Role::Read,
@@ -202,7 +203,7 @@ void define_instructions(Registry& registry, const Param& stream) {
   add_access(registry, Role::Write, {.name = "ir.vf_flush", .params = {stream}, .decode = always<flush>});
 }
 
-const Family family([](Registry& registry) {
+const Family family(Scope::VectorFunction, [](Registry& registry) {
   const Param stream{"align_reg", Kind::Stream};
   const Param stride = integer("stride").optional();
   const Param updates = flag("post_update").defaults_to(false);

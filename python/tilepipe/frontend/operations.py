@@ -53,7 +53,7 @@ def builtin(function: Callable[..., Any]) -> Builtin:
 
 class Operation(Builtin):
     def __init__(self, record: _core.Record) -> None:
-        super().__init__(record.name.rpartition(".")[2], record.doc)
+        super().__init__(record.short_name, record.doc)
         self.record = record
 
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:

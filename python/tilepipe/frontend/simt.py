@@ -59,7 +59,7 @@ class ThreadOperation(Operation):
     """An operation of `pl.simt`."""
 
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        if self.__name__ != "warp_size":
+        if not self.record.in_kernels:
             _require_thread(walk, f"`pl.simt.{self.__name__}`")
         result = super().call(walk, args, kwargs)
         return Triple(result) if isinstance(result, (tuple, list)) else result

@@ -18,9 +18,6 @@ from tilepipe.frontend.source import parents_in
 from tilepipe.frontend.symbolic import is_kind
 from tilepipe.frontend.walk import Walk
 
-#: The operations that read the old value of `name` in `name = vf.operation(...)`, whatever their `mode` is.
-_READ_TARGET = {"axpy", "histograms", "move", "mul_add_dst", "mul_dst_add"}
-
 
 @dataclass
 class _Body:
@@ -100,6 +97,10 @@ def _iteration_numbers(walk: Walk) -> list[Any]:
 class RegisterOperation(Operation):
     """An operation of `vf`. Adds the implicit arguments that come from the assignment or the loops around the call."""
 
+    def __init__(self, record: _core.Record) -> None:
+        super().__init__(record)
+        self._implicit = [(each.name, each.implicit) for each in record.parameters if each.implicit]
+
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
         body = _BODIES.get(walk)
         if body is None:
@@ -107,13 +108,14 @@ class RegisterOperation(Operation):
             walk.fail("invalid-operation", message, "decorate the function with @pl.vector_function")
         names = _target_names(walk)
         merges = any(each is ENUMS["MergeMode"].MERGING for each in (*args, *kwargs.values()))
-        if names[0] is not None and (self.__name__ in _READ_TARGET or (merges and "dst=" in self.record.signature)):
-            old = lookup(walk, names[0])
-            kwargs = {"dst": old if is_kind(old, "register", "mask") else None, **kwargs}
-        if self.__name__ == "load_align" and (walk.scope.path, names[0]) in body.masks:
-            kwargs = {"is_reg": False, **kwargs}
-        if self.__name__ == "create_addr_reg":
-            kwargs = {"loops": _iteration_numbers(walk), **kwargs}
+        for parameter, source in self._implicit:
+            if names[0] is not None and (source == "target" or (source == "target if merging" and merges)):
+                old = lookup(walk, names[0])
+                kwargs = {parameter: old if is_kind(old, "register", "mask") else None, **kwargs}
+            elif source == "target is register" and (walk.scope.path, names[0]) in body.masks:
+                kwargs = {parameter: False, **kwargs}
+            elif source == "loop counters":
+                kwargs = {parameter: _iteration_numbers(walk), **kwargs}
         result = super().call(walk, args, kwargs)
         for name, value in zip(names, result if isinstance(result, tuple) else [result], strict=False):
             if name is not None:

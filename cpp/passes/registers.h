@@ -1,6 +1,7 @@
-// Prepares the body of a vector function for the interpreter, whose cost is per instruction.
+// The passes over the body of a vector function, in the order in which they run.
 #pragma once
 
+#include "engines/vf/accesses.h"
 #include "ir/builder.h"
 
 namespace tilepipe::vf {
@@ -8,8 +9,12 @@ namespace tilepipe::vf {
 // Removes the scopes that nothing leaves early, so that the passes below see a loop's body as one list.
 void flatten_scopes(Region& region);
 
-// Adds the instructions that fill in Exec::body_counts. Run it before optimise(), which moves what it counts.
-void add_counters(Builder& builder, const RegionRef& body);
+// Numbers the accesses to UB, fills in their `order`, and returns how many there are. Registers must still have the
+// names that the user gave them.
+int order_accesses(Region& body);
+
+// Adds the instructions that count the body's work for the cycle model. optimise() moves what they count.
+void add_counters(Builder& builder, const RegionRef& body, bool is_counted = false);
 
 // Folds address arithmetic into the accesses, hoists what loops do not change, drops what nothing uses, and lets
 // instructions work in the variables that loops carry. Afterwards a variable may be the result of an instruction.

@@ -9,9 +9,7 @@
 namespace tilepipe {
 
 struct SyncSite {
-  enum class Kind : uint8_t { SetFlag, WaitFlag, SetEvent, WaitEvent, Barrier, Lock, SyncAll };
-
-  Kind kind;
+  SyncKind kind;
   const Site* site;
   // The pipe that it acts on, and for a flag the pipe at its other end.
   Pipe pipe = Pipe::ALL, peer = Pipe::ALL;
@@ -24,7 +22,7 @@ struct SyncSite {
   const LocationRef& location() const { return site->op->location; }
 };
 
-// In the order of the code. Auto mutex and bar_all are left out.
+// In the order of the code. Auto mutex, bar_all and sync_all are left out.
 std::vector<SyncSite> sync_sites(const Program& program, CoreKind kind);
 // Where a site, or the operation whose body holds it, is in the code of that kind of core.
 int position_of(const Program& program, CoreKind kind, const Site& site);

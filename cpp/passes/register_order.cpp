@@ -1,10 +1,9 @@
-#include "ops/vf/ordering.h"
-
+// Finds which of a vector function's accesses to UB the hardware keeps in order without a further vf.mem_bar.
 #include <algorithm>
 #include <map>
 #include <set>
 
-#include "ops/vf/access.h"
+#include "passes/registers.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -48,33 +47,25 @@ class Sources {
  public:
   explicit Sources(Region& body) {
     walk(body, [&](const Op& op) {
-      if (op.is("ir.vf_load") && op.results[0]->type.kind == Kind::Register && keeps_every_lane(op))
-        loaded_[op.results[0]].add(op.args[kTrail].integer());
-      if (op.is("vf.create_mask") && has_every_lane(op)) full_masks_.insert(op.results[0]);
+      if (op.has(Trait::FillsEveryLane)) loaded_[op.results[0]].add(op.args[kNumber].integer());
+      if (op.has(Trait::SelectsEveryLane)) full_masks_.insert(op.results[0]);
       if (is_unmasked_arithmetic(op)) inherit(op);
     });
   }
 
   bool feeds(size_t load, const Op& store) const {
-    if (!is_store(store) || store.is("ir.vf_append")) return false;
+    // A store through an unalign register holds some bytes back.
+    if (!is_store(store) || std::ranges::any_of(store.args, [](const Operand& arg) { return arg.is(Kind::Stream); }))
+      return false;
     const auto found = computed_.find(store.args[kOwn].value());
     const bool has_second = store.args.size() > kOwn + 1 && store.args[kOwn + 1].is(Kind::Register);
     return !has_second && found != computed_.end() && found->second.has(load);
   }
 
  private:
-  // The distributions NORM and BRC.
-  static bool keeps_every_lane(const Op& load) { return load.args[kOwn].integer() <= 1; }
-
-  static bool has_every_lane(const Op& op) {
-    const uint64_t starts = lane_starts(width_of(op.results[0]->type.dtype));
-    return std::ranges::all_of(op.args[0].items(),
-                               [&](const Operand& word) { return static_cast<uint64_t>(word.integer()) == starts; });
-  }
-
   bool is_unmasked_arithmetic(const Op& op) const {
     return op.def->flow == Flow::Lanewise && std::ranges::any_of(op.args, [&](const Operand& arg) {
-             return full_masks_.contains(arg.value()) && width_of(arg) <= width_of(op.args[0]);
+             return full_masks_.contains(arg.value()) && bytes_of(arg.dtype()) <= bytes_of(op.args[0].dtype());
            });
   }
 
@@ -98,7 +89,7 @@ class Analysis {
   explicit Analysis(Region& body) {
     walk(body, [&](Op& op) {
       if (!is_access(op)) return;
-      op.args[kTrail] = static_cast<int>(accesses_.size());
+      op.args[kNumber] = static_cast<int>(accesses_.size());
       for (const std::string& name : registers_of(op)) users_[name].add(accesses_.size());
       accesses_.push_back(&op);
     });
@@ -132,7 +123,7 @@ class Analysis {
 
   void visit(const Region& region, int depth) {
     for (const Op& op : region.ops) {
-      const bool loops = op.is("ir.for") || op.is("ir.loop");
+      const bool loops = op.is_loop();
       for (const RegionRef& inner : op.regions) {
         for (int run = loops && depth < kRepeatedDepth ? 2 : 1; run > 0; --run) visit(*inner, depth + (loops ? 1 : 0));
       }
@@ -142,22 +133,19 @@ class Analysis {
 
   void visit(const Op& op) {
     Set before;
-    for (const Operand& arg : op.args) {
-      for_each_leaf(arg, [&](const Operand& leaf) {
-        if (const auto found = before_value_.find(leaf.value()); found != before_value_.end())
-          before.add(found->second);
-      });
-    }
-    if (op.is("ir.vf_barrier")) pass_barrier(static_cast<int>(op.args[0].integer()));
-    if (op.is("ir.assign") && !op.args[0].is_scalar()) before_value_[op.args[0].value()] = before;
+    for_each_mention(op, [&](const Operand& leaf) {
+      if (const auto found = before_value_.find(leaf.value()); found != before_value_.end()) before.add(found->second);
+    });
+    if (op.has(Trait::OrdersAccesses)) pass_barrier(static_cast<int>(op.args[0].integer()));
+    if (op.is(Construct::Assign) && !op.args[0].is_scalar()) before_value_[op.args[0].value()] = before;
     if (is_access(op)) run_access(op, before);
     for (Value result : op.results) {
-      if (result->type.kind != Kind::Scalar || op.is("ir.vf_end_lane")) before_value_[result] = before;
+      if (result->type.kind != Kind::Scalar || op.args[0].is(Kind::Register)) before_value_[result] = before;
     }
   }
 
   void run_access(const Op& op, Set& before) {
-    const auto number = static_cast<size_t>(op.args[kTrail].integer());
+    const auto number = static_cast<size_t>(op.args[kNumber].integer());
     before.add(is_store(op) ? before_stores_ : before_loads_);
     const Set same = sharing_a_register(op);
     for (size_t other = 0; other < accesses_.size(); ++other) {

@@ -1,46 +1,24 @@
-#include "ops/vf/optimise.h"
-
+// Makes the body of a vector function cheaper to interpret, where the cost is per instruction.
 #include <algorithm>
 #include <map>
 #include <set>
-#include <span>
 #include <utility>
 
-#include "ops/vf/access.h"
+#include "passes/registers.h"
 #include "support/integers.h"
 
 namespace tilepipe::vf {
 namespace {
 
-bool is_loop(const Op& op) { return op.is("ir.for") || op.is("ir.loop"); }
-
 bool is_operator(const Op& op, std::string_view name) {
-  return op.is("ir.binary") && op.args[2].integer() == Registry::global().get(name).variant;
-}
-
-// Whether it may run earlier, more often or not at all.
-bool is_pure(const Op& op) {
-  if (op.results.empty() || is_access(op) || op.is("vf.squeeze")) return false;
-  const std::string_view own = op.def->name;
-  if (own.starts_with("vf.") || own.starts_with("ir.vf_") || op.is("ir.copy") || op.is("ir.convert")) return true;
-  return std::ranges::any_of(std::array{"scalar.add", "scalar.sub", "scalar.mul", "min", "max"},
-                             [&](const char* name) { return is_operator(op, name); });
-}
-
-template <class Instruction, class Visit>
-void for_each_use(Instruction& op, Visit visit) {
-  for (auto& arg : op.args) {
-    for_each_leaf(arg, [&](auto& leaf) {
-      if (leaf.is_value()) visit(leaf);
-    });
-  }
+  return op.is(Construct::Operator) && op.args[2].integer() == Registry::global().get(name).variant;
 }
 
 // The pointers that post-update moves. Unlike other values, they change after they are made.
 std::set<Value> stepped_pointers(Region& body) {
   std::set<Value> stepped;
   walk(body, [&](const Op& op) {
-    if (op.is("ir.vf_step")) stepped.insert(op.args[0].value());
+    if (op.has(Trait::MovesPointer)) stepped.insert(op.args[0].value());
   });
   return stepped;
 }
@@ -54,7 +32,7 @@ class AddressFolding {
   void fold(const RegionRef& region, int depth) {
     std::vector<Op> ops = std::exchange(region->ops, {});
     for (Op& op : ops) {
-      const int inner_depth = depth + (is_loop(op) ? 1 : 0);
+      const int inner_depth = depth + (op.is_loop() ? 1 : 0);
       for (Value result : op.results) depths_[result] = inner_depth;
       for (const RegionRef& inner : op.regions) fold(inner, inner_depth);
       builder_.region = region;
@@ -103,10 +81,11 @@ class AddressFolding {
     Value result = op.results[0];
     const std::vector<Operand>& args = op.args;
     std::optional<Sum> sum;
-    if (op.is("ir.vf_advance")) sum = address_in(op);
-    if (op.is("ir.vf_offset") || (op.is("ir.copy") && args[0].is(Kind::Address) && !args[0].value()->variable))
+    if (op.has(Trait::AdvancesPointer)) sum = address_in(op);
+    if ((result->type.kind == Kind::Offset && args[0].is_scalar() && op.has(Trait::Pure)) ||
+        (op.is(Construct::Copy) && args[0].is(Kind::Address) && !args[0].value()->variable))
       sum = sum_of(args[0]);
-    if (op.is("ir.binary") && result->type.dtype == DType::Int64) {
+    if (op.is(Construct::Operator) && result->type.dtype == DType::Int64) {
       if (is_operator(op, "scalar.add")) sum = plus(sum_of(args[0]), args[1], 1);
       if (is_operator(op, "scalar.sub")) sum = plus(sum_of(args[0]), args[1], -1);
       for (int side = 0; side < 2 && is_operator(op, "scalar.mul"); ++side) {
@@ -141,17 +120,16 @@ void hoist_invariants(Region& region, const std::set<Value>& stepped) {
   std::vector<Op> ops = std::exchange(region.ops, {});
   for (Op& op : ops) {
     for (const RegionRef& inner : op.regions) hoist_invariants(*inner, stepped);
-    if (is_loop(op)) {
+    if (op.is_loop()) {
       Region& body = *op.regions[0];
       std::set<Value> changing(op.results.begin(), op.results.end());
       walk(body, [&](const Op& inner) {
         changing.insert(inner.results.begin(), inner.results.end());
-        if (inner.is("ir.assign") || inner.is("ir.vf_step")) changing.insert(inner.args[0].value());
+        if (inner.is(Construct::Assign) || inner.has(Trait::MovesPointer)) changing.insert(inner.args[0].value());
       });
       for (Op& inner : std::exchange(body.ops, {})) {
-        // A conversion may warn, which it must not do for a loop that never runs.
-        bool stays = !is_pure(inner) || inner.is("vf.astype") || stepped.contains(inner.results[0]);
-        for_each_use(inner, [&](const Operand& leaf) { stays = stays || changing.contains(leaf.value()); });
+        bool stays = !inner.has(Trait::Pure) || inner.has(Trait::MayWarn) || stepped.contains(inner.results[0]);
+        for_each_mention(inner, [&](const Operand& leaf) { stays = stays || changing.contains(leaf.value()); });
         for (size_t i = 0; !stays && i < inner.results.size(); ++i) changing.erase(inner.results[i]);
         (stays ? body : region).ops.push_back(std::move(inner));
       }
@@ -164,10 +142,10 @@ void hoist_invariants(Region& region, const std::set<Value>& stepped) {
 void drop_unused(Region& region, std::set<Value>& used) {
   std::vector<Op> kept;
   for (auto op = region.ops.rbegin(); op != region.ops.rend(); ++op) {
-    if (is_pure(*op) && std::ranges::none_of(op->results, [&](Value result) { return used.contains(result); }))
+    if (op->has(Trait::Pure) && std::ranges::none_of(op->results, [&](Value result) { return used.contains(result); }))
       continue;
     for (const RegionRef& inner : op->regions) drop_unused(*inner, used);
-    for_each_use(*op, [&](const Operand& leaf) { used.insert(leaf.value()); });
+    for_each_mention(*op, [&](const Operand& leaf) { used.insert(leaf.value()); });
     kept.push_back(std::move(*op));
   }
   region.ops.assign(std::make_move_iterator(kept.rbegin()), std::make_move_iterator(kept.rend()));
@@ -180,10 +158,10 @@ class Coalescing {
   explicit Coalescing(Region& body) {
     index(body);
     for (int at = 0; at < std::ssize(ops_); ++at) {
-      if (ops_[at]->is("ir.copy")) read_in_place(at);
+      if (ops_[at]->is(Construct::Copy)) read_in_place(at);
     }
     for (int at = 0; at < std::ssize(ops_); ++at) {
-      if (ops_[at]->is("ir.assign")) write_in_place(at);
+      if (ops_[at]->is(Construct::Assign)) write_in_place(at);
     }
     erase_self_copies(body);
   }
@@ -195,7 +173,7 @@ class Coalescing {
       ops_.push_back(&op);
       regions_.push_back(&region);
       for (Value result : op.results) makers_[result] = at;
-      for_each_use(op, [&](const Operand& leaf) { mentions_[leaf.value()].insert(at); });
+      for_each_mention(op, [&](const Operand& leaf) { mentions_[leaf.value()].insert(at); });
       for (const RegionRef& inner : op.regions) index(*inner);
     }
   }
@@ -209,7 +187,7 @@ class Coalescing {
     Value variable = copy.args[0].value();
     const std::set<int>& uses = mentions_[copy.results[0]];
     for (const int mention : mentions_[variable]) {
-      const bool assigns = ops_[mention]->is("ir.assign") && ops_[mention]->args[0].value() == variable;
+      const bool assigns = ops_[mention]->is(Construct::Assign) && ops_[mention]->args[0].value() == variable;
       if (assigns && mention > at && uses.upper_bound(mention) != uses.end()) return;
     }
     rename(copy.results[0], variable);
@@ -225,7 +203,7 @@ class Coalescing {
     if (*mentions_[variable].upper_bound(made) < at) return;
     const std::vector<Value>& results = ops_[made]->results;
     if (std::ranges::find(results, variable) != results.end()) return;
-    if (std::any_of(&ops_[made], &ops_[at], [](const Op* op) { return op->is("ir.exit"); })) return;
+    if (std::any_of(&ops_[made], &ops_[at], [](const Op* op) { return op->is(Construct::Exit); })) return;
     rename(value, variable);
   }
 
@@ -234,9 +212,9 @@ class Coalescing {
     if (value->type.dtype != variable->type.dtype) return;
     const int made = makers_.at(value);
     std::ranges::replace(ops_[made]->results, value, variable);
-    if (!ops_[made]->is("ir.copy") || ops_[made]->args[0].value() != variable) mentions_[variable].insert(made);
+    if (!ops_[made]->is(Construct::Copy) || ops_[made]->args[0].value() != variable) mentions_[variable].insert(made);
     for (const int at : mentions_[value]) {
-      for_each_use(*ops_[at], [&](Operand& leaf) {
+      for_each_mention(*ops_[at], [&](Operand& leaf) {
         if (leaf.value() == value) leaf = variable;
       });
       mentions_[variable].insert(at);
@@ -245,8 +223,8 @@ class Coalescing {
 
   static void erase_self_copies(Region& region) {
     std::erase_if(region.ops, [](const Op& op) {
-      return (op.is("ir.copy") && op.results[0] == op.args[0].value()) ||
-             (op.is("ir.assign") && op.args[0].value() == op.args[1].value());
+      return (op.is(Construct::Copy) && op.results[0] == op.args[0].value()) ||
+             (op.is(Construct::Assign) && op.args[0].value() == op.args[1].value());
     });
     for (const Op& op : region.ops) {
       for (const RegionRef& inner : op.regions) erase_self_copies(*inner);
@@ -259,83 +237,7 @@ class Coalescing {
   std::map<Value, std::set<int>> mentions_;
 };
 
-// The general copies move one slot.
-void widen_copies(Op& op) {
-  const Registry& registry = Registry::global();
-  if (op.is("ir.assign") && slot_count(op.args[0].type().kind) > 1) {
-    op.results = {op.args[0].value()};
-    op.args = {Operand(op.args[1])};
-    op.def = &registry.get("ir.vf_copy");
-  } else if (!op.results.empty() && slot_count(op.results[0]->type.kind) > 1) {
-    if (op.is("ir.copy")) op.def = &registry.get("ir.vf_copy");
-    if (op.is("ir.select")) op.def = &registry.get("ir.vf_pick");
-  }
-}
-
-bool leaves(Op& op, std::optional<int64_t> label = std::nullopt) {
-  bool found = op.is("ir.exit") && label.value_or(op.args[0].integer()) == op.args[0].integer();
-  for (const RegionRef& inner : op.regions) {
-    for (Op& nested : inner->ops) found = found || leaves(nested, label);
-  }
-  return found;
-}
-
-// Which of BodyCounts an instruction adds to, if any. A scalar operand is no instruction on the device.
-std::optional<int> port_of(const Op& op) {
-  if (is_access(op)) return is_store(op) ? 3 : 2;
-  if (op.def->cost == Cost::Scalar) return std::nullopt;
-  return op.def->cost == Cost::SlowVector ? 1 : 0;
-}
-
-// `range` is that of the loop around `from`, if the counter goes before it and stands for all its iterations.
-void add_counter(Builder& builder, std::span<const Op> from, std::vector<Operand> range) {
-  std::array<int64_t, 4> counts{};
-  for (const Op& op : from) {
-    if (const auto port = port_of(op)) ++counts.at(*port);
-  }
-  if (counts == std::array<int64_t, 4>{}) return;
-  range.insert(range.end(), counts.begin(), counts.end());
-  builder.call("ir.vf_count", {std::move(range)});
-}
-
-void count_region(Builder& builder, const RegionRef& region, bool is_counted) {
-  std::vector<Op> ops = std::exchange(region->ops, {});
-  auto may_leave = [](Op& op) { return leaves(op); };
-  for (auto op = ops.begin(), stretch_end = op; op != ops.end(); ++op) {
-    builder.region = region;
-    if (op == stretch_end && !is_counted) {
-      stretch_end = std::find_if(op, ops.end(), may_leave);
-      if (stretch_end != ops.end()) ++stretch_end;
-      add_counter(builder, {op, stretch_end}, {0, 1, 1});
-    }
-    const bool is_regular = op->is("ir.for") && !leaves(*op);
-    // A counter reports bounds that the device cannot count.
-    if (is_regular) builder.location = op->location;
-    if (is_regular) add_counter(builder, op->regions[0]->ops, {op->args[1], op->args[2], op->args[3]});
-    for (const RegionRef& inner : op->regions) count_region(builder, inner, is_regular);
-    region->ops.push_back(std::move(*op));
-  }
-}
-
 }  // namespace
-
-void flatten_scopes(Region& region) {
-  for (Op& op : std::exchange(region.ops, {})) {
-    for (const RegionRef& inner : op.regions) flatten_scopes(*inner);
-    if (op.is("ir.scope")) {
-      std::vector<Op>& inner = op.regions[0]->ops;
-      const int64_t label = op.args[0].integer();
-      if (!inner.empty() && inner.back().is("ir.exit") && inner.back().args[0].integer() == label) inner.pop_back();
-      if (!leaves(op, label)) {
-        std::ranges::move(inner, std::back_inserter(region.ops));
-        continue;
-      }
-    }
-    region.ops.push_back(std::move(op));
-  }
-}
-
-void add_counters(Builder& builder, const RegionRef& body) { count_region(builder, body, false); }
 
 void optimise(Builder& builder, const RegionRef& body) {
   const std::set<Value> stepped = stepped_pointers(*body);
@@ -344,7 +246,6 @@ void optimise(Builder& builder, const RegionRef& body) {
   drop_unused(*body, used);
   hoist_invariants(*body, stepped);
   const Coalescing coalescing(*body);
-  walk(*body, widen_copies);
 }
 
 }  // namespace tilepipe::vf

@@ -1,4 +1,4 @@
-#include "check/sync_sites.h"
+#include "ir/sync_sites.h"
 
 #include <algorithm>
 
@@ -6,21 +6,19 @@ namespace tilepipe {
 namespace {
 
 std::optional<SyncSite> describe(const Site& site) {
-  using enum SyncSite::Kind;
   const Op& op = *site.op;
-  if (op.def->cost != Cost::Sync) return std::nullopt;
+  const SyncKind kind = op.def->sync;
   auto pipe = [&](int param) { return op.args[param].as<Pipe>(); };
-  if (op.is("system.sync_src")) return SyncSite{SetFlag, &site, pipe(0), pipe(1), op.args[2].known_integer()};
-  if (op.is("system.sync_dst")) return SyncSite{WaitFlag, &site, pipe(1), pipe(0), op.args[2].known_integer()};
-  if (const bool sets = op.is("system.set_cross_core"); sets || op.is("system.wait_cross_core")) {
-    return SyncSite{sets ? SetEvent : WaitEvent,   &site, pipe(0), Pipe::ALL, op.args[1].known_integer(),
-                    op.args[2].as<CrossCoreMode>()};
+  switch (kind) {
+    case SyncKind::SetFlag: return SyncSite{kind, &site, pipe(0), pipe(1), op.args[2].known_integer()};
+    case SyncKind::WaitFlag: return SyncSite{kind, &site, pipe(1), pipe(0), op.args[2].known_integer()};
+    case SyncKind::SetEvent:
+    case SyncKind::WaitEvent:
+      return SyncSite{kind, &site, pipe(0), Pipe::ALL, op.args[1].known_integer(), op.args[2].as<CrossCoreMode>()};
+    case SyncKind::Lock: return SyncSite{kind, &site, pipe(0), Pipe::ALL, op.args[1].known_integer()};
+    case SyncKind::Barrier: return SyncSite{kind, &site, static_cast<Pipe>(op.def->variant)};
+    default: return std::nullopt;
   }
-  if (op.is("system.mutex_lock")) return SyncSite{Lock, &site, pipe(0), Pipe::ALL, op.args[1].known_integer()};
-  if (op.is("system.sync_all")) return SyncSite{SyncAll, &site};
-  if (op.def->name.starts_with("system.bar_") && !op.is("system.bar_all"))
-    return SyncSite{Barrier, &site, static_cast<Pipe>(op.def->variant)};
-  return std::nullopt;
 }
 
 bool holds(const Instruction& instruction, const Site& site) {
