@@ -215,4 +215,9 @@ double to_double(uint64_t bits, DType from) {
   return std::bit_cast<double>(encode_float(decode(bits, from), kDouble, {}));
 }
 
+double whole_number(double value, Rounding rounding) {
+  if (!(std::abs(value) < 0x1p24)) return value;
+  return std::copysign(to_double(from_double(value, DType::Int64, {rounding}), DType::Int64), value);
+}
+
 }  // namespace tilepipe

@@ -40,6 +40,9 @@ uint64_t from_double(double value, DType to, ConvertMode mode = {});
 // Exact, except for 64-bit integers beyond 2^53.
 double to_double(uint64_t bits, DType from);
 
+// For a value that FP32 can hold. A zero keeps its sign.
+double whole_number(double value, Rounding rounding);
+
 // Drops the bits above the type's width, then extends the sign of a signed type.
 constexpr uint64_t extend(uint64_t bits, DType dtype) {
   const int unused = 64 - bits_of(dtype);

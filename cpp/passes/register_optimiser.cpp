@@ -4,15 +4,12 @@
 #include <set>
 #include <utility>
 
+#include "numerics/lanewise.h"
 #include "passes/registers.h"
 #include "support/integers.h"
 
 namespace tilepipe::vf {
 namespace {
-
-bool is_operator(const Op& op, std::string_view name) {
-  return op.is(Construct::Operator) && op.args[2].integer() == Registry::global().get(name).variant;
-}
 
 // The pointers that post-update moves. Unlike other values, they change after they are made.
 std::set<Value> stepped_pointers(Region& body) {
@@ -86,9 +83,9 @@ class AddressFolding {
         (op.is(Construct::Copy) && args[0].is(Kind::Address) && !args[0].value()->variable))
       sum = sum_of(args[0]);
     if (op.is(Construct::Operator) && result->type.dtype == DType::Int64) {
-      if (is_operator(op, "scalar.add")) sum = plus(sum_of(args[0]), args[1], 1);
-      if (is_operator(op, "scalar.sub")) sum = plus(sum_of(args[0]), args[1], -1);
-      for (int side = 0; side < 2 && is_operator(op, "scalar.mul"); ++side) {
+      if (args[2].as<Lanewise>() == Lanewise::Add) sum = plus(sum_of(args[0]), args[1], 1);
+      if (args[2].as<Lanewise>() == Lanewise::Sub) sum = plus(sum_of(args[0]), args[1], -1);
+      for (int side = 0; side < 2 && args[2].as<Lanewise>() == Lanewise::Mul; ++side) {
         if (const auto factor = args[side].known_integer()) sum = plus({}, args[1 - side], *factor);
       }
     }

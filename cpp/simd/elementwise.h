@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "numerics/dtype.h"
+#include "numerics/lanewise.h"
 
 namespace tilepipe::simd {
 
@@ -26,44 +26,8 @@ struct Rows {
   Source sources[kMaxSources];
 };
 
-enum class Lanewise : uint8_t {
-  // Of one source.
-  Copy,
-  Neg,
-  Abs,
-  Relu,
-  Not,
-  Exp,
-  Log,
-  Sqrt,
-  Rsqrt,
-  Recip,
-  // Of two.
-  Add,
-  Sub,
-  Mul,
-  Div,
-  Rem,
-  Max,
-  Min,
-  And,
-  Or,
-  Xor,
-  Shl,
-  Shr,
-  // exp(a - b), with the difference rounded.
-  ExpDif,
-  // a * b + c, rounded once.
-  MulAdd,
-};
-
-// For which orders of its operands a comparison holds. `unordered` is for NaN.
-struct Relation {
-  bool less, equal, greater, unordered;
-};
-
 using RowKernel = void (*)(const Rows& problem);
-using CompareKernel = void (*)(const Rows& problem, Relation relation);
+using CompareKernel = void (*)(const Rows& problem, Lanewise comparison);
 
 // Each gives null for what it has no kernel for. In a mask, bit c % 8 of byte c / 8 of a row stands for column c.
 struct ElementwiseKernels {

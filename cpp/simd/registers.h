@@ -11,10 +11,10 @@
 
 #include "engines/vf/accesses.h"
 #include "machine/frame.h"
+#include "numerics/lanewise.h"
 
 namespace tilepipe::vf {
 
-constexpr int kRegisterBytes = 256;
 // The unit of alignment and of block-strided access.
 constexpr int kBlockBytes = 32;
 constexpr int kBlocks = kRegisterBytes / kBlockBytes;
@@ -72,54 +72,22 @@ void restart_trail(Frame& frame, Touch touch, int64_t address, int64_t shape);
 // For a load within its tile that meets set bits of `stored`.
 void judge_load(Frame& frame, Touch touch, int64_t address, int64_t bytes);
 // Handlers for all cases, on which the fast ones fall back.
+const Instruction* compute_lanes(Frame& frame, const Instruction* instruction);
 const Instruction* store_lanes(Frame& frame, const Instruction* instruction);
 const Instruction* store_block_lanes(Frame& frame, const Instruction* instruction);
 const Instruction* convert_lanes(Frame& frame, const Instruction* instruction);
 // Warns if the mask in that slot was made for lanes too wide to reach those that the instruction reads.
 void report_unreached_lanes(Frame& frame, const Instruction* instruction, int mask_slot);
 
-enum class Arithmetic : uint8_t {
-  // One source.
-  Abs,
-  Neg,
-  Relu,
-  Exp,
-  Ln,
-  Log2,
-  Log10,
-  Sqrt,
-  Not,
-  // Two.
-  Add,
-  Sub,
-  Mul,
-  Div,
-  Max,
-  Min,
-  AbsSub,
-  ExpSub,
-  Prelu,
-  And,
-  Or,
-  Xor,
-  ShiftLeft,
-  ShiftRight,
-  // Three: the first plus the product of the others.
-  MulAdd,
-};
-
-enum class Comparison : uint8_t { Eq, Ne, Lt, Le };
-enum class Reduction : uint8_t { Sum, Max, Min };
-
 // The slots of each handler are its results and then the operands that its comment names. `width` is in bytes. Each
 // gives null for what it has no handler for.
 struct ComputeKernels {
-  // Sources, mask. Floats, and bitwise operations on any dtype.
-  Handler (*arithmetic)(Arithmetic operation, DType dtype);
+  // Sources, mask.
+  Handler (*arithmetic)(Lanewise operation, DType dtype);
   // Two sources, mask.
-  Handler (*compare)(Comparison comparison, DType dtype);
+  Handler (*compare)(Lanewise comparison, DType dtype);
   // Source, mask. Whole FP32 registers.
-  Handler (*reduce)(Reduction reduction);
+  Handler (*reduce)(Lanewise reduction);
 };
 
 struct MoveKernels {

@@ -12,11 +12,11 @@ template <class Enum>
 class EnumSet {
  public:
   constexpr EnumSet() = default;
-  constexpr EnumSet(Enum member) : bits_(1U << static_cast<int>(member)) {}
+  constexpr EnumSet(Enum member) : bits_(uint64_t{1} << static_cast<int>(member)) {}
   constexpr EnumSet(std::initializer_list<Enum> members) {
     for (const Enum member : members) bits_ |= EnumSet(member).bits_;
   }
-  static constexpr EnumSet all() { return from_bits(~0U); }
+  static constexpr EnumSet all() { return from_bits(~uint64_t{0}); }
 
   constexpr bool has(Enum member) const { return (bits_ & EnumSet(member).bits_) != 0; }
   constexpr bool empty() const { return bits_ == 0; }
@@ -29,20 +29,20 @@ class EnumSet {
     return std::string_view(name_of(member));
   }) const {
     std::vector<std::string> names;
-    for (int i = 0; i < 32; ++i) {
+    for (int i = 0; i < 64; ++i) {
       if ((bits_ >> i & 1U) != 0) names.emplace_back(word(static_cast<Enum>(i)));
     }
     return enumerate(names, "or");
   }
 
  private:
-  static constexpr EnumSet from_bits(uint32_t bits) {
+  static constexpr EnumSet from_bits(uint64_t bits) {
     EnumSet set;
     set.bits_ = bits;
     return set;
   }
 
-  uint32_t bits_ = 0;
+  uint64_t bits_ = 0;
 };
 
 }  // namespace tilepipe

@@ -64,6 +64,8 @@ const SpaceInfo& info_of(Space space);
 // Data moves in units of 32 bytes, and a fractal is 16 such units.
 constexpr int64_t kUnitBytes = 32;
 constexpr int64_t kFractalRows = 16;
+// Of a register of the vector unit.
+constexpr int kRegisterBytes = 256;
 // L0C has one unit flag for this many bytes.
 constexpr int64_t kUnitFlagBytes = 512;
 

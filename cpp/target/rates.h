@@ -38,8 +38,6 @@ constexpr Line kFromL0C{26, 1.0 / 128};
 // [spec] for the rate; the fixed part is an estimate.
 constexpr Line kUbToL1{30, 1.0 / 128};
 
-// [spec]
-constexpr int64_t kRegisterBytes = 256;
 // [formulas] Per register, of a tile add whose rows are adjacent, and of one whose rows are not.
 constexpr Line kVectorFlat{55, 1.25};
 constexpr Line kVectorByRows{44, 1.87};

@@ -71,7 +71,7 @@ TEST(Targets, AgreeOnLanewiseOperations) {
 
 TEST(Targets, AgreeOnMasks) {
   for (const DType dtype : arithmetic_dtypes()) {
-    for (const Relation relation : {Relation{.less = true}, {.equal = true}, {.greater = true, .unordered = true}}) {
+    for (const Lanewise relation : {Lanewise::Lt, Lanewise::Ne, Lanewise::Ge}) {
       expect_same_on_each_target(cat("comparing ", dtype),
                                  [&](const Rows& rows) { kernels<MaskKernels>().compare(dtype)(rows, relation); });
     }

@@ -55,7 +55,7 @@ void verify_store(Call& call) {
 
 // How a store combines with what the tensor holds.
 struct Update {
-  simd::Lanewise operation;
+  Lanewise operation;
   DType dtype;
 };
 
@@ -63,9 +63,9 @@ struct Update {
 std::optional<Update> update_of(Exec& exec) {
   using enum DType;
   const DType stored = exec[kTensor].dtype();
-  if (exec[kAtomic].as<Atomic>() == Atomic::Add) return Update{simd::Lanewise::Add, stored};
+  if (exec[kAtomic].as<Atomic>() == Atomic::Add) return Update{Lanewise::Add, stored};
   constexpr std::array kTypes{FP32, FP16, Int16, Int32, Int8, BF16};
-  constexpr std::array kOperations{simd::Lanewise::Add, simd::Lanewise::Max, simd::Lanewise::Min};
+  constexpr std::array kOperations{Lanewise::Add, Lanewise::Max, Lanewise::Min};
   const uint64_t type = exec.control.bits >> kAtomicTypeBit & 7;
   const uint64_t operation = exec.control.bits >> kAtomicOperationBit & 3;
   if (type == 0) return std::nullopt;

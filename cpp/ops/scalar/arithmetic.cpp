@@ -6,159 +6,63 @@
 #include "ir/builder.h"
 #include "machine/handlers.h"
 #include "numerics/convert.h"
+#include "numerics/lanewise.h"
 
 namespace tilepipe {
 namespace {
 
 using namespace param;
 
-enum class Operator : uint8_t {
-  Add,
-  Sub,
-  Mul,
-  Min,
-  Max,
-  Div,
-  FloorDiv,
-  FloorMod,
-  CeilDiv,
-  TruncDiv,
-  TruncMod,
-  And,
-  Or,
-  Xor,
-  ShiftLeft,
-  ShiftRight,
-  Eq,
-  Ne,
-  Lt,
-  Le,
-  Gt,
-  Ge,
-};
-using enum Operator;
+using namespace lanewise;
 
-constexpr bool divides(Operator op) { return op >= FloorDiv && op <= TruncMod; }
-constexpr bool is_bitwise(Operator op) { return op >= And && op <= ShiftRight; }
-constexpr bool compares(Operator op) { return op >= Eq; }
-
-template <Operator op, class T>
-bool compare(T a, T b) {
-  if constexpr (op == Eq) return a == b;
-  if constexpr (op == Ne) return a != b;
-  if constexpr (op == Lt) return a < b;
-  if constexpr (op == Le) return a <= b;
-  if constexpr (op == Gt) return a > b;
-  return a >= b;
-}
-
-template <Operator op, class T>
-Slot divide(T a, T b) {
-  constexpr bool is_quotient = op == FloorDiv || op == CeilDiv || op == TruncDiv;
-  if constexpr (std::is_signed_v<T>) {
-    // The lowest value divided by -1 traps on x86.
-    if (b == -1) return is_quotient ? 0 - static_cast<Slot>(a) : 0;
-    if ((op == FloorDiv || op == FloorMod) && a % b != 0 && (a < 0) != (b < 0))
-      return is_quotient ? a / b - 1 : a % b + b;
-  }
-  if (op == CeilDiv && a % b != 0 && (a > 0) == (b > 0)) return a / b + 1;
-  return is_quotient ? a / b : a % b;
-}
-
-// A signed value keeps its sign in all 64 bits.
-template <class T>
-Slot extended(T value) {
-  return static_cast<Slot>(value);  // NOLINT(bugprone-signed-char-misuse)
-}
-
-template <Operator op, class T>
-T integer_result(T a, T b) {
-  const Slot x = extended(a);
-  const Slot y = extended(b);
-  if constexpr (op == Add) return static_cast<T>(x + y);
-  if constexpr (op == Sub) return static_cast<T>(x - y);
-  if constexpr (op == Mul) return static_cast<T>(x * y);
-  if constexpr (op == Min) return b < a ? b : a;
-  if constexpr (op == Max) return b > a ? b : a;
-  if constexpr (op == And) return static_cast<T>(x & y);
-  if constexpr (op == Or) return static_cast<T>(x | y);
-  if constexpr (op == Xor) return static_cast<T>(x ^ y);
-  if constexpr (op == ShiftLeft) return static_cast<T>(y < 64 ? x << y : 0);
-  if constexpr (op == ShiftRight) return static_cast<T>(y < 8 * sizeof(T) ? a >> y : a >> (8 * sizeof(T) - 1) >> 1);
-  return static_cast<T>(divide<op>(a, b));
-}
-
-template <Operator op>
-float float_result(float a, float b) {
-  if constexpr (op == Add) return a + b;
-  if constexpr (op == Sub) return a - b;
-  if constexpr (op == Mul) return a * b;
-  if constexpr (op == Div) return a / b;
-  if constexpr (op == Min || op == Max) {
-    // As measured on boards: NaN wins, and -0 ranks below +0.
-    if (std::isnan(a) || std::isnan(b)) return a + b;
-    return (a == b ? std::signbit(a) : a < b) == (op == Min) ? a : b;
-  }
-  if constexpr (op == FloorDiv || op == TruncDiv) return std::floor(a / b);
-  if constexpr (op == CeilDiv) return std::ceil(a / b);
-  const float rest = std::fmod(a, b);
-  return op == FloorMod && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-template <class T>
-T value_of(Slot slot) {
-  if constexpr (std::is_integral_v<T>)
-    return static_cast<T>(slot);
-  else
-    return std::bit_cast<float>(static_cast<uint32_t>(slot));
-}
-
-template <Operator op, class T>
-const Instruction* binary(Frame& frame, const Instruction* instruction) {
-  const T a = value_of<T>(frame.slots[instruction->slot[1]]);
-  const T b = value_of<T>(frame.slots[instruction->slot[2]]);
+// `T` is the operands' type. A slot holds an integer extended to 64 bits, or the bits of a float.
+template <Lanewise op, class T>
+const Instruction* compute(Frame& frame, const Instruction* instruction) {
+  using Number =
+      std::conditional_t<std::is_floating_point_v<T>, T, std::conditional_t<std::is_signed_v<T>, int64_t, Slot>>;
+  auto number = [](Slot bits) {
+    if constexpr (std::is_floating_point_v<T>)
+      return std::bit_cast<float>(static_cast<uint32_t>(bits));
+    else
+      return static_cast<Number>(bits);
+  };
+  const Slot a = frame.slots[instruction->slot[1]], b = frame.slots[instruction->slot[2]];
   Slot& result = frame.slots[instruction->slot[0]];
-  if constexpr (compares(op)) {
-    result = compare<op>(a, b) ? 1 : 0;
+  if constexpr (kComparisons.has(op)) {
+    result = holds(op, number(a) < number(b), number(a) == number(b), number(a) > number(b)) & 1;
   } else if constexpr (std::is_integral_v<T>) {
-    if (divides(op) && b == 0) halt_at(frame, instruction, Code::DivisionByZero, "an integer is divided by zero");
-    result = extended(integer_result<op>(a, b));
+    if (kDivisions.has(op) && b == 0)
+      halt_at(frame, instruction, Code::DivisionByZero, "an integer is divided by zero");
+    result = Number{static_cast<T>(on_integers<op, Number, 64>(a, b, Slot{0}))};
   } else {
-    const float real = float_result<op>(a, b);
-    result = std::isnan(real) ? 0x7FFFFFFF : std::bit_cast<uint32_t>(real);
+    const float real = on_floats<op, uint32_t>(number(a), number(b));
+    // An operation of one source hands on the NaN that it was given.
+    result = std::isnan(real) && sources_of(op) > 1 ? 0x7FFFFFFF : std::bit_cast<uint32_t>(real);
   }
   return instruction + 1;
 }
 
-template <Operator op>
-Handler handler_for(DType dtype) {
-  switch (dtype) {
-    case DType::Int8: return binary<op, int8_t>;
-    case DType::Int16: return binary<op, int16_t>;
-    case DType::Int32: return binary<op, int32_t>;
-    case DType::Int64: return binary<op, int64_t>;
-    case DType::UInt8: return binary<op, uint8_t>;
-    case DType::UInt16: return binary<op, uint16_t>;
-    case DType::UInt32: return binary<op, uint32_t>;
-    case DType::UInt64: return binary<op, uint64_t>;
-    default: return binary<op, float>;
-  }
-}
-
-template <int... ops>
-Handler find_handler(Operator op, DType dtype, std::integer_sequence<int, ops...> /*all*/) {
-  return std::array{handler_for<static_cast<Operator>(ops)>...}.at(static_cast<int>(op))(dtype);
-}
-
-Handler find_handler(Operator op, DType dtype) {
-  return find_handler(op, dtype, std::make_integer_sequence<int, static_cast<int>(Ge) + 1>());
+Handler find_handler(Lanewise operation, DType dtype) {
+  return with_constant(operation, [dtype]<Lanewise op>() -> Handler {
+    switch (dtype) {
+      case DType::Int8: return compute<op, int8_t>;
+      case DType::Int16: return compute<op, int16_t>;
+      case DType::Int32: return compute<op, int32_t>;
+      case DType::Int64: return compute<op, int64_t>;
+      case DType::UInt8: return compute<op, uint8_t>;
+      case DType::UInt16: return compute<op, uint16_t>;
+      case DType::UInt32: return compute<op, uint32_t>;
+      case DType::UInt64: return compute<op, uint64_t>;
+      default: return compute<op, float>;
+    }
+  });
 }
 
 // Operands of "ir.binary".
 enum : uint8_t { kLhs, kRhs, kOperator };
 
 // Runs the operator's own handler, so that a folded result cannot differ from a computed one.
-Slot fold(Operator op, DType dtype, Slot lhs, Slot rhs) {
+Slot fold(Lanewise op, DType dtype, Slot lhs, Slot rhs) {
   std::array<Slot, 3> slots{0, lhs, rhs};
   Frame frame;
   frame.slots = slots.data();
@@ -167,34 +71,48 @@ Slot fold(Operator op, DType dtype, Slot lhs, Slot rhs) {
   return slots[0];
 }
 
-Operand expand_operator(Call& call) {
-  Builder& builder = call.builder;
-  auto op = static_cast<Operator>(call.op.def->variant);
-  // Releases before September 2026 divide as C does.
-  if (call.dialect() == Dialect::August2026 && (op == FloorDiv || op == FloorMod))
-    op = op == FloorDiv ? TruncDiv : TruncMod;
-  DType dtype = promote(call[kLhs].dtype(), call[kRhs].dtype());
-  if (is_bitwise(op) && is_float(dtype)) call.fail(Code::TypeMismatch, "needs integers, not floats");
-  if (op == Div && !is_float(dtype)) dtype = DType::FP32;
+// Computes in `dtype`, or in FP32 for a narrower float. Constants are folded.
+Operand emit_operator(Builder& builder, Lanewise op, DType dtype, const Operand& first, const Operand& second) {
   const DType computed = is_float(dtype) ? DType::FP32 : dtype;
-  Value lhs = builder.cast(call[kLhs], computed);
-  Value rhs = builder.cast(call[kRhs], computed);
-  const DType result_type = compares(op) ? DType::Bool : computed;
+  Value lhs = builder.cast(first, computed);
+  Value rhs = builder.cast(second, computed);
+  const bool compares = kComparisons.has(op);
   Operand result;
-  if (lhs->constant && rhs->constant && !(divides(op) && rhs->constant == 0)) {
-    result = builder.constant(result_type, fold(op, computed, *lhs->constant, *rhs->constant));
+  if (lhs->constant && rhs->constant && !(kDivisions.has(op) && !is_float(dtype) && rhs->constant == 0)) {
+    result = builder.constant(compares ? DType::Bool : computed, fold(op, computed, *lhs->constant, *rhs->constant));
   } else {
     result = builder.call("ir.binary", {lhs, rhs, static_cast<int>(op)});
   }
-  return compares(op) ? result : builder.cast(result, dtype);
+  return compares ? result : builder.cast(result, dtype);
+}
+
+// The result has its operand's dtype, and a bool counts as INT64.
+Operand expand_unary(Call& call) {
+  Builder& builder = call.builder;
+  const auto op = static_cast<Lanewise>(call.op.def->variant);
+  const DType dtype = call[0].dtype() == DType::Bool ? DType::Int64 : call[0].dtype();
+  if (is_float(dtype)) return emit_operator(builder, op, dtype, call[0], 0);
+  Value value = builder.cast(call[0], dtype);
+  return op != Abs || is_unsigned(dtype) ? value : builder.call("max", {value, builder.call("scalar.neg", {value})});
+}
+
+Operand expand_operator(Call& call) {
+  auto op = static_cast<Lanewise>(call.op.def->variant);
+  DType dtype = promote(call[kLhs].dtype(), call[kRhs].dtype());
+  if ((kBitwise | kShifts).has(op) && is_float(dtype)) call.fail(Code::TypeMismatch, "needs integers, not floats");
+  if (op == Div && !is_float(dtype)) dtype = DType::FP32;
+  // Releases before September 2026 divide as C does.
+  if (call.dialect() == Dialect::August2026 && op == FloorMod) op = Rem;
+  if (call.dialect() == Dialect::August2026 && op == FloorDiv && !is_float(dtype)) op = Div;
+  return emit_operator(call.builder, op, dtype, call[kLhs], call[kRhs]);
 }
 
 void verify_binary(Call& call) {
-  const auto op = call[kOperator].as<Operator>();
-  if (divides(op) && call[kRhs].known_integer() == 0)
+  const auto op = call[kOperator].as<Lanewise>();
+  if (kDivisions.has(op) && call[kRhs].known_integer() == 0)
     call.builder.fail(Code::DivisionByZero, "an integer is divided by zero");
-  if (op <= Max) call.op.traits = Trait::Pure;
-  call.returns(Type::scalar(compares(op) ? DType::Bool : call[kLhs].dtype()));
+  if (Set{Add, Sub, Mul, Max, Min}.has(op)) call.op.traits = Trait::Pure;
+  call.returns(Type::scalar(kComparisons.has(op) ? DType::Bool : call[kLhs].dtype()));
 }
 
 const Instruction* convert_integer(Frame& frame, const Instruction* instruction) {
@@ -223,12 +141,12 @@ Operand with_minus_one(Call& call, std::string_view name) {
 }
 
 const Family family(kAnyScope, [](Registry& registry) {
-  auto add = [&](std::string_view name, Operator op, std::string_view doc = {}) {
+  auto add = [&](std::string_view name, Lanewise op, std::string_view doc = {}) {
     registry.add({.name = name,
                   .doc = doc,
-                  .params = {scalar("lhs"), scalar("rhs")},
+                  .params = op < Add ? std::vector{scalar("x")} : std::vector{scalar("lhs"), scalar("rhs")},
                   .variant = static_cast<int>(op),
-                  .expand = expand_operator});
+                  .expand = op < Add ? expand_unary : expand_operator});
   };
   add("scalar.add", Add);
   add("scalar.sub", Sub);
@@ -239,8 +157,8 @@ const Family family(kAnyScope, [](Registry& registry) {
   add("scalar.and", And);
   add("scalar.or", Or);
   add("scalar.xor", Xor);
-  add("scalar.lshift", ShiftLeft);
-  add("scalar.rshift", ShiftRight);
+  add("scalar.lshift", Shl);
+  add("scalar.rshift", Shr);
   add("scalar.eq", Eq);
   add("scalar.ne", Ne);
   add("scalar.lt", Lt);
@@ -250,6 +168,9 @@ const Family family(kAnyScope, [](Registry& registry) {
   add("ceildiv", CeilDiv, "The quotient of two scalars, rounded up.");
   add("min", Min, "The smaller of two scalars.");
   add("max", Max, "The larger of two scalars.");
+  add("ceil", Ceil, "Rounds a scalar up, and keeps its dtype.");
+  add("floor", Floor, "Rounds a scalar down, and keeps its dtype.");
+  add("scalar_abs", Abs, "The magnitude of a scalar. Python's `abs` means this.");
   registry.add({.name = "scalar.neg", .params = {scalar("value")}, .expand = [](Call& call) {
                   return with_minus_one(call, "scalar.mul");
                 }});
@@ -277,7 +198,7 @@ const Family family(kAnyScope, [](Registry& registry) {
        .params = {scalar("lhs"), scalar("rhs"), integer("operator").constant()},
        .construct = Construct::Operator,
        .verify = verify_binary,
-       .decode = [](const Op& op) { return find_handler(op.args[kOperator].as<Operator>(), op.args[kLhs].dtype()); }});
+       .decode = [](const Op& op) { return find_handler(op.args[kOperator].as<Lanewise>(), op.args[kLhs].dtype()); }});
 });
 
 }  // namespace

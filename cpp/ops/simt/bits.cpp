@@ -1,8 +1,8 @@
 // Functions that are exact on a scalar's bits: those of integers, and abs, min and max.
 #include <bit>
-#include <cmath>
 
 #include "numerics/convert.h"
+#include "numerics/lanewise.h"
 #include "ops/simt/records.h"
 #include "ops/storage/atomics.h"
 
@@ -38,20 +38,15 @@ struct BitFunction {
 
 using A = const Bits&;
 
-Slot magnitude(A a) {
-  if (is_float(a.dtype)) return bits_of_real(std::abs(real_of(a.x, a.dtype)), a.dtype);
-  return a.exact(a.x) < 0 ? -a.x : a.x;
+template <Lanewise operation>
+Slot shared(A a) {
+  return compute_lane(operation, a.dtype, a.x, a.y);
 }
 
 // A NaN loses, and -0 is below +0.
 Slot extreme(A a, bool larger) {
   const Slot bits = atomic_result(larger ? Atomic::Max : Atomic::Min, a.dtype, a.x, a.y);
   return is_float(a.dtype) ? bits_of_real(real_of(bits, a.dtype), a.dtype) : bits;
-}
-
-Slot extreme_or_nan(A a, bool larger) {
-  if (std::isunordered(real_of(a.x, a.dtype), real_of(a.y, a.dtype))) return bits_of_real(NAN, a.dtype);
-  return extreme(a, larger);
 }
 
 Slot reversed(A a) {
@@ -78,11 +73,11 @@ Slot permuted_bytes(A a) {
 }
 
 constexpr auto kFunctions = std::to_array<BitFunction>({
-    {"simt.abs", 1, kArithmetic, "The magnitude.", magnitude},
+    {"simt.abs", 1, kArithmetic, "The magnitude.", shared<Lanewise::Abs>},
     {"simt.min", 2, kArithmetic, "The smaller; a NaN is ignored.", [](A a) { return extreme(a, false); }},
     {"simt.max", 2, kArithmetic, "The larger; a NaN is ignored.", [](A a) { return extreme(a, true); }},
-    {"simt.min_nan", 2, kFloats, "The smaller, or NaN if either is.", [](A a) { return extreme_or_nan(a, false); }},
-    {"simt.max_nan", 2, kFloats, "The larger, or NaN if either is.", [](A a) { return extreme_or_nan(a, true); }},
+    {"simt.min_nan", 2, kFloats, "The smaller, or NaN if either is.", shared<Lanewise::Min>},
+    {"simt.max_nan", 2, kFloats, "The larger, or NaN if either is.", shared<Lanewise::Max>},
     {"simt.popcount", 1, kLongWords, "The number of set bits.", [](A a) -> Slot { return std::popcount(a.raw()); },
      Gives::Count},
     {"simt.clz", 1, kLongWords, "The number of leading zero bits.",

@@ -1,5 +1,4 @@
 // Conversions of a thread's scalars.
-#include <cmath>
 
 #include "numerics/convert.h"
 #include "ops/simt/records.h"
@@ -40,16 +39,6 @@ void verify_bitcast(Call& call) {
   if (bits_of(from) != bits_of(to))
     call.fail(Code::DTypeMismatch, cat("needs dtypes of one width, not ", from, " and ", to));
   call.returns(Type::scalar(to));
-}
-
-double whole_number(double x, Rounding rounding) {
-  switch (rounding) {
-    case Rounding::NearestAway: return std::round(x);
-    case Rounding::Floor: return std::floor(x);
-    case Rounding::Ceil: return std::ceil(x);
-    case Rounding::TowardZero: return std::trunc(x);
-    default: return std::nearbyint(x);
-  }
 }
 
 const Instruction* round_to_whole(Frame& frame, const Instruction* instruction) {

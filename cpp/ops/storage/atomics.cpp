@@ -6,6 +6,7 @@
 
 #include "machine/block.h"
 #include "machine/launch_state.h"
+#include "numerics/lanewise.h"
 #include "ops/storage/elements.h"
 
 namespace tilepipe {
@@ -14,23 +15,6 @@ namespace {
 using namespace param;
 
 enum : uint8_t { kTensor, kOffset, kOperand, kReplacement };
-
-// As boards are reported to do it in SIMT code: a NaN loses to any number, and -0 lies below +0.
-Slot extreme(Slot old, Slot operand, DType dtype, bool highest) {
-  bool is_above = is_signed(dtype) ? static_cast<int64_t>(operand) > static_cast<int64_t>(old) : operand > old;
-  if (is_float(dtype)) {
-    const double was = to_double(old, dtype);
-    const double given = to_double(operand, dtype);
-    if (std::isnan(given) || std::isnan(was)) return std::isnan(given) ? old : operand;
-    is_above = given > was || (given == was && std::signbit(was));
-  }
-  return is_above == highest ? operand : old;
-}
-
-Slot sum(Slot old, Slot operand, DType dtype, int sign) {
-  if (is_float(dtype)) return from_double(to_double(old, dtype) + sign * to_double(operand, dtype), dtype);
-  return extend(old + sign * operand, dtype);
-}
 
 Slot updated(const Exec& exec, Atomic atomic, Slot old) {
   return atomic_result(atomic, exec[kTensor].dtype(), old, exec.bits(kOperand),
@@ -128,14 +112,19 @@ const Family family([](Registry& registry) {
 }  // namespace
 
 Slot atomic_result(Atomic atomic, DType dtype, Slot old, Slot operand, Slot replacement) {
+  auto apply = [&](Lanewise operation) { return compute_lane(operation, dtype, old, operand); };
+  auto is_nan = [&](Slot bits) { return is_float(dtype) && std::isnan(to_double(bits, dtype)); };
+  // As boards are reported to do it in SIMT code: a NaN loses to any number.
+  if ((atomic == Atomic::Max || atomic == Atomic::Min) && (is_nan(old) || is_nan(operand)))
+    return is_nan(operand) ? old : operand;
   switch (atomic) {
-    case Atomic::Add: return sum(old, operand, dtype, 1);
-    case Atomic::Sub: return sum(old, operand, dtype, -1);
-    case Atomic::Max: return extreme(old, operand, dtype, true);
-    case Atomic::Min: return extreme(old, operand, dtype, false);
-    case Atomic::And: return old & operand;
-    case Atomic::Or: return old | operand;
-    case Atomic::Xor: return old ^ operand;
+    case Atomic::Add: return apply(Lanewise::Add);
+    case Atomic::Sub: return apply(Lanewise::Sub);
+    case Atomic::Max: return apply(Lanewise::Max);
+    case Atomic::Min: return apply(Lanewise::Min);
+    case Atomic::And: return apply(Lanewise::And);
+    case Atomic::Or: return apply(Lanewise::Or);
+    case Atomic::Xor: return apply(Lanewise::Xor);
     case Atomic::Increment: return old >= operand ? 0 : old + 1;
     case Atomic::Decrement: return old == 0 || old > operand ? operand : old - 1;
     case Atomic::Compare: return old == operand ? replacement : old;

@@ -8,22 +8,6 @@
 namespace tilepipe {
 namespace {
 
-struct Comparison {
-  std::string_view name;
-  simd::Relation relation;
-  std::string_view doc;
-};
-
-constexpr std::array kComparisons{
-    Comparison{"eq", {.equal = true}, "Sets a mask bit where `lhs` equals `rhs`."},
-    Comparison{
-        "ne", {.less = true, .greater = true, .unordered = true}, "Sets a mask bit where `lhs` differs from `rhs`."},
-    Comparison{"lt", {.less = true}, "Sets a mask bit where `lhs` is below `rhs`."},
-    Comparison{"le", {.less = true, .equal = true}, "Sets a mask bit where `lhs` is at most `rhs`."},
-    Comparison{"gt", {.greater = true}, "Sets a mask bit where `lhs` is above `rhs`."},
-    Comparison{"ge", {.equal = true, .greater = true}, "Sets a mask bit where `lhs` is at least `rhs`."},
-};
-
 Shape2 mask_extent(Shape2 extent) { return {extent.rows, (extent.cols + 7) / 8}; }
 
 namespace compare {
@@ -45,7 +29,7 @@ void run(Exec& exec) {
   if (mask.empty()) return;
   simd::Rows problem = rows_of(mask, {lhs, rhs});
   problem.cols = extent.cols;
-  simd::kernels<simd::MaskKernels>().compare(lhs.dtype)(problem, kComparisons.at(exec.op().def->variant).relation);
+  simd::kernels<simd::MaskKernels>().compare(lhs.dtype)(problem, operation_of(exec.op()));
 }
 
 }  // namespace compare
@@ -93,16 +77,22 @@ void run(Exec& exec) {
 const Family family([](Registry& registry) {
   const Param lhs = ub_tile("lhs", kArithmetic).reads();
   const Param rhs = ub_tile("rhs", kArithmetic).reads().or_else(kNumber);
-  for (int i = 0; i < static_cast<int>(kComparisons.size()); ++i) {
-    add_tile_operation(registry, {.name = kComparisons.at(i).name,
-                                  .doc = kComparisons.at(i).doc,
+  auto add_comparison = [&](std::string_view name, Lanewise comparison, std::string_view doc) {
+    add_tile_operation(registry, {.name = name,
+                                  .doc = doc,
                                   .params = {ub_tile("out", DType::UInt8).writes(), lhs, rhs},
                                   .flow = Flow::Custom,
-                                  .variant = i,
+                                  .variant = variant_of(comparison),
                                   .verify = compare::verify,
                                   .run = compare::run,
                                   .rules = {&kNoColumnOperand}});
-  }
+  };
+  add_comparison("eq", Lanewise::Eq, "Sets a mask bit where `lhs` equals `rhs`.");
+  add_comparison("ne", Lanewise::Ne, "Sets a mask bit where `lhs` differs from `rhs`.");
+  add_comparison("lt", Lanewise::Lt, "Sets a mask bit where `lhs` is below `rhs`.");
+  add_comparison("le", Lanewise::Le, "Sets a mask bit where `lhs` is at most `rhs`.");
+  add_comparison("gt", Lanewise::Gt, "Sets a mask bit where `lhs` is above `rhs`.");
+  add_comparison("ge", Lanewise::Ge, "Sets a mask bit where `lhs` is at least `rhs`.");
   add_tile_operation(registry, {.name = "select",
                                 .doc = "Takes `lhs` where the mask bit is set, and `rhs` elsewhere.",
                                 .params = {ub_tile("out", kArithmetic).writes(), ub_tile("mask", DType::UInt8).reads(),

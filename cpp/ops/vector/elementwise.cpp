@@ -18,8 +18,6 @@ void run_unary(Exec& exec) {
   compute(exec, operation_of(exec.op()), exec.access(kOut), {src});
 }
 
-bool is_shift(Lanewise operation) { return operation == Shl || operation == Shr; }
-
 // Not an error, as kernels also compute on padding that they never use.
 void check_shift_counts(Exec& exec, const Matrix& counts) {
   if (counts.empty()) return;
@@ -41,14 +39,14 @@ void run_binary(Exec& exec) {
   const Matrix lhs = read_tile(exec, kLhs, extent);
   const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
   const Lanewise operation = operation_of(exec.op());
-  if (is_shift(operation)) check_shift_counts(exec, rhs);
+  if (lanewise::kShifts.has(operation)) check_shift_counts(exec, rhs);
   compute(exec, operation, exec.access(kOut), {lhs, rhs});
 }
 
 void verify_binary(Call& call) {
   const Lanewise operation = operation_of(call.op);
   const DType dtype = call[kOut].dtype();
-  if (is_shift(operation) && call[kRhs].is_scalar())
+  if (lanewise::kShifts.has(operation) && call[kRhs].is_scalar())
     call.require_range(kRhs, 0, bits_of(dtype) - 1, Code::InvalidArgument);
   require_all_alike(call);
   if ((operation == Div || operation == Rem) && is_integer(dtype) && call[kRhs].known_integer() == 0)
@@ -133,7 +131,7 @@ void add_binary(Registry& registry, const Binary& binary) {
   if (binary.operation == And || binary.operation == Or) def.rules.push_back(&kOneTileType);
   if (binary.operation == Xor) def.params.push_back(workspace());
   const Rules shared = def.rules;
-  if (binary.operation == Rem || is_shift(binary.operation)) def.rules.push_back(&kScalarSpelling);
+  if (binary.operation == Rem || lanewise::kShifts.has(binary.operation)) def.rules.push_back(&kScalarSpelling);
   add_tile_operation(registry, def);
   def.rules = shared;
   def.name = binary.scalar_name;

@@ -1,8 +1,6 @@
 #include "ops/vector/lanewise.h"
 
 #include <algorithm>
-#include <cmath>
-#include <stdexcept>
 
 #include "layout/transfer.h"
 #include "machine/exec.h"
@@ -11,54 +9,16 @@
 namespace tilepipe {
 namespace {
 
-__extension__ using Wide = __int128;
-
-Wide value_at(const Matrix& matrix, int64_t r, int64_t c) {
-  const uint64_t bits = matrix.get(r, c);
-  return is_signed(matrix.dtype) ? Wide{static_cast<int64_t>(bits)} : Wide{bits};
-}
-
-// Exact, except that a product too large for any dtype may be another such number.
-Wide exact_result(Lanewise operation, Wide a, Wide b) {
-  switch (operation) {
-    case Lanewise::Neg: return -a;
-    case Lanewise::Abs: return a < 0 ? -a : a;
-    case Lanewise::Add: return a + b;
-    case Lanewise::Sub: return a - b;
-    case Lanewise::Mul: {
-      Wide product = 0;
-      return __builtin_mul_overflow(a, b, &product) ? Wide{1} << 64 : product;
-    }
-    case Lanewise::Div: return b == 0 ? -1 : a / b;
-    case Lanewise::Rem: return b == 0 ? -1 : a % b;
-    default: throw std::logic_error("no scalar form of a lanewise operation");
-  }
-}
-
-double floored_remainder(double a, double b) {
-  const double rest = std::fmod(a, b);
-  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-bool may_saturate(Lanewise operation) {
-  using enum Lanewise;
-  return EnumSet<Lanewise>{Neg, Abs, Add, Sub, Mul}.has(operation);
-}
-
 // For what CPUs have no vector instruction for: remainders, integer division and saturation.
 void compute_singly(Exec& exec, Lanewise operation, const Matrix& out, const Matrix& a, const Matrix& b) {
   const DType dtype = out.dtype;
-  const Wide highest = (Wide{1} << (bits_of(dtype) - (is_signed(dtype) ? 1 : 0))) - 1;
-  const Wide lowest = is_signed(dtype) ? -highest - 1 : 0;
+  if (operation == Lanewise::Rem && is_float(dtype)) operation = Lanewise::FloorMod;
+  const bool divides = lanewise::kDivisions.has(operation) && is_integer(dtype);
   bool divided_by_zero = false;
   auto result_at = [&](int64_t r, int64_t c) {
-    if (is_float(dtype))
-      return from_double(floored_remainder(to_double(a.get(r, c), dtype), to_double(b.get(r, c), dtype)), dtype);
-    const Wide right = value_at(b, r, c);
-    const Wide result = exact_result(operation, value_at(a, r, c), right);
-    if (may_saturate(operation)) return static_cast<uint64_t>(std::clamp(result, lowest, highest));
-    divided_by_zero = divided_by_zero || right == 0;
-    return static_cast<uint64_t>(result);
+    const uint64_t right = b.get(r, c);
+    divided_by_zero = divided_by_zero || (divides && right == 0);
+    return compute_lane(operation, dtype, a.get(r, c), right, 0, true);
   };
   thread_local AlignedBuffer buffer;
   const Matrix results = scratch_matrix(buffer, dtype, out.rows, out.cols);
@@ -76,7 +36,8 @@ void compute_singly(Exec& exec, Lanewise operation, const Matrix& out, const Mat
 
 // Null where it must be computed singly.
 simd::RowKernel kernel_for(const Exec& exec, Lanewise operation, DType dtype) {
-  if (is_integer(dtype) && exec.control.has(Control::kIntegersSaturate) && may_saturate(operation)) return nullptr;
+  if (is_integer(dtype) && exec.control.has(Control::kIntegersSaturate) && lanewise::kSaturating.has(operation))
+    return nullptr;
   return simd::kernels<simd::ElementwiseKernels>().lanewise(operation, dtype);
 }
 

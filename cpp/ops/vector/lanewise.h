@@ -9,7 +9,6 @@
 namespace tilepipe {
 
 class Exec;
-using simd::Lanewise;
 
 // A single column, row or element, repeated to the extent of `like`.
 Matrix broadcast(Matrix source, const Matrix& like);

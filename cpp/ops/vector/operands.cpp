@@ -15,12 +15,6 @@ void add_tile_operation(Registry& registry, OpDef def) {
   registry.add(std::move(def));
 }
 
-Cost cost_of(Lanewise operation) {
-  using enum Lanewise;
-  constexpr EnumSet<Lanewise> kSlow{Exp, Log, Sqrt, Rsqrt, Recip, Div, Rem, ExpDif};
-  return kSlow.has(operation) ? Cost::SlowVector : Cost::Vector;
-}
-
 void add_along_each_dim(Registry& registry, DimNames names, OpDef def) {
   def.name = names.per_row;
   add_tile_operation(registry, def);

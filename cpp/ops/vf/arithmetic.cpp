@@ -1,8 +1,5 @@
 // Lane-wise arithmetic and logic on registers. A scalar operand becomes a register first, which loops then hoist.
-#include <algorithm>
-#include <limits>
 
-#include "ops/vf/masks.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"
 
@@ -10,122 +7,38 @@ namespace tilepipe::vf {
 namespace {
 
 using namespace param;
-using enum Arithmetic;
+using namespace lanewise;
 
-__extension__ using Wide = __int128;
+Lanewise operation_of(const Op& op) { return static_cast<Lanewise>(op.def->variant); }
 
-constexpr bool is_bitwise(Arithmetic operation) { return operation == Not || (operation >= And && operation <= Xor); }
-constexpr bool is_shift(Arithmetic operation) { return operation == ShiftLeft || operation == ShiftRight; }
-constexpr int sources_of(Arithmetic operation) { return operation < Add ? 1 : (operation < MulAdd ? 2 : 3); }
-
-Arithmetic operation_of(const Op& op) { return static_cast<Arithmetic>(op.def->variant); }
-
-Wide product(Wide a, Wide b) {
-  Wide result = 0;
-  // Only UINT64 overflows. Its low bits stay right, and it stays too large.
-  return __builtin_mul_overflow(a, b, &result) ? (Wide{1} << 64) + static_cast<uint64_t>(result) : result;
-}
-
-// The rare operations, and all that saturate.
-const Instruction* compute_any_integers(Frame& frame, const Instruction* instruction) {
-  const Op& op = op_of(instruction);
-  const Arithmetic operation = operation_of(op);
-  const DType dtype = op.results[0]->type.dtype;
-  const Wide lowest = is_signed(dtype) ? -(Wide{1} << (bits_of(dtype) - 1)) : 0;
-  const Wide highest = lowest + (Wide{1} << bits_of(dtype)) - 1;
-  return map_lanes(frame, instruction, operand<Mask>(frame, instruction, sources_of(operation) + 1), [&](int lane) {
-    auto source = [&](int index) -> Wide {
-      const uint64_t bits = get_lane(operand<Register>(frame, instruction, 1 + index), lane, dtype);
-      return is_signed(dtype) ? Wide{static_cast<int64_t>(bits)} : Wide{bits};
-    };
-    Wide exact = source(0);
-    switch (operation) {
-      case Abs: exact = std::max(exact, -exact); break;
-      case Neg: exact = -exact; break;
-      case Relu: exact = std::max<Wide>(exact, 0); break;
-      case Add: exact += source(1); break;
-      case Sub: exact -= source(1); break;
-      case Mul: exact = product(exact, source(1)); break;
-      case Div: return source(1) == 0 ? ~uint64_t{0} : static_cast<uint64_t>(exact / source(1));
-      default: exact += product(source(1), source(2));
-    }
-    return static_cast<uint64_t>(body_of(frame).saturates_integers ? std::clamp(exact, lowest, highest) : exact);
-  });
-}
-
-template <Arithmetic operation, class T>
-T apply(T a, T b) {
-  using Bits = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
-  constexpr Bits kWidth = 8 * sizeof(T);
-  const Bits x = static_cast<std::make_unsigned_t<T>>(a);
-  const Bits y = static_cast<std::make_unsigned_t<T>>(b);
-  if constexpr (operation == Add) return static_cast<T>(x + y);
-  if constexpr (operation == Sub) return static_cast<T>(x - y);
-  if constexpr (operation == Mul) return static_cast<T>(x * y);
-  if constexpr (operation == Max) return std::max(a, b);
-  if constexpr (operation == Min) return std::min(a, b);
-  if constexpr (operation == ShiftLeft) return y < kWidth ? static_cast<T>(x << y) : 0;
-  if constexpr (operation == ShiftRight) return y < kWidth ? a >> y : (std::is_signed_v<T> ? a >> (kWidth - 1) : 0);
-}
-
-template <Arithmetic operation, class T>
-const Instruction* compute_integers(Frame& frame, const Instruction* instruction) {
-  if (operation <= Mul && body_of(frame).saturates_integers) return compute_any_integers(frame, instruction);
-  constexpr int kLanes = kRegisterBytes / sizeof(T);
-  std::array<T, kLanes> a;
-  std::array<T, kLanes> b;
-  std::memcpy(a.data(), &operand<Register>(frame, instruction, 1), kRegisterBytes);
-  std::memcpy(b.data(), &operand<Register>(frame, instruction, 2), kRegisterBytes);
-  for (int i = 0; i < kLanes; ++i) a[i] = apply<operation>(a[i], b[i]);
-  if (const auto& active = operand<Mask>(frame, instruction, 3); !is_full<sizeof(T)>(active)) {
-    for (int i = 0; i < kLanes; ++i) a[i] = has_bit(active, i * sizeof(T)) ? a[i] : 0;
-  }
-  std::memcpy(&operand<Register>(frame, instruction, 0), a.data(), kRegisterBytes);
+const Instruction* combine_masks(Frame& frame, const Instruction* instruction) {
+  const Lanewise operation = operation_of(op_of(instruction));
+  auto word = [&](int i) {
+    auto of = [&](int slot) { return operand<Mask>(frame, instruction, slot).bits[i]; };
+    return compute_lane(operation, DType::UInt64, of(1), of(2)) & of(sources_of(operation) + 1);
+  };
+  set_mask(operand<Mask>(frame, instruction, 0), {word(0), word(1), word(2), word(3)});
   return instruction + 1;
 }
 
-template <Arithmetic operation>
-Handler for_integers(DType dtype) {
-  auto either = [&]<class T>(T) -> Handler {
-    if constexpr (operation == Max || operation == Min || operation == ShiftRight) {
-      if (is_signed(dtype)) return compute_integers<operation, std::make_signed_t<T>>;
-    }
-    return compute_integers<operation, T>;
-  };
-  const int width = width_of(dtype);
-  if (width <= 2) return width == 1 ? either(uint8_t{}) : either(uint16_t{});
-  return width == 4 ? either(uint32_t{}) : either(uint64_t{});
-}
-
 Handler decode_arithmetic(const Op& op) {
-  const Arithmetic operation = operation_of(op);
-  if (op.args[0].is(Kind::Mask)) return mask_logic(operation);
-  const DType dtype = op.results[0]->type.dtype;
-  if (const Handler handler = compute_kernels().arithmetic(operation, dtype)) return handler;
-  switch (operation) {
-    case Add: return for_integers<Add>(dtype);
-    case Sub: return for_integers<Sub>(dtype);
-    case Mul: return for_integers<Mul>(dtype);
-    case Max: return for_integers<Max>(dtype);
-    case Min: return for_integers<Min>(dtype);
-    case ShiftLeft: return for_integers<ShiftLeft>(dtype);
-    case ShiftRight: return for_integers<ShiftRight>(dtype);
-    default: return compute_any_integers;
-  }
+  if (op.args[0].is(Kind::Mask)) return combine_masks;
+  const Handler fast = compute_kernels().arithmetic(operation_of(op), op.results[0]->type.dtype);
+  return fast != nullptr ? fast : compute_lanes;
 }
 
 void verify_arithmetic(Call& call) {
-  const Arithmetic operation = operation_of(call.op);
+  const Lanewise operation = operation_of(call.op);
   const std::vector<Param>& params = call.op.def->params;
   Type type = call[0].type();
   for (int i = 1; i < sources_of(operation); ++i) {
     if (call[i].is_scalar()) {
       // So that a large count does not wrap into range as it is narrowed.
-      const Operand scalar = is_shift(operation) ? call.builder.call("min", {call[i], 64}) : call[i];
+      const Operand scalar = kShifts.has(operation) ? call.builder.call("min", {call[i], 64}) : call[i];
       call.op.args[i] = splat(call.builder, scalar, type.dtype);
     }
     require_alike(call, 0, i);
-    if (!is_bitwise(operation) && (is_float(type.dtype) || is_float(call[i].dtype()))) call.require_same_dtype(0, i);
+    if (!kBitwise.has(operation) && (is_float(type.dtype) || is_float(call[i].dtype()))) call.require_same_dtype(0, i);
   }
   for (int i = 0; i < std::ssize(params); ++i) {
     if (params[i].name == "dtype" && type.kind == Kind::Register) type.dtype = same_width_dtype(call, i, type.dtype);
@@ -151,8 +64,8 @@ Operand expand_multiply_add(Call& call) {
   } else {
     call.require_same_dtype(kFirst, kFirst + 1);
   }
-  if (form == Form::MultipliesFirst) return call.builder.call("ir.vf_multiply_add", {b, old, a, call[kFirst + 2]});
-  return call.builder.call("ir.vf_multiply_add", {old, a, b, call[kFirst + 2]});
+  if (form == Form::MultipliesFirst) return call.builder.call("ir.vf_multiply_add", {old, a, b, call[kFirst + 2]});
+  return call.builder.call("ir.vf_multiply_add", {a, b, old, call[kFirst + 2]});
 }
 
 template <Form form>
@@ -226,21 +139,20 @@ void verify_carry(Call& call) {
 }
 
 void define_lanewise(Registry& registry) {
-  auto add = [&](std::string_view name, std::string_view doc, Arithmetic operation, std::vector<Param> params,
+  auto add = [&](std::string_view name, std::string_view doc, Lanewise operation, std::vector<Param> params,
                  std::initializer_list<Param> options = {}) {
     Rules rules;
-    if (params.size() > 1 && params[1].accepts.has(Kind::Register) && !is_shift(operation)) rules = {&kOneDType};
+    if (params.size() > 1 && params[1].accepts.has(Kind::Register) && !kShifts.has(operation)) rules = {&kOneDType};
     if (params.back().name == "scalar" && (operation == Mul || operation == Prelu)) rules = {&kTypedScalar};
     params.insert(params.end(), {mask(), merge_mode()});
     params.insert(params.end(), options);
-    const bool is_slow = (operation >= Exp && operation <= Sqrt) || operation == Div || operation == ExpSub;
     add_instruction(
         registry,
         {.name = name,
          .doc = doc,
          .params = std::move(params),
-         .flow = is_bitwise(operation) || is_shift(operation) || operation == Prelu ? Flow::None : Flow::Lanewise,
-         .cost = is_slow ? Cost::SlowVector : Cost::Vector,
+         .flow = kBitwise.has(operation) || kShifts.has(operation) || operation == Prelu ? Flow::None : Flow::Lanewise,
+         .cost = kSlow.has(operation) ? Cost::SlowVector : Cost::Vector,
          .variant = static_cast<int>(operation),
          .verify = verify_arithmetic,
          .decode = decode_arithmetic,
@@ -255,8 +167,8 @@ void define_lanewise(Registry& registry) {
   add("vf.relu", "The larger of each lane and zero.", Relu,
       {with_sign.in_august(kWithoutBF16 - DTypeSet{DType::Int8, DType::Int16})});
   add("vf.exp", "The exponential of each lane.", Exp, {real}, {precision});
-  add("vf.ln", "The natural logarithm of each lane.", Ln, {real}, {precision});
-  add("vf.log", "The natural logarithm of each lane.", Ln, {real}, {precision});
+  add("vf.ln", "The natural logarithm of each lane.", Log, {real}, {precision});
+  add("vf.log", "The natural logarithm of each lane.", Log, {real}, {precision});
   add("vf.log2", "The natural logarithm of each lane, times 1 / ln 2.", Log2, {real}, {precision});
   add("vf.log10", "The natural logarithm of each lane, times 1 / ln 10.", Log10, {real}, {precision});
   add("vf.sqrt", "The square root of each lane.", Sqrt, {real}, {precision});
@@ -273,8 +185,8 @@ void define_lanewise(Registry& registry) {
   add("vf.abs_sub", "The absolute difference of each pair of lanes.", AbsSub,
       {two_floats[0].in_august(kWithoutBF16), two_floats[1]});
   add("vf.prelu", "Multiplies each negative lane by its slope.", Prelu, {real, reg("slope", kFloats)});
-  add("ir.vf_exp_sub", {}, ExpSub, two_floats);
-  add("ir.vf_multiply_add", {}, MulAdd, {reg("addend"), reg("src0"), reg("src1")});
+  add("ir.vf_exp_sub", {}, ExpDif, two_floats);
+  add("ir.vf_multiply_add", {}, MulAdd, {reg("src0"), reg("src1"), reg("addend")});
 
   const std::vector with_scalar{reg("src", kArithmetic).also_named("src0"), scalar("scalar").also_named("scaler")};
   add("vf.adds", "Adds a scalar to each lane.", Add, with_scalar);
@@ -292,8 +204,8 @@ void define_lanewise(Registry& registry) {
   add("vf.xor", "The bitwise exclusive or of two registers or masks.", Xor, bits, {view});
   const std::vector shifted{reg("src", kIntegers),
                             reg("shift", kIntegers).in_august(kSignedIntegers).or_else(Kind::Integer)};
-  add("vf.shift_left", "Shifts each lane left, by a scalar or by its own count.", ShiftLeft, shifted);
-  add("vf.shift_right", "Shifts each lane right, keeping the sign of a signed dtype.", ShiftRight, shifted,
+  add("vf.shift_left", "Shifts each lane left, by a scalar or by its own count.", Shl, shifted);
+  add("vf.shift_right", "Shifts each lane right, keeping the sign of a signed dtype.", Shr, shifted,
       {view.of(kIntegers)});
 }
 
@@ -343,4 +255,17 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
 });
 
 }  // namespace
+
+const Instruction* compute_lanes(Frame& frame, const Instruction* instruction) {
+  const Lanewise operation = operation_of(op_of(instruction));
+  const DType dtype = op_of(instruction).results[0]->type.dtype;
+  const int sources = sources_of(operation);
+  return map_lanes(frame, instruction, operand<Mask>(frame, instruction, sources + 1), [&](int lane) {
+    auto of = [&](int slot) {
+      return slot > sources ? 0 : get_lane(operand<Register>(frame, instruction, slot), lane, dtype);
+    };
+    return compute_lane(operation, dtype, of(1), of(2), of(3), body_of(frame).saturates_integers);
+  });
+}
+
 }  // namespace tilepipe::vf

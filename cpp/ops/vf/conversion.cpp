@@ -1,7 +1,6 @@
 // Conversions between the dtypes of registers.
 //
 // The wider dtype fills its register. Each of its lanes has room for several of the narrower, and `layout` picks one.
-#include <cmath>
 
 #include "machine/exec.h"
 #include "ops/vf/records.h"
@@ -103,9 +102,8 @@ const Instruction* round_to_whole(Frame& frame, const Instruction* instruction) 
   const DType dtype = op_of(instruction).args[0].dtype();
   const auto rounding = op_of(instruction).args[3].as<Rounding>();
   return map_lanes(frame, instruction, operand<Mask>(frame, instruction, 2), [&](int lane) {
-    double value = to_double(get_lane(operand<Register>(frame, instruction, 1), lane, dtype), dtype);
-    if (std::abs(value) < 0x1p24) value = std::copysign(to_double(from_double(value, Int64, {rounding}), Int64), value);
-    return from_double(value, dtype);
+    const double value = to_double(get_lane(operand<Register>(frame, instruction, 1), lane, dtype), dtype);
+    return from_double(whole_number(value, rounding), dtype);
   });
 }
 

@@ -1,5 +1,4 @@
 // Making masks: from patterns, counts, bits and comparisons.
-#include "ops/vf/masks.h"
 
 #include <algorithm>
 
@@ -93,28 +92,6 @@ void verify_from_register(Call& call) {
   call.returns(mask_type(call[0].dtype()));
 }
 
-template <int sources, class Combine>
-const Instruction* combine_masks(Frame& frame, const Instruction* instruction) {
-  auto word = [&](int i) {
-    auto of = [&](int slot) { return operand<Mask>(frame, instruction, slot).bits[i]; };
-    return Combine{}(of(1), of(sources), of(sources + 1));
-  };
-  set_mask(operand<Mask>(frame, instruction, 0), {word(0), word(1), word(2), word(3)});
-  return instruction + 1;
-}
-
-template <int sources, class Combine>
-Handler combining(Combine /*combine*/) {
-  return combine_masks<sources, Combine>;
-}
-
-struct Choose {
-  uint64_t operator()(uint64_t a, uint64_t b, uint64_t active) const { return (a & active) | (b & ~active); }
-};
-
-// The record's variant is a Comparison, plus kSwapped for the two that are another with its operands exchanged.
-constexpr int kSwapped = 4;
-
 void verify_comparison(Call& call) {
   const DType dtype = dtype_or(call[3], call[0].dtype());
   if (call[1].is_scalar()) call.op.args[1] = splat(call.builder, call[1], dtype);
@@ -122,12 +99,12 @@ void verify_comparison(Call& call) {
     require_alike(call, 0, 1);
     if (is_float(dtype) || is_float(call[1].dtype())) call.require_same_dtype(0, 1);
   }
-  if (call.op.def->variant >= kSwapped) std::swap(call.op.args[0], call.op.args[1]);
+
   call.returns(mask_type(dtype));
 }
 
 Handler decode_comparison(const Op& op) {
-  return compute_kernels().compare(static_cast<Comparison>(op.def->variant % kSwapped), op.results[0]->type.dtype);
+  return compute_kernels().compare(static_cast<Lanewise>(op.def->variant), op.results[0]->type.dtype);
 }
 
 const Family family(Scope::VectorFunction, [](Registry& registry) {
@@ -156,36 +133,23 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                              .verify = verify_from_register,
                              .decode = always<mask_from_register>});
 
-  auto compare = [&](std::string_view name, std::string_view doc, Comparison comparison, int swapped = 0) {
+  auto compare = [&](std::string_view name, std::string_view doc, Lanewise comparison) {
     add_instruction(registry, {.name = name,
                                .doc = doc,
                                .params = {reg("a", kArithmetic), reg("b").or_else({Kind::Integer, Kind::Float}), mask(),
                                           dtype("cmp_dtype").of(kArithmetic).optional().only_in(kAugust)},
-                               .variant = static_cast<int>(comparison) + swapped,
+                               .variant = static_cast<int>(comparison),
                                .verify = verify_comparison,
                                .decode = decode_comparison});
   };
-  compare("vf.eq", "The mask of the active lanes where a == b.", Comparison::Eq);
-  compare("vf.ne", "The mask of the active lanes where a != b.", Comparison::Ne);
-  compare("vf.lt", "The mask of the active lanes where a < b.", Comparison::Lt);
-  compare("vf.le", "The mask of the active lanes where a <= b.", Comparison::Le);
-  compare("vf.gt", "The mask of the active lanes where a > b.", Comparison::Lt, kSwapped);
-  compare("vf.ge", "The mask of the active lanes where a >= b.", Comparison::Le, kSwapped);
+  compare("vf.eq", "The mask of the active lanes where a == b.", Lanewise::Eq);
+  compare("vf.ne", "The mask of the active lanes where a != b.", Lanewise::Ne);
+  compare("vf.lt", "The mask of the active lanes where a < b.", Lanewise::Lt);
+  compare("vf.le", "The mask of the active lanes where a <= b.", Lanewise::Le);
+  compare("vf.gt", "The mask of the active lanes where a > b.", Lanewise::Gt);
+  compare("vf.ge", "The mask of the active lanes where a >= b.", Lanewise::Ge);
 });
 
 }  // namespace
-
-Handler mask_logic(Arithmetic operation) {
-  switch (operation) {
-    case Arithmetic::And: return combining<2>([](uint64_t a, uint64_t b, uint64_t active) { return a & b & active; });
-    case Arithmetic::Or: return combining<2>([](uint64_t a, uint64_t b, uint64_t active) { return (a | b) & active; });
-    case Arithmetic::Xor: return combining<2>([](uint64_t a, uint64_t b, uint64_t active) { return (a ^ b) & active; });
-    default: return combining<1>([](uint64_t a, uint64_t /*same*/, uint64_t active) { return ~a & active; });
-  }
-}
-
-const Instruction* select_mask_bits(Frame& frame, const Instruction* instruction) {
-  return combine_masks<2, Choose>(frame, instruction);
-}
 
 }  // namespace tilepipe::vf

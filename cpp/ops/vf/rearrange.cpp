@@ -1,7 +1,6 @@
 // Filling registers, and moving lanes within and between them.
 #include "machine/core.h"
 #include "machine/exec.h"
-#include "ops/vf/masks.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"
 
@@ -88,6 +87,15 @@ Operand expand_move_merging(Call& call) {
   require_alike(call, 0, 1);
   if (call[3].as<Merge>() == Merge::Zeroing) call.fail(Code::Unsupported, "has no ZEROING mode on the device");
   return call.builder.call("ir.vf_merge", {call[1], call[0], call[2]});
+}
+
+const Instruction* select_mask_bits(Frame& frame, const Instruction* instruction) {
+  auto word = [&](int i) {
+    auto of = [&](int slot) { return operand<Mask>(frame, instruction, slot).bits[i]; };
+    return (of(1) & of(3)) | (of(2) & ~of(3));
+  };
+  set_mask(operand<Mask>(frame, instruction, 0), {word(0), word(1), word(2), word(3)});
+  return instruction + 1;
 }
 
 Handler decode_select(const Op& op) {

@@ -59,18 +59,18 @@ std::pair<uint64_t, int> extreme_of(const Lanes& lanes, bool largest) {
 template <int group_bytes>
 const Instruction* reduce_groups(Frame& frame, const Instruction* instruction) {
   const Op& op = op_of(instruction);
-  const auto reduction = static_cast<Reduction>(op.def->variant);
+  const auto reduction = static_cast<Lanewise>(op.def->variant);
   const DType dtype = op.args[0].dtype();
   const int count = group_bytes == 0 ? 2 : group_bytes / width_of(dtype);
   Register result{};
   for (int group = 0; group < kRegisterBytes / width_of(dtype) / count; ++group) {
     const Lanes lanes{operand<Register>(frame, instruction, 1), operand<Mask>(frame, instruction, 2), dtype,
                       group * count, count};
-    if (reduction == Reduction::Sum) {
+    if (reduction == Lanewise::Add) {
       set_lane(result, group, dtype, sum_of(lanes));
       continue;
     }
-    const auto [bits, winner] = extreme_of(lanes, reduction == Reduction::Max);
+    const auto [bits, winner] = extreme_of(lanes, reduction == Lanewise::Max);
     set_lane(result, group, dtype, bits);
     if (group_bytes == kRegisterBytes) set_lane(result, 1, dtype, winner);
   }
@@ -81,7 +81,7 @@ const Instruction* reduce_groups(Frame& frame, const Instruction* instruction) {
 Handler decode_reduction(const Op& op) {
   if (op.args[2].known_integer() != 0) return reduce_groups<kBlockBytes>;
   if (op.args[0].dtype() != DType::FP32) return reduce_groups<kRegisterBytes>;
-  return compute_kernels().reduce(static_cast<Reduction>(op.def->variant));
+  return compute_kernels().reduce(static_cast<Lanewise>(op.def->variant));
 }
 
 const Instruction* count_bytes(Frame& frame, const Instruction* instruction) {
@@ -106,7 +106,7 @@ void keep_type(Call& call) { call.returns(call[0].type()); }
 
 const Family family(Scope::VectorFunction, [](Registry& registry) {
   const DTypeSet words{DType::Int16, DType::UInt16, DType::Int32, DType::UInt32};
-  auto add = [&](std::string_view name, std::string_view doc, Reduction reduction) {
+  auto add = [&](std::string_view name, std::string_view doc, Lanewise reduction) {
     add_instruction(registry, {.name = name,
                                .doc = doc,
                                .params = {reg("src", words | kFloats).in_august(kWithoutBF16), mask(),
@@ -115,14 +115,15 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                                .verify = keep_type,
                                .decode = decode_reduction});
   };
-  add("vf.reduce_sum", "The sum of the active lanes in lane 0, or of each 32 bytes in lanes 0 to 7.", Reduction::Sum);
+  add("vf.reduce_sum", "The sum of the active lanes in lane 0, or of each 32 bytes in lanes 0 to 7.", Lanewise::Add);
   add("vf.reduce_max", "The largest active lane in lane 0 and its number in lane 1, or that of each 32 bytes.",
-      Reduction::Max);
+      Lanewise::Max);
   add("vf.reduce_min", "The smallest active lane in lane 0 and its number in lane 1, or that of each 32 bytes.",
-      Reduction::Min);
+      Lanewise::Min);
   add_instruction(registry, {.name = "vf.pair_reduce_sum",
                              .doc = "The sum of each two neighbouring lanes, in the lower half.",
                              .params = {reg("src", kFloats).in_august(kWithoutBF16), mask(), merge_mode()},
+                             .variant = static_cast<int>(Lanewise::Add),
                              .verify = keep_type,
                              .decode = always<reduce_groups<0>>});
 

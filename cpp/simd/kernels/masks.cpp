@@ -3,42 +3,6 @@
 namespace tilepipe::simd {
 namespace {
 
-// One bit for each lane of the result of a vector comparison.
-template <class Mask>
-inline uint64_t lane_bits(Mask mask) {
-  constexpr int size = sizeof(mask[0]);
-#ifdef __AVX512F__
-  if constexpr (size == 1) return _mm512_movepi8_mask(as<__m512i>(mask));
-  if constexpr (size == 2) return _mm512_movepi16_mask(as<__m512i>(mask));
-  if constexpr (size == 4) return _mm512_movepi32_mask(as<__m512i>(mask));
-  if constexpr (size == 8) return _mm512_movepi64_mask(as<__m512i>(mask));
-#else
-#ifdef __AVX2__
-  if constexpr (size == 4) return _mm256_movemask_ps(as<__m256>(mask));
-#endif
-  uint64_t bits = 0;
-  for (int i = 0; i < kVectorBytes / size; ++i) bits |= static_cast<uint64_t>(mask[i] & 1) << i;
-  return bits;
-#endif
-}
-
-template <class V>
-inline V blend(uint64_t bits, V set, V clear) {
-  constexpr int size = sizeof(set[0]);
-#ifdef __AVX512F__
-  const auto ones = as<__m512i>(set);
-  const auto zeros = as<__m512i>(clear);
-  if constexpr (size == 1) return as<V>(_mm512_mask_blend_epi8(bits, zeros, ones));
-  if constexpr (size == 2) return as<V>(_mm512_mask_blend_epi16(bits, zeros, ones));
-  if constexpr (size == 4) return as<V>(_mm512_mask_blend_epi32(bits, zeros, ones));
-  if constexpr (size == 8) return as<V>(_mm512_mask_blend_epi64(bits, zeros, ones));
-#else
-  V picks{};
-  for (int i = 0; i < kVectorBytes / size; ++i) picks[i] = bits >> i & 1;
-  return picks != 0 ? set : clear;
-#endif
-}
-
 // The columns that one word of a mask stands for.
 constexpr int64_t kWordBits = 64;
 using Word = Vector<uint64_t, 1>;
@@ -58,7 +22,7 @@ inline void for_each_word(const Rows& rows, Visit visit) {
 
 struct Compare {
   template <class Lanes>
-  static void of(const Rows& problem, Relation relation) {
+  static void of(const Rows& problem, Lanewise comparison) {
     constexpr int64_t size = sizeof(typename Lanes::Element);
     constexpr int64_t lanes = sizeof(typename Lanes::Stored) / size;
     const Rows rows = problem;
@@ -70,12 +34,11 @@ struct Compare {
         const int64_t left = count - i;
         const auto a = Lanes::widen(left >= lanes ? lhs.whole() : lhs.part(left * size));
         const auto b = Lanes::widen(left >= lanes ? rhs.whole() : rhs.part(left * size));
-        less |= lane_bits(a < b) << i;
-        equal |= lane_bits(a == b) << i;
-        greater |= lane_bits(a > b) << i;
+        less |= true_lanes(a < b) << i;
+        equal |= true_lanes(a == b) << i;
+        greater |= true_lanes(a > b) << i;
       }
-      const uint64_t holds = (relation.less ? less : 0) | (relation.equal ? equal : 0) |
-                             (relation.greater ? greater : 0) | (relation.unordered ? ~(less | equal | greater) : 0);
+      const uint64_t holds = lanewise::holds(comparison, less, equal, greater);
       store_part(rows.dst + row * rows.dst_pitch + col / 8, Word{holds & (~uint64_t{0} >> (kWordBits - count))},
                  (count + 7) / 8);
     });
@@ -100,16 +63,12 @@ struct Select {
   }
 };
 
-CompareKernel find_compare(DType dtype) {
-  return first_of(for_floats<CompareKernel, Compare>(dtype), for_signed<CompareKernel, Compare>(dtype),
-                  for_bits<CompareKernel, Compare>(dtype));
-}
-
 }  // namespace
 
 template <>
 const MaskKernels& table_for<MaskKernels, kTarget>() {
-  static constexpr MaskKernels kTable{.compare = find_compare, .select = for_bits<RowKernel, Select>};
+  static constexpr MaskKernels kTable{.compare = for_numbers<CompareKernel, Compare>,
+                                      .select = for_bits<RowKernel, Select>};
   return kTable;
 }
 

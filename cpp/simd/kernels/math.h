@@ -4,6 +4,7 @@
 // sign. Every NaN result is the canonical one.
 #pragma once
 
+#include "numerics/lanewise.h"
 #include "simd/kernels/lanes.h"
 
 namespace tilepipe::simd {
@@ -17,7 +18,7 @@ constexpr float kLn2Low = 0x1.7f7d1cp-20F;
 
 inline F32 nan_f32() { return as<F32>(splat<U32>(0x7FFFFFFFU)); }
 
-inline F32 abs_f32(F32 x) { return as<F32>(as<U32>(x) & 0x7FFFFFFF); }
+inline F32 abs_f32(F32 x) { return lanewise::on_floats<Lanewise::Abs, U32>(x, x); }
 
 inline F32 flush_subnormal(F32 x) {
   const U32 bits = as<U32>(x);
@@ -94,22 +95,14 @@ inline F32 rsqrt_f32(F32 x) { return x >= 0.0F ? 1.0F / exact_sqrt(flush_subnorm
 // Correctly rounded.
 inline F32 divide_f32(F32 a, F32 b) { return canonical(flush_subnormal(flush_subnormal(a) / flush_subnormal(b))); }
 
-// NaN if either operand is. -0 ranks below +0, so the order of the operands never matters.
-inline F32 max_f32(F32 a, F32 b) {
+// AVX-512 has one instruction for the order that Max and Min need.
+template <Lanewise operation>
+inline F32 extreme_f32(F32 a, F32 b) {
 #ifdef __AVX512DQ__
-  return _mm512_mask_range_ps(nan_f32(), _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), a, b, 0b0101);
+  return _mm512_mask_range_ps(nan_f32(), _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), a, b,
+                              operation == Lanewise::Max ? 5 : 4);
 #else
-  const F32 larger = a == b ? as<F32>(as<U32>(a) & as<U32>(b)) : (a > b ? a : b);
-  return (a == a) & (b == b) ? larger : nan_f32();
-#endif
-}
-
-inline F32 min_f32(F32 a, F32 b) {
-#ifdef __AVX512DQ__
-  return _mm512_mask_range_ps(nan_f32(), _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), a, b, 0b0100);
-#else
-  const F32 smaller = a == b ? as<F32>(as<U32>(a) | as<U32>(b)) : (a < b ? a : b);
-  return (a == a) & (b == b) ? smaller : nan_f32();
+  return lanewise::on_floats<operation, U32>(a, b);
 #endif
 }
 

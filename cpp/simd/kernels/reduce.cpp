@@ -1,22 +1,13 @@
-#include "simd/elementwise.h"
-#include "simd/kernels/math.h"
+#include "simd/kernels/meaning.h"
 
 namespace tilepipe::simd {
 namespace {
 
-template <Lanewise operation>
-inline F32 combine(F32 a, F32 b) {
-  if constexpr (operation == Lanewise::Add) return a + b;
-  if constexpr (operation == Lanewise::Mul) return a * b;
-  if constexpr (operation == Lanewise::Max) return max_f32(a, b);
-  if constexpr (operation == Lanewise::Min) return min_f32(a, b);
-}
-
 constexpr float identity_of(Lanewise operation) {
   switch (operation) {
-    case Lanewise::Mul: return 1.0F;
-    case Lanewise::Max: return -kInfinity;
-    case Lanewise::Min: return kInfinity;
+    case Mul: return 1.0F;
+    case Max: return -kInfinity;
+    case Min: return kInfinity;
     default: return -0.0F;
   }
 }
@@ -73,10 +64,10 @@ void reduce_rows(const Rows& problem) {
 
 RowKernel find_each_row(Lanewise operation) {
   switch (operation) {
-    case Lanewise::Add: return reduce_rows<Lanewise::Add>;
-    case Lanewise::Mul: return reduce_rows<Lanewise::Mul>;
-    case Lanewise::Max: return reduce_rows<Lanewise::Max>;
-    case Lanewise::Min: return reduce_rows<Lanewise::Min>;
+    case Add: return reduce_rows<Add>;
+    case Mul: return reduce_rows<Mul>;
+    case Max: return reduce_rows<Max>;
+    case Min: return reduce_rows<Min>;
     default: return nullptr;
   }
 }

@@ -44,9 +44,6 @@ inline auto shuffled(V a, V b, Pick pick) {
   return shuffled(a, b, pick, std::make_index_sequence<count>{});
 }
 
-template <class V>
-constexpr int kLanesOf = sizeof(V) / sizeof(V{}[0]);
-
 // The even or the odd lanes of two vectors.
 template <int parity, class V>
 inline V alternate(V a, V b) {
@@ -72,50 +69,6 @@ inline uint64_t active_lanes(const Mask& mask, int part) {
   if constexpr (sizeof(T) == 2) return mask.lanes16[first / 64] >> first % 64;
   if constexpr (sizeof(T) == 1) return mask.bits[first / 64] >> first % 64;
   return even_bits(mask.lanes32) >> first;
-}
-
-template <class V>
-inline V blend(uint64_t lanes, V if_set, V if_clear) {
-  constexpr int kCount = kLanesOf<V>;
-#ifdef __AVX512F__
-  const auto a = as<__m512i>(if_clear);
-  const auto b = as<__m512i>(if_set);
-  if constexpr (kCount == 64) return as<V>(_mm512_mask_blend_epi8(lanes, a, b));
-  if constexpr (kCount == 32) return as<V>(_mm512_mask_blend_epi16(lanes, a, b));
-  if constexpr (kCount == 16) return as<V>(_mm512_mask_blend_epi32(lanes, a, b));
-  return as<V>(_mm512_mask_blend_epi64(lanes, a, b));
-#else
-  if constexpr (kCount == kVectorBytes) {
-    for (int i = 0; i < kCount; ++i) if_clear[i] = (lanes >> i & 1) != 0 ? if_set[i] : if_clear[i];
-    return if_clear;
-  } else {
-    using Bits = decltype(V{} == V{});
-    Bits own{};
-#pragma GCC unroll 16
-    for (int i = 0; i < kCount; ++i) own[i] = 1 << i;
-    using Lane = std::remove_reference_t<decltype(+own[0])>;
-    const auto wanted = static_cast<std::conditional_t<sizeof(own[0]) == 2, int16_t, Lane>>(lanes);
-    return (own & wanted) != 0 ? if_set : if_clear;
-  }
-#endif
-}
-
-// One bit for each lane of a comparison's result.
-template <class V>
-inline uint64_t true_lanes(V truth) {
-  constexpr int kCount = kLanesOf<V>;
-#ifdef __AVX512F__
-  if constexpr (kCount == 64) return _mm512_movepi8_mask(as<__m512i>(truth));
-  if constexpr (kCount == 32) return _mm512_movepi16_mask(as<__m512i>(truth));
-  if constexpr (kCount == 16) return _mm512_movepi32_mask(as<__m512i>(truth));
-#elif defined(__AVX2__)
-  if constexpr (kCount == 8) return _mm256_movemask_ps(as<__m256>(truth));
-  if constexpr (kCount == 16) return even_bits(static_cast<uint32_t>(_mm256_movemask_epi8(as<__m256i>(truth))));
-  if constexpr (kCount == 32) return static_cast<uint32_t>(_mm256_movemask_epi8(as<__m256i>(truth)));
-#endif
-  uint64_t lanes = 0;
-  for (int i = 0; i < kCount; ++i) lanes |= static_cast<uint64_t>(truth[i] & 1) << i;
-  return lanes;
 }
 
 template <class T>

@@ -47,19 +47,11 @@ Pointer for_floats(DType dtype) {
 // For what depends on the width alone.
 template <class Pointer, class Kernel>
 Pointer for_bits(DType dtype) {
-  switch (dtype) {
-    case DType::Int8:
-    case DType::UInt8: return Kernel::template of<IntegerLanes<uint8_t>>;
-    case DType::FP16:
-    case DType::BF16:
-    case DType::Int16:
-    case DType::UInt16: return Kernel::template of<IntegerLanes<uint16_t>>;
-    case DType::FP32:
-    case DType::Int32:
-    case DType::UInt32: return Kernel::template of<IntegerLanes<uint32_t>>;
-    case DType::Int64:
-    case DType::UInt64: return Kernel::template of<IntegerLanes<uint64_t>>;
-    default: return nullptr;
+  switch (bytes_of(dtype)) {
+    case 1: return Kernel::template of<IntegerLanes<uint8_t>>;
+    case 2: return Kernel::template of<IntegerLanes<uint16_t>>;
+    case 4: return Kernel::template of<IntegerLanes<uint32_t>>;
+    default: return Kernel::template of<IntegerLanes<uint64_t>>;
   }
 }
 
@@ -79,6 +71,12 @@ template <class Pointer, class... More>
 Pointer first_of(Pointer first, More... more) {
   ((first = first != nullptr ? first : more), ...);
   return first;
+}
+
+template <class Pointer, class Kernel>
+Pointer for_numbers(DType dtype) {
+  return first_of(for_floats<Pointer, Kernel>(dtype), for_signed<Pointer, Kernel>(dtype),
+                  for_bits<Pointer, Kernel>(dtype));
 }
 
 }  // namespace

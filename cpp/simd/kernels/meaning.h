@@ -1,0 +1,81 @@
+// Lane-wise operations as the vector unit computes them, on tiles and on registers alike.
+#pragma once
+
+#include "simd/kernels/math.h"
+#include "simd/kernels/rows.h"
+
+namespace tilepipe::simd {
+namespace {
+
+using namespace lanewise;
+
+// For operands so short that their product is exact. Rounding the sum to odd lets narrowing round as if once.
+inline F32 multiply_add_to_odd(F32 a, F32 b, F32 c) {
+  const F32 product = a * b;
+  const F32 sum = fused_multiply_add(a, b, c);
+  const F32 from_c = sum - product;
+  const F32 lost = (product - (sum - from_c)) + (c - from_c);
+  // Unsigned, as the step from -0 overflows, in a lane that is then left out.
+  const U32 cut = as<U32>(sum) + as<U32>((as<I32>(lost) ^ as<I32>(sum)) < 0);
+  return abs_f32(lost) > 0.0F ? as<F32>(cut | 1) : sum;
+}
+
+template <Lanewise operation, class Lanes>
+inline F32 compute_floats(F32 a, F32 b, F32 c) {
+  constexpr bool kIsNarrow = !__is_same(Lanes, F32Lanes);
+  if constexpr (operation == Relu) return extreme_f32<Max>(a, F32{});
+  if constexpr (operation == Max || operation == Min) return extreme_f32<operation>(a, b);
+  if constexpr (operation == Exp) return exp_f32(a);
+  if constexpr (operation == Log) return log_f32(a);
+  if constexpr (operation == Log2) return log_f32(a) * 0x1.715476p0F;
+  if constexpr (operation == Log10) return log_f32(a) * 0x1.bcb7b2p-2F;
+  if constexpr (operation == Sqrt) return sqrt_f32(a);
+  if constexpr (operation == Rsqrt) return rsqrt_f32(a);
+  if constexpr (operation == Recip) return divide_f32(splat<F32>(1.0F), a);
+  if constexpr (operation == Div) return divide_f32(a, b);
+  if constexpr (operation == AbsSub) return abs_f32(a - b);
+  if constexpr (operation == ExpDif) return exp_f32(kIsNarrow ? Lanes::widen(Lanes::narrow(a - b)) : a - b);
+  if constexpr (operation == Prelu) return a >= 0.0F ? a : a * b;
+  if constexpr (operation == MulAdd) return kIsNarrow ? multiply_add_to_odd(a, b, c) : fused_multiply_add(a, b, c);
+  return on_floats<operation, U32>(a, b);
+}
+
+// One step of a reduction, which makes a NaN canonical only at its end.
+template <Lanewise operation>
+inline F32 combine(F32 a, F32 b) {
+  return compute_floats<operation, F32Lanes>(a, b, a);
+}
+
+// One vector of lanes, as they lie in memory.
+template <Lanewise operation, class Lanes, class Stored = typename Lanes::Stored>
+[[gnu::always_inline]] inline Stored compute(Stored a, Stored b = Stored{}, Stored c = Stored{}) {
+  constexpr Set kGiveCanonicalNaN{Relu, Max, Min, Exp, Log, Sqrt, Recip, Div, ExpDif};
+  using Element = typename Lanes::Element;
+  if constexpr (__is_same(Lanes, F32Lanes) && kGiveCanonicalNaN.has(operation)) {
+    return compute_floats<operation, Lanes>(a, b, c);
+  } else if constexpr (__is_same(decltype(Lanes::widen(a)), F32)) {
+    return Lanes::narrow(compute_floats<operation, Lanes>(Lanes::widen(a), Lanes::widen(b), Lanes::widen(c)));
+  } else {
+    using Bits = Vector<std::make_unsigned_t<Element>>;
+    return Stored(on_integers<operation, Stored, 8 * sizeof(Element)>(Bits(a), Bits(b), Bits(c)));
+  }
+}
+
+// `Kernel<operation>::of<Lanes>` for the lanes of the dtype. Null for what CPUs have no vector instruction for.
+template <class Pointer, template <Lanewise> class Kernel>
+Pointer find_kernel(Lanewise operation, DType dtype) {
+  constexpr static Set kOnBoth{Neg, Abs, Relu, Add, Sub, Mul, Max, Min, MulAdd};
+  constexpr static Set kOnFloats = kOnBoth | Set{Exp, Log, Log2, Log10, Sqrt, Rsqrt, Recip, Div, AbsSub, ExpDif, Prelu};
+  return with_constant(operation, [dtype]<Lanewise op>() {
+    Pointer found = nullptr;
+    if constexpr (kOnFloats.has(op)) found = for_floats<Pointer, Kernel<op>>(dtype);
+    // For the others, signed and unsigned integers give the same bits.
+    if constexpr (Set{Abs, Relu, Max, Min, Shr}.has(op))
+      found = first_of(found, for_signed<Pointer, Kernel<op>>(dtype));
+    if constexpr ((kOnBoth | kBitwise | kShifts).has(op)) found = first_of(found, for_bits<Pointer, Kernel<op>>(dtype));
+    return found;
+  });
+}
+
+}  // namespace
+}  // namespace tilepipe::simd
