@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "bindings/bindings.h"
-#include "check/silence.h"
+#include "ir/silence.h"
 
 namespace tilepipe::bindings {
 namespace {

@@ -1,4 +1,4 @@
-#include "machine/launch.h"
+#include "launch/launch.h"
 
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
@@ -40,11 +40,11 @@ nb::tuple run(const Program& program, const nb::list& objects, int block_dim, in
       return true;
     }
   };
-  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), watch, trace};
+  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), watch};
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
-    result = launch(program, arguments, options);
+    result = launch(program, arguments, options, {trace});
   }
   print_output(options.printout->take());
   return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)), raised);

@@ -6,7 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "machine/geometry.h"
+#include "ir/geometry.h"
 #include "timing/advice.h"
 #include "timing/slices.h"
 

@@ -58,8 +58,8 @@ Series::Step Series::Step::times(int64_t count) const {
 }
 
 Series::Step Series::step_to(const Series& next) const {
-  const Event& from = first_.event;
-  const Event& to = next.first_.event;
+  const TickedEvent& from = first_.event;
+  const TickedEvent& to = next.first_.event;
   Step step{next.first_.span.offset - first_.span.offset, to.tick - from.tick, to.order - from.order,
             static_cast<uint32_t>(to.task) - static_cast<uint32_t>(from.task)};
   for (int i = 0; i < kShownLoops; ++i)
@@ -122,7 +122,7 @@ Series Series::round(int64_t number) const {
   Series part = *this;
   if (depth_ == 0) return part;
   const Step step = repeats_[--part.depth_].step.times(number);
-  Event& event = part.first_.event;
+  TickedEvent& event = part.first_.event;
   part.first_.span.offset += step.bytes;
   part.first_.fingerprint = 0;
   event.tick += step.ticks;

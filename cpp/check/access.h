@@ -5,19 +5,16 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "check/event.h"
-#include "layout/span.h"
+#include "check/clock.h"
+#include "events/accesses.h"
 
 namespace tilepipe {
 
-enum class Mode : uint8_t { Read, Write, Atomic };
 constexpr int kModeCount = 3;
-
-constexpr bool conflict(Mode a, Mode b) { return a != b || a == Mode::Write; }
 
 struct Access {
   Span span;
-  Event event;
+  TickedEvent event;
   Mode mode = Mode::Read;
   // Whether the hardware finishes it before the next operation of its pipe touches the same bytes.
   bool in_order = false;

@@ -4,7 +4,9 @@
 #include <bitset>
 #include <cstring>
 
-#include "machine/core.h"
+#include "check/launch_races.h"
+#include "machine/block.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 namespace {
@@ -35,9 +37,11 @@ Tick finished_in(const Clock& known, int lane, Mode mode) {
 
 }  // namespace
 
-void BlockRaces::reset(int memories, const RaceReporter& reporter) {
-  reporter_.emplace(reporter);
-  lanes_.resize(memories);
+void BlockRaces::start(LaunchRaces& launch) {
+  launch_ = &launch;
+  reporter_.emplace(*block_.launch, block_.findings);
+  cores_at_barrier_ = 0;
+  lanes_.resize(argument_memory(block_.module().parameter_count));
   for (std::vector<Lane>& lanes : lanes_) lanes.clear();
   for (ScalarCache& cache : caches) cache.reset();
   pending_.clear();
@@ -45,8 +49,31 @@ void BlockRaces::reset(int memories, const RaceReporter& reporter) {
   suspects_.clear();
 }
 
-void BlockRaces::access(const Watched& memory, Access access, const Clock& known) {
-  const Event& event = access.event;
+void BlockRaces::accessed(Exec& exec, const MemoryAccess& access) {
+  const Matrix& matrix = access.matrix;
+  Watched memory{matrix.memory, space_of_memory(matrix.memory), matrix.data};
+  const GlobalMemory& global = block_.launch->memory;
+  const int argument = matrix.memory - kOnChipMemories;
+  // A buffer that nothing writes can have no race.
+  if (argument >= 0 && !global.may_change(argument)) return;
+  const size_t older_conflicts = conflicts_.size();
+  for (Span span : access.spans) {
+    if (argument >= 0) {
+      const GlobalMemory::Range range = global.range_of(argument, span);
+      memory = {argument_memory(range.buffer), Space::DDR, block_.launch->arguments[range.buffer].data};
+      span = range.span;
+    }
+    check(memory, {span, order_.ticked(access.event), access.mode, exec.keeps_order, matrix.declaration},
+          order_.before_next(access.event));
+  }
+  for (size_t i = older_conflicts; i < conflicts_.size(); ++i) conflicts_[i].is_changed = access.has_changed;
+  if (access.copied == nullptr || access.spans.size() > 1 || access.spans[0].count != matrix.rows) return;
+  pending_.back().source = access.copied->at(0, 0);
+  pending_.back().source_step = access.copied->pitch();
+}
+
+void BlockRaces::check(const Watched& memory, Access access, const Clock& known) {
+  const TickedEvent& event = access.event;
 
   if (!suspects_.empty()) resolve_suspects(memory, access);
   const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
@@ -83,7 +110,7 @@ bool BlockRaces::note_conflict(const Watched& memory, const Access& earlier, con
 }
 
 void BlockRaces::check_caches(const Watched& memory, const Access& access, const Clock& known) {
-  const Event& event = access.event;
+  const TickedEvent& event = access.event;
   for (int core = 0; core < kCoresPerBlock; ++core) {
     const int lane = lane_of(core, Pipe::S);
     if (!caches[core].is_used() || (lane == event.lane() && access.mode != Mode::Atomic)) continue;
@@ -105,20 +132,24 @@ void BlockRaces::check_caches(const Watched& memory, const Access& access, const
   }
 }
 
-void BlockRaces::note_changed(const Site* site) {
-  for (Conflict& conflict : conflicts_) conflict.is_changed |= conflict.later.event.site == site;
+void BlockRaces::synchronised(const Step& step) {
+  if (step.action != Step::Action::Arrive || !step.membership->stops_launch) return;
+  cores_at_barrier_ = (cores_at_barrier_ + 1) % block_.active_cores.size();
+  if (cores_at_barrier_ == 0) launch_->reach_barrier(*this);
 }
 
-void BlockRaces::note_source(const std::byte* first_run, int64_t step, int64_t rows) {
-  if (pending_.empty()) return;
-  Pending& last = pending_.back();
-  if (last.access.mode != Mode::Write || last.access.span.count != rows) return;
-  last.source = first_run;
-  last.source_step = step;
+void BlockRaces::cleaned_cache(const Event& event, bool is_whole, std::optional<Pointer> line) {
+  if (is_whole) {
+    caches[event.core].clean_all(order_.last_tick(event));
+  } else if (line) {
+    const auto [buffer, span] = block_.launch->memory.range_of(line->argument, Span::range(line->offset, 1));
+    caches[event.core].clean(argument_memory(buffer), span.offset, order_.last_tick(event));
+  }
 }
 
-void BlockRaces::finish_operation(Core& core) {
-  if (!conflicts_.empty()) judge_conflicts(core);
+// The operation has now written its bytes.
+void BlockRaces::accesses_ended(Exec& /*exec*/, bool /*completed*/) {
+  if (!conflicts_.empty()) judge_conflicts();
   for (auto& [memory, access, source, source_step] : pending_) {
     if (memory.space == Space::DDR && access.mode == Mode::Write) {
       access.fingerprint = source != nullptr ? fingerprint_of_copy(source, source_step, access.span)
@@ -130,18 +161,18 @@ void BlockRaces::finish_operation(Core& core) {
   pending_.clear();
 }
 
-void BlockRaces::judge_conflicts(Core& core) {
-  const Event event = conflicts_.front().later.event;
+void BlockRaces::judge_conflicts() {
+  const TickedEvent event = conflicts_.front().later.event;
   // The repair for the latest access on another pipe may order the others too.
   auto rank = [&](const Conflict& each) {
-    const Event& other = each.earlier.event;
+    const TickedEvent& other = each.earlier.event;
     return std::pair(other.lane() == event.lane(), other.core == event.core ? event.order - other.order : 0);
   };
   std::ranges::stable_sort(conflicts_, {}, rank);
-  Clock& known = core.known(event.pipe);
+  Clock& known = order_.before_next(event);
   std::bitset<kLanes> repaired;
   for (Conflict& each : conflicts_) {
-    const Event other = each.earlier.event;
+    const TickedEvent other = each.earlier.event;
     const int lane = other.lane();
     if (!repaired[lane] && finished_in(known, lane, each.earlier.mode) >= other.tick) continue;
     const bool is_turned = is_reversed(each);
@@ -149,7 +180,7 @@ void BlockRaces::judge_conflicts(Core& core) {
     repaired.set(lane);
     known.own[lane] = std::max(known.own[lane], other.tick);
     // A queued operation does not follow all that the other pipe has done by now.
-    if (other.core == event.core && core.is_latest(event)) known.join(core.finished(other.pipe));
+    if (other.core == event.core && block_.cores[event.core].is_latest(event)) known.join(order_.finished(other));
   }
   conflicts_.clear();
 }
@@ -230,9 +261,9 @@ void BlockRaces::resolve_suspects(const Watched& memory, const Access& access) {
   });
 }
 
-void BlockRaces::finish_block() {
+void BlockRaces::block_ended() {
   for (const Conflict& suspect : suspects_) report(suspect, Severity::Note, kUnusedValues);
-  suspects_.clear();
+  if (!block_.launch->cancelled) launch_->retire(*this);
 }
 
 AccessLog& BlockRaces::log_of(const Watched& memory, const Access& access) {

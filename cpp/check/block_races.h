@@ -9,12 +9,13 @@
 #include <vector>
 
 #include "check/access_log.h"
+#include "check/happens_before.h"
 #include "check/race_report.h"
 #include "check/scalar_cache.h"
 
 namespace tilepipe {
 
-class Core;
+class LaunchRaces;
 
 // One memory as the checker sees it. Arguments that alias share one.
 struct Watched {
@@ -24,20 +25,19 @@ struct Watched {
   const std::byte* data;
 };
 
-class BlockRaces {
+class BlockRaces : public Observer {
  public:
+  BlockRaces(Block& block, HappensBefore& order)
+      : Observer({Topic::End, Topic::Sync, Topic::Accesses}), block_(block), order_(order) {}
   // Forgets the last block but keeps its storage.
-  void reset(int memories, const RaceReporter& reporter);
+  void start(LaunchRaces& launch);
 
-  // Before the operation touches the bytes. `known` is what has finished by the time that it starts.
-  void access(const Watched& memory, Access access, const Clock& known);
-  // For an instruction whose writes were reported only after it had made them: they did change bytes.
-  void note_changed(const Site* site);
-  // The operation's write copies `rows` runs from here, which is faster to read again than what it wrote.
-  void note_source(const std::byte* first_run, int64_t step, int64_t rows);
-  // After the operation has made all its accesses and written its bytes.
-  void finish_operation(Core& core);
-  void finish_block();
+  void accessed(Exec& exec, const MemoryAccess& access) override;
+  void accesses_ended(Exec& exec, bool completed) override;
+  void synchronised(const Step& step) override;
+  void cleaned_cache(const Event& event, bool is_whole, std::optional<Pointer> line) override;
+  void block_ended() override;
+
   // Moves the accesses of a memory out, for the comparison between blocks.
   void export_accesses(int memory, std::vector<Series>& accesses);
 
@@ -56,6 +56,7 @@ class BlockRaces {
   struct Pending {
     Watched memory;
     Access access;
+    // Rows with the bytes that a write copies, if it is known to.
     const std::byte* source = nullptr;
     int64_t source_step = 0;
   };
@@ -69,10 +70,12 @@ class BlockRaces {
     bool is_changed = false;
   };
 
+  // `known` is what has finished by the time that the access starts.
+  void check(const Watched& memory, Access access, const Clock& known);
   // Returns whether to look at older accesses too.
   bool note_conflict(const Watched& memory, const Access& earlier, const Access& later, const Span& bytes);
   void check_caches(const Watched& memory, const Access& access, const Clock& known);
-  void judge_conflicts(Core& core);
+  void judge_conflicts();
   // Returns whether it was reported in a way that asks for a repair.
   bool judge(Conflict& conflict, const Clock& known, bool counts);
   bool report(const Conflict& conflict, Severity severity, std::string_view reason, bool counts = true);
@@ -80,7 +83,12 @@ class BlockRaces {
   void resolve_suspects(const Watched& memory, const Access& access);
   AccessLog& log_of(const Watched& memory, const Access& access);
 
+  Block& block_;
+  HappensBefore& order_;
+  LaunchRaces* launch_ = nullptr;
   std::optional<RaceReporter> reporter_;
+  // How many of the block's cores have come to a barrier for the whole launch.
+  size_t cores_at_barrier_ = 0;
   // By memory.
   std::vector<std::vector<Lane>> lanes_;
   // The current operation's. They join the logs when it ends, so that it never races with itself.

@@ -9,7 +9,7 @@
 #include <memory>
 #include <vector>
 
-#include "target/chip.h"
+#include "events/event.h"
 
 namespace tilepipe {
 
@@ -21,6 +21,14 @@ constexpr int lane_of(int core, Pipe pipe) { return core * kLanesPerCore + stati
 constexpr int issue_lane(int core) { return core * kLanesPerCore + kPipeCount; }
 
 using Tick = int32_t;
+
+struct TickedEvent : Event {
+  // Its number among the operations of its pipe that touch memory, from 1.
+  Tick tick = 0;
+
+  int lane() const { return lane_of(core, pipe); }
+};
+
 using BlockClock = std::array<Tick, kLanes>;
 // By block. It changes only where blocks meet, so clocks share it.
 using LaunchClock = std::shared_ptr<const std::vector<BlockClock>>;

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "ir/sync_sites.h"
-#include "machine/memory.h"
 
 namespace tilepipe {
 namespace {
@@ -103,7 +102,7 @@ class Comparison {
   }
 
   void check_line(const LineUse& use) {
-    const Event& event = use.access.event;
+    const TickedEvent& event = use.access.event;
     const bool is_write = use.access.mode != Mode::Read;
     if (is_write && use.landed <= event.tick) return;
     const Span line = Span::range(use.line() * kCacheLineBytes, kCacheLineBytes);
@@ -197,7 +196,7 @@ class Comparison {
 
   void report(const Access& a, const Access& b, const Span& bytes, bool equal) {
     for (const auto& [write, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
-      const Event& event = write->event;
+      const TickedEvent& event = write->event;
       if (event.pipe != Pipe::S || known_of(other->others, event.block, issue_lane(event.core)) < event.tick) continue;
       reporter_.report({*write, *other, bytes, Severity::Warning, kScalarWrite});
       return;
@@ -243,7 +242,7 @@ class Comparison {
 };
 
 bool lands_before_fill(const LineUse& a, const LineUse& b) {
-  const Event& event = a.access.event;
+  const TickedEvent& event = a.access.event;
   const bool in_block = event.block == b.access.event.block;
   return a.landed <= (in_block ? b.filled.own[event.lane()] : known_of(b.filled.others, event.block, event.lane()));
 }
@@ -255,8 +254,8 @@ void find_shared_lines(std::span<const LineUse> uses, RaceReporter& reporter) {
     for (ptrdiff_t back = 1; back <= std::min(use - uses.begin(), kMaxRivalsOfLine); ++back) {
       const auto other = use - back;
       if (other->memory != use->memory || other->line() != use->line()) break;
-      const Event& first = other->access.event;
-      const Event& second = use->access.event;
+      const TickedEvent& first = other->access.event;
+      const TickedEvent& second = use->access.event;
       if (other->access.mode == Mode::Read || (first.block == second.block && first.core == second.core)) continue;
       if ((use->bytes & ~other->bytes) == 0 || (other->bytes & ~use->bytes) == 0) continue;
       if (lands_before_fill(*other, *use) || lands_before_fill(*use, *other)) continue;
@@ -268,13 +267,6 @@ void find_shared_lines(std::span<const LineUse> uses, RaceReporter& reporter) {
 }
 
 }  // namespace
-
-LaunchRaces::LaunchRaces(const Program& program, const std::vector<Argument>& arguments,
-                         const std::vector<int64_t>& offsets, int blocks)
-    : arguments_(arguments),
-      blocks_(blocks),
-      reporter_(program, arguments, offsets, findings_),
-      accesses_(arguments.size()) {}
 
 void LaunchRaces::collect(BlockRaces& block) {
   for (int buffer = 0; buffer < std::ssize(accesses_); ++buffer)

@@ -11,8 +11,11 @@ namespace tilepipe {
 
 class LaunchRaces {
  public:
-  LaunchRaces(const Program& program, const std::vector<Argument>& arguments, const std::vector<int64_t>& offsets,
-              int blocks);
+  explicit LaunchRaces(const LaunchState& launch)
+      : arguments_(launch.arguments),
+        blocks_(launch.options.block_dim),
+        reporter_(launch, findings_),
+        accesses_(arguments_.size()) {}
 
   // Every pipe of the block has come to a barrier for the whole launch. Nothing before it can race with anything
   // after it, so the last block to come compares what is there and forgets it.

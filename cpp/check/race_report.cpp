@@ -3,15 +3,14 @@
 #include <algorithm>
 
 #include "check/race_advice.h"
-#include "check/silence.h"
 #include "check/task_order.h"
+#include "ir/silence.h"
 
 namespace tilepipe {
 namespace {
 
 constexpr size_t kMaxPlaces = 6;
 
-const char* role_of(Mode mode) { return std::array{"read", "write", "atomic"}.at(static_cast<int>(mode)); }
 const char* noun_of(Mode mode) {
   return std::array{"a read", "a write", "an atomic update"}.at(static_cast<int>(mode));
 }
@@ -44,7 +43,7 @@ bool RaceReporter::report(const Race& race, bool counts) {
   if (finding.count == 0) {
     FindingLog::adopt(finding, describe(race));
   } else if (finding.places.size() < kMaxPlaces && std::ranges::none_of(finding.places, is_first)) {
-    finding.places.push_back(first.place(role_of(race.earlier.mode)));
+    finding.places.push_back(first.place(cat(race.earlier.mode)));
     finding.places.back().detail += cat(": ", name_text(program_.module->declarations[race.earlier.declaration]));
   }
   if (counts || finding.count == 0) ++finding.count;
@@ -58,7 +57,7 @@ std::string RaceReporter::extent_text(const Race& race) const {
   std::vector<Span> ranges;
   if (race.cause == Race::Cause::NoOrder) append_overlaps(race.earlier.span, race.later.span, ranges);
   if (ranges.empty()) ranges = {race.bytes};
-  const int64_t start = is_argument ? argument_offsets_[number] : buffer.address;
+  const int64_t start = is_argument ? launch_.memory.range_of(number, {}).span.offset : buffer.address;
   const int64_t begin = ranges.front().offset - start;
   const int64_t end = ranges.back().end() - start;
   std::string bytes = cat("bytes ", begin, "..", end);
@@ -67,8 +66,8 @@ std::string RaceReporter::extent_text(const Race& race) const {
   if (!is_argument) {
     if (const TileType& tile = buffer.type.tile; tile.layout == Layout::ND && tile.shape.rows > 1)
       columns = tile.shape.cols;
-  } else if (buffer.type.layout == Layout::ND && arguments_[number].shape.size() >= 2) {
-    columns = arguments_[number].shape.back();
+  } else if (buffer.type.layout == Layout::ND && launch_.arguments[number].shape.size() >= 2) {
+    columns = launch_.arguments[number].shape.back();
   }
   const int64_t pitch = bytes_of(buffer.type.dtype, columns);
   if (pitch == 0 || begin < 0) return bytes;
@@ -86,7 +85,7 @@ Finding RaceReporter::describe(const Race& race) {
   const Access& later = race.later;
   const Declaration& buffer = program_.module->declarations[later.declaration];
   const std::string subject = cat(name_text(buffer), " ", extent_text(race), " are ", verb_of(later.mode));
-  Finding finding{.places = {later.event.place(role_of(later.mode)), earlier.event.place(role_of(earlier.mode))}};
+  Finding finding{.places = {later.event.place(cat(later.mode)), earlier.event.place(cat(earlier.mode))}};
   switch (race.cause) {
     case Race::Cause::NoOrder: finding.message = cat(subject, " with no ordering after ", noun_of(earlier.mode)); break;
     case Race::Cause::NotCleaned: finding.message = cat(subject, " with no `dcci` after a scalar write"); break;

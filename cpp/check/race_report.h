@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "check/access.h"
-#include "check/finding_log.h"
-#include "machine/launch.h"
+#include "events/finding_log.h"
+#include "machine/launch_state.h"
 
 namespace tilepipe {
 
@@ -31,10 +31,7 @@ constexpr std::string_view kScalarWrite =
 
 class RaceReporter {
  public:
-  // `argument_offsets` gives each kernel argument's place in the buffer that it shares with its aliases.
-  RaceReporter(const Program& program, const std::vector<Argument>& arguments,
-               const std::vector<int64_t>& argument_offsets, FindingLog& log)
-      : program_(program), arguments_(arguments), argument_offsets_(argument_offsets), log_(log) {}
+  RaceReporter(const LaunchState& launch, FindingLog& log) : launch_(launch), program_(launch.program), log_(log) {}
 
   // Races of one operation with one other pipe of its core are one finding, as one flag mends them; `counts` is for
   // the first of them. Returns false if a comment silences the race.
@@ -45,9 +42,8 @@ class RaceReporter {
   Finding describe(const Race& race);
   std::string extent_text(const Race& race) const;
 
+  const LaunchState& launch_;
   const Program& program_;
-  const std::vector<Argument>& arguments_;
-  const std::vector<int64_t>& argument_offsets_;
   FindingLog& log_;
   // So that the help of two findings never takes one event id.
   int events_advised_ = 0;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "machine/block.h"
+#include "machine/exec.h"
+
 namespace tilepipe {
 namespace {
 
@@ -36,14 +39,21 @@ void explain_overtaking(const Module& module, const Event& ahead, const Event& b
 
 }  // namespace
 
-void TaskOrder::access(const Module& module, FindingLog& findings, const Event& event, int memory, const Span& span,
-                       bool writes, int declaration) {
+void TaskOrder::accessed(Exec& exec, const MemoryAccess& access) {
+  if (access.event.stage < 0 || access.mode == Mode::Atomic) return;
+  for (const Span& span : access.spans) check(exec.block(), access, span);
+}
+
+void TaskOrder::check(Block& block, const MemoryAccess& access, const Span& span) {
+  const Module& module = block.module();
+  const Event& event = access.event;
+  const int memory = access.matrix.memory, declaration = access.matrix.declaration;
   if (std::ssize(writes_) <= memory) writes_.resize(memory + 1);
   std::vector<Write>& latest = writes_[memory];
   auto overlaps = [&](const Write& write) {
     return write.span.offset < span.end() && span.offset < write.span.end() && first_overlap(write.span, span);
   };
-  if (writes) {
+  if (access.mode == Mode::Write) {
     // Stages may share scratch, and compute on padding that the other one left.
     std::erase_if(latest, [&](const Write& write) {
       return (write.declaration == declaration && write.event.stage != event.stage) || overlaps(write);
@@ -54,7 +64,7 @@ void TaskOrder::access(const Module& module, FindingLog& findings, const Event& 
   }
   for (const Write& write : latest) {
     if (!overtakes(module, write.event, event) || !overlaps(write)) continue;
-    findings.report(Code::Race, Severity::Error, write.event, event, [&] {
+    block.findings.report(Code::Race, Severity::Error, write.event, event, [&] {
       Finding finding{.message = cat(name_text(module.declarations[declaration]), " is read for task ", event.task,
                                      " after task ", write.event.task, " has overwritten it"),
                       .places = {event.place("read"), write.event.place("write")}};

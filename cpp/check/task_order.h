@@ -6,19 +6,21 @@
 
 #include <vector>
 
-#include "check/finding_log.h"
-#include "layout/span.h"
+#include "events/observer.h"
 
 namespace tilepipe {
 
-class TaskOrder {
+class Block;
+
+class TaskOrder : public Observer {
  public:
-  void reset() { writes_.clear(); }
-  // For an access inside a stage.
-  void access(const Module& module, FindingLog& findings, const Event& event, int memory, const Span& span, bool writes,
-              int declaration);
+  TaskOrder() : Observer(Topic::Accesses) {}
+  void start() { writes_.clear(); }
+  void accessed(Exec& exec, const MemoryAccess& access) override;
 
  private:
+  void check(Block& block, const MemoryAccess& access, const Span& span);
+
   struct Write {
     Event event;
     Span span;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "machine/memory.h"
-
 namespace tilepipe {
 namespace {
 
@@ -18,9 +16,8 @@ bool meet(std::span<const Span> a, std::span<const Span> b) {
 
 }  // namespace
 
-void TileOverlaps::reset(const Module& module, FindingLog& log) {
-  module_ = &module;
-  log_ = &log;
+void TileOverlaps::start() {
+  const Module& module = block_.module();
   tiles_.clear();
   extents_.assign(module.declarations.size(), {});
   for (size_t i = module.parameter_count; i < extents_.size(); ++i) {
@@ -33,12 +30,12 @@ const std::vector<int>& TileOverlaps::neighbours_of(int declaration) {
   Extent& own = extents_[declaration];
   if (own.neighbours) return *own.neighbours;
   std::vector<int>& found = own.neighbours.emplace();
-  const Space space = module_->declarations[declaration].type.tile.space;
+  const Space space = block_.module().declarations[declaration].type.tile.space;
   bool differs = false;
   for (int i = 0; i < std::ssize(extents_); ++i) {
     const Extent& other = extents_[i];
     if (i == declaration || other.end <= own.begin || own.end <= other.begin) continue;
-    if (module_->declarations[i].type.tile.space != space) continue;
+    if (block_.module().declarations[i].type.tile.space != space) continue;
     found.push_back(i);
     differs = differs || other.begin != own.begin || other.end != own.end;
   }
@@ -51,9 +48,12 @@ TileOverlaps::Tile& TileOverlaps::state(int memory, int declaration) {
   return tiles_[declaration + (memory == on_chip_memory(Space::Vec, 1) ? extents_.size() : 0)];
 }
 
-void TileOverlaps::access(int memory, int declaration, std::span<const Span> spans, bool writes, const Event& event) {
-  if (declaration < 0 || neighbours_of(declaration).empty()) return;
-  writes ? write(memory, declaration, spans, event) : read(memory, declaration, spans, event);
+// An operation reads before it writes.
+void TileOverlaps::accessed(Exec& /*exec*/, const MemoryAccess& access) {
+  const int memory = access.matrix.memory, declaration = access.matrix.declaration;
+  if (memory >= kOnChipMemories || declaration < 0 || neighbours_of(declaration).empty()) return;
+  access.mode == Mode::Read ? read(memory, declaration, access.spans, access.event)
+                            : write(memory, declaration, access.spans, access.event);
 }
 
 void TileOverlaps::read(int memory, int declaration, std::span<const Span> spans, const Event& event) {
@@ -111,11 +111,11 @@ void TileOverlaps::judge(int declaration, Tile& tile) {
   const Extent& other = extents_[damage.by];
   if (!damage.read || (own.holds(other) && !damage.is_read_itself)) return;
   const Event& read = *damage.read;
-  const Declaration& victim = module_->declarations[declaration];
-  const Declaration& intruder = module_->declarations[damage.by];
+  const Declaration& victim = block_.module().declarations[declaration];
+  const Declaration& intruder = block_.module().declarations[damage.by];
   const FindingLog::Key key{Code::TileOverlap, Severity::Warning, nullptr, nullptr,
                             std::min(declaration, damage.by) << 16 | std::max(declaration, damage.by)};
-  if (Finding& finding = log_->find(key, read.block); finding.count++ == 0) {
+  if (Finding& finding = block_.findings.find(key, read.block); finding.count++ == 0) {
     auto declared = [](const Declaration& each, const Extent& extent) {
       return Place{each.location, "declared", cat(hex(extent.begin), "..", hex(extent.end))};
     };

@@ -9,16 +9,15 @@
 #include <span>
 #include <vector>
 
-#include "check/finding_log.h"
-#include "layout/span.h"
+#include "machine/block.h"
 
 namespace tilepipe {
 
-class TileOverlaps {
+class TileOverlaps : public Observer {
  public:
-  void reset(const Module& module, FindingLog& log);
-  // An operation reads before it writes.
-  void access(int memory, int declaration, std::span<const Span> spans, bool writes, const Event& event);
+  explicit TileOverlaps(Block& block) : Observer(Topic::Accesses), block_(block) {}
+  void start();
+  void accessed(Exec& exec, const MemoryAccess& access) override;
 
  private:
   struct Damage {
@@ -51,8 +50,7 @@ class TileOverlaps {
   void write(int memory, int declaration, std::span<const Span> spans, const Event& event);
   void judge(int declaration, Tile& tile);
 
-  const Module* module_ = nullptr;
-  FindingLog* log_ = nullptr;
+  Block& block_;
   // By declaration. The second half of `tiles_` is for the second vector core.
   std::vector<Extent> extents_;
   std::vector<Tile> tiles_;

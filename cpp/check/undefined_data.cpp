@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "machine/exec.h"
+
 namespace tilepipe {
 namespace {
 
@@ -10,7 +12,6 @@ constexpr Mark kFirstOrigin = kFresh + 1;
 constexpr size_t kMaxOrigins = kComputed - kFirstOrigin - 1;
 
 bool is_on_chip(const Matrix& matrix) { return matrix.memory >= 0 && matrix.memory < kOnChipMemories; }
-bool has_body(const Event& event) { return event.site->body != nullptr; }
 
 std::vector<Span> spans_of(const Matrix& matrix) {
   std::vector<Span> spans;
@@ -94,38 +95,50 @@ Marks defined_marks(const Matrix& matrix) { return {matrix.rows, matrix.cols, by
 
 }  // namespace
 
-void UndefinedData::reset(const Module& module, FindingLog& log) {
-  module_ = &module;
-  log_ = &log;
+void UndefinedData::start() {
   for (int memory = 0; memory < kOnChipMemories; ++memory)
     shadows_[memory].reset(info_of(space_of_memory(memory)).size);
-  for (std::vector<Mark>& slots : scalars) slots.clear();
+  for (std::vector<Mark>& slots : scalars_) slots.clear();
   origins_.clear();
   operands_.clear();
-  abandon_operation();
+  forget_operation();
 }
 
 void UndefinedData::read(const Matrix& matrix, std::span<const Span> spans, const Event& event) {
   const Op& op = *event.site->op;
   const bool has_rule = op.def->flow != Flow::None && op.def->flow != Flow::Custom;
-  if (!is_on_chip(matrix) || has_body(event) || (!has_rule && op.results.empty())) return;
+  if (!is_on_chip(matrix) || (!has_rule && op.results.empty())) return;
   if (op.def->flow == Flow::Matmul && matrix.dtype == DType::Int8) integer_factors_.push_back(matrix);
   if (std::ranges::all_of(spans, [&](const Span& span) { return shadows_[matrix.memory].is_defined(span); })) return;
   sources_.push_back({matrix, load(matrix, event)});
 }
 
-void UndefinedData::write(const Matrix& matrix, std::span<const Span> spans, const Event& event, bool accumulates) {
-  if (has_body(event)) {
-    for (const Span& span : spans) {
-      if (is_on_chip(matrix)) shadows_[matrix.memory].define(span);
+void UndefinedData::accessed(Exec& exec, const MemoryAccess& access) {
+  const Matrix& matrix = access.matrix;
+  if (exec.site.body == nullptr) {
+    if (access.mode == Mode::Read) return read(matrix, access.spans, access.event);
+    if (is_on_chip(matrix)) spans_.insert(spans_.end(), access.spans.begin(), access.spans.end());
+    targets_.push_back({matrix, spans_.size(), access.mode == Mode::Atomic});
+  } else if (access.mode != Mode::Read && is_on_chip(matrix)) {
+    // A SIMT launch tells of its writes before its atomics, so what is still undefined was set by no thread either.
+    if (access.mode == Mode::Atomic && !access.replaces && mark_of(matrix, exec.event) != 0) {
+      block_.report(Code::UndefinedData, Severity::Warning, access.event,
+                    cat("an atomic updates an element of ", name_text(block_.module().declarations[matrix.declaration]),
+                        " that holds undefined data"),
+                    "write the tile first, as with pl.expands");
     }
-    return;
+    for (const Span& span : access.spans) shadows_[matrix.memory].define(span);
   }
-  if (is_on_chip(matrix)) spans_.insert(spans_.end(), spans.begin(), spans.end());
-  targets_.push_back({matrix, spans_.size(), accumulates});
 }
 
-void UndefinedData::carry(const Matrix& dst, const Matrix& src, Flow flow, const Event& event) {
+void UndefinedData::accesses_ended(Exec& exec, bool completed) {
+  mark_stored_registers(exec.event);
+  if (!completed) forget_operation();
+  if (const Mark mark = finish_operation(exec.event)) mark_results(exec, mark);
+}
+
+// Calls in a row for one `dst` add up.
+void UndefinedData::carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {
   const std::optional<Marks> source = dst.empty() ? std::nullopt : load_if_undefined(src, event);
   if (!source) return;
   auto is_dst = [&](const Result& each) {
@@ -133,20 +146,14 @@ void UndefinedData::carry(const Matrix& dst, const Matrix& src, Flow flow, const
     return other.memory == dst.memory && other.address == dst.address && other.origin == dst.origin &&
            other.rows == dst.rows && other.cols == dst.cols && other.row.stride == dst.row.stride;
   };
-  auto result = std::ranges::find_if(carried_, is_dst);
-  if (result == carried_.end()) result = carried_.insert(result, {dst, defined_marks(dst)});
-  add_source(result->marks, flow, *source, space_of_memory(src.memory), false, true);
-  if (computes(flow, dst, src)) result->marks.note_arithmetic();
+  if (carried_.empty() || !is_dst(carried_.back())) carried_.push_back({dst, defined_marks(dst)});
+  add_source(carried_.back().marks, flow, *source, space_of_memory(src.memory), false, true);
+  if (computes(flow, dst, src)) carried_.back().marks.note_arithmetic();
 }
 
-void UndefinedData::mark(const Matrix& dst, Mark mark, const Event& event) {
-  if (dst.empty() || mark == 0) return;
-  Marks marks(dst.rows, dst.cols, bytes_of(dst.dtype), mark);
-  if (has_body(event)) {
-    put(dst, marks, event);
-  } else {
-    carried_.push_back({dst, std::move(marks)});
-  }
+void UndefinedData::left_junk(const Event& event, const Matrix& dst) {
+  const Mark mark = origin({event, dst.declaration, true});
+  if (!dst.empty()) carried_.push_back({dst, Marks(dst.rows, dst.cols, bytes_of(dst.dtype), mark)});
 }
 
 Mark UndefinedData::finish_operation(const Event& event) {
@@ -172,16 +179,17 @@ Mark UndefinedData::finish_operation(const Event& event) {
   if (!event.site->results.empty()) {
     for (const Source& source : sources_) highest = std::max(highest, source.marks.highest());
   }
-  abandon_operation();
+  forget_operation();
   return highest;
 }
 
-void UndefinedData::abandon_operation() {
+void UndefinedData::forget_operation() {
   sources_.clear();
   targets_.clear();
   spans_.clear();
   carried_.clear();
   integer_factors_.clear();
+  stored_registers_.clear();
 }
 
 Marks UndefinedData::spread(Flow flow, const Target& target, bool is_first) const {
@@ -264,7 +272,7 @@ void UndefinedData::put(const Matrix& matrix, const Marks& marks, const Event& e
     marks.store(shadow_of(matrix));
     return;
   }
-  const std::string tensor = name_text(module_->declarations[matrix.declaration]);
+  const std::string tensor = name_text(block_.module().declarations[matrix.declaration]);
   if ((mark & kComputed) != 0) {
     report(Severity::Warning, event, mark, cat(tensor, " gets values that were computed from undefined data"));
   } else {
@@ -273,7 +281,7 @@ void UndefinedData::put(const Matrix& matrix, const Marks& marks, const Event& e
 }
 
 void UndefinedData::report_use(const Event& event, Mark mark, std::string_view what) {
-  report(Severity::Warning, event, mark, cat("undefined data decides ", what));
+  if (mark != 0) report(Severity::Warning, event, mark, cat("undefined data decides ", what));
 }
 
 void UndefinedData::report(Severity severity, const Event& event, Mark mark, const std::string& message) {
@@ -281,10 +289,10 @@ void UndefinedData::report(Severity severity, const Event& event, Mark mark, con
   const Origin* source = number < origins_.size() ? &origins_[number] : nullptr;
   // All uses of one origin are one mistake.
   const Event& key = source != nullptr ? source->event : event;
-  log_->report(Code::UndefinedData, severity, key, key, [&] {
+  block_.findings.report(Code::UndefinedData, severity, key, key, [&] {
     Finding finding{.message = message, .places = {event.place("used")}};
     if (source == nullptr) return finding;
-    const std::string buffer = name_text(module_->declarations[source->declaration]);
+    const std::string buffer = name_text(block_.module().declarations[source->declaration]);
     const std::string line = line_text(source->event.location());
     if (source->event.site != event.site) finding.places.push_back(source->event.place("source"));
     finding.notes.push_back(

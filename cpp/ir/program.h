@@ -21,6 +21,22 @@ constexpr int slot_count(Kind kind) {
   return kind == Kind::Address ? 4 : 1;
 }
 
+// A place in global memory. It knows its argument, so that it can never reach the bytes of another.
+struct Pointer {
+  static constexpr int kOffsetBits = 48;
+  static constexpr int64_t kMaxOffset = int64_t{1} << (kOffsetBits - 2);
+
+  // -1 in a variable that nothing was assigned to.
+  int32_t argument = -1;
+  // In bytes, and within kMaxOffset of zero.
+  int64_t offset = 0;
+
+  static Pointer from_slot(Slot slot) {
+    return {static_cast<int16_t>(slot) - 1, static_cast<int64_t>(slot) >> (64 - kOffsetBits)};
+  }
+  Slot slot() const { return static_cast<Slot>(offset) << (64 - kOffsetBits) | static_cast<uint16_t>(argument + 1); }
+};
+
 // How many of the innermost loop variables a finding shows.
 constexpr int kShownLoops = 3;
 

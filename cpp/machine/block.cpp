@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "check/checker.h"
-#include "check/launch_races.h"
 #include "machine/deadlock.h"
 #include "machine/launch_state.h"
 
@@ -32,40 +30,31 @@ void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState
 
 }  // namespace
 
-Block::Block() : checker(std::make_unique<Checker>()) {}
-Block::~Block() = default;
-
 void Block::assign(LaunchState& owner, int block_index) {
   launch = &owner;
   index = block_index;
-  started_ = halted = sees_other_blocks = is_settled = false;
+  started_ = completed = halted = sees_other_blocks = is_settled = false;
   checks_ = owner.options.check;
 }
 
+const Module& Block::module() const { return *launch->program.module; }
+
 void Block::start() {
   const Program& program = launch->program;
-  const bool mixed = program.uses(CoreKind::Cube) && program.uses(CoreKind::Vector);
+  audience.clear();
+  launch->attach_observers(*this);
   active_cores.clear();
   for (int core = 0; core < kCoresPerBlock; ++core) {
     const Routine* routine = program.entries[static_cast<int>(kind_of_core(core))];
-    if (routine == nullptr || (core == vector_core(1) && !mixed)) continue;
+    if (routine == nullptr || (core == vector_core(1) && launch->cores_per_block(CoreKind::Vector) < 2)) continue;
     cores[core].start(*this, core, *routine);
     bind_arguments(cores[core].frame, *routine, *launch);
     active_cores.push_back(&cores[core]);
   }
   for (OnChipMemory& memory : memories) memory.reset();
   sync.reset(*this);
-  unit_flags.reset();
-  tasks.reset();
-  pitches.reset();
-  if (checks_) {
-    checker->event_ids.reset();
-    checker->undefined.reset(*program.module, findings);
-    checker->overlaps.reset(*program.module, findings);
-    checker->races.reset(argument_memory(program.module->parameter_count),
-                         {program, launch->arguments, launch->memory.offsets_in_buffer(), findings});
-    checker->cores_at_barrier = 0;
-  }
+  unit_flags.flags.clear();
+  unit_flags.blocker = {};
   started_ = true;
 }
 
@@ -79,7 +68,7 @@ Block::Status Block::run() {
   } catch (const Halt&) {
     halted = true;
   }
-  if (status == Status::Ended && checks_) checker->races.finish_block();
+
   // It may have written what a parked block spins on.
   if (launch->program.polls && has_worked_) launch->wake_parked();
   return status;
@@ -101,7 +90,7 @@ Block::Status Block::interleave() {
       return Status::Paused;
     }
     if (std::ranges::all_of(active_cores, &Core::has_ended)) {
-      report_leftovers();
+      completed = true;
       break;
     }
     if (advance_settled()) continue;
@@ -179,34 +168,12 @@ void Block::report_deadlock() {
   halted = true;
 }
 
-void Block::reach_launch_barrier() {
-  if (++checker->cores_at_barrier < active_cores.size()) return;
-  checker->cores_at_barrier = 0;
-  launch->races->reach_barrier(checker->races);
-}
-
-void Block::report_leftovers() {
-  if (!checks_) return;
-  sync.report_leftovers();
-  if (const UnitFlags::Flag* flag = unit_flags.find_set()) {
-    report(Code::SyncProtocol, Severity::Warning, flag->last, "unit flags of L0C are still set when the kernel ends",
-           "read all of the result, the last time with phase=STPhase.Final");
-  }
-  for (const Core* core : active_cores) {
-    const VectorMask& mask = core->mask;
-    if (mask.has_all_bits() && !mask.counts) continue;
-    report(Code::VectorMask, Severity::Warning, mask.changed_by,
-           cat("the vector mask is ", mask.counts ? "in count mode" : "not reset", " when the kernel ends"),
-           mask.counts ? "call pl.set_mask_norm() and pl.reset_mask() when the masked work is done"
-                       : "call pl.reset_mask() when the masked work is done");
-  }
-}
-
 void Block::report(Code code, Severity severity, const Event& event, std::string message, std::string help) {
   if (checks_) findings.report(code, severity, event, std::move(message), std::move(help));
 }
 
 void Block::halt(Code code, const Event& event, Finding finding) {
+  if (finding.places.empty()) finding.places = {event.place()};
   findings.report(code, Severity::Error, event, event, [&] { return std::move(finding); });
   throw Halt{};
 }

@@ -4,18 +4,16 @@
 #include <array>
 #include <memory>
 
-#include "check/finding_log.h"
-#include "check/task_order.h"
+#include "events/finding_log.h"
+#include "events/observer.h"
 #include "machine/core.h"
 #include "machine/memory.h"
-#include "machine/pitch_log.h"
 #include "machine/sync_unit.h"
 #include "machine/unit_flags.h"
 
 namespace tilepipe {
 
 class LaunchState;
-struct Checker;
 
 class Block {
  public:
@@ -27,9 +25,6 @@ class Block {
     Paused,
   };
 
-  Block();
-  ~Block();
-
   // Makes this the launch's block `block_index`, whatever it was before.
   void assign(LaunchState& owner, int block_index);
   Status run();
@@ -37,13 +32,11 @@ class Block {
   // Reports that the blocked pipes wait for ever, and halts the block.
   void report_deadlock();
 
-  // One of its cores has drained its pipes for a barrier that stops the whole launch.
-  void reach_launch_barrier();
-
+  const Module& module() const;
   bool checks() const { return checks_; }
   // Does nothing if checks are off.
   void report(Code code, Severity severity, const Event& event, std::string message, std::string help = {});
-  // Reports an error, whether or not checks are on, and throws Halt.
+  // Reports an error, whether or not checks are on, and throws Halt. Without places, it is at `event`.
   [[noreturn]] void halt(Code code, const Event& event, Finding finding);
 
   LaunchState* launch = nullptr;
@@ -54,13 +47,14 @@ class Block {
   std::array<OnChipMemory, kOnChipMemories> memories;
   SyncUnit sync;
   UnitFlags unit_flags;
-  PitchLog pitches;
-  TaskOrder tasks;
-  // Used only while checks are on.
-  const std::unique_ptr<Checker> checker;
+  Audience audience;
+  // Holds observers for the launcher, so that their storage serves the thread's next block too.
+  std::shared_ptr<void> kept_observers;
   FindingLog findings;
-  bool halted = false;
-  // Only when the block has nothing else to do, so that how it interleaves its pipes does not depend on threads.
+  // Whether every core has reached its end, or an error has ended the block instead.
+  bool completed = false, halted = false;
+  // Whether cores may leave a rendezvous. That is so only when the block has nothing else to do, so that the order in
+  // which it runs its pipes does not depend on the host's threads.
   bool sees_other_blocks = false;
   // Whether everything else has run as far as it can. A wait for a counter that several pipes raise starts only then,
   // so that it sees every set that could satisfy it.
@@ -75,7 +69,6 @@ class Block {
   bool only_spins() const;
   bool advance_settled();
   bool waits_for_other_blocks();
-  void report_leftovers();
 
   // Of this call of run(): whether any core has done more than spin, and each core's idle iterations as it began.
   bool has_worked_ = false;

@@ -5,7 +5,6 @@
 #include "ir/sync_sites.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
-#include "machine/rendezvous.h"
 
 namespace tilepipe {
 namespace {
@@ -35,7 +34,7 @@ std::string state_of(Core& core, Pipe pipe) {
 
 // Adds who could have set the channel, or failing that, the sets that nearly match.
 void name_setters(Block& block, const Channel& channel, Wait& wait) {
-  const bool is_flag = channel.use == Channel::Use::Flag;
+  const bool is_flag = channel.is_flag;
   const Program& program = block.launch->program;
   const CoreKind kind = kind_of_core(channel.source_core);
   const CrossCoreMode mode = channel.is_inter_subblock ? CrossCoreMode::InterSubblock : CrossCoreMode::IntraBlock;
@@ -62,12 +61,12 @@ void name_setters(Block& block, const Channel& channel, Wait& wait) {
 }
 
 Wait wait_for_channel(Block& block, const Task& task) {
-  const Channel& channel = task.channels[0]->signals.empty() ? *task.channels[0] : *task.channels[1];
+  const Channel& channel = task.channels[0]->fired == task.channels[0]->taken ? *task.channels[0] : *task.channels[1];
   Wait wait{task.event,
             cat(channel.text(), " (set ", channel.taken, channel.taken == 1 ? " time" : " times",
                 " so far; this is wait ", channel.taken + 1, ")"),
             channel.issued_sets == channel.taken};
-  const bool is_flag = channel.use == Channel::Use::Flag;
+  const bool is_flag = channel.is_flag;
   wait.help = cat("every ",
                   is_flag ? "sync_dst needs a sync_src with the same pipes and id"
                           : "wait_cross_core needs a set_cross_core with the same id on the other side",
@@ -97,15 +96,16 @@ Wait explain(Block& block, Core& core, Task& task) {
     case Step::Action::Lock:
     case Step::Action::Unlock: return wait_for_mutex(task);
     case Step::Action::Depart: {
-      Rendezvous& rendezvous = *task.membership->rendezvous;
-      const int arrived = rendezvous.arrivals(task.membership->departures);
-      return {task.event, cat("all ", rendezvous.members(), " cores, of which ", arrived, " have come"), true,
+      const Meeting& meeting = task.membership->departure;
+      return {task.event,
+              cat("all ", meeting.members, " cores, of which ", block.launch->arrivals(meeting), " have come"), true,
               "every core that takes part must get here the same number of times"};
     }
     case Step::Action::Work: {
       Wait wait{task.event, core.explain_gate(task), true,
                 "end each chain of matmuls with AccPhase.Final, and the reads of its result with STPhase.Final"};
-      if (const Event* last = block.unit_flags.last_blocker()) wait.related.push_back(last->place("last use"));
+      if (const Event& last = block.unit_flags.blocker; last.site != nullptr)
+        wait.related.push_back(last.place("last use"));
       return wait;
     }
     default: return {task.event, "the other pipes of its core"};
@@ -135,7 +135,11 @@ std::pair<Event, Finding> describe_deadlock(Block& block) {
     finding.places.insert(finding.places.end(), wait.related.begin(), wait.related.end());
     if (!wait.note.empty() && &wait == &first) finding.notes.push_back(wait.note);
   }
-  std::ranges::move(block.sync.describe_set_flags(), std::back_inserter(finding.notes));
+  for (const Channel& each : block.sync.channels()) {
+    if (!each.is_flag || each.issued_sets <= each.issued_waits) continue;
+    finding.notes.push_back(cat(each.text(), " is set at ", line_text(each.last_set.location()), " and not awaited (",
+                                each.last_set.core_text(), ")"));
+  }
   return {first.event, std::move(finding)};
 }
 

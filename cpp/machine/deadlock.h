@@ -3,7 +3,7 @@
 
 #include <utility>
 
-#include "check/event.h"
+#include "events/event.h"
 
 namespace tilepipe {
 

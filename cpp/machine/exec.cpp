@@ -2,24 +2,18 @@
 
 #include <algorithm>
 
-#include "check/checker.h"
+#include "ir/geometry.h"
+#include "ir/portability.h"
 #include "machine/block.h"
-#include "machine/geometry.h"
 #include "machine/launch_state.h"
-#include "machine/scalar_trace.h"
-#include "timing/recorder.h"
 
 namespace tilepipe {
 namespace {
 
-// Abandons one operation.
-struct Fault {};
-
-// Of the current operation on this thread.
-thread_local std::vector<Span> spans;
+// The ranges of global memory that the current operation on this thread holds.
 thread_local std::vector<GlobalMemory::Range> held;
 
-Span hull() {
+Span hull(std::span<const Span> spans) {
   int64_t begin = spans.front().offset;
   int64_t end = begin;
   for (const Span& span : spans) {
@@ -31,9 +25,8 @@ Span hull() {
 
 }  // namespace
 
-Block& Exec::block() const { return *core.block; }
-
-const Module& Exec::module() const { return *block().launch->program.module; }
+const Audience& Exec::audience() const { return block().audience; }
+SyncUnit& Exec::sync() const { return block().sync; }
 
 bool Exec::may_start(std::string* why_not) {
   is_gate_ = true;
@@ -45,48 +38,40 @@ bool Exec::may_start(std::string* why_not) {
   }
 }
 
-bool Exec::run() {
+void Exec::run() {
   bool completed = true;
   try {
     op().def->run(*this);
-    if (!op().def->rules.empty() && block().checks()) judge_portability();
   } catch (const Fault&) {
     completed = false;
   } catch (...) {
     release_holds();
     throw;
   }
-  if (accessed_ && block().checks()) finish_checks(completed);
+  if (has_accessed) finish_accesses(completed);
+  audience().tell<&Observer::operation_ended>(Topic::Operations, *this, completed);
+}
+
+void Exec::finish_accesses(bool completed) {
+  audience().tell<&Observer::accesses_ended>(Topic::Accesses, *this, completed);
   release_holds();
-  return accessed_;
 }
 
-void Exec::finish_checks(bool completed) {
-  Checker& checker = *block().checker;
-  checker.races.finish_operation(core);
-  if (!completed) checker.undefined.abandon_operation();
-  if (const Mark mark = checker.undefined.finish_operation(event)) mark_results(*this, mark);
+bool Exec::is_followed(const Matrix& source) const {
+  return std::ranges::any_of(audience().of(Topic::DataFlow),
+                             [&](Observer* each) { return each->follows(event, source); });
 }
 
-void Exec::carry(const Matrix& dst, const Matrix& src, Flow flow) {
-  if (block().checks()) block().checker->undefined.carry(dst, src, flow, event);
+bool Exec::unit_flags_are(const Matrix& accumulator, bool wanted) const {
+  return block().unit_flags.are_all(accumulator, wanted);
 }
 
-Undefined Exec::undefined_in(const Matrix& matrix) {
-  return Undefined{block().checks() ? block().checker->undefined.mark_of(matrix, event) : Mark{0}};
-}
-
-Undefined Exec::junk_in(const Matrix& matrix) {
-  return Undefined{block().checks() ? block().checker->undefined.junk(event, matrix.declaration) : Mark{0}};
-}
-
-void Exec::mark_undefined(const Matrix& dst, Undefined origin, bool computed) {
-  if (origin == Undefined::No) return;
-  block().checker->undefined.mark(dst, static_cast<Mark>(origin) | (computed ? kComputed : 0), event);
-}
-
-void Exec::decides(Undefined origin, std::string_view what) {
-  if (origin != Undefined::No) block().checker->undefined.report_use(event, static_cast<Mark>(origin), what);
+void Exec::pass_unit_flags(const Matrix& accumulator, bool is_final) const {
+  UnitFlags& all = block().unit_flags;
+  const std::span<const int> indices = all.under(accumulator);
+  audience().tell<&Observer::passed_unit_flags>(Topic::Sync, event, indices, is_final);
+  for (const int index : indices)
+    all.flags[index] = {is_final ? event.pipe == Pipe::M : all.flags[index].is_set, event};
 }
 
 void Exec::release_holds() {
@@ -155,28 +140,29 @@ Matrix Exec::access(int param, Shape2 extent) {
   return role == Role::Write ? write(part) : read(part);
 }
 
-Matrix Exec::read(const Matrix& matrix) { return touch(matrix, Mode::Read); }
-Matrix Exec::write(const Matrix& matrix) { return touch(matrix, Mode::Write); }
-Matrix Exec::atomic(const Matrix& matrix) { return touch(matrix, Mode::Atomic); }
-
-Matrix Exec::touch(Matrix matrix, Mode mode) {
+Matrix Exec::touch(MemoryAccess access) {
+  Matrix& matrix = access.matrix;
   if (matrix.empty()) return matrix;
-  spans.clear();
-  append_spans(matrix, spans);
-  matrix.data = matrix.memory < kOnChipMemories ? touch_on_chip(matrix, mode) : touch_global(matrix, mode);
-  accessed_ = true;
-  if (event.stage >= 0 && mode != Mode::Atomic && block().checks()) {
-    for (const Span& span : spans)
-      block().tasks.access(module(), block().findings, event, matrix.memory, span, mode == Mode::Write,
-                           matrix.declaration);
+  if (access.spans.empty()) {
+    thread_local std::vector<Span> spans;
+    spans.clear();
+    append_spans(matrix, spans);
+    access.spans = spans;
   }
-  if (core.recorder != nullptr) core.recorder->touch(matrix, mode != Mode::Read);
-  if (!block().checks()) return matrix;
-  if (UndefinedData& undefined = block().checker->undefined; mode == Mode::Read) {
-    undefined.read(matrix, spans, event);
-  } else {
-    undefined.write(matrix, spans, event, mode == Mode::Atomic);
+  const Space space = space_of_memory(matrix.memory);
+  const int number = matrix.memory - kOnChipMemories;
+  const int64_t size = space == Space::DDR ? core.grid->arguments[number].bytes : info_of(space).size;
+  const Span bytes = hull(access.spans);
+  if (bytes.offset < 0 || bytes.end() > size) {
+    fault(Code::OutOfBounds,
+          cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
+              space == Space::DDR ? name_text(module().declarations[number]) : info_of(space).hardware_name,
+              ", which has ", size));
   }
+  matrix.data =
+      space == Space::DDR ? reach_global(access) : block().memories[matrix.memory].prepare(space, bytes.end());
+  has_accessed = true;
+  audience().tell<&Observer::accessed>(Topic::Accesses, *this, access);
   return matrix;
 }
 
@@ -186,55 +172,22 @@ Matrix Exec::peek(Matrix matrix) const {
   return matrix;
 }
 
-std::byte* Exec::touch_on_chip(const Matrix& matrix, Mode mode) {
-  const Space space = space_of_memory(matrix.memory);
-  const SpaceInfo& info = info_of(space);
-  const Span bytes = hull();
-  if (bytes.offset < 0 || bytes.end() > info.size) {
-    fault(Code::OutOfBounds, cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
-                                 info.hardware_name, ", which has ", info.size));
-  }
-  std::byte* data = block().memories[matrix.memory].prepare(space, bytes.end());
-  if (!block().checks()) return data;
-  if (event.pipe == Pipe::S) core.shares_scalar_tick = true;
-  block().checker->overlaps.access(matrix.memory, matrix.declaration, spans, mode != Mode::Read, event);
-  for (const Span& span : spans) {
-    block().checker->races.access({matrix.memory, space, data}, {span, event, mode, in_order_, matrix.declaration},
-                                  core.known(event.pipe));
-  }
-  return data;
-}
-
-std::byte* Exec::touch_global(const Matrix& matrix, Mode mode) {
+std::byte* Exec::reach_global(const MemoryAccess& access) {
   LaunchState& launch = *block().launch;
-  const int number = matrix.memory - kOnChipMemories;
-  const Argument& argument = launch.arguments[number];
-  if (const Span bytes = hull(); bytes.offset < 0 || bytes.end() > argument.bytes) {
-    fault(Code::OutOfBounds, cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
-                                 name_text(module().declarations[number]), ", which has ", argument.bytes));
-  }
+  const int number = access.matrix.memory - kOnChipMemories;
   // The two vector cores of a block run in step on the device, and some racy kernels pass there for that reason.
-  if (core.kind() == CoreKind::Vector && block().active_cores.size() > 1) core.give_way();
-
-  const int buffer = launch.memory.buffer_of(number);
-  if (!launch.memory.is_written(buffer)) return argument.data;
-  for (Span& span : spans) span.offset += launch.memory.offsets_in_buffer()[number];
-  // A checked write is held until its fingerprint is taken.
-  if (launch.threads > 1 && (mode == Mode::Atomic || (mode == Mode::Write && block().checks()))) {
+  if (core.kind() == CoreKind::Vector && block().active_cores.size() > 1) core.gives_way = true;
+  // A write is held too if observers may read it back when it ends.
+  if (launch.threads > 1 &&
+      (access.mode == Mode::Atomic || (access.mode == Mode::Write && audience().wants(Topic::Accesses)))) {
     // All ranges are taken at once, so that two threads can never wait for each other.
     if (!holds_) held.clear();
     release_holds();
-    for (const Span& span : spans) held.push_back({buffer, span});
+    for (const Span& span : access.spans) held.push_back(launch.memory.range_of(number, span));
     launch.memory.hold(held);
     holds_ = true;
   }
-  if (!block().checks()) return argument.data;
-  // Other cores may learn the tick of a scalar atomic.
-  if (event.pipe == Pipe::S) core.shares_scalar_tick = mode != Mode::Atomic;
-  const Watched watched{argument_memory(buffer), Space::DDR, launch.arguments[buffer].data};
-  for (const Span& span : spans)
-    block().checker->races.access(watched, {span, event, mode, in_order_, number}, core.known(event.pipe));
-  return argument.data;
+  return launch.arguments[number].data;
 }
 
 void Exec::start_body(OwnedFrame& frame) {
@@ -242,24 +195,6 @@ void Exec::start_body(OwnedFrame& frame) {
   frame.owner = this;
   int index = site.first_leaf.back();
   for (const Routine::Parameter& parameter : site.body->parameters) frame.bind(parameter, leaf(index++), values);
-}
-
-void Exec::note_access(Event by, const Span& span, Mode mode, int declaration) {
-  if (core.recorder != nullptr) core.recorder->use(declaration, mode != Mode::Read);
-  by.tick = event.tick;
-  by.order = event.order;
-  by.pipe = event.pipe;
-  by.stage = event.stage;
-  by.task = event.task;
-  const int memory = on_chip_memory(Space::Vec, core.subblock());
-  std::byte* data = block().memories[memory].prepare(Space::Vec, span.end());
-  if (by.stage >= 0 && mode != Mode::Atomic)
-    block().tasks.access(module(), block().findings, by, memory, span, mode == Mode::Write, declaration);
-  block().checker->overlaps.access(memory, declaration, {&span, 1}, mode != Mode::Read, by);
-  if (mode != Mode::Read) block().checker->undefined.define(memory, span);
-  block().checker->races.access({memory, Space::Vec, data}, {span, by, mode, in_order_, declaration},
-                                core.known(event.pipe));
-  accessed_ = true;
 }
 
 void Exec::check_cancelled() const {
@@ -272,13 +207,18 @@ void Exec::report(Severity severity, Code code, std::string message, std::string
   if (!is_gate_) block().report(code, severity, event, std::move(message), std::move(help));
 }
 
+void Exec::report(const Rule& rule, std::string message, const Site* at) const {
+  if (block().checks() && rule.dialects.has(module().dialect))
+    block().findings.report_breach(rule, {std::move(message)}, at != nullptr ? *at : site, event.block);
+}
+
 void Exec::fault(Code code, std::string message, std::string help) const {
   report(Severity::Error, code, std::move(message), std::move(help));
   throw Fault{};
 }
 
 void Exec::halt(Code code, std::string message, std::string help) const {
-  block().halt(code, event, {.message = std::move(message), .help = std::move(help), .places = {event.place()}});
+  block().halt(code, event, {.message = std::move(message), .help = std::move(help)});
 }
 
 }  // namespace tilepipe

@@ -1,24 +1,18 @@
 // One execution of an operation, as its meaning sees it.
 //
-// Memory is reached only through read(), write(), update() and atomic(). They check bounds and tell the checker, so
-// no operation can touch a byte outside the arguments, or one that the checker does not know of.
+// It is all that an operation knows of the machine. Memory is reached only through read(), write(), update() and
+// atomic(). They check bounds and tell the observers, so no operation can touch a byte outside the arguments, or one
+// that the observers do not know of.
 #pragma once
 
-#include <cstdint>
-#include <string>
-
-#include "check/event.h"
-#include "layout/matrix.h"
-#include "machine/control.h"
+#include "events/observer.h"
 #include "machine/frame.h"
+#include "machine/sync_unit.h"
 
 namespace tilepipe {
 
-class Block;
-class Core;
-struct Span;
-enum class Mode : uint8_t;
-enum class Undefined : uint8_t { No };
+// Abandons one operation. The finding has been reported.
+struct Fault {};
 
 // The register-wide instructions that a body ran, by the port that each needs.
 struct BodyCounts {
@@ -28,7 +22,7 @@ struct BodyCounts {
 class Exec {
  public:
   // `slots` maps each leaf to its slot in `values`. Null maps leaf i to slot i.
-  Exec(Core& core, const Event& event, const Values& values, const int32_t* slots)
+  Exec(CoreState& core, const Event& event, const Values& values, const int32_t* slots)
       : core(core), event(event), site(*event.site), values(values), slots_(slots) {}
 
   // Arguments are numbered as the parameters are, and `item` counts the scalars and values within a list.
@@ -55,39 +49,49 @@ class Exec {
   Matrix access(int param, Shape2 extent);
 
   // Each returns the matrix with its data, or faults. Make all of them before changing any byte.
-  Matrix read(const Matrix& matrix);
-  Matrix write(const Matrix& matrix);
+  Matrix read(const Matrix& matrix) { return touch({event, matrix, Mode::Read}); }
+  Matrix write(const Matrix& matrix) { return touch({event, matrix, Mode::Write}); }
   Matrix update(const Matrix& matrix) { return write(read(matrix)); }
   // No other thread touches the bytes until the operation ends.
-  Matrix atomic(const Matrix& matrix);
-  // The hardware finishes the accesses that follow before this pipe's next operation touches their bytes.
-  void keep_order() { in_order_ = true; }
+  Matrix atomic(const Matrix& matrix) { return touch({event, matrix, Mode::Atomic}); }
+  // For an operand that can lie in L0A, L0B or L0C: `part` starts at `corner` in the tile that is argument `param`.
+  Matrix read_part(int param, const Matrix& part, Shape2 corner = {}) {
+    return touch({event, part, Mode::Read, {}, param, corner});
+  }
+  Matrix write_part(int param, const Matrix& part) { return touch({event, part, Mode::Write, {}, param}); }
+  // Any of these, with the access described in full. Its spans may be left empty.
+  Matrix touch(MemoryAccess access);
 
-  // For portability rules: the valid part of a tile with its data. The checker is not told.
+  // For portability rules: the valid part of a tile with its data. The observers are not told.
   Matrix peek(Matrix matrix) const;
 
-  // Undefined data passes from what is read to what is written by the record's Flow, which pairs elements by their
-  // row and column in the matrices above. With Flow::None, Flow::Custom or a body, what is written is defined unless
-  // these say otherwise. Call them after the accesses that they concern. They do nothing if checks are off.
+  // Data passes from what is read to what is written by the record's Flow, which pairs elements by their row and
+  // column in the matrices above. With Flow::None or Flow::Custom, what is written depends on nothing unless these say
+  // otherwise. Call them after the accesses that they concern.
   //
-  // `dst` depends on `src` as `flow` says; with Flow::Custom, each element on all of it. Not for bodies.
-  void carry(const Matrix& dst, const Matrix& src, Flow flow);
-  // Whether any element is undefined, as a token that knows the origin.
-  Undefined undefined_in(const Matrix& matrix);
-  // A token for values that the device leaves to chance in `matrix`.
-  Undefined junk_in(const Matrix& matrix);
-  void mark_undefined(const Matrix& dst, Undefined origin, bool computed = false);
-  // Warns unless `origin` is Undefined::No. `what` continues "undefined data decides ", as in "an address".
-  void decides(Undefined origin, std::string_view what);
+  // Whether an observer wants to know where the elements of `source` go. If none does, carry() can be left out.
+  bool is_followed(const Matrix& source) const;
+  // `dst` depends on `src` as `flow` says; with Flow::Custom, each element depends on all of it.
+  void carry(const Matrix& dst, const Matrix& src, Flow flow) const {
+    audience().tell<&Observer::carried>(Topic::DataFlow, event, dst, src, flow);
+  }
+  // The device leaves values in `dst` that it does not promise.
+  void leave_junk(const Matrix& dst) const { audience().tell<&Observer::left_junk>(Topic::DataFlow, event, dst); }
+  // The elements of `source` decide `what`, such as "an address".
+  void decide_by(const Matrix& source, std::string_view what) const {
+    audience().tell<&Observer::decided>(Topic::DataFlow, event, source, what);
+  }
+
+  SyncUnit& sync() const;
+  // Whether each unit flag under an accumulator is as wanted.
+  bool unit_flags_are(const Matrix& accumulator, bool wanted) const;
+  // The operation has waited for those flags. A final one then sets them if it is a matmul, and else clears them.
+  void pass_unit_flags(const Matrix& accumulator, bool is_final) const;
 
   // Starts the operation's region in `frame`, with the values that it captured.
   void start_body(OwnedFrame& frame);
-  // For a body that checks its own bounds and reaches UB directly: tells the checker, afterwards, of bytes that the
-  // instruction `by` touched.
-  void note_access(Event by, const Span& span, Mode mode, int declaration);
-  // For a body that has held back its writes: ends the accesses so far, and makes one for the instruction `by`.
-  Matrix access_for(Event by, const Matrix& matrix, Mode mode);
-  void finish_accesses();
+  // For a body that has held back its writes: ends the accesses so far.
+  void finish_accesses(bool completed = true);
   // Throws Halt if the launch has been stopped. Call it at each pause of a body.
   void check_cancelled() const;
 
@@ -99,33 +103,31 @@ class Exec {
   // Reports an error, even if checks are off, and ends the block.
   [[noreturn]] void halt(Code code, std::string message, std::string help = {}) const;
 
-  Block& block() const;
-  const Module& module() const;
+  Block& block() const { return *core.block; }
+  const Module& module() const { return *core.grid->program.module; }
+  const Audience& audience() const;
 
-  // For the core. run() returns whether memory was accessed.
+  // For the core.
   bool may_start(std::string* why_not);
-  bool run();
+  void run();
 
-  Core& core;
+  CoreState& core;
   const Event event;
   const Site& site;
   const Values values;
   Control control;
   // An operation with a body fills it in, for the cycle model.
   BodyCounts body_counts;
+  // An operation sets it if the hardware finishes its accesses before the pipe's next operation touches their bytes.
+  bool keeps_order = false;
+  bool has_accessed = false;
 
  private:
   Slot leaf(int index) const { return values.slots[slots_ != nullptr ? slots_[index] : index]; }
-  Matrix touch(Matrix matrix, Mode mode);
-  std::byte* touch_on_chip(const Matrix& matrix, Mode mode);
-  std::byte* touch_global(const Matrix& matrix, Mode mode);
-  void finish_checks(bool completed);
-  void judge_portability();
+  std::byte* reach_global(const MemoryAccess& access);
   void release_holds();
 
   const int32_t* slots_;
-  bool in_order_ = false;
-  bool accessed_ = false;
   bool holds_ = false;
   bool is_gate_ = false;
 };

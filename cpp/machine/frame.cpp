@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "machine/geometry.h"
+#include "ir/geometry.h"
+#include "machine/block.h"
+#include "machine/exec.h"
 #include "support/integers.h"
 
 namespace tilepipe {
@@ -25,7 +27,7 @@ void TensorValue::make_dense(Layout layout, DType dtype) {
   }
 }
 
-void OwnedFrame::start(const Routine& routine, Core& runner) {
+void OwnedFrame::start(const Routine& routine, CoreState& runner) {
   slots = slot_storage_.reserve<Slot>(static_cast<int64_t>(routine.slots.size()));
   std::ranges::copy(routine.slots, slots);
   tile_storage_.assign(routine.tile_count, {});
@@ -34,6 +36,8 @@ void OwnedFrame::start(const Routine& routine, Core& runner) {
   tensors = tensor_storage_.data();
   resume = routine.code.data();
   core = &runner;
+  watchers = 0;
+  runner.block->audience.tell<&Observer::frame_started>(Topic::Instructions, *this);
 }
 
 void OwnedFrame::bind(const Routine::Parameter& parameter, Slot slot, const Values& source) {
@@ -41,6 +45,40 @@ void OwnedFrame::bind(const Routine::Parameter& parameter, Slot slot, const Valu
   if (parameter.kind == Kind::Tile) tiles[parameter.descriptor] = source.tiles[slot];
   if (parameter.kind == Kind::Tensor) tensors[parameter.descriptor] = source.tensors[slot];
   if (parameter.kind == Kind::Tile || parameter.kind == Kind::Tensor) slots[parameter.slot] = parameter.descriptor;
+}
+
+const Instruction* Frame::step(const Instruction* next) {
+  const Audience& audience = core->block->audience;
+  while (next != nullptr) {
+    const Instruction& now = *next;
+    audience.tell<&Observer::instruction_begins>(Topic::Instructions, *this, now);
+    next = now.handler(*this, next);
+    audience.tell<&Observer::instruction_ended>(Topic::Instructions, *this, now, next);
+  }
+  return nullptr;
+}
+
+Event event_at(const Frame& frame, const Site& site) {
+  const CoreState& core = *frame.core;
+  Event event{&site, {}, core.block_index, 0, static_cast<uint8_t>(core.index), site.op->pipe, core.stage, core.task};
+  // What a body does counts as a part of the operation that runs it.
+  if (frame.owner != nullptr) event = frame.owner->event;
+  event.site = &site;
+  event.loops = {};
+  const size_t first = site.slots.size() - site.loops.size();
+  for (size_t i = 0; i < site.loops.size(); ++i)
+    event.loops[i] = static_cast<int32_t>(frame.slots[site.slots[first + i]]);
+  return event;
+}
+
+void halt_at(const Frame& frame, const Instruction* instruction, Code code, std::string message, std::string help) {
+  frame.core->block->halt(code, event_at(frame, *instruction->site),
+                          {.message = std::move(message), .help = std::move(help)});
+}
+
+void report_at(const Frame& frame, const Instruction* instruction, Severity severity, Code code, std::string message,
+               std::string help) {
+  frame.core->block->report(code, severity, event_at(frame, *instruction->site), std::move(message), std::move(help));
 }
 
 }  // namespace tilepipe

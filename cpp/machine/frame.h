@@ -5,12 +5,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/program.h"
+#include "machine/core_state.h"
 #include "support/aligned_buffer.h"
 
 namespace tilepipe {
-
-class Core;
 
 struct TileValue {
   int64_t address = 0;
@@ -33,22 +31,6 @@ struct TileValue {
 constexpr Slot group_slot(int32_t first, int32_t cursor_owner) { return static_cast<Slot>(cursor_owner) << 32 | first; }
 constexpr int32_t first_tile_of(Slot group) { return static_cast<int32_t>(group); }
 constexpr int32_t cursor_owner_of(Slot group) { return static_cast<int32_t>(group >> 32); }
-
-// A place in global memory. It knows its argument, so that it can never reach the bytes of another.
-struct Pointer {
-  static constexpr int kOffsetBits = 48;
-  static constexpr int64_t kMaxOffset = int64_t{1} << (kOffsetBits - 2);
-
-  // -1 in a variable that nothing was assigned to.
-  int32_t argument = -1;
-  // In bytes, and within kMaxOffset of zero.
-  int64_t offset = 0;
-
-  static Pointer from_slot(Slot slot) {
-    return {static_cast<int16_t>(slot) - 1, static_cast<int64_t>(slot) >> (64 - kOffsetBits)};
-  }
-  Slot slot() const { return static_cast<Slot>(offset) << (64 - kOffsetBits) | static_cast<uint16_t>(argument + 1); }
-};
 
 struct TensorValue {
   Pointer start;
@@ -81,7 +63,9 @@ struct Frame : Values {
   // Null once the routine has ended.
   const Instruction* resume = nullptr;
   int32_t fuel = kFuel;
-  Core* core = nullptr;
+  CoreState* core = nullptr;
+  // How many observers want to hear of each instruction.
+  int watchers = 0;
   // The operation whose body this is. Null for the kernel itself.
   Exec* owner = nullptr;
 
@@ -91,16 +75,19 @@ struct Frame : Values {
     return nullptr;
   }
   // Runs until a pause or the end.
-  void interpret() {
-    fuel = kFuel;
-    for (const Instruction* next = resume; next != nullptr;) next = next->handler(*this, next);
+  void interpret(int32_t jumps = kFuel) {
+    fuel = jumps;
+    for (const Instruction* next = watchers > 0 ? step(resume) : resume; next != nullptr;)
+      next = next->handler(*this, next);
   }
+  // The same from `next` on, telling the observers of each instruction. Returns null.
+  const Instruction* step(const Instruction* next);
 };
 
 // A frame that owns its values, and keeps their storage from one run to the next.
 class OwnedFrame : public Frame {
  public:
-  void start(const Routine& routine, Core& runner);
+  void start(const Routine& routine, CoreState& runner);
   // `source` holds the descriptor, if `slot` is a tile or a tensor.
   void bind(const Routine::Parameter& parameter, Slot slot, const Values& source);
 
@@ -109,5 +96,19 @@ class OwnedFrame : public Frame {
   std::vector<TileValue> tile_storage_;
   std::vector<TensorValue> tensor_storage_;
 };
+
+// Ends the block. The finding has been reported.
+struct Halt {};
+
+// The event of a site that is running in `frame`.
+Event event_at(const Frame& frame, const Site& site);
+
+// For handlers: reports an error at the instruction's line, and ends the block.
+[[noreturn]] void halt_at(const Frame& frame, const Instruction* instruction, Code code, std::string message,
+                          std::string help = {});
+
+// For handlers: reports at the instruction's line, if checks are on.
+void report_at(const Frame& frame, const Instruction* instruction, Severity severity, Code code, std::string message,
+               std::string help = {});
 
 }  // namespace tilepipe

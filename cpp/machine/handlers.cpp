@@ -1,28 +1,8 @@
 #include "machine/handlers.h"
 
-#include "machine/block.h"
-#include "machine/exec.h"
+#include "machine/core.h"
 
 namespace tilepipe {
-
-Event event_at(const Frame& frame, const Site& site) {
-  const Core& core = *frame.core;
-  Event event{
-      .site = &site, .block = core.block->index, .core = static_cast<uint8_t>(core.index), .pipe = site.op->pipe};
-  if (frame.owner != nullptr) event.pipe = frame.owner->event.pipe;
-  event.stage = frame.owner != nullptr ? frame.owner->event.stage : core.stage;
-  event.task = frame.owner != nullptr ? frame.owner->event.task : core.task;
-  const size_t first = site.slots.size() - site.loops.size();
-  for (size_t i = 0; i < site.loops.size(); ++i)
-    event.loops[i] = static_cast<int32_t>(frame.slots[site.slots[first + i]]);
-  return event;
-}
-
-void halt_at(const Frame& frame, const Instruction* instruction, Code code, std::string message, std::string help) {
-  const Event event = event_at(frame, *instruction->site);
-  frame.core->block->halt(code, event,
-                          {.message = std::move(message), .help = std::move(help), .places = {event.place()}});
-}
 
 namespace handlers {
 namespace {
@@ -36,8 +16,12 @@ int64_t integer(const Frame& frame, const Instruction* instruction, int operand)
 }  // namespace
 
 const Instruction* run_operation(Frame& frame, const Instruction* instruction) {
-  frame.core->issue(frame, *instruction->site);
-  return frame.owner == nullptr && frame.core->must_pause() ? frame.pause(instruction + 1) : instruction + 1;
+  Core& core = static_cast<Core&>(*frame.core);
+  const bool was_watched = frame.watchers > 0;
+  core.issue(frame, *instruction->site);
+  if (frame.owner == nullptr && core.must_pause()) return frame.pause(instruction + 1);
+  // An observer of the operation may have started to watch the frame.
+  return frame.watchers > 0 && !was_watched ? frame.step(instruction + 1) : instruction + 1;
 }
 
 const Instruction* jump(Frame& /*frame*/, const Instruction* instruction) { return instruction + instruction->jump; }

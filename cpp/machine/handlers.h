@@ -1,9 +1,6 @@
 // The instructions that lowering emits for control flow, and the one that runs an operation's `run` hook.
 #pragma once
 
-#include <string>
-
-#include "check/event.h"
 #include "machine/frame.h"
 
 namespace tilepipe {
@@ -19,12 +16,5 @@ const Instruction* enter_for(Frame& frame, const Instruction* instruction);
 const Instruction* repeat_for(Frame& frame, const Instruction* instruction);
 const Instruction* end(Frame& frame, const Instruction* instruction);
 }  // namespace handlers
-
-// The event of a site that is running in `frame`.
-Event event_at(const Frame& frame, const Site& site);
-
-// For handlers: reports an error at the instruction's line, and ends the block.
-[[noreturn]] void halt_at(const Frame& frame, const Instruction* instruction, Code code, std::string message,
-                          std::string help = {});
 
 }  // namespace tilepipe

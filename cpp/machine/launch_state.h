@@ -1,4 +1,4 @@
-// What the blocks of one launch share.
+// Runs the blocks of one launch on a pool of threads, and holds what they share.
 #pragma once
 
 #include <atomic>
@@ -7,51 +7,47 @@
 #include <map>
 #include <thread>
 
-#include "check/atomic_order.h"
-#include "check/finding_log.h"
+#include "events/finding_log.h"
+#include "events/step.h"
 #include "machine/memory.h"
-#include "machine/rendezvous.h"
 
 namespace tilepipe {
 
 class Block;
-class LaunchRaces;
-namespace timing {
-class LaunchRecorder;
-}
 
-class LaunchState {
+class LaunchState : public Grid {
  public:
-  LaunchState(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options);
+  explicit LaunchState(const Grid& grid);
   ~LaunchState();
 
-  LaunchResult run();
+  // Returns the finding `stopped` if LaunchOptions::watch has stopped the launch.
+  std::optional<Finding> run();
 
-  // Made on first use. `key` tells apart those with the same members.
-  Rendezvous& rendezvous(int key, int members);
-  // A round of some rendezvous is complete.
+  // A round is complete when each of its members has arrived.
+  void arrive(const Meeting& meeting);
+  int arrivals(const Meeting& meeting);
+  // Gives the blocks that wait for others another turn.
   void wake_parked();
   // Whether blocks should give up. Cheap enough to ask at every pause.
   bool is_cancelled();
 
-  // The launch's cores of one kind.
-  int cores(CoreKind kind) const;
-  // Whether all blocks fit on the chip at once.
-  bool fits_chip() const;
-
-  const Program& program;
-  const std::vector<Argument>& arguments;
-  const LaunchOptions& options;
   const int threads;
   GlobalMemory memory;
-  AtomicOrder atomics;
-  // Null unless the options ask for a trace.
-  const std::unique_ptr<timing::LaunchRecorder> recorder;
-  // Null if checks are off.
-  const std::unique_ptr<LaunchRaces> races;
+  // Fills in the audience of a block that is about to start. Several threads call it at once.
+  std::function<void(Block&)> attach_observers;
+  // Of the blocks that have ended.
+  FindingLog findings;
+  bool halted = false;
+  // Whether some blocks were given up, so that what the others did says little.
+  std::atomic<bool> cancelled = false;
 
  private:
   using Lock = std::unique_lock<std::mutex>;
+  // Rounds complete in order. `open` has the arrivals of each round after those.
+  struct Rendezvous {
+    int64_t complete = 0;
+    std::deque<int> open;
+  };
 
   void work();
   std::unique_ptr<Block> next_block(Lock& lock);
@@ -67,17 +63,16 @@ class LaunchState {
   int64_t wakes_ = 0;
   std::deque<std::unique_ptr<Block>> ready_;
   std::vector<std::unique_ptr<Block>> parked_;
+  // By key and members. A deadlock is described under `mutex_`, so these need a lock of their own.
+  std::mutex rendezvous_mutex_;
   std::map<std::pair<int, int>, Rendezvous> rendezvous_;
 
-  FindingLog findings_;
-  bool halted_ = false;
   std::exception_ptr failure_;
 
   std::atomic<int> ended_blocks_ = 0;
   // Where the cores were when the watcher stopped the launch.
   std::vector<Event> positions_;
   std::atomic<bool> stopped_ = false;
-  std::atomic<bool> cancelled_ = false;
   const std::thread::id launcher_ = std::this_thread::get_id();
   std::chrono::steady_clock::time_point next_poll_;
 };

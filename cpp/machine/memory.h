@@ -7,24 +7,10 @@
 #include <vector>
 
 #include "layout/span.h"
-#include "machine/launch.h"
+#include "machine/grid.h"
 #include "support/aligned_buffer.h"
 
 namespace tilepipe {
-
-// A block numbers its memories: each on-chip space, then the second vector core's UB, then the kernel's arguments.
-constexpr int kOnChipMemories = kOnChipSpaces + 1;
-constexpr int on_chip_memory(Space space, int subblock) {
-  return space == Space::Vec && subblock == 1 ? kOnChipSpaces : static_cast<int>(space);
-}
-constexpr int argument_memory(int argument) { return kOnChipMemories + argument; }
-constexpr Space space_of_memory(int memory) {
-  if (memory >= kOnChipMemories) return Space::DDR;
-  return memory == kOnChipSpaces ? Space::Vec : static_cast<Space>(memory);
-}
-
-// What fresh memory holds: a NaN in every float type that has one, and -1 in every integer type.
-constexpr std::byte kPoison{0xFF};
 
 class OnChipMemory {
  public:
@@ -49,15 +35,18 @@ class GlobalMemory {
   GlobalMemory(const std::vector<Argument>& arguments, const std::vector<bool>& may_write);
 
   // Arguments that overlap share a buffer, which has the number of the one that starts lowest.
-  int buffer_of(int argument) const { return buffers_[argument]; }
-  const std::vector<int64_t>& offsets_in_buffer() const { return offsets_; }
-  // A buffer that nothing writes can have no race.
-  bool is_written(int buffer) const { return written_[buffer]; }
-
   struct Range {
     int buffer;
     Span span;
   };
+  // Where bytes of an argument lie in its buffer.
+  Range range_of(int argument, Span span) const {
+    span.offset += offsets_[argument];
+    return {buffers_[argument], span};
+  }
+  // Whether the kernel may write to the argument's buffer.
+  bool may_change(int argument) const { return written_[buffers_[argument]]; }
+
   // Waits until no other thread holds any of the bytes. `ranges` must stay as it is until it is released.
   void hold(const std::vector<Range>& ranges);
   void release(const std::vector<Range>& ranges);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "check/event.h"
+#include "events/event.h"
 
 namespace tilepipe {
 

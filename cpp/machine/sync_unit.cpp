@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "check/checker.h"
+#include "ir/sync_sites.h"
 #include "machine/block.h"
-#include "machine/counters.h"
 #include "machine/launch_state.h"
 
 namespace tilepipe {
@@ -19,13 +18,18 @@ constexpr int kMaxMeetingBlocks = 1024;
 constexpr int kSyncAllKeys = 2 * kCrossCoreIds;
 int event_key(int core, int id) { return static_cast<int>(kind_of_core(core)) * kCrossCoreIds + id; }
 
-}  // namespace
-
-std::string Channel::text() const {
-  if (use == Use::Flag) return cat("flag ", id, " from ", source_pipe, " to ", target_pipe);
-  return cat("cross-core event ", id, " from ",
-             source_core == kCubeCore ? "the cube core" : cat("vector core ", source_core - vector_core(0)));
+// Whether the kernel's text raises the counter from more than one pipe of `core`.
+bool is_raised_by_several_pipes(const Program& program, int core, CrossCoreMode mode, int id) {
+  std::optional<Pipe> pipe;
+  for (const SyncSite& site : sync_sites(program, kind_of_core(core))) {
+    if (site.kind != SyncKind::SetEvent || site.id != id || !share_counters(site.mode, mode)) continue;
+    if (pipe && *pipe != site.pipe) return true;
+    pipe = site.pipe;
+  }
+  return false;
 }
+
+}  // namespace
 
 void SyncUnit::reset(Block& block) {
   block_ = &block;
@@ -39,20 +43,20 @@ void SyncUnit::reset(Block& block) {
   for (auto& memberships : memberships_) memberships.clear();
 }
 
-void SyncUnit::submit(const Step& step) { block_->cores[step.event.core].submit(step); }
-
-void SyncUnit::report_pair(Severity severity, const Event& first, const char* first_role, const Event& second,
-                           const char* second_role, const std::string& message, const std::string& help) {
-  if (!block_->checks()) return;
-  block_->findings.report(Code::SyncProtocol, severity, first, second, [&] {
-    return Finding{.message = message, .help = help, .places = {second.place(second_role), first.place(first_role)}};
-  });
+void SyncUnit::submit(const Step& step) {
+  block_->cores[step.event.core].submit(step);
+  const bool sets = step.action == Action::Set;
+  for (Channel* channel : step.channels) {
+    if (channel == nullptr) continue;
+    ++(sets ? channel->issued_sets : channel->issued_waits);
+    (sets ? channel->last_set : channel->last_wait) = step.event;
+  }
 }
 
 Channel& SyncUnit::channel(int core, int index, const Channel& identity) {
-  Channel*& known = by_index_[core][index];
-  if (known == nullptr) known = &channels_.emplace_back(identity);
-  return *known;
+  by_index_[core][index] = &channels_.emplace_back(identity);
+  channels_.back().index = channels_.size() - 1;
+  return channels_.back();
 }
 
 Channel& SyncUnit::flag(int core, Pipe source, Pipe target, int id) {
@@ -63,26 +67,11 @@ Channel& SyncUnit::flag(int core, Pipe source, Pipe target, int id) {
 }
 
 void SyncUnit::set_flag(const Event& event, Pipe target, int id) {
-  Channel& bit = flag(event.core, event.pipe, target, id);
-  if (bit.issued_sets > bit.issued_waits) {
-    report_pair(Severity::Warning, bit.last_set, "earlier", event, "set",
-                cat(bit.text(), " is set again before its wait"),
-                "a flag is one bit: wait for it first, or use another id");
-  } else if (bit.issued_sets < bit.issued_waits) {
-    report_pair(Severity::Warning, event, "set", bit.last_wait, "wait",
-                cat("the wait for ", bit.text(), " comes before its set"),
-                "call sync_src before the sync_dst that it pairs with");
-  }
-  ++bit.issued_sets;
-  bit.last_set = event;
-  submit({Action::Set, event, {&bit}});
+  submit({Action::Set, event, {&flag(event.core, event.pipe, target, id)}});
 }
 
 void SyncUnit::wait_flag(const Event& event, Pipe source, int id) {
-  Channel& bit = flag(event.core, source, event.pipe, id);
-  ++bit.issued_waits;
-  bit.last_wait = event;
-  submit({Action::Wait, event, {&bit}});
+  submit({Action::Wait, event, {&flag(event.core, source, event.pipe, id)}});
 }
 
 void SyncUnit::lock(const Event& event, int id, bool waits) {
@@ -108,32 +97,16 @@ void SyncUnit::unlock(const Event& event, int id) {
                    "pair each mutex_unlock with an earlier mutex_lock of the same pipe and id");
     return;
   }
-  // Judged here and not at the inner lock, as a hold that never ends is a deadlock instead.
-  if (mutex.holds.size() > 1) {
-    const Mutex::Hold& inner = hold == mutex.holds.begin() ? hold[1] : *hold;
-    const Event& outer = mutex.holds.front().lock;
-    report_pair(Severity::Error, outer, "holds", inner.lock, "locks",
-                cat(inner.lock.pipe, " locks mutex ", id, " before ", outer.pipe, " has unlocked it"),
-                "holds of one id must not nest; move the unlock before the second lock");
-  }
-  const Step step{
-      .action = Action::Unlock, .event = event, .mutex = &mutex, .ticket = hold->ticket, .is_late_lock = !hold->waits};
+  submit({.action = Action::Unlock,
+          .event = event,
+          .mutex = &mutex,
+          .ticket = hold->ticket,
+          .is_late_lock = !hold->waits});
   mutex.holds.erase(hold);
-  submit(step);
 }
 
 void SyncUnit::barrier(const Event& event) { submit({Action::Barrier, event}); }
-
-void SyncUnit::barrier_all(const Event& event) {
-  for (const Channel& bit : channels_) {
-    if (bit.use != Channel::Use::Flag || bit.source_core != event.core || bit.issued_sets < bit.issued_waits + 2)
-      continue;
-    report_pair(Severity::Error, bit.last_set, "set", event, "barrier",
-                cat("a barrier on all pipes hangs the device while ", bit.text(), " is set twice"),
-                "wait for the flag between its two sets");
-  }
-  submit({Action::Drain, event});
-}
+void SyncUnit::barrier_all(const Event& event) { submit({Action::Drain, event}); }
 
 std::array<Channel*, 2> SyncUnit::counters(int core, bool sets, CrossCoreMode mode, int id) {
   std::array<int, 2> peers{kCubeCore, -1};
@@ -153,19 +126,19 @@ std::array<Channel*, 2> SyncUnit::counters(int core, bool sets, CrossCoreMode mo
     found[i] = by_index_[target][index];
     if (found[i] != nullptr) continue;
     found[i] = &channel(target, index,
-                        {.has_rival_pipes = is_raised_by_several_pipes(block_->launch->program, source, mode, id),
-                         .use = Channel::Use::CrossCore,
+                        {.is_flag = false,
                          .id = id,
                          .source_core = source,
                          .target_core = target,
-                         .is_inter_subblock = mode == CrossCoreMode::InterSubblock});
+                         .is_inter_subblock = bank == 1,
+                         .has_rival_pipes = is_raised_by_several_pipes(block_->launch->program, source, mode, id)});
   }
   return found;
 }
 
 Membership& SyncUnit::membership(const Event& event, int key, int members) {
   for (Membership& known : memberships_[event.core]) {
-    if (known.key == key && known.rendezvous->members() == members) return known;
+    if (known.arrival.key == key && known.arrival.members == members) return known;
   }
   LaunchState& launch = *block_->launch;
   if (!launch.fits_chip()) {
@@ -173,44 +146,23 @@ Membership& SyncUnit::membership(const Event& event, int key, int members) {
                                     launch.options.chip->device_name, " at once");
     const char* help = "the device would hang or refuse the launch; use a smaller block_dim";
     if (launch.options.block_dim > kMaxMeetingBlocks)
-      block_->halt(Code::Deadlock, event, {.message = message, .help = help, .places = {event.place()}});
+      block_->halt(Code::Deadlock, event, {.message = message, .help = help});
     block_->report(Code::BlockDim, Severity::Warning, event, message, help);
   }
-  return memberships_[event.core].emplace_back(Membership{&launch.rendezvous(key, members), key});
+  return memberships_[event.core].emplace_back(Membership{{key, members}, {key, members}});
 }
 
-void SyncUnit::set_cross_core(const Event& event, CrossCoreMode mode, int id) {
-  if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, true);
+void SyncUnit::cross_core_event(const Event& event, bool sets, CrossCoreMode mode, int id) {
   if (mode == CrossCoreMode::InterBlock) {
-    const int members = block_->launch->cores(kind_of_core(event.core));
-    submit({.action = Action::Arrive,
-            .event = event,
-            .membership = &membership(event, event_key(event.core, id), members)});
+    Membership& member = membership(event, event_key(event.core, id), block_->launch->cores(kind_of_core(event.core)));
+    member.event_id = id;
+    submit({.action = sets ? Action::Arrive : Action::Depart, .event = event, .membership = &member});
     return;
   }
-  const Step step{Action::Set, event, counters(event.core, true, mode, id)};
+  const Step step{sets ? Action::Set : Action::Wait, event, counters(event.core, sets, mode, id)};
   for (Channel* counter : step.channels) {
-    if (counter == nullptr) continue;
-    if (counter->issued_sets++ > 0 && counter->last_set.pipe != event.pipe) counter->has_rival_pipes = true;
-    counter->last_set = event;
-  }
-  submit(step);
-}
-
-void SyncUnit::wait_cross_core(const Event& event, CrossCoreMode mode, int id) {
-  if (block_->checks()) block_->checker->event_ids.use(*block_, event, mode, id, false);
-  if (mode == CrossCoreMode::InterBlock) {
-    const int members = block_->launch->cores(kind_of_core(event.core));
-    submit({.action = Action::Depart,
-            .event = event,
-            .membership = &membership(event, event_key(event.core, id), members)});
-    return;
-  }
-  const Step step{Action::Wait, event, counters(event.core, false, mode, id)};
-  for (Channel* counter : step.channels) {
-    if (counter == nullptr) continue;
-    ++counter->issued_waits;
-    counter->last_wait = event;
+    if (sets && counter != nullptr && counter->issued_sets > 0 && counter->last_set.pipe != event.pipe)
+      counter->has_rival_pipes = true;
   }
   submit(step);
 }
@@ -221,62 +173,10 @@ void SyncUnit::sync_all(const Event& event, CoreSet kinds, int members, bool is_
   Membership& member = membership(event, key, members);
   const LaunchState& launch = *block_->launch;
   member.stops_launch = members == launch.cores(CoreKind::Cube) + launch.cores(CoreKind::Vector);
-  if (block_->checks() && !is_soft) block_->checker->event_ids.pass_barrier(*block_, event, kinds);
+  if (!is_soft) member.hard_kinds = kinds;
   barrier_all(event);
   submit({.action = Action::Arrive, .event = event, .membership = &member});
   submit({.action = Action::Depart, .event = event, .membership = &member});
-}
-
-void SyncUnit::report_leftovers() {
-  block_->checker->event_ids.report_leftovers(*block_);
-  std::vector<std::string> flags;
-  std::vector<Event> sets;
-  for (Channel& each : channels_) {
-    if (each.signals.empty()) continue;
-    const Event& set = each.signals[each.signals.size() - 1].event;
-    if (each.use == Channel::Use::Flag) {
-      if (std::ranges::find(flags, each.text()) != flags.end()) continue;
-      flags.push_back(each.text());
-      sets.push_back(set);
-    } else if (each.signals.size() > kCrossCoreCapacity) {
-      report_overflow(*block_, each, each.signals[kCrossCoreCapacity].event, Severity::Error);
-    } else {
-      block_->report(Code::SyncProtocol, Severity::Note, set,
-                     cat(each.text(), " ends with a count of ", each.signals.size()));
-    }
-  }
-  // Flags that prime a loop are left together, and are one mistake.
-  if (!sets.empty()) {
-    block_->findings.report(Code::SyncProtocol, Severity::Warning, sets.front(), sets.back(), [&] {
-      Finding finding{.message = cat(sets.size() == 1 ? cat(flags[0], " is") : cat(sets.size(), " flags are"),
-                                     " still set when the kernel ends"),
-                      .help = "a flag left set may disturb the next kernel; wait for it with sync_dst"};
-      for (size_t i = 0; i < sets.size(); ++i) {
-        finding.places.push_back(sets[i].place());
-        if (sets.size() > 1) finding.places.back().detail += cat(": ", flags[i]);
-      }
-      return finding;
-    });
-  }
-  for (const auto& mutexes : mutexes_) {
-    for (const Mutex& mutex : mutexes) {
-      for (const Mutex::Hold& hold : mutex.holds) {
-        block_->report(Code::SyncProtocol, Severity::Error, hold.lock,
-                       cat(hold.lock.pipe, " never unlocks mutex ", mutex.id),
-                       "pair each mutex_lock with a mutex_unlock on every path");
-      }
-    }
-  }
-}
-
-std::vector<std::string> SyncUnit::describe_set_flags() {
-  std::vector<std::string> lines;
-  for (Channel& each : channels_) {
-    if (each.use != Channel::Use::Flag || each.issued_sets <= each.issued_waits) continue;
-    lines.push_back(cat(each.text(), " is set at ", line_text(each.last_set.location()), " and not awaited (",
-                        each.last_set.core_text(), ")"));
-  }
-  return lines;
 }
 
 }  // namespace tilepipe

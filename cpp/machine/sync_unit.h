@@ -1,12 +1,11 @@
-// The flags, mutexes and cross-core events of a block: issues their steps, and checks in program order that the
-// kernel follows their rules. Each call takes the event of its operation, with the pipe that it acts on.
+// The flags, mutexes and cross-core events of a block. Each call issues the steps of one operation, and takes that
+// operation's event, with the pipe that it acts on.
 #pragma once
 
 #include <array>
 #include <deque>
-#include <vector>
 
-#include "machine/step.h"
+#include "events/step.h"
 
 namespace tilepipe {
 
@@ -27,16 +26,13 @@ class SyncUnit {
   void barrier_all(const Event& event);
 
   // In unicast mode the cube core reaches its second vector core by ids from 16.
-  void set_cross_core(const Event& event, CrossCoreMode mode, int id);
-  void wait_cross_core(const Event& event, CrossCoreMode mode, int id);
+  void cross_core_event(const Event& event, bool sets, CrossCoreMode mode, int id);
   // A barrier for all pipes of `members` cores. Those of one barrier pass the same `kinds`.
   void sync_all(const Event& event, CoreSet kinds, int members, bool is_soft);
 
-  // When every core of the block has ended.
-  void report_leftovers();
-  // One line for each flag that is set and not taken.
-  std::vector<std::string> describe_set_flags();
   const std::deque<Channel>& channels() const { return channels_; }
+  // By core and id.
+  const auto& mutexes() const { return mutexes_; }
 
  private:
   static constexpr int kFlagsPerCore = kPipeCount * kPipeCount * kFlagIds;
@@ -47,9 +43,8 @@ class SyncUnit {
   Channel& flag(int core, Pipe source, Pipe target, int id);
   std::array<Channel*, 2> counters(int core, bool sets, CrossCoreMode mode, int id);
   Membership& membership(const Event& event, int key, int members);
+
   void submit(const Step& step);
-  void report_pair(Severity severity, const Event& first, const char* first_role, const Event& second,
-                   const char* second_role, const std::string& message, const std::string& help);
 
   Block* block_ = nullptr;
   // Made on first use, as a kernel uses few of the 1,464. Flags come first, then counters by their source.

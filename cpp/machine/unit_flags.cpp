@@ -7,10 +7,11 @@
 
 namespace tilepipe {
 
-template <class Visit>
-void UnitFlags::for_each(const Matrix& accumulator, Visit visit) {
+std::span<const int> UnitFlags::under(const Matrix& accumulator) {
   const int64_t count = info_of(Space::Acc).size / kUnitFlagBytes;
-  flags_.resize(count);
+  flags.resize(count);
+  thread_local std::vector<int> indices;
+  indices.clear();
   thread_local std::vector<Span> spans;
   spans.clear();
   // The hardware computes and reads whole fractals.
@@ -19,41 +20,19 @@ void UnitFlags::for_each(const Matrix& accumulator, Visit visit) {
   for (const Span& span : spans) {
     for (int64_t run = 0, begin = span.offset; run < span.count; ++run, begin += span.stride) {
       const int64_t end = std::min(count, ceil_div(begin + span.length, kUnitFlagBytes));
-      for (int64_t i = begin / kUnitFlagBytes; i < end; ++i) visit(flags_[i]);
+      for (int64_t i = begin / kUnitFlagBytes; i < end; ++i) indices.push_back(static_cast<int>(i));
     }
   }
+  return indices;
 }
 
 bool UnitFlags::are_all(const Matrix& accumulator, bool wanted) {
-  const Flag* other = nullptr;
-  for_each(accumulator, [&](const Flag& flag) {
-    if (other == nullptr && flag.is_set != wanted) other = &flag;
-  });
-  if (other != nullptr) blocker_ = other->last;
-  return other == nullptr;
-}
-
-void UnitFlags::pass(const Matrix& accumulator, const Event& event, Clock& known) {
-  const Clock* joined = nullptr;
-  for_each(accumulator, [&](Flag& flag) {
-    flag.last = event;
-    if (!flag.clock || flag.clock.get() == joined) return;
-    joined = flag.clock.get();
-    known.join(*joined);
-  });
-}
-
-void UnitFlags::change(const Matrix& accumulator, bool is_set, const Clock& finished) {
-  const auto clock = std::make_shared<const Clock>(finished);
-  for_each(accumulator, [&](Flag& flag) {
-    flag.is_set = is_set;
-    flag.clock = clock;
-  });
-}
-
-const UnitFlags::Flag* UnitFlags::find_set() const {
-  const auto found = std::ranges::find(flags_, true, &Flag::is_set);
-  return found == flags_.end() ? nullptr : &*found;
+  for (const int index : under(accumulator)) {
+    if (flags[index].is_set == wanted) continue;
+    blocker = flags[index].last;
+    return false;
+  }
+  return true;
 }
 
 }  // namespace tilepipe

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "ops/simt/thread.h"
+#include "engines/simt/thread.h"
 #include "passes/passes.h"
 #include "passes/registers.h"
 

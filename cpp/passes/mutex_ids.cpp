@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "machine/geometry.h"
+#include "ir/geometry.h"
 #include "passes/passes.h"
 
 namespace tilepipe {

@@ -23,7 +23,7 @@ void assign_mutex_ids(Module& module, const Function& function);
 // Delays the stages of each pipelined loop, and inserts the events between them.
 void build_pipelines(const std::shared_ptr<Module>& module);
 
-// Returns whether a loop may wait on global memory, and marks those that do nothing else. See machine/spin.h.
+// Returns whether a loop may wait on global memory, and marks those that do nothing else. See machine/core_state.h.
 bool mark_polling(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function);
 
 // Puts each operation between a lock and an unlock of the mutex ids of its tiles.

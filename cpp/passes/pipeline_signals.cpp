@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "ir/geometry.h"
 #include "ir/provenance.h"
-#include "machine/geometry.h"
 #include "passes/pipeline_plan.h"
 
 namespace tilepipe {

@@ -1,6 +1,7 @@
 // The Ascend 950 as its public documents describe it: cores, pipes, memories and synchronisation resources.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -49,6 +50,20 @@ constexpr int kOnChipSpaces = static_cast<int>(Space::DDR);
 using SpaceSet = EnumSet<Space>;
 // As the language spells it.
 std::string_view name_of(Space space);
+
+// A block numbers its memories: each on-chip space, then the second vector core's UB, then the kernel's arguments.
+constexpr int kOnChipMemories = kOnChipSpaces + 1;
+constexpr int on_chip_memory(Space space, int subblock) {
+  return space == Space::Vec && subblock == 1 ? kOnChipSpaces : static_cast<int>(space);
+}
+constexpr int argument_memory(int argument) { return kOnChipMemories + argument; }
+constexpr Space space_of_memory(int memory) {
+  if (memory >= kOnChipMemories) return Space::DDR;
+  return memory == kOnChipSpaces ? Space::Vec : static_cast<Space>(memory);
+}
+
+// What fresh memory holds: a NaN in every float type that has one, and -1 in every integer type.
+constexpr std::byte kPoison{0xFF};
 
 struct SpaceInfo {
   // As the hardware documents spell it.

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "ir/builder.h"
-#include "machine/launch.h"
+#include "launch/launch.h"
 #include "passes/passes.h"
 
 namespace tilepipe {

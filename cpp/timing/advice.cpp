@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "check/silence.h"
+#include "ir/silence.h"
 
 namespace tilepipe::timing {
 namespace {
@@ -61,7 +61,7 @@ class Buffers {
       if (read == kNone) return false;
       const uint32_t writers = uses_[read].writers;
       if (!is_tile(read)) return earlier.core != later.core && (writers & bit_of(earlier)) != 0;
-      // Without the checker, what a vector function writes is not known.
+      // A tile in UB that no step is known to write may be a second result of a vector function.
       const bool is_unknown = writers == 0 && module_.declarations[read].type.tile.space == Space::Vec;
       return is_unknown || (writers & bit_of(earlier)) != 0;
     });

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/geometry.h"
 #include "machine/exec.h"
-#include "machine/geometry.h"
 #include "support/integers.h"
 #include "target/rates.h"
 

@@ -2,170 +2,169 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
-#include "machine/core.h"
+#include "machine/block.h"
 #include "machine/exec.h"
-#include "machine/memory.h"
-#include "machine/rendezvous.h"
-#include "machine/unit_flags.h"
+#include "machine/launch_state.h"
 #include "target/rates.h"
 
 namespace tilepipe::timing {
-namespace {
 
 using Action = Step::Action;
 
-Phase phase_of(const Op& op) {
-  for (size_t i = op.args.size(); i-- > 0;) {
-    if (op.def->params[i].name == "phase") return op.args[i].as<Phase>();
-  }
-  return Phase::Unspecified;
+void Recorder::start(BlockTrace& trace, const HappensBefore* order) {
+  trace_ = &trace;
+  order_ = order;
+  room_ = kMaxTraced / block_.launch->options.block_dim;
+  queued_ = {};
+  sets_.clear();
+  for (auto& unlocks : unlocks_) unlocks.fill(kNone);
+  flag_holders_.clear();
+  running_ = {};
 }
 
-}  // namespace
+bool Recorder::take_room() {
+  if (--room_ < 0) ++trace_->dropped;
+  return !is_full();
+}
 
-int32_t BlockRecorder::issue(const Step& step) {
-  if (room_ <= 0) {
-    ++trace_.dropped;
-    return kNone;
-  }
-  --room_;
+void Recorder::add_step(const Step& step) {
+  if (!take_room()) return;
   const Event& event = step.event;
-  float& pending = trace_.trailing_cycles[event.core];
-  TracedStep& traced = trace_.steps.emplace_back();
-  traced.site = event.site;
-  traced.loops = event.loops;
-  traced.issue_cycles = pending + (step.action == Action::Work ? rates::kIssueCycles : rates::kIssueSyncCycles);
-  traced.action = step.action;
-  traced.pipe = event.pipe;
-  traced.core = event.core;
-  pending = 0;
-  return static_cast<int32_t>(trace_.steps.size() - 1);
+  const float issue = step.action == Action::Work ? rates::kIssueCycles : rates::kIssueSyncCycles;
+  current_ = static_cast<int32_t>(trace_->steps.size());
+  trace_->steps.push_back({.site = event.site,
+                           .loops = event.loops,
+                           .issue_cycles = std::exchange(trace_->trailing_cycles[event.core], 0) + issue,
+                           .action = step.action,
+                           .pipe = event.pipe,
+                           .core = event.core});
 }
 
-void BlockRecorder::add_loops(int core, int64_t count) {
-  if (!is_full()) trace_.trailing_cycles[core] += rates::kLoopCycles * static_cast<float>(count);
+void Recorder::issued(const Step& step, bool is_queued) {
+  add_step(step);
+  if (is_queued) queued_[step.event.core][static_cast<int>(step.event.pipe)].push() = current_;
 }
 
-void BlockRecorder::touch(const Matrix& matrix, bool writes) {
+void Recorder::resumed(const Step& step) {
+  Ring<int32_t>& queue = queued_[step.event.core][static_cast<int>(step.event.pipe)];
+  current_ = queue.front();
+  queue.pop();
+}
+
+void Recorder::looped(int core, int count) {
+  if (!is_full() && block_.cores[core].spin.idle == 0)
+    trace_->trailing_cycles[core] += rates::kLoopCycles * static_cast<float>(count);
+}
+
+void Recorder::accessed(Exec& /*exec*/, const MemoryAccess& access) {
   if (is_full()) return;
+  const Matrix& matrix = access.matrix;
   const Space space = space_of_memory(matrix.memory);
-  if (footprint_.count < footprint_.touches.size())
-    footprint_.touches[footprint_.count++] = Touch::of(matrix, space, writes);
-  use(matrix.declaration, writes);
-  if (space == Space::DDR) touch_global(matrix);
-  if (space == Space::Acc) {
-    l0c_begin_ = matrix.address + bytes_of(matrix.dtype, matrix.index(0, 0));
-    l0c_end_ = matrix.address + bytes_of(matrix.dtype, matrix.index(matrix.rows - 1, matrix.cols - 1) + 1);
-  }
-}
-
-void BlockRecorder::use(int declaration, bool writes) {
-  if (declaration > std::numeric_limits<int16_t>::max()) return;
-  int16_t& place = writes ? writes_ : reads_[reads_[0] == kNone || reads_[0] == declaration ? 0 : 1];
-  if (place == kNone) place = static_cast<int16_t>(declaration);
-}
-
-void BlockRecorder::touch_global(const Matrix& matrix) {
-  thread_local std::vector<Span> spans;
-  spans.clear();
-  append_spans(matrix, spans);
-  const int argument = matrix.memory - kOnChipMemories;
-  for (Span span : spans) {
-    if (room_ <= 0) {
-      ++trace_.dropped;
-      return;
-    }
-    --room_;
-    if (first_transfer_ == kNone) {
-      first_transfer_ = static_cast<int32_t>(trace_.transfers.size());
-    } else {
-      trace_.transfers.back().is_last = false;
-    }
-    span.offset += memory_->offsets_in_buffer()[argument];
-    trace_.transfers.push_back({span, memory_->buffer_of(argument)});
-  }
-}
-
-void BlockRecorder::finish_work(int32_t number, const Exec& exec) {
-  if (is_full()) return;
-  TracedStep& traced = trace_.steps[number];
-  traced.ran = true;
-  traced.cycles = static_cast<float>(cycles_of(exec, footprint_));
-  traced.subject = first_transfer_;
-  traced.writes = writes_;
-  traced.reads = reads_;
-  if (l0c_end_ > 0) follow_unit_flags(number, exec.op());
-  forget_touches();
-}
-
-void BlockRecorder::finish_scalar(const Step& step, const Exec& exec) {
-  if (is_full()) return;
-  const bool is_idle = exec.core.spin.idle > 0;
-  trace_.has_polled = trace_.has_polled || exec.core.spin.loop.site != nullptr;
-  if (footprint_.count == 0) {
-    if (exec.op().def->cost != Cost::Sync && !is_idle) trace_.trailing_cycles[step.event.core] += rates::kScalarCycles;
-    return;
-  }
+  const bool writes = access.mode != Mode::Read;
+  Footprint& footprint = running_.footprint;
+  if (footprint.count < footprint.touches.size())
+    footprint.touches[footprint.count++] = Touch::of(matrix, space, writes);
+  auto& reads = running_.reads;
+  int16_t& buffer = writes ? running_.writes : reads[reads[0] == kNone || reads[0] == matrix.declaration ? 0 : 1];
+  if (buffer == kNone && matrix.declaration <= std::numeric_limits<int16_t>::max())
+    buffer = static_cast<int16_t>(matrix.declaration);
   // The scalar unit reaches global memory through a cache of its own.
-  if (first_transfer_ != kNone) {
-    room_ += std::ssize(trace_.transfers) - first_transfer_;
-    trace_.transfers.resize(first_transfer_);
-    first_transfer_ = kNone;
+  if (space == Space::DDR && access.event.pipe != Pipe::S) add_transfers(access);
+  if (space != Space::Acc) return;
+  running_.l0c_begin = matrix.address + bytes_of(matrix.dtype, matrix.index(0, 0));
+  running_.l0c_end = matrix.address + bytes_of(matrix.dtype, matrix.index(matrix.rows - 1, matrix.cols - 1) + 1);
+}
+
+void Recorder::add_transfers(const MemoryAccess& access) {
+  for (const Span& span : access.spans) {
+    if (!take_room()) return;
+    if (running_.first_transfer == kNone) {
+      running_.first_transfer = static_cast<int32_t>(trace_->transfers.size());
+    } else {
+      trace_->transfers.back().is_last = false;
+    }
+    const GlobalMemory::Range range = block_.launch->memory.range_of(access.matrix.memory - kOnChipMemories, span);
+    trace_->transfers.push_back({range.span, range.buffer});
   }
+}
+
+void Recorder::passed_unit_flags(const Event& /*event*/, std::span<const int> /*flags*/, bool is_final) {
+  running_.has_phase = true;
+  running_.is_final = is_final;
+}
+
+void Recorder::operation_ended(Exec& exec, bool /*completed*/) {
+  const bool is_scalar = exec.event.pipe == Pipe::S;
+  // What a body does on S counts towards the operation that runs the body.
+  if (is_full() || (is_scalar && exec.values.slots != block_.cores[exec.event.core].frame.slots)) return;
+  is_scalar ? finish_scalar(exec) : finish_work(exec);
+  if (exec.has_accessed || running_.has_phase) running_ = {};
+}
+
+void Recorder::finish_work(const Exec& exec) {
+  TracedStep& traced = trace_->steps[current_];
+  traced.ran = true;
+  traced.cycles = static_cast<float>(cycles_of(exec, running_.footprint));
+  traced.subject = running_.first_transfer;
+  traced.writes = running_.writes;
+  traced.reads = running_.reads;
+  if (running_.has_phase && running_.l0c_end > 0) follow_unit_flags();
+}
+
+// An operation on S is a step only if it accessed memory.
+void Recorder::finish_scalar(const Exec& exec) {
+  trace_->has_polled = trace_->has_polled || exec.core.spin.loop.site != nullptr;
   // How often a core polls in vain says more about the host's threads than about the chip.
-  is_idle ? forget_touches() : finish_work(issue(step), exec);
+  if (exec.core.spin.idle > 0) return;
+  if (exec.has_accessed) {
+    add_step({.event = exec.event});
+    if (!is_full()) finish_work(exec);
+  } else if (exec.op().def->cost != Cost::Sync) {
+    trace_->trailing_cycles[exec.event.core] += rates::kScalarCycles;
+  }
 }
 
-void BlockRecorder::forget_touches() {
-  footprint_.count = 0;
-  writes_ = kNone;
-  reads_ = {kNone, kNone};
-  first_transfer_ = kNone;
-  l0c_end_ = 0;
-}
-
-void BlockRecorder::follow_unit_flags(int32_t number, const Op& op) {
-  const Phase phase = phase_of(op);
-  if (phase == Phase::Unspecified) return;
-  TracedStep& traced = trace_.steps[number];
+void Recorder::follow_unit_flags() {
+  const int64_t begin = running_.l0c_begin, end = running_.l0c_end;
+  TracedStep& traced = trace_->steps[current_];
   for (const FlagHolder& holder : flag_holders_) {
-    if (holder.begin < l0c_end_ && l0c_begin_ < holder.end && trace_.steps[holder.step].pipe != traced.pipe)
+    if (holder.begin < end && begin < holder.end && trace_->steps[holder.step].pipe != traced.pipe)
       traced.awaits[0] = holder.step;
   }
-  if (phase != Phase::Final) return;
-  std::erase_if(flag_holders_,
-                [&](const FlagHolder& holder) { return l0c_begin_ <= holder.begin && holder.end <= l0c_end_; });
-  flag_holders_.push_back({l0c_begin_, l0c_end_, number});
+  if (!running_.is_final) return;
+  std::erase_if(flag_holders_, [&](const FlagHolder& holder) { return begin <= holder.begin && holder.end <= end; });
+  flag_holders_.push_back({begin, end, current_});
 }
 
-void BlockRecorder::start_sync(int32_t number, const Step& step) {
+void Recorder::synchronised(const Step& step) {
   if (is_full()) return;
-  TracedStep& traced = trace_.steps[number];
+  TracedStep& traced = trace_->steps[current_];
   traced.ran = true;
+  traced.orders_nothing = order_ != nullptr && order_->ordered_nothing();
   if (step.mutex != nullptr) {
     traced.subject = step.mutex->id;
+    int32_t& unlock = unlocks_[traced.core][step.mutex->id];
     // A mutex does not order one pipe's own sections.
-    if (step.mutex->last_pipe != traced.pipe) traced.awaits[0] = step.mutex->last_traced;
+    if (unlock != kNone && trace_->steps[unlock].pipe != traced.pipe) traced.awaits[0] = unlock;
+    if (step.action == Action::Unlock) unlock = current_;
   } else if (step.membership != nullptr) {
-    const Membership& member = *step.membership;
-    traced.subject = static_cast<int32_t>(trace_.meetings.size());
-    trace_.meetings.push_back({member.key, member.rendezvous->members(),
-                               step.action == Action::Arrive ? member.arrivals : member.departures});
+    traced.subject = static_cast<int32_t>(trace_->meetings.size());
+    trace_->meetings.push_back(step.action == Action::Arrive ? step.membership->arrival : step.membership->departure);
   }
   for (size_t i = 0; i < step.channels.size() && step.channels[i] != nullptr; ++i) {
-    Channel& channel = *step.channels[i];
+    const Channel& channel = *step.channels[i];
     traced.subject = channel.id;
-    traced.crosses_cores = channel.use != Channel::Use::Flag;
-    if (step.action == Action::Wait) traced.awaits[i] = channel.signals.front().traced;
+    traced.crosses_cores = !channel.is_flag;
+    sets_.resize(std::max(sets_.size(), channel.index + 1));
+    if (step.action == Action::Set) {
+      sets_[channel.index].push() = current_;
+    } else {
+      traced.awaits[i] = sets_[channel.index].front();
+      sets_[channel.index].pop();
+    }
   }
-}
-
-std::shared_ptr<const Trace> LaunchRecorder::take(const Program& program, const Chip& chip, bool halted) {
-  auto trace = std::make_shared<Trace>(Trace{.program = &program, .chip = &chip, .halted = halted});
-  trace->blocks.reserve(blocks_.size());
-  for (BlockRecorder& block : blocks_) trace->blocks.push_back(block.take());
-  return trace;
 }
 
 }  // namespace tilepipe::timing

@@ -1,40 +1,28 @@
 // Writes the trace of one block as its cores run. A step is numbered when it is issued, and completed when it runs.
 #pragma once
 
-#include <memory>
 #include <vector>
 
+#include "check/happens_before.h"
 #include "timing/cost.h"
 #include "timing/trace.h"
 
-namespace tilepipe {
-class GlobalMemory;
-}
-
 namespace tilepipe::timing {
 
-class BlockRecorder {
+class Recorder : public Observer {
  public:
-  BlockRecorder(const GlobalMemory& memory, int64_t capacity) : memory_(&memory), room_(capacity) {}
+  explicit Recorder(Block& block)
+      : Observer({Topic::Issue, Topic::Loops, Topic::Sync, Topic::Operations, Topic::Accesses}), block_(block) {}
+  // With the checker's clocks, which must hear each step first, it also notes the syncs that order nothing.
+  void start(BlockTrace& trace, const HappensBefore* order);
 
-  // Returns the step's number, or kNone if the trace is full.
-  int32_t issue(const Step& step);
-  // The scalar unit has gone round loops `count` times.
-  void add_loops(int core, int64_t count);
-
-  // For each access of the operation that is running.
-  void touch(const Matrix& matrix, bool writes);
-  // An access of which only the buffer is known.
-  void use(int declaration, bool writes);
-  void finish_work(int32_t number, const Exec& exec);
-  // An operation on S, which is a step only if it accessed memory.
-  void finish_scalar(const Step& step, const Exec& exec);
-
-  // Before the step has any effect.
-  void start_sync(int32_t number, const Step& step);
-  void mark_orders_nothing(int32_t number) { trace_.steps[number].orders_nothing = true; }
-
-  BlockTrace take() { return std::move(trace_); }
+  void issued(const Step& step, bool is_queued) override;
+  void resumed(const Step& step) override;
+  void looped(int core, int count) override;
+  void synchronised(const Step& step) override;
+  void passed_unit_flags(const Event& event, std::span<const int> flags, bool is_final) override;
+  void accessed(Exec& exec, const MemoryAccess& access) override;
+  void operation_ended(Exec& exec, bool completed) override;
 
  private:
   // The last operation with a final phase on a range of L0C.
@@ -43,34 +31,37 @@ class BlockRecorder {
     int32_t step;
   };
 
-  bool is_full() const { return trace_.dropped > 0; }
-  void touch_global(const Matrix& matrix);
-  void follow_unit_flags(int32_t number, const Op& op);
-  void forget_touches();
+  bool is_full() const { return trace_->dropped > 0; }
+  // Takes room for one step or transfer. Returns false if the trace is full.
+  bool take_room();
+  // Makes it the current step.
+  void add_step(const Step& step);
+  void add_transfers(const MemoryAccess& access);
+  void finish_work(const Exec& exec);
+  void finish_scalar(const Exec& exec);
+  void follow_unit_flags();
 
-  const GlobalMemory* memory_;
-  int64_t room_;
-  BlockTrace trace_;
+  Block& block_;
+  BlockTrace* trace_ = nullptr;
+  const HappensBefore* order_ = nullptr;
+  int64_t room_ = 0;
+  // Numbers of steps: the one that runs; those in each core's queues; each channel's sets that no wait has taken; and
+  // the latest unlock of each core's mutexes.
+  int32_t current_ = kNone;
+  std::array<std::array<Ring<int32_t>, kPipeCount>, kCoresPerBlock> queued_;
+  std::vector<Ring<int32_t>> sets_;
+  std::array<std::array<int32_t, kMutexIds>, kCoresPerBlock> unlocks_{};
   std::vector<FlagHolder> flag_holders_;
 
-  // Of the operation that is running.
-  Footprint footprint_;
-  int16_t writes_ = kNone;
-  std::array<int16_t, 2> reads_{kNone, kNone};
-  int32_t first_transfer_ = kNone;
-  int64_t l0c_begin_ = 0, l0c_end_ = 0;
-};
-
-class LaunchRecorder {
- public:
-  LaunchRecorder(const GlobalMemory& memory, int block_dim)
-      : blocks_(block_dim, BlockRecorder(memory, kMaxTraced / block_dim)) {}
-
-  BlockRecorder& block(int index) { return blocks_[index]; }
-  std::shared_ptr<const Trace> take(const Program& program, const Chip& chip, bool halted);
-
- private:
-  std::vector<BlockRecorder> blocks_;
+  // What the running operation has touched.
+  struct Running {
+    Footprint footprint;
+    int16_t writes = kNone;
+    std::array<int16_t, 2> reads{kNone, kNone};
+    int32_t first_transfer = kNone;
+    int64_t l0c_begin = 0, l0c_end = 0;
+    bool has_phase = false, is_final = false;
+  } running_;
 };
 
 }  // namespace tilepipe::timing

@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include "support/ring.h"
 #include "timing/memory_system.h"
 
 namespace tilepipe::timing {

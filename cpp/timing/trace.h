@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "events/step.h"
 #include "layout/span.h"
-#include "machine/step.h"
 
 namespace tilepipe::timing {
 
@@ -47,13 +47,6 @@ struct Transfer {
   Span span;
   int32_t buffer = 0;
   bool is_last = true;
-};
-
-// One round of a rendezvous.
-struct Meeting {
-  int key = 0, members = 0;
-  int64_t round = 0;
-  auto operator<=>(const Meeting&) const = default;
 };
 
 struct BlockTrace {

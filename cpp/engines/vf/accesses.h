@@ -1,7 +1,7 @@
 // What the records, the passes, the engine and the observers of a vector function agree on about its accesses to UB.
 #pragma once
 
-#include "ir/module.h"
+#include "ir/program.h"
 
 namespace tilepipe::vf {
 
@@ -28,6 +28,9 @@ enum class Order : char {
   Follows = 'f',
   SameRegister = 'r',
 };
+inline Order order_of(const Site& access, size_t other) {
+  return static_cast<Order>(access.op->args[kOrder].string()[other]);
+}
 // As many characters again follow. Character j of those is kComputedFrom if every lane that this store writes is the
 // result of arithmetic on what load j read.
 constexpr char kComputedFrom = 'c';

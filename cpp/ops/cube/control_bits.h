@@ -1,4 +1,4 @@
-// The bits of the control register that only stores and matmuls read. machine/control.h has those for conversions.
+// The bits of the control register that only stores and matmuls read. target/control.h has those for conversions.
 #pragma once
 
 namespace tilepipe {

@@ -1,6 +1,5 @@
-// Reads and writes of a core's control register. machine/control.h says what its bits mean.
+// Reads and writes of a core's control register. target/control.h says what its bits mean.
 #include "ir/builder.h"
-#include "machine/core.h"
 #include "machine/exec.h"
 #include "ops/cube/control_bits.h"
 

@@ -3,12 +3,11 @@
 
 #include <algorithm>
 
+#include "ir/geometry.h"
 #include "ir/provenance.h"
 #include "layout/transfer.h"
-#include "machine/geometry.h"
 #include "ops/cube/matmul_rules.h"
 #include "ops/cube/phase.h"
-#include "ops/cube/pitch.h"
 #include "ops/cube/product.h"
 #include "support/integers.h"
 
@@ -128,9 +127,7 @@ Matrix packed(Exec& exec, int param, Shape2 extent) {
   return result;
 }
 
-Matrix read_packed(Exec& exec, int param, Shape2 extent) {
-  return read_with_pitch(exec, param, packed(exec, param, extent));
-}
+Matrix read_packed(Exec& exec, int param, Shape2 extent) { return exec.read_part(param, packed(exec, param, extent)); }
 
 Matrix read_scales(Exec& exec, int param, int operand, Shape2 extent) {
   Matrix scales = packed(exec, param, extent);
@@ -142,7 +139,7 @@ Matrix read_scales(Exec& exec, int param, int operand, Shape2 extent) {
                 "place each scale tile at the address of its operand, shifted right by 4");
     scales.address = bound;
   }
-  return read_with_pitch(exec, param, scales);
+  return exec.read_part(param, scales);
 }
 
 Shape2 result_shape(Exec& exec) {
@@ -193,7 +190,8 @@ void run_matmul(Exec& exec) {
                 cat("`", exec.op().short_name(), "` ", inner_extents_text({shape.rows, k}, rhs)),
                 "the left operand's valid shape gives k");
   }
-  if (ceil_div(shape.rows, kFractalRows) * ceil_div(shape.cols, kFractalRows) >= kOrderedFractals) exec.keep_order();
+  if (ceil_div(shape.rows, kFractalRows) * ceil_div(shape.cols, kFractalRows) >= kOrderedFractals)
+    exec.keeps_order = true;
 
   Product product{.a = read_packed(exec, form.lhs, {shape.rows, k}), .b = read_packed(exec, form.rhs, {k, shape.cols})};
   if (form.is_mx()) {
@@ -201,7 +199,7 @@ void run_matmul(Exec& exec) {
     product.b_scales = read_scales(exec, form.rhs_scales, form.rhs, {k / kScaleGroup, shape.cols});
   }
   const Matrix start = read_start(exec, form, shape);
-  product.c = write_with_pitch(exec, form.dst, dst);
+  product.c = exec.write_part(form.dst, dst);
   product.accumulate = !start.empty();
   if (product.accumulate && start.at(0, 0) != product.c.at(0, 0)) copy(product.c, start);
   multiply(product, exec.control);

@@ -1,6 +1,5 @@
 // Switches that hold for the matmuls that follow them.
 #include "ir/builder.h"
-#include "machine/core.h"
 #include "machine/exec.h"
 
 namespace tilepipe {

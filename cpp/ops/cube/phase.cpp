@@ -1,7 +1,5 @@
 #include "ops/cube/phase.h"
 
-#include "machine/block.h"
-
 namespace tilepipe {
 namespace {
 
@@ -35,17 +33,11 @@ bool phase_allows(Exec& exec, const Matrix& accumulator, std::string* why_not) {
     *why_not = is_matmul(exec) ? cat("the last result in ", name, " to be read with STPhase.Final")
                                : cat("a matmul with AccPhase.Final to close ", name);
   }
-  return exec.block().unit_flags.are_all(accumulator, !is_matmul(exec));
+  return exec.unit_flags_are(accumulator, !is_matmul(exec));
 }
 
 void take_phase(Exec& exec, int phase, const Matrix& accumulator) {
-  if (!is_phased(exec, phase)) return;
-  UnitFlags& flags = exec.block().unit_flags;
-  flags.pass(accumulator, exec.event, exec.core.known(exec.event.pipe));
-  if (exec[phase].as<Phase>() != Phase::Final) return;
-  Clock finished = exec.core.finished(exec.event.pipe);
-  if (!accumulator.empty()) finished.own[exec.event.lane()] = exec.event.tick;
-  flags.change(accumulator, is_matmul(exec), finished);
+  if (is_phased(exec, phase)) exec.pass_unit_flags(accumulator, exec[phase].as<Phase>() == Phase::Final);
 }
 
 }  // namespace tilepipe

@@ -9,6 +9,9 @@
 
 namespace tilepipe {
 
+// Both AccPhase and STPhase.
+enum class Phase : uint8_t { Unspecified, Partial, Final };
+
 Param matmul_phase_param();
 Param read_phase_param();
 

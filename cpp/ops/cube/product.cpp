@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/geometry.h"
 #include "layout/transfer.h"
-#include "machine/geometry.h"
 #include "ops/cube/control_bits.h"
 #include "simd/dispatch.h"
 #include "simd/matmul.h"

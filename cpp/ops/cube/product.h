@@ -2,7 +2,7 @@
 #pragma once
 
 #include "layout/matrix.h"
-#include "machine/control.h"
+#include "target/control.h"
 
 namespace tilepipe {
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <charconv>
 
-#include "machine/geometry.h"
-#include "machine/printout.h"
+#include "ir/geometry.h"
+#include "machine/exec.h"
 #include "ops/debug/format.h"
 #include "support/integers.h"
 

@@ -5,8 +5,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "machine/block.h"
-#include "machine/launch_state.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 namespace {
@@ -190,6 +189,6 @@ std::string location_prefix(const Exec& exec, int loc) {
   return cat("[", where.file.substr(where.file.rfind('/') + 1), ":", where.line, "] ");
 }
 
-Printout& printout_of(const Exec& exec) { return *exec.block().launch->options.printout; }
+Printout& printout_of(const Exec& exec) { return *exec.core.grid->options.printout; }
 
 }  // namespace tilepipe

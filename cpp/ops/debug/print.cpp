@@ -1,5 +1,5 @@
 // Printing, assertions and traps.
-#include "machine/printout.h"
+#include "machine/exec.h"
 #include "ops/debug/format.h"
 
 namespace tilepipe {

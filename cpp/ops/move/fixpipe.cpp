@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "ir/geometry.h"
 #include "layout/transfer.h"
-#include "machine/geometry.h"
 #include "ops/cube/phase.h"
 #include "simd/dispatch.h"
 #include "simd/matmul.h"

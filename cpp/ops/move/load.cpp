@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/geometry.h"
 #include "layout/transfer.h"
-#include "machine/geometry.h"
 #include "ops/move/padding.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
@@ -85,7 +85,7 @@ void complete_blocks(Exec& exec, const Matrix& written, Shape2 loaded) {
     repeat_first_elements(lines, length);
     // Marks are for whole bytes, and the last loaded element may share its own.
     const int64_t shared = bits_of(tile.dtype) == 4 ? length % 2 : 0;
-    exec.mark_undefined(rest.window(0, shared, rest.rows, rest.cols - shared), exec.junk_in(rest));
+    exec.leave_junk(rest.window(0, shared, rest.rows, rest.cols - shared));
   } else {
     fill(rest, tile.is_fractal() ? 0 : padding_of(tile));
   }

@@ -1,11 +1,10 @@
 // `move` and `insert`: from one tile to another.
 #include <algorithm>
 
+#include "ir/geometry.h"
 #include "ir/provenance.h"
 #include "layout/transfer.h"
-#include "machine/geometry.h"
 #include "ops/cube/phase.h"
-#include "ops/cube/pitch.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/route.h"
 #include "ops/move/rules.h"
@@ -229,7 +228,7 @@ void run_move(Exec& exec) {
   if (src.empty()) return;
   if (exec.event.pipe == Pipe::MTE3) check_start(exec, kSrc, exec.matrix(kSrc));
   take_phase(exec, kPhase, src);
-  src = read_with_pitch(exec, kSrc, src, src_offset);
+  src = exec.read_part(kSrc, src, src_offset);
   if (split_of(exec.op()) >= Split::ByRows) {
     run_split(exec, src);
   } else if (exec[kSrc].tile().space == Space::Acc) {
@@ -237,7 +236,7 @@ void run_move(Exec& exec) {
     const Fixpipe fixpipe(exec, kFixpipe, src.cols);
     fixpipe.apply(exec.write(dst), src);
   } else if (bits_of(dst.dtype) == bits_of(src.dtype)) {
-    copy(write_with_pitch(exec, kDst, dst), src);
+    copy(exec.write_part(kDst, dst), src);
   } else {
     convert(exec.write(dst), src);
   }

@@ -1,7 +1,7 @@
 // Portability rules for `move` and `insert`, apart from those for what leaves L0C.
 #include <algorithm>
 
-#include "machine/geometry.h"
+#include "ir/geometry.h"
 #include "ops/move/route.h"
 #include "ops/move/rules.h"
 #include "ops/storage/tile_rules.h"

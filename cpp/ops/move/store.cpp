@@ -1,10 +1,8 @@
 // From UB and L0C to global memory.
-#include "check/checker.h"
 #include "layout/transfer.h"
-#include "machine/block.h"
+#include "machine/exec.h"
 #include "ops/cube/control_bits.h"
 #include "ops/cube/phase.h"
-#include "ops/cube/pitch.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
@@ -102,26 +100,25 @@ bool gate_store(Exec& exec, std::string* why_not) {
 }
 
 // A tensor of this size leaves the caches before anything reads it, so fetching its old lines is wasted.
+// docs/speed.md gives what writing past the caches gains.
 constexpr int64_t kStreamedTensorBytes = 32 << 20;
 
 // Rows with no gaps are left out: the CPU's prefetcher already hides their fetches.
-bool is_worth_streaming(const TensorValue& tensor, const Matrix& dst, const Matrix& src) {
-  if (bits_of(dst.dtype) < 8 || dst.rows < 2 || !dst.has_plain_rows() || !src.has_plain_rows()) return false;
+bool is_worth_streaming(const TensorValue& tensor, const Matrix& dst) {
   int64_t bytes = bytes_of(dst.dtype);
   for (int axis = 0; axis < tensor.rank; ++axis) bytes = saturating_mul(bytes, tensor.shape[axis]);
   const int64_t length = bytes_of(dst.dtype, dst.cols);
-  return bytes >= kStreamedTensorBytes && dst.pitch() > length &&
+  return bytes >= kStreamedTensorBytes && dst.rows > 1 && dst.pitch() > length &&
          (reinterpret_cast<intptr_t>(dst.at(0, 0)) | dst.pitch() | length) % simd::kCacheLineBytes == 0;
 }
 
-void copy_out(Exec& exec, const Matrix& dst, const Matrix& src) {
-  if (!is_worth_streaming(exec.tensor(kTensor), dst, src)) {
-    copy(dst, src);
-    return;
-  }
+void copy_out(Exec& exec, const Matrix& window, const Matrix& src) {
+  const bool is_plain = bits_of(src.dtype) >= 8 && window.has_plain_rows() && src.has_plain_rows();
+  const Matrix dst =
+      exec.touch({.event = exec.event, .matrix = window, .mode = Mode::Write, .copied = is_plain ? &src : nullptr});
+  if (!is_plain || !is_worth_streaming(exec.tensor(kTensor), dst)) return copy(dst, src);
   simd::kernels<simd::TransferKernels>().stream(
       dst.at(0, 0), src.at(0, 0), {bytes_of(dst.dtype, dst.cols), dst.rows, dst.pitch(), src.pitch(), 1, 0, 0});
-  if (exec.block().checks()) exec.block().checker->races.note_source(src.at(0, 0), src.pitch(), dst.rows);
 }
 
 void run_store(Exec& exec) {
@@ -131,13 +128,10 @@ void run_store(Exec& exec) {
   const Matrix tile = exec.matrix(kTile).resized(window.rows, window.cols);
   check_start(exec, kTile, tile);
   const std::optional<Update> update = update_of(exec);
-  const Matrix src = read_with_pitch(exec, kTile, tile);
+  const Matrix src = exec.read_part(kTile, tile);
   const Fixpipe fixpipe(exec, kFixpipe, src.cols);
-  if (!update) {
-    const Matrix dst = exec.write(window);
-    exec.event.pipe == Pipe::FIX ? fixpipe.apply(dst, src) : copy_out(exec, dst, src);
-    return;
-  }
+  if (!update)
+    return exec.event.pipe == Pipe::FIX ? fixpipe.apply(exec.write(window), src) : copy_out(exec, window, src);
   thread_local AlignedBuffer buffer;
   Matrix values = src;
   if (exec.event.pipe == Pipe::FIX || !src.has_plain_rows()) {

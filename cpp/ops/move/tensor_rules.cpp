@@ -1,7 +1,7 @@
 // Portability rules for `load` and `store`.
 #include <algorithm>
 
-#include "machine/geometry.h"
+#include "ir/geometry.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
 #include "support/integers.h"

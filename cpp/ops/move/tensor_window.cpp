@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/geometry.h"
 #include "ir/provenance.h"
-#include "machine/geometry.h"
 #include "ops/move/transfer_rules.h"
 #include "support/integers.h"
 

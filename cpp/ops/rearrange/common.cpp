@@ -42,7 +42,7 @@ Matrix flat_storage(Exec& exec, int param) {
 }
 
 void taint(Exec& exec, const Matrix& dst, const Matrix& src) {
-  if (!dst.empty() && !src.empty()) exec.mark_undefined(dst, exec.undefined_in(src), true);
+  if (!src.empty()) exec.carry(dst, src, Flow::Custom);
 }
 
 Matrix staged(const Matrix& source, AlignedBuffer& buffer) {

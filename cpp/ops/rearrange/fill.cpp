@@ -1,8 +1,8 @@
 // Padding, index sequences and transposition.
 #include <algorithm>
 
+#include "ir/geometry.h"
 #include "layout/transfer.h"
-#include "machine/geometry.h"
 #include "ops/move/padding.h"
 #include "ops/rearrange/common.h"
 #include "ops/vector/mask.h"

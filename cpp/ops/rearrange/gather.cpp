@@ -29,7 +29,7 @@ thread_local std::vector<uint8_t> marks;
 
 // Fills `places` from an index tile, row by row. The hardware takes indices as unsigned.
 void read_places(Exec& exec, const Matrix& indices, int64_t offset, int64_t limit, int target, std::string_view unit) {
-  exec.decides(exec.undefined_in(indices), "an address");
+  exec.decide_by(indices, "an address");
   places.resize(indices.rows * indices.cols);
   const bool is_short = bits_of(indices.dtype) == 16;
   for (int64_t r = 0; r < indices.rows; ++r) {
@@ -49,7 +49,7 @@ void read_places(Exec& exec, const Matrix& indices, int64_t offset, int64_t limi
 
 struct Taken {
   const std::byte* data;
-  bool has_undefined;
+  bool is_followed;
 };
 
 // Reads the marked elements of `flat` and no others, since another pipe may be writing the rest.
@@ -63,14 +63,14 @@ Taken read_marked(Exec& exec, const Matrix& flat) {
   }
   Matrix whole = flat;
   for (const Span& span : spans) whole.data = exec.read(part_of(flat, span)).data;
-  auto is_undefined = [&](const Span& span) { return exec.undefined_in(part_of(flat, span)) != Undefined::No; };
-  return {whole.at(0, 0), std::ranges::any_of(spans, is_undefined)};
+  auto is_followed = [&](const Span& span) { return exec.is_followed(part_of(flat, span)); };
+  return {whole.at(0, 0), std::ranges::any_of(spans, is_followed)};
 }
 
 // Element `from` of `src` becomes element `to` of `dst`, each counted row by row.
 void carry_element(Exec& exec, const Matrix& dst, int64_t to, const Matrix& src, int64_t from) {
   auto one = [](const Matrix& matrix, int64_t i) { return matrix.window(i / matrix.cols, i % matrix.cols, 1, 1); };
-  exec.mark_undefined(one(dst, to), exec.undefined_in(one(src, from)));
+  exec.carry(one(dst, to), one(src, from), Flow::Copy);
 }
 
 // Calls `visit` with a value of the unsigned type that is as wide as the dtype.
@@ -123,7 +123,7 @@ void gather_by_index(Exec& exec) {
     std::ranges::transform(places, reinterpret_cast<T*>(stage.data),
                            [source](int32_t place) { return element<T>(source.data, place); });
   });
-  for (int64_t i = 0; source.has_undefined && i < std::ssize(places); ++i) carry_element(exec, out, i, flat, places[i]);
+  for (int64_t i = 0; source.is_followed && i < std::ssize(places); ++i) carry_element(exec, out, i, flat, places[i]);
   copy(out, stage);
 }
 
@@ -206,7 +206,7 @@ void run_gatherb(Exec& exec) {
     std::memcpy(stage.at(block / offsets.cols, 0) + block % offsets.cols * kBlockBytes, source.data + places[block],
                 length_of(block));
   }
-  for (int64_t i = 0; source.has_undefined && i < out.rows * out.cols; ++i) {
+  for (int64_t i = 0; source.is_followed && i < out.rows * out.cols; ++i) {
     const int64_t byte = i % out.cols * width;
     const int64_t place = places[i / out.cols * offsets.cols + byte / kBlockBytes] + byte % kBlockBytes;
     carry_element(exec, out, i, flat, place / width);
@@ -269,7 +269,7 @@ void run_scatter(Exec& exec) {
       std::memcpy(target + places[i] * sizeof(T), &value, sizeof(T));
     }
   });
-  if (!source.empty() && exec.undefined_in(source) != Undefined::No) {
+  if (!source.empty() && exec.is_followed(source)) {
     for (int64_t i = 0; i < std::ssize(places); ++i) carry_element(exec, out, places[i], source, i);
   }
   if (contested >= 0) {

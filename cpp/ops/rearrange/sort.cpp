@@ -94,7 +94,7 @@ void run_sort32(Exec& exec) {
   const Matrix indices = exec.access(kIdx, {exec.tile(kIdx).valid.rows == 1 ? 1 : extent.rows, extent.cols});
   const int64_t size = record_elements(src.dtype);
   const Matrix dst = exec.access(kDst, {extent.rows, extent.cols * size});
-  const bool has_undefined = exec.undefined_in(src) != Undefined::No;
+  const bool is_followed = exec.is_followed(src);
 
   thread_local std::vector<Record> records;
   records.clear();
@@ -107,7 +107,7 @@ void run_sort32(Exec& exec) {
         records.push_back({src.dtype == DType::FP16 ? element<uint16_t>(values, c) : element<uint32_t>(values, c),
                            element<uint32_t>(numbers, c)});
       }
-      if (has_undefined) taint(exec, dst.window(r, first * size, 1, count * size), src.window(r, first, 1, count));
+      if (is_followed) taint(exec, dst.window(r, first * size, 1, count * size), src.window(r, first, 1, count));
       std::ranges::sort(records.end() - count, records.end(), {}, [&](const Record& record) {
         return std::tuple(-rank_of(record, src.dtype), record.index, record.value);
       });
@@ -159,7 +159,7 @@ void run_mrgsort(Exec& exec) {
     ordered = merge(std::move(runs), src.dtype, false, merged) && ordered;
   }
   if (!ordered) warn_of_disorder(exec, "it does not sort: make the runs with sort32 or an earlier merge");
-  if (!src.empty() && exec.undefined_in(src) != Undefined::No) {
+  if (!src.empty() && exec.is_followed(src)) {
     for (int64_t first = 0; first < src.cols; first += span)
       taint(exec, dst.window(0, first, 1, span), values_of(src.window(0, first, 1, span)));
   }

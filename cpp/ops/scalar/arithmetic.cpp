@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "ir/builder.h"
-#include "machine/handlers.h"
+#include "machine/exec.h"
 #include "numerics/convert.h"
 #include "numerics/lanewise.h"
 

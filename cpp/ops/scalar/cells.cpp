@@ -6,9 +6,7 @@
 #include <stdexcept>
 
 #include "ir/builder.h"
-#include "machine/block.h"
-#include "machine/handlers.h"
-#include "machine/launch_state.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 namespace {
@@ -66,8 +64,7 @@ const Instruction* set_cell(Frame& frame, const Instruction* instruction) {
 // The host packs a tiling argument as one slot for each scalar.
 const Instruction* unpack(Frame& frame, const Instruction* instruction) {
   const Site& site = *instruction->site;
-  const Argument& packed =
-      frame.core->block->launch->arguments[Pointer::from_slot(frame.slots[site.slots[0]]).argument];
+  const Argument& packed = frame.core->grid->arguments[Pointer::from_slot(frame.slots[site.slots[0]]).argument];
   if (packed.bytes != std::ssize(site.results) * int64_t{sizeof(Slot)})
     throw std::invalid_argument("a tiling argument does not match the program");
   for (size_t i = 0; i < site.results.size(); ++i)

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ir/builder.h"
-#include "machine/handlers.h"
+#include "machine/exec.h"
 #include "ops/storage/tile_rules.h"
 #include "ops/vf/records.h"
 

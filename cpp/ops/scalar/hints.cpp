@@ -1,6 +1,5 @@
 // Operations that change only how long the device takes, and the counter that tells the time there.
 #include "ir/builder.h"
-#include "machine/core.h"
 #include "machine/exec.h"
 
 namespace tilepipe {

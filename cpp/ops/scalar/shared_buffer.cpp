@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "ir/builder.h"
-#include "machine/block.h"
 #include "machine/exec.h"
 #include "support/integers.h"
 
@@ -43,7 +42,8 @@ int64_t size_of(const Operand& fields) {
 Matrix bytes_in_buffer(Exec& exec) {
   const int64_t offset = exec.integer(kOffset);
   const int64_t size = size_of(exec[kFields]);
-  const int64_t room = exec.block().active_cores.size() > 1 ? info_of(Space::Shared).size : kPrivateBytes;
+  const int64_t room =
+      exec.core.grid->cores_per_block(CoreKind::Vector) > 1 ? info_of(Space::Shared).size : kPrivateBytes;
   if (offset < 0 || offset > room - size) {
     exec.fault(Code::OutOfBounds, cat("`", exec.op().short_name(), "` touches bytes ", offset, "..",
                                       saturating_add(offset, size), " of SSBUF, of which this kernel has ", room));

@@ -1,10 +1,9 @@
 // A thread's loads, stores, atomics and fences.
 #include <algorithm>
 
-#include "machine/block.h"
-#include "machine/launch_state.h"
+#include "engines/simt/thread.h"
+#include "machine/exec.h"
 #include "ops/simt/records.h"
-#include "ops/simt/thread.h"
 #include "ops/storage/atomics.h"
 #include "ops/storage/elements.h"
 #include "ops/storage/tensor_views.h"
@@ -52,9 +51,9 @@ class Locator {
     const int64_t address = tile.address + (corner + index) * width_;
     if (address < 0 || address + width_ > info_of(Space::Vec).size)
       return skip(Code::OutOfBounds, "this is outside UB");
-    const int memory = on_chip_memory(Space::Vec, thread_.core->subblock());
-    std::byte* base = thread_.core->block->memories[memory].prepare(Space::Vec, address + width_);
-    return {base + address, base, index, width_, memory, tile.declaration};
+    const Port port(*thread_.owner);
+    std::byte* base = port.ub(address + width_);
+    return {base + address, base, index, width_, port.ub_memory(), tile.declaration};
   }
 
   Element in_tensor() {
@@ -76,14 +75,13 @@ class Locator {
       if (!is_within(&count, 1)) return outside(number, {count});
       index = position(0);
     }
-    LaunchState& launch = *thread_.core->block->launch;
-    const Argument& array = launch.arguments[number];
+    const Argument& array = thread_.core->grid->arguments[number];
     const int64_t address = saturating_add(tensor.start.offset, saturating_mul(index, width_));
     if (address < 0 || address > array.bytes - width_)
       return skip(Code::OutOfBounds, cat("byte ", address, " is outside ", name(number), ", which has ", array.bytes));
     if ((address & (width_ - 1)) != 0)
       return skip(Code::Misaligned, cat("byte ", address, " of ", name(number), " is not a multiple of ", width_));
-    const bool may_change = launch.memory.is_written(launch.memory.buffer_of(number));
+    const bool may_change = Port(*thread_.owner).may_change(number);
     return {array.data + address, array.data, index, width_, argument_memory(number), number, may_change};
   }
 
@@ -144,7 +142,7 @@ uint64_t combine(uint64_t old, const Thread& thread, const Instruction& instruct
 const Instruction* update(Frame& frame, const Instruction* instruction) {
   Thread& thread = Thread::of(frame);
   Element element = Locator(thread, *instruction).locate();
-  element.must_be_defined = static_cast<Atomic>(argument(thread, *instruction, kAtomic)) != Atomic::Exchange;
+  element.replaces = static_cast<Atomic>(argument(thread, *instruction, kAtomic)) == Atomic::Exchange;
   const Slot old = element.data != nullptr ? thread.team->memory.update(thread, *instruction, element, combine) : 0;
   if (!instruction->site->results.empty()) result(frame, *instruction) = extend(old, operand_dtype(*instruction));
   ++thread.team->counts.loads;
@@ -208,7 +206,7 @@ Operand expand_atomic(Call& call) {
 template <bool reaches_other_cores>
 const Instruction* fence(Frame& frame, const Instruction* instruction) {
   ThreadBlock& team = *Thread::of(frame).team;
-  if (team.exec.block().checks()) team.order.fence(Thread::of(frame).id);
+  team.tell({ThreadSync::Action::Fence, Thread::of(frame).id});
   if (reaches_other_cores) team.memory.fence();
   return instruction + 1;
 }

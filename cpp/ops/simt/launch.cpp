@@ -1,8 +1,8 @@
 // The launch of a SIMT function.
 #include <algorithm>
 
+#include "engines/simt/thread.h"
 #include "ops/simt/records.h"
-#include "ops/simt/thread.h"
 
 namespace tilepipe::simt {
 namespace {

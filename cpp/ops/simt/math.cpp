@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "engines/simt/thread.h"
 #include "ops/simt/records.h"
-#include "ops/simt/thread.h"
 
 namespace tilepipe::simt {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ir/builder.h"
-#include "machine/frame.h"
+#include "machine/exec.h"
 
 namespace tilepipe::simt {
 

@@ -2,18 +2,15 @@
 #include <algorithm>
 #include <bit>
 
-#include "machine/block.h"
-#include "machine/launch_state.h"
+#include "engines/simt/thread.h"
+#include "machine/exec.h"
 #include "ops/simt/records.h"
-#include "ops/simt/thread.h"
 #include "ops/storage/atomics.h"
 
 namespace tilepipe::simt {
 namespace {
 
 using namespace param;
-
-using Triple = std::array<int, 3>;
 
 template <Triple (*query)(const Thread&)>
 const Instruction* give_triple(Frame& frame, const Instruction* instruction) {
@@ -22,14 +19,11 @@ const Instruction* give_triple(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
-Triple thread_index(const Thread& thread) { return thread.team->coordinates(thread.id); }
+Triple thread_index(const Thread& thread) { return coordinates(thread.team->extents, thread.id); }
 Triple block_extents(const Thread& thread) { return thread.team->extents; }
-Triple grid_extents(const Thread& thread) { return {thread.core->block->launch->cores(CoreKind::Vector), 1, 1}; }
+Triple grid_extents(const Thread& thread) { return {thread.core->grid->cores(CoreKind::Vector), 1, 1}; }
 
-Triple block_index(const Thread& thread) {
-  const Block& block = *thread.core->block;
-  return {block.index * (grid_extents(thread)[0] / block.launch->options.block_dim) + thread.core->subblock(), 0, 0};
-}
+Triple block_index(const Thread& thread) { return {thread.core->rank(), 0, 0}; }
 
 template <uint32_t (*query)(int)>
 const Instruction* give_number(Frame& frame, const Instruction* instruction) {

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "machine/block.h"
-#include "machine/launch_state.h"
+#include "machine/exec.h"
 #include "numerics/lanewise.h"
 #include "ops/storage/elements.h"
 
@@ -21,17 +20,6 @@ Slot updated(const Exec& exec, Atomic atomic, Slot old) {
                        atomic == Atomic::Compare ? exec.bits(kReplacement) : 0);
 }
 
-void pass_order(Exec& exec, const std::byte* element, bool observes, bool publishes) {
-  LaunchState& launch = *exec.block().launch;
-  Core& core = exec.core;
-  if (observes)
-    launch.atomics.observe(element, exec.event.block, exec.event.lane(), launch.options.block_dim, core.known(Pipe::S));
-  if (!publishes) return;
-  Clock finished = core.known(Pipe::S);
-  finished.own[exec.event.lane()] = finished.own[issue_lane(core.index)] = exec.event.tick;
-  launch.atomics.publish(element, exec.event.block, exec.event.lane(), finished);
-}
-
 void run_atomic(Exec& exec) {
   const auto atomic = static_cast<Atomic>(exec.op().def->variant);
   // A result that nothing uses has been dropped, and then nothing can depend on what the core saw.
@@ -45,7 +33,7 @@ void run_atomic(Exec& exec) {
     element.set(0, 0, fresh);
     exec.core.spin.end();
   }
-  if (exec.block().checks()) pass_order(exec, element.at(0, 0), observes, fresh != old);
+  exec.audience().tell<&Observer::used_atomic>(Topic::Sync, exec.event, element.at(0, 0), observes, fresh != old);
 }
 
 void verify_atomic(Call& call) {
@@ -66,7 +54,7 @@ void run_spin(Exec& exec) {
     is_idle = std::exchange(spin.variables[i], exec.bits(0, i)) == exec.bits(0, i) && is_idle;
   if (is_idle) {
     ++spin.idle;
-    exec.core.give_way();
+    exec.core.gives_way = true;
   } else {
     spin.end();
   }

@@ -1,9 +1,6 @@
 // Maintenance of the scalar unit's data cache. Scalar accesses reach memory at once, so it changes no value.
-#include "check/checker.h"
 #include "ir/builder.h"
-#include "machine/block.h"
 #include "machine/exec.h"
-#include "machine/launch_state.h"
 #include "ops/storage/elements.h"
 #include "ops/storage/tensor_views.h"
 #include "support/integers.h"
@@ -47,19 +44,8 @@ std::optional<Pointer> cleaned_line(Exec& exec) {
 }
 
 void run_dcci(Exec& exec) {
-  const std::optional<Pointer> line = cleaned_line(exec);
-  Block& block = exec.block();
-  if (!block.checks()) return;
-  ScalarCache& cache = block.checker->races.caches[exec.core.index];
-  exec.core.shares_scalar_tick = false;
-  const Tick now = exec.core.count_step(exec.event);
-  if (exec[kLines].as<Lines>() == Lines::Entire) {
-    cache.clean_all(now);
-  } else if (line) {
-    const GlobalMemory& memory = block.launch->memory;
-    cache.clean(argument_memory(memory.buffer_of(line->argument)),
-                memory.offsets_in_buffer()[line->argument] + line->offset, now);
-  }
+  const bool is_whole = exec[kLines].as<Lines>() == Lines::Entire;
+  exec.audience().tell<&Observer::cleaned_cache>(Topic::Sync, exec.event, is_whole, cleaned_line(exec));
 }
 
 const Family family([](Registry& registry) {

@@ -1,6 +1,6 @@
 // The marks of an automatic pipeline. passes/pipeline.cpp gives their meaning.
 #include "ir/builder.h"
-#include "machine/core.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 namespace {

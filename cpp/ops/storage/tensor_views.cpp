@@ -5,9 +5,8 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/geometry.h"
 #include "machine/exec.h"
-#include "machine/geometry.h"
-#include "machine/handlers.h"
 #include "support/integers.h"
 
 namespace tilepipe {

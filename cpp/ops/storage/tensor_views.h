@@ -1,7 +1,7 @@
 // Pointers, and tensors that a kernel makes from them.
 #pragma once
 
-#include "machine/frame.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/geometry.h"
 #include "machine/exec.h"
-#include "machine/geometry.h"
 #include "ops/storage/tile_rules.h"
 
 namespace tilepipe {

@@ -1,7 +1,7 @@
 // Slices of tiles, and tiles of another type on the same bytes.
 #pragma once
 
-#include "machine/frame.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 

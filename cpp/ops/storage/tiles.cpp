@@ -2,9 +2,8 @@
 #include <algorithm>
 
 #include "ir/builder.h"
+#include "ir/geometry.h"
 #include "machine/exec.h"
-#include "machine/geometry.h"
-#include "machine/handlers.h"
 #include "ops/storage/tile_rules.h"
 #include "ops/storage/tile_views.h"
 

@@ -1,6 +1,6 @@
 // Reads back a tile's valid shape.
 #include "ir/builder.h"
-#include "machine/handlers.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 namespace {

@@ -1,7 +1,6 @@
 // Events between cores, and barriers for all cores.
 #include "ir/portability.h"
-#include "machine/block.h"
-#include "machine/launch_state.h"
+#include "machine/exec.h"
 #include "ops/sync/pipes.h"
 
 namespace tilepipe {
@@ -26,13 +25,13 @@ void verify_event(Call& call) {
     call.require_core(CoreKind::Vector, "in INTER_SUBBLOCK mode runs");
 }
 
-template <auto action>
 void run_event(Exec& exec) {
   const auto mode = exec[kMode].as<CrossCoreMode>();
   const int ids =
       mode == CrossCoreMode::UnicastBlock && exec.core.kind() == CoreKind::Cube ? 2 * kCrossCoreIds : kCrossCoreIds;
   const auto id = static_cast<int>(exec.integer_within(kEventId, 0, ids - 1, Code::SyncProtocol));
-  (exec.block().sync.*action)(event_on(exec, exec[kPipe].as<Pipe>()), mode, id);
+  const bool is_set = exec.op().def->sync == SyncKind::SetEvent;
+  exec.sync().cross_core_event(event_on(exec, exec[kPipe].as<Pipe>()), is_set, mode, id);
 }
 
 enum : uint8_t { kWorkspaces, kCoreType, kBarrier };
@@ -70,17 +69,15 @@ void verify_sync_all(Call& call) {
 
 // The core's number among those of a barrier. Cube cores come first.
 int rank_of(const Exec& exec, CoreSet kinds) {
-  const int block = exec.block().index;
-  if (exec.core.kind() == CoreKind::Cube) return block;
-  const int cubes = exec.block().launch->cores(CoreKind::Cube);
-  return (kinds.has(CoreKind::Cube) ? cubes : 0) + (cubes > 0 ? 2 * block + exec.core.subblock() : block);
+  const bool follows_cubes = exec.core.kind() == CoreKind::Vector && kinds.has(CoreKind::Cube);
+  return (follows_cubes ? exec.core.grid->cores(CoreKind::Cube) : 0) + exec.core.rank();
 }
 
 void run_sync_all(Exec& exec) {
   const CoreSet kinds = kinds_of(exec[kCoreType].as<Participants>());
   // The device compiles the barrier of one kind of core to nothing on the other.
   if (!kinds.has(exec.core.kind())) return;
-  const LaunchState& launch = *exec.block().launch;
+  const Grid& launch = *exec.core.grid;
   int64_t members = 0;
   for (const CoreKind kind : {CoreKind::Cube, CoreKind::Vector}) {
     if (!kinds.has(kind)) continue;
@@ -98,8 +95,8 @@ void run_sync_all(Exec& exec) {
                cat("`sync_all` is for the first ", used, " cores, but core ", rank_of(exec, kinds), " calls it too"),
                "call it only on those cores, or leave `used_cores` out");
   }
-  exec.block().sync.sync_all(exec.event, kinds, static_cast<int>(used > 0 ? used : members),
-                             exec[kBarrier].as<BarrierMode>() == BarrierMode::Soft);
+  exec.sync().sync_all(exec.event, kinds, static_cast<int>(used > 0 ? used : members),
+                       exec[kBarrier].as<BarrierMode>() == BarrierMode::Soft);
 }
 
 const Rule kBothKindsOfCore{
@@ -141,7 +138,7 @@ const Family family([](Registry& registry) {
                 .cost = Cost::Sync,
                 .sync = SyncKind::SetEvent,
                 .verify = verify_event,
-                .run = run_event<&SyncUnit::set_cross_core>,
+                .run = run_event,
                 .rules = {&kBothKindsOfCore, &kScalarEvents}});
   registry.add({.name = "system.wait_cross_core",
                 .doc = "Holds the pipe until other cores have raised the counter, then lowers it.",
@@ -149,7 +146,7 @@ const Family family([](Registry& registry) {
                 .cost = Cost::Sync,
                 .sync = SyncKind::WaitEvent,
                 .verify = verify_event,
-                .run = run_event<&SyncUnit::wait_cross_core>,
+                .run = run_event,
                 .rules = {&kBothKindsOfCore}});
   registry.add({.name = "system.sync_all",
                 .doc = "Holds all pipes until every core that takes part has finished its earlier work.",

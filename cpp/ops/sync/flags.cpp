@@ -1,5 +1,5 @@
 // Flags between the pipes of one core, and barriers.
-#include "machine/block.h"
+#include "machine/exec.h"
 #include "ops/sync/pipes.h"
 
 namespace tilepipe {
@@ -25,14 +25,14 @@ void verify_flag(Call& call) {
 int flag_id(Exec& exec) { return static_cast<int>(exec.integer_within(kEventId, 0, kFlagIds - 1, Code::SyncProtocol)); }
 
 void run_set(Exec& exec) {
-  exec.block().sync.set_flag(event_on(exec, exec[kSetPipe].as<Pipe>()), exec[kWaitPipe].as<Pipe>(), flag_id(exec));
+  exec.sync().set_flag(event_on(exec, exec[kSetPipe].as<Pipe>()), exec[kWaitPipe].as<Pipe>(), flag_id(exec));
 }
 
 void run_wait(Exec& exec) {
-  exec.block().sync.wait_flag(event_on(exec, exec[kWaitPipe].as<Pipe>()), exec[kSetPipe].as<Pipe>(), flag_id(exec));
+  exec.sync().wait_flag(event_on(exec, exec[kWaitPipe].as<Pipe>()), exec[kSetPipe].as<Pipe>(), flag_id(exec));
 }
 
-void run_barrier(Exec& exec) { exec.block().sync.barrier(event_on(exec, static_cast<Pipe>(exec.op().def->variant))); }
+void run_barrier(Exec& exec) { exec.sync().barrier(event_on(exec, static_cast<Pipe>(exec.op().def->variant))); }
 
 const Family family([](Registry& registry) {
   const std::vector<Param> params{pipe_param("set_pipe"), pipe_param("wait_pipe"), integer("event_id").keyword()};
@@ -68,7 +68,7 @@ const Family family([](Registry& registry) {
   registry.add({.name = "system.bar_all",
                 .doc = "Holds the core until the earlier work of all its pipes has finished.",
                 .cost = Cost::Sync,
-                .run = [](Exec& exec) { exec.block().sync.barrier_all(exec.event); }});
+                .run = [](Exec& exec) { exec.sync().barrier_all(exec.event); }});
 });
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Mutexes between the pipes of one core, by hand and by auto mutex.
 #include <bit>
 
-#include "machine/block.h"
+#include "machine/exec.h"
 #include "ops/sync/pipes.h"
 
 namespace tilepipe {
@@ -36,9 +36,9 @@ void check_candidates(Exec& exec, int64_t id) {
 void act(Exec& exec, int id, bool waits) {
   const Event event = event_on(exec, exec[kPipe].as<Pipe>());
   if (exec.op().def->variant == kLock) {
-    exec.block().sync.lock(event, id, waits);
+    exec.sync().lock(event, id, waits);
   } else {
-    exec.block().sync.unlock(event, id);
+    exec.sync().unlock(event, id);
   }
 }
 

@@ -46,7 +46,7 @@ void verify(Call& call) {
 
 // Only the elements that the mask picks from a source pass undefined data on.
 void carry_picked(Exec& exec, const Matrix& out, const Matrix& source, const Matrix& mask, bool picking_bit) {
-  if (exec.undefined_in(source) == Undefined::No) return;
+  if (!exec.is_followed(source)) return;
   for (int64_t r = 0; r < out.rows; ++r) {
     const std::byte* bits = mask.at(r, 0);
     auto is_picked = [&](int64_t c) { return ((std::to_integer<int>(bits[c / 8]) >> c % 8 & 1) != 0) == picking_bit; };

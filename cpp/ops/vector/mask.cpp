@@ -1,7 +1,6 @@
 #include "ops/vector/mask.h"
 
 #include "ir/builder.h"
-#include "machine/core.h"
 #include "machine/exec.h"
 
 namespace tilepipe {

@@ -1,10 +1,8 @@
 // Pointers into tiles, address registers, and what all loads and stores share.
 #include "ops/vf/access.h"
 
-#include "machine/block.h"
-#include "machine/exec.h"
-#include "machine/geometry.h"
-#include "machine/handlers.h"
+#include "engines/port.h"
+#include "ir/geometry.h"
 #include "ops/vf/rules.h"
 #include "support/integers.h"
 
@@ -30,7 +28,7 @@ const Instruction* point_at_tile(Frame& frame, const Instruction* instruction) {
   const Declaration& whole = frame.owner->module().declarations[tile.declaration];
   const Matrix part = frame.owner->matrix(op_of(instruction).args[0].tile(), tile);
   const int64_t end = whole.address + tile_extent(whole.type.tile);
-  body_of(frame).ub = reinterpret_cast<uint8_t*>(frame.core->block->memories[part.memory].prepare(Space::Vec, end));
+  body_of(frame).ub = reinterpret_cast<uint8_t*>(Port(*frame.owner).ub(end));
   operand<TilePointer>(frame, instruction, 0) = {part.address + bytes_of(part.dtype, part.index(0, 0)), whole.address,
                                                  end, tile.declaration};
   return instruction + 1;

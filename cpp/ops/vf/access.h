@@ -18,7 +18,6 @@ Operand emit_access(const Call& call, std::string_view name, const Operand& poin
 // Post-update: moves the pointer itself.
 void emit_step(const Call& call, const Operand& pointer, const Operand& count, int64_t unit_bytes);
 
-void check_alignment(Frame& frame, Touch touch, int64_t address, int alignment);
 // Bytes that cannot be read are undefined.
 void read_bytes(Frame& frame, Touch touch, int64_t address, void* to, int64_t bytes, int alignment);
 void write_bytes(Frame& frame, Touch touch, int64_t address, const void* from, int64_t bytes, int alignment);

@@ -185,7 +185,7 @@ void report_unreached_lanes(Frame& frame, const Instruction* instruction, int ma
   const Op& op = op_of(instruction);
   const auto& active = operand<Mask>(frame, instruction, mask_slot);
   const bool is_empty = (active.bits[0] | active.bits[1] | active.bits[2] | active.bits[3]) == 0;
-  if (body_of(frame).trails == nullptr || is_empty || width_of(op.args[kMask]) <= width_of(op.args[kSource])) return;
+  if (is_empty || width_of(op.args[kMask]) <= width_of(op.args[kSource])) return;
   report_at(frame, instruction, Severity::Warning, Code::VectorMask,
             cat("the mask selects none of the source lanes of this layout, so the result is all zeros: ",
                 op.args[kMask].name_or("it"), " was made for ", op.args[kMask].dtype(), " and the source is ",

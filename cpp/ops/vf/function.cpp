@@ -1,7 +1,7 @@
 // The call of a vector function: one task on V, whose region is the function's body.
 
+#include "engines/vf/body.h"
 #include "machine/exec.h"
-#include "ops/vf/body.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "machine/core.h"
+#include "machine/exec.h"
 #include "ops/vf/records.h"
 
 namespace tilepipe::vf {

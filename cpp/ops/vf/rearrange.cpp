@@ -1,5 +1,4 @@
 // Filling registers, and moving lanes within and between them.
-#include "machine/core.h"
 #include "machine/exec.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"

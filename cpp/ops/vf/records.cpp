@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "machine/block.h"
-#include "machine/handlers.h"
+#include "machine/exec.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -110,11 +109,6 @@ const Operand& required_target(const Call& call, int index) {
                   call.op.short_name(), "(...)`"));
   }
   return call[index];
-}
-
-void report_at(Frame& frame, const Instruction* instruction, Severity severity, Code code, std::string message,
-               std::string help) {
-  frame.core->block->report(code, severity, event_at(frame, *instruction->site), std::move(message), std::move(help));
 }
 
 }  // namespace tilepipe::vf

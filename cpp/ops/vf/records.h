@@ -6,8 +6,8 @@
 
 #include "ir/builder.h"
 #include "numerics/convert.h"
+#include "ops/vf/kernels.h"
 #include "simd/dispatch.h"
-#include "simd/registers.h"
 
 namespace tilepipe::vf {
 
@@ -105,9 +105,5 @@ const Instruction* map_lanes(Frame& frame, const Instruction* instruction, const
   operand<Register>(frame, instruction, 0) = result;
   return instruction + 1;
 }
-
-// Does nothing if checks are off.
-void report_at(Frame& frame, const Instruction* instruction, Severity severity, Code code, std::string message,
-               std::string help = {});
 
 }  // namespace tilepipe::vf

@@ -1,10 +1,9 @@
 // Loads and stores at any element, and the streams that carry the end of one unaligned store into the next.
 #include <algorithm>
 
-#include "machine/core.h"
-#include "machine/handlers.h"
+#include "engines/vf/body.h"
+#include "machine/exec.h"
 #include "ops/vf/access.h"
-#include "ops/vf/body.h"
 #include "ops/vf/rules.h"
 
 namespace tilepipe::vf {

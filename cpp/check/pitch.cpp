@@ -1,0 +1,92 @@
+#include "check/pitch.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "machine/block.h"
+#include "machine/exec.h"
+
+namespace tilepipe {
+namespace {
+
+using Use = Pitches::Use;
+
+bool is_same_tile(const Use& a, const Use& b) {
+  return a.part.memory == b.part.memory && a.part.address == b.part.address && a.shape == b.shape &&
+         bits_of(a.part.dtype) == bits_of(b.part.dtype);
+}
+
+// The last element of the tile that both cover. Two pitches are furthest apart there.
+std::optional<Shape2> last_in_common(const Use& a, const Use& b) {
+  const Shape2 last{std::min(a.corner.rows + a.part.rows, b.corner.rows + b.part.rows) - 1,
+                    std::min(a.corner.cols + a.part.cols, b.corner.cols + b.part.cols) - 1};
+  if (last.rows < std::max(a.corner.rows, b.corner.rows) || last.cols < std::max(a.corner.cols, b.corner.cols))
+    return std::nullopt;
+  return last;
+}
+
+int64_t index_of(const Use& use, Shape2 element) {
+  return use.part.index(element.rows - use.corner.rows, element.cols - use.corner.cols);
+}
+
+bool starts_after(const Matrix& a, const Matrix& b) {
+  return a.address + bytes_of(a.dtype, a.index(0, 0)) >=
+         b.address + bytes_of(b.dtype, b.index(b.rows - 1, b.cols - 1) + 1);
+}
+
+// "48 rows"
+std::string pitch_text(const Matrix& part) {
+  const bool by_columns = part.col.block_stride > part.row.block_stride;
+  const Axis& outer = by_columns ? part.col : part.row;
+  const int64_t width = part.col.stride == 1 ? part.col.block : part.row.block;
+  const int64_t across = part.row.block != 0 && part.col.block != 0 ? outer.block : width;
+  return cat(outer.block_stride / std::max<int64_t>(across, 1), by_columns ? " rows" : " columns");
+}
+
+Finding describe(Exec& exec, int param, const Use& write, const Use& read) {
+  const Declaration& declaration = exec.module().declarations[read.part.declaration];
+  const Shape2 product =
+      write.event.pipe == Pipe::M ? Shape2{write.part.rows, write.part.cols} : Shape2{read.part.rows, read.part.cols};
+  const bool is_declared_wrongly = exec[param].tile().compact != Compact::Normal && write.event.pipe != read.event.pipe;
+  return {.message = cat(exec.name(param), " was written by `", write.event.site->op->short_name(),
+                         "` with a pitch of ", pitch_text(write.part), ", but `", exec.op().short_name(),
+                         "` reads it with a pitch of ", pitch_text(read.part)),
+          .help = is_declared_wrongly
+                      ? cat("declare the tile (", line_text(declaration.location),
+                            ") with compact=1, and give it the valid shape ", product.text())
+                      : cat("the pitch of this tile (", line_text(declaration.location),
+                            ") follows valid shapes: give both operations the same, such as ", product.text()),
+          .places = {read.event.place("read"), write.event.place("write")},
+          .notes = {"a matmul packs its operands and its result to the extents of the product, rounded up to 16"}};
+}
+
+}  // namespace
+
+void Pitches::accessed(Exec& exec, const MemoryAccess& access) {
+  constexpr SpaceSet kPacked{Space::Left, Space::Right, Space::Acc, Space::ScaleLeft, Space::ScaleRight};
+  if (access.param < 0 || !kPacked.has(space_of_memory(access.matrix.memory))) return;
+  const TileValue& tile = exec.tile(access.param);
+  const Use use{access.matrix,
+                {tile.first_row + access.corner.rows, tile.first_col + access.corner.cols},
+                exec[access.param].tile().shape,
+                access.event};
+  if (access.mode == Mode::Write) {
+    std::erase_if(writes_, [&](const Use& old) {
+      if (old.part.memory != use.part.memory) return false;
+      if (is_same_tile(old, use) && last_in_common(old, use)) return true;
+      return !starts_after(old.part, use.part) && !starts_after(use.part, old.part);
+    });
+    writes_.push_back(use);
+    return;
+  }
+  // Tiles of other shapes on the same bytes are taken to be meant as they are.
+  for (const Use& write : writes_) {
+    const auto last = is_same_tile(write, use) ? last_in_common(write, use) : std::nullopt;
+    if (!last || index_of(write, *last) == index_of(use, *last)) continue;
+    exec.block().findings.report(Code::PitchMismatch, Severity::Error, use.event, write.event,
+                                 [&] { return describe(exec, access.param, write, use); });
+    return;
+  }
+}
+
+}  // namespace tilepipe

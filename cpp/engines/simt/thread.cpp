@@ -1,0 +1,207 @@
+#include "engines/simt/thread.h"
+
+#include <algorithm>
+#include <bit>
+#include <chrono>
+#include <map>
+
+#include "machine/block.h"
+#include "machine/launch_state.h"
+#include "support/integers.h"
+
+namespace tilepipe::simt {
+namespace {
+
+// Neighbouring threads touch neighbouring elements, so short turns keep those in the cache.
+constexpr int kIterationsPerTurn = 8;
+// Meetings of one warp before the next warp has a turn.
+constexpr int kMeetingsPerTurn = 64;
+constexpr int64_t kMaxFaults = 1 << 18;
+// How long spinning threads are given for a block on another CPU to release them.
+constexpr double kPatienceSeconds = 3;
+
+// Frames keep their storage, so a launch whose threads never wait uses just one.
+thread_local std::vector<std::unique_ptr<Thread>> spare_threads;
+
+int64_t shortest_loop(const Routine& routine) {
+  int64_t length = std::ssize(routine.code);
+  for (const Instruction& instruction : routine.code) {
+    if (instruction.jump < 0) length = std::min<int64_t>(length, 1 - instruction.jump);
+  }
+  return length;
+}
+
+}  // namespace
+
+Triple extents_of(const Exec& launch) {
+  Triple extents{1, 1, 1};
+  for (int axis = 0; axis < std::ssize(launch[kLaunchThreads].items()); ++axis)
+    extents[axis] = static_cast<int>(launch.integer(kLaunchThreads, axis));
+  return extents;
+}
+
+std::string thread_name(const Exec& launch, int thread) {
+  const Triple extents = extents_of(launch);
+  const auto [x, y, z] = coordinates(extents, thread);
+  return extents[1] * extents[2] == 1 ? cat("thread ", thread) : cat("thread (", x, ", ", y, ", ", z, ")");
+}
+
+Place thread_place(const Exec& launch, const Instruction& instruction, std::string role, const std::string& who) {
+  return {instruction.site->op->location, std::move(role), cat(who, ", ", launch.event.core_text())};
+}
+
+void Thread::report(const Instruction& instruction, Severity severity, Code code, std::string message,
+                    std::string help) const {
+  Block& block = team->exec.block();
+  if (!block.checks()) return;
+  const Event event = event_at(*this, *instruction.site);
+  block.findings.report(code, severity, event, event, [&] {
+    Place place = event.place();
+    place.detail = cat(thread_name(team->exec, id), ", ", place.detail);
+    return Finding{.message = std::move(message), .help = std::move(help), .places = {std::move(place)}};
+  });
+}
+
+ThreadBlock::ThreadBlock(Exec& exec) : exec(exec), extents(extents_of(exec)), memory(*this), threads_(size()) {}
+
+ThreadBlock::~ThreadBlock() = default;
+
+void ThreadBlock::run() {
+  tell({ThreadSync::Action::Start});
+  try {
+    run_threads();
+  } catch (const Halt&) {
+    memory.publish();
+    throw;
+  }
+  tell({ThreadSync::Action::End});
+  memory.finish();
+  const Routine& routine = *exec.site.body;
+  const int64_t instructions = size() * std::ssize(routine.code) + back_jumps_ * shortest_loop(routine);
+  exec.body_counts = {.compute = ceil_div(instructions, kWarpSize),
+                      .slow_compute = ceil_div(counts.slow_compute, kWarpSize),
+                      .loads = ceil_div(counts.loads, kWarpSize),
+                      .stores = ceil_div(counts.stores, kWarpSize)};
+}
+
+void ThreadBlock::run_threads() {
+  while (ended_ < size() && faults_ < kMaxFaults) {
+    bool is_busy = false;
+    for (int first = 0; first < size(); first += kWarpSize) is_busy = run_warp(first) || is_busy;
+    if (ended_ == size()) return;
+    if (!is_busy) pass_barrier();
+    exec.check_cancelled();
+    watch_for_spinning();
+  }
+}
+
+bool ThreadBlock::run_warp(int first) {
+  const int last = std::min(first + kWarpSize, size());
+  for (int meetings = 0; meetings < kMeetingsPerTurn; ++meetings) {
+    bool is_looping = false;
+    for (int id = first; id < last; ++id) {
+      auto is_ready = [&] { return threads_[id] && threads_[id]->state == Thread::State::Ready; };
+      if (id == started_ || is_ready()) run_thread(id);
+      is_looping = is_looping || is_ready();
+    }
+    if (is_looping) return true;
+    if (!meet_in_warp(first)) return false;
+  }
+  return true;
+}
+
+void ThreadBlock::run_thread(int id) {
+  std::unique_ptr<Thread>& thread = threads_[id];
+  if (id == started_) {
+    ++started_;
+    if (spare_threads.empty()) spare_threads.push_back(std::make_unique<Thread>());
+    thread = std::move(spare_threads.back());
+    spare_threads.pop_back();
+    exec.start_body(*thread);
+    thread->team = this;
+    thread->id = id;
+    thread->state = Thread::State::Ready;
+  }
+  thread->interpret(kIterationsPerTurn);
+  back_jumps_ += kIterationsPerTurn - thread->fuel;
+  if (thread->resume != nullptr) return;
+  ++ended_;
+  spare_threads.push_back(std::move(thread));
+}
+
+// The lanes at the earliest instruction go first, and the others wait for them. Control flow is structured and each
+// loop ends in a meeting, so lanes that diverged join again where their paths do.
+bool ThreadBlock::meet_in_warp(int first) {
+  const auto warp = std::span(threads_).subspan(first, std::min(kWarpSize, size() - first));
+  const Thread* leader = nullptr;
+  for (const auto& thread : warp) {
+    if (thread && thread->state == Thread::State::InWarp && (leader == nullptr || thread->resume < leader->resume))
+      leader = thread.get();
+  }
+  if (leader == nullptr) return false;
+  Lanes lanes{};
+  uint32_t mask = 0;
+  for (const auto& thread : warp) {
+    if (!thread || thread->resume != leader->resume || thread->state != Thread::State::InWarp) continue;
+    thread->state = Thread::State::Ready;
+    lanes[thread->lane()] = thread.get();
+    mask |= 1U << thread->lane();
+  }
+  if (leader->collective == nullptr) return true;
+  leader->collective(lanes, leader->resume[-1]);
+  tell({ThreadSync::Action::Meet, first, mask});
+  return true;
+}
+
+void ThreadBlock::pass_barrier() {
+  if (ended_ > 0) report_divergence();
+  for (const auto& thread : threads_) {
+    if (thread->resume != threads_[0]->resume) report_divergence();
+  }
+  for (const auto& thread : threads_) thread->state = Thread::State::Ready;
+  tell({ThreadSync::Action::Barrier});
+}
+
+void ThreadBlock::report_divergence() const {
+  // By where they stand, null for those that have ended.
+  std::map<const Instruction*, std::vector<int>> groups;
+  for (int id = 0; id < size(); ++id) groups[threads_[id] ? threads_[id]->resume - 1 : nullptr].push_back(id);
+  Finding finding{.message = cat("the ", size(), " threads of a SIMT function do not all reach the same `syncthreads`"),
+                  .help = "move `syncthreads` out of the branch, and let no thread return or leave its loop earlier"};
+  for (const auto& [instruction, ids] : groups) {
+    const std::string who = cat(thread_name(exec, ids[0]), ids.size() > 1 ? cat(" and ", ids.size() - 1, " more") : "");
+    if (instruction != nullptr) finding.places.push_back(thread_place(exec, *instruction, "waits", who));
+    if (instruction == nullptr) finding.notes.push_back(cat(who, " returned without reaching it"));
+  }
+  exec.block().halt(Code::Deadlock, exec.event, std::move(finding));
+}
+
+// Threads that come back to an earlier state, having changed no memory, will do so for ever. States are compared with
+// a sample that is renewed at doubling intervals, which finds a cycle of any length.
+void ThreadBlock::watch_for_spinning() {
+  constexpr int64_t kRoundsPerLook = 8;
+  if (++watch_.rounds % kRoundsPerLook != 0) return;
+  uint64_t state = memory.changes();
+  auto mix = [&state](uint64_t word) { state = (std::rotl(state, 23) ^ word) * 0x9E3779B97F4A7C15; };
+  const Thread* spinner = nullptr;
+  for (const auto& thread : threads_) {
+    mix(thread ? thread->resume - exec.site.body->code.data() : -1);
+    if (!thread) continue;
+    std::for_each_n(thread->slots, exec.site.body->slots.size(), mix);
+    if (spinner == nullptr || spinner->state == Thread::State::AtBarrier) spinner = thread.get();
+  }
+  if (state != watch_.state) {
+    if (watch_.rounds >= watch_.next_sample) watch_ = {watch_.rounds, 2 * watch_.rounds, state};
+    return;
+  }
+  const double now = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  if (watch_.stuck_since == 0) watch_.stuck_since = now;
+  if (exec.block().launch->threads > 1 && now - watch_.stuck_since < kPatienceSeconds) return;
+  exec.block().halt(Code::Deadlock, exec.event,
+                    {.message = "the threads of a SIMT function repeat a loop without changing anything",
+                     .help = "threads may wait for each other, but Tilepipe runs a launch to its end before other "
+                             "pipes and cores go on, so it cannot let them wait for those",
+                     .places = {thread_place(exec, *spinner->resume, "loops", thread_name(exec, spinner->id))}});
+}
+
+}  // namespace tilepipe::simt

@@ -1,0 +1,267 @@
+#include "engines/vf/body.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "machine/block.h"
+
+namespace tilepipe::vf {
+namespace {
+
+// Bounds the log. Accesses further apart than this many runs are not compared with each other.
+constexpr size_t kMaxRuns = 8192;
+
+// `count` runs of `length` bytes, `step` apart.
+Span strided(int64_t first, int64_t length, int64_t step, int64_t count) {
+  if (step < 0) return strided(first + (count - 1) * step, length, -step, count);
+  if (count == 1 || step <= length) return Span::range(first, (count - 1) * step + length);
+  return {first, length, step, count};
+}
+
+// Widens `span` to the bytes of `next` too, if the two make one span.
+bool absorb(Span& span, const Span& next) {
+  const int64_t gap = next.offset - span.offset;
+  if (span.count == next.count && (span.count == 1 || span.stride == next.stride) && gap >= 0 && gap <= span.length) {
+    span = strided(span.offset, std::max(span.length, gap + next.length), span.stride, span.count);
+    return true;
+  }
+  const int64_t stride = span.count > 1 ? span.stride : gap;
+  if (next.length != span.length || stride <= span.length || gap != span.count * stride ||
+      (next.count > 1 && next.stride != stride))
+    return false;
+  span = {span.offset, span.length, stride, span.count + next.count};
+  return true;
+}
+
+// Calls visit(byte, bits) for each byte of a bitmap that has bits of the range.
+template <class Visit>
+void for_each_mark(uint8_t* bitmap, int64_t address, int64_t bytes, Visit visit) {
+  const int64_t end = address + bytes;
+  for (int64_t first = address & ~int64_t{7}; first < end; first += 8) {
+    const unsigned low = 0xFFU << std::max<int64_t>(address - first, 0);
+    visit(bitmap[first / 8], low & 0xFFU >> std::max<int64_t>(first + 8 - end, 0));
+  }
+}
+
+const TilePointer& pointer_of(Frame& frame, Touch touch) {
+  return operand<TilePointer>(frame, touch.instruction, touch.first);
+}
+
+std::string tile_name(const Frame& frame, int64_t declaration) {
+  return name_text(frame.owner->module().declarations[declaration]);
+}
+
+// A load that starts in its tile may run past the end, as the last one of a row often does.
+void warn_of_leaving(Frame& frame, Touch touch, int64_t address, int64_t bytes) {
+  const TilePointer& pointer = pointer_of(frame, touch);
+  if (!touch.writes && address >= pointer.begin && address < pointer.end) return;
+  const Event event = event_at(frame, *touch.instruction->site);
+  frame.core->block->findings.report(Code::OutOfBounds, Severity::Warning, event, event, [&] {
+    return Finding{
+        .message = cat(touch.writes ? "this store writes" : "this load reads", " bytes ", address - pointer.begin, "..",
+                       address - pointer.begin + bytes, " of ", tile_name(frame, pointer.declaration), ", which has ",
+                       pointer.end - pointer.begin),
+        .help = "the device reaches whatever lies beside the tile; correct the offset or the mask, or enlarge the tile",
+        .places = {event.place()}};
+  });
+}
+
+}  // namespace
+
+void Body::run(Exec& exec, int accesses) {
+  exec.start_body(*this);
+  saturates_floats = !exec.control.has(Control::kFloatsPass) || !exec.control.has(Control::kGlobalSaturation);
+  saturates_integers = exec.control.has(Control::kIntegersSaturate);
+  streams.clear();
+  trails = nullptr;
+  if (accesses > 0 && (exec.audience().wants(Topic::Accesses) || exec.audience().wants(Topic::Registers))) {
+    if (is_dirty_ || stored_storage_.empty()) stored_storage_.assign(info_of(Space::Vec).size / 8, 0);
+    is_dirty_ = true;
+    stored = stored_storage_.data();
+    trail_storage_.assign(accesses, {});
+    trails = trail_storage_.data();
+    open_.resize(accesses);
+    log_.resize(std::max(log_.size(), trail_storage_.size()));
+    for (int number = 0; number < accesses; ++number) {
+      log_[number].runs.clear();
+      log_[number].first_pending = 0;
+      log_[number].met_stores = false;
+    }
+    barriers_ = {};
+    runs_ = 0;
+  }
+  for (interpret(); resume != nullptr; interpret()) {
+    exec.check_cancelled();
+    if (trails != nullptr && runs_ > kMaxRuns) tell_observers(false);
+  }
+  for (Stream& stream : streams) {
+    if (stream.held > 0) report_unflushed(stream, "the function ends first");
+  }
+  if (trails == nullptr) return;
+  tell_observers(true);
+  is_dirty_ = false;
+}
+
+void Body::restart_trail(Touch touch, int64_t address, int64_t shape) {
+  const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
+  Trail& trail = trails[number];
+  RegisterRun& open = open_[number];
+  const auto declaration = static_cast<int32_t>(pointer_of(*this, touch).declaration);
+  if (trail.shape == shape && trail.count == 1 && declaration == open.declaration) {
+    const int64_t step = address - open.span.offset;
+    trail = {address + step, step, 2, shape, trail.has_changed};
+    return;
+  }
+  close_trail(number);
+  open = {{address}, event_at(*this, *touch.instruction->site), declaration, barriers_};
+  log_[number].writes = touch.writes;
+  // The step of the last trail is the best guess.
+  trail = {address + trail.step, trail.step, 1, shape, trail.has_changed};
+}
+
+void Body::close_trail(size_t number) {
+  Trail& trail = trails[number];
+  log_[number].has_changed = trail.has_changed;
+  if (trail.shape == 0) return;
+  const int64_t pitch = trail.shape >> 32;
+  const Span run = strided(open_[number].span.offset, trail.shape & 0xFFFFFFFF, trail.step, trail.count);
+  trail.shape = 0;
+  if (pitch == 0 || run.count == 1)
+    return add_run(number, pitch == 0 ? run : strided(run.offset, run.length, pitch, kBlocks));
+  for (int block = 0; block < kBlocks; ++block)
+    add_run(number, {run.offset + block * pitch, run.length, run.stride, run.count});
+}
+
+void Body::add_run(size_t number, const Span& span) {
+  RegisterAccesses& own = log_[number];
+  const RegisterRun& open = open_[number];
+  own.begin = own.runs.empty() ? span.offset : std::min(own.begin, span.offset);
+  own.end = own.runs.empty() ? span.end() : std::max(own.end, span.end());
+  if (!own.runs.empty() && own.runs.back().barriers.any == open.barriers.any &&
+      own.runs.back().declaration == open.declaration && absorb(own.runs.back().span, span)) {
+    return;
+  }
+  own.runs.emplace_back(open).span = span;
+  ++runs_;
+}
+
+void Body::close_trails() {
+  for (size_t number = 0; number < trail_storage_.size(); ++number) close_trail(number);
+}
+
+void Body::complete_stores() {
+  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+    RegisterAccesses& own = log_[number];
+    for (; own.writes && own.first_pending < own.runs.size(); ++own.first_pending) {
+      const Span& span = own.runs[own.first_pending].span;
+      std::fill(stored + span.offset / 8, stored + (span.end() + 7) / 8, 0);
+    }
+  }
+}
+
+void Body::pass_barrier(int orders) {
+  close_trails();
+  ++barriers_.any;
+  if ((orders & kLoadThenStore) != 0) ++barriers_.load_store;
+  if ((orders & kStoreThenStore) != 0) ++barriers_.store_store;
+  if ((orders & kStoreThenLoad) != 0) complete_stores();
+}
+
+void Body::meet_stores(Touch touch, int64_t address, int64_t bytes) {
+  const Slot load = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
+  log_[load].met_stores = true;
+  // A store from the load's own register is never overtaken, so its trail can stay open.
+  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+    if (log_[number].writes && order_of(*touch.instruction->site, number) != Order::SameRegister) close_trail(number);
+  }
+  const RegisterRun run{Span::range(address, bytes), event_at(*this, *touch.instruction->site),
+                        static_cast<int32_t>(pointer_of(*this, touch).declaration)};
+  owner->audience().tell<&Observer::load_met_stores>(Topic::Registers, log(), load, run);
+}
+
+void Body::tell_observers(bool is_last) {
+  close_trails();
+  complete_stores();
+  owner->audience().tell<&Observer::registers_logged>(Topic::Registers, owner->event, log(), is_last);
+  const Port port(*owner);
+  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+    RegisterAccesses& own = log_[number];
+    for (auto next = own.runs.begin(); next != own.runs.end();) {
+      RegisterRun whole = *next++;
+      while (next != own.runs.end() && next->declaration == whole.declaration && absorb(whole.span, next->span)) ++next;
+      port.tell({.event = whole.event,
+                 .matrix = matrix_of(whole.span, port.ub_memory(), whole.declaration),
+                 .mode = own.writes ? Mode::Write : Mode::Read,
+                 .spans = {&whole.span, 1},
+                 .has_changed = own.has_changed});
+    }
+    own.runs.clear();
+    own.first_pending = 0;
+  }
+  runs_ = 0;
+}
+
+void Body::report_unflushed(Stream& stream, std::string_view why) {
+  core->block->report(
+      Code::InvalidOperation, Severity::Error, stream.writer,
+      cat("the last ", std::exchange(stream.held, 0), " bytes of this unaligned store never reach UB: ", why),
+      "call vf.store_unalign_post after the last store of the stream; on the device the bytes stay in "
+      "the register and spoil its next store");
+}
+
+void check_alignment(Frame& frame, Touch touch, int64_t address, int alignment) {
+  if ((address & (alignment - 1)) == 0 || !frame.core->block->checks()) return;
+  const TilePointer& pointer = pointer_of(frame, touch);
+  if (pointer.end == 0) return;
+  report_at(frame, touch.instruction, Severity::Error, Code::Misaligned,
+            cat("this ", touch.writes ? "store" : "load", " needs an address that is a multiple of ", alignment,
+                ", but starts at byte ", static_cast<int64_t>(static_cast<uint64_t>(address) - pointer.begin), " of ",
+                tile_name(frame, pointer.declaration)),
+            touch.writes ? "vf.store and vf.store_unalign start at any element"
+                         : "vf.load and vf.load_unalign start at any element");
+}
+
+bool admit(Frame& frame, Touch touch, int64_t address, int64_t bytes, int alignment) {
+  if (bytes == 0) return false;
+  BodyFrame& body = body_of(frame);
+  const TilePointer& pointer = pointer_of(frame, touch);
+  if (address < pointer.begin || address > pointer.end - bytes) {
+    if (pointer.end == 0)
+      halt_at(frame, touch.instruction, Code::UndefinedName,
+              "this tile has not been assigned on the path that led here");
+    const int64_t size = info_of(Space::Vec).size;
+    if (address < 0 || address > size - bytes) {
+      const std::string what = address == kOverflowed
+                                   ? " has an offset that leaves all memory"
+                                   : cat(" touches ", bytes, " bytes at address ", address, " of UB, which has ", size);
+      report_at(
+          frame, touch.instruction, Severity::Error, Code::OutOfBounds,
+          cat("this ", touch.writes ? "store" : "load", " through ", tile_name(frame, pointer.declaration), what));
+      return false;
+    }
+    Port(*frame.owner).ub(address + bytes);
+    if (frame.core->block->checks()) warn_of_leaving(frame, touch, address, bytes);
+    // The lanes beyond the tile are padding, so what happens to the next tile does not concern them.
+    if (!touch.writes && address >= pointer.begin && address < pointer.end) bytes = pointer.end - address;
+  }
+  if (body.trails == nullptr) return true;
+  check_alignment(frame, touch, address, alignment);
+  unsigned found = 0;
+  for_each_mark(body.stored, address, bytes, [&](uint8_t& marks, unsigned bits) {
+    found |= marks & bits;
+    if (touch.writes) marks |= bits;
+  });
+  if (found != 0 && !touch.writes) meet_stores(frame, touch, address, bytes);
+  extend_trail(frame, touch, address, shape_of(bytes));
+  return true;
+}
+
+void restart_trail(Frame& frame, Touch touch, int64_t address, int64_t shape) {
+  static_cast<Body&>(frame).restart_trail(touch, address, shape);
+}
+
+void meet_stores(Frame& frame, Touch touch, int64_t address, int64_t bytes) {
+  static_cast<Body&>(frame).meet_stores(touch, address, bytes);
+}
+
+}  // namespace tilepipe::vf

@@ -1,0 +1,20 @@
+#include "events/event.h"
+
+namespace tilepipe {
+
+std::string Event::core_text() const {
+  return cat("block ", block, ", ", core == kCubeCore ? "cube core" : cat("vector core ", core - vector_core(0)));
+}
+
+Place Event::place(std::string role) const {
+  std::string detail = cat(pipe, " pipe, ", core_text());
+  for (size_t i = 0; i < site->loops.size(); ++i) detail += cat(", ", site->loops[i]->name, " = ", loops[i]);
+  return {location(), std::move(role), std::move(detail)};
+}
+
+std::string name_text(const Declaration& declaration) {
+  return declaration.name.empty() ? cat("the tile declared at ", line_text(declaration.location))
+                                  : cat("`", declaration.name, "`");
+}
+
+}  // namespace tilepipe

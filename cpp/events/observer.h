@@ -1,0 +1,113 @@
+// The one interface through which a run tells what happens. Whatever judges, times or explains a run implements it.
+//
+// An observer belongs to one block, and hears its events on the thread that runs the block, so it needs no lock. It may
+// read the machine's state and add to the block's findings. Observers hear an event in the order in which they joined.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "events/accesses.h"
+#include "events/step.h"
+
+namespace tilepipe {
+
+// An observer hears only the events of its topics. A topic without any costs the machine a predictable branch.
+enum class Topic : uint8_t {
+  End,
+  Issue,
+  Loops,
+  Sync,
+  Operations,
+  Accesses,
+  DataFlow,
+  Registers,
+  Threads,
+  Instructions
+};
+
+// NOLINTBEGIN(misc-unused-parameters): the names document the events
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+class Observer {
+ public:
+  explicit Observer(EnumSet<Topic> topics) : topics(topics) {}
+  virtual ~Observer() = default;
+
+  // End. The block has run to its end, halted or been stopped.
+  virtual void block_ended() {}
+
+  // Issue. The scalar unit gives a step to a pipe, before the step's flag, counter or mutex has taken note of it. The
+  // step runs at once unless it is queued. Each pipe resumes its queued steps in order.
+  virtual void issued(const Step& step, bool is_queued) {}
+  virtual void resumed(const Step& step) {}
+  // Loops. The scalar unit has gone round loops `count` times since it last said so.
+  virtual void looped(int core, int count) {}
+
+  // Sync. A step other than Work runs. Its channel, mutex or membership changes afterwards.
+  virtual void synchronised(const Step& step) {}
+  // An operation with a `phase` has waited for these unit flags of L0C. With a final phase it also changes them.
+  virtual void passed_unit_flags(const Event& event, std::span<const int> flags, bool is_final) {}
+  // An atomic on global memory has acquired what earlier ones on that element released, or has released, or both.
+  virtual void used_atomic(const Event& event, const std::byte* element, bool acquires, bool releases) {}
+  // `dcci`, of the whole cache or of the line with that byte. With neither, it has named no line.
+  virtual void cleaned_cache(const Event& event, bool is_whole, std::optional<Pointer> line) {}
+
+  // Operations. One has run its meaning, or has been abandoned after a fault.
+  virtual void operation_ended(Exec& exec, bool completed) {}
+
+  // Accesses. An operation is about to touch memory; only a vector function tells of that afterwards.
+  virtual void accessed(Exec& exec, const MemoryAccess& access) {}
+  // The accesses told so far have been made. Other threads cannot yet overwrite what they wrote.
+  virtual void accesses_ended(Exec& exec, bool completed) {}
+
+  // DataFlow, where the record's Flow does not say it all. See the methods of Exec with these meanings.
+  virtual bool follows(const Event& event, const Matrix& source) { return false; }
+  virtual void carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {}
+  virtual void left_junk(const Event& event, const Matrix& dst) {}
+  virtual void decided(const Event& event, const Matrix& source, std::string_view what) {}
+
+  // Registers. In a vector function, a load reads bytes that a pending run of the log has stored.
+  virtual void load_met_stores(RegisterLog log, size_t load, const RegisterRun& run) {}
+  // The log is about to be told as accesses, and emptied. A long function does that more than once.
+  virtual void registers_logged(const Event& call, RegisterLog log, bool is_last) {}
+
+  // Threads, of a SIMT function. Global memory that the kernel never writes is left out.
+  virtual void thread_accessed(Exec& launch, const ThreadAccess& access) {}
+  virtual void threads_synchronised(Exec& launch, const ThreadSync& sync) {}
+
+  // Instructions. They are told only for a frame with `watchers`, which an observer raises for as long as it needs
+  // them. `next` is null if the frame has paused or ended.
+  virtual void frame_started(Frame& frame) {}
+  virtual void instruction_begins(Frame& frame, const Instruction& instruction) {}
+  virtual void instruction_ended(Frame& frame, const Instruction& instruction, const Instruction* next) {}
+
+  const EnumSet<Topic> topics;
+};
+#pragma GCC diagnostic pop
+// NOLINTEND(misc-unused-parameters)
+
+// The observers of one block.
+class Audience {
+ public:
+  void add(Observer& observer) {
+    for (size_t topic = 0; topic < by_topic_.size(); ++topic) {
+      if (observer.topics.has(static_cast<Topic>(topic))) by_topic_[topic].push_back(&observer);
+    }
+  }
+  void clear() {
+    for (std::vector<Observer*>& observers : by_topic_) observers.clear();
+  }
+
+  std::span<Observer* const> of(Topic topic) const { return by_topic_[static_cast<int>(topic)]; }
+  bool wants(Topic topic) const { return !of(topic).empty(); }
+  template <auto event, class... Arguments>
+  void tell(Topic topic, Arguments&&... arguments) const {
+    for (Observer* observer : of(topic)) (observer->*event)(arguments...);
+  }
+
+ private:
+  std::array<std::vector<Observer*>, static_cast<int>(Topic::Instructions) + 1> by_topic_;
+};
+
+}  // namespace tilepipe

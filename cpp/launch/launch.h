@@ -1,0 +1,26 @@
+// Runs a program on its arguments. This is the one place that knows every observer.
+#pragma once
+
+#include "machine/grid.h"
+#include "timing/trace.h"
+
+namespace tilepipe {
+
+// What to keep of a launch, beyond its findings.
+struct Recording {
+  // The trace from which a timeline is predicted.
+  bool trace = false;
+};
+
+struct LaunchResult {
+  std::vector<Finding> findings;
+  // Whether a block could not run to its end, as after a deadlock.
+  bool halted = false;
+  // Null unless it was asked for. It refers to the program.
+  std::shared_ptr<const timing::Trace> trace;
+};
+
+LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options,
+                    const Recording& recording = {});
+
+}  // namespace tilepipe

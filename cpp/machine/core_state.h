@@ -1,0 +1,68 @@
+// What operations can see and change of the core that runs them: its place in the launch, and its special registers.
+#pragma once
+
+#include "events/event.h"
+#include "machine/grid.h"
+#include "target/control.h"
+
+namespace tilepipe {
+
+class Block;
+
+struct VectorMask {
+  uint64_t high = ~uint64_t{0}, low = ~uint64_t{0};
+  // Whether `low` is a number of elements.
+  bool counts = false;
+  // The operation that last changed it from its default.
+  Event changed_by;
+
+  bool has_all_bits() const { return (high & low) == ~uint64_t{0}; }
+};
+
+// A core spins when it is in a loop that only polls, and an iteration has changed neither a variable nor memory. It
+// will then go round for ever unless something else changes memory.
+struct Spin {
+  // The loop, and its variables as the last iteration started. The site is null outside such a loop.
+  Event loop;
+  std::vector<Slot> variables;
+  // Iterations in a row that changed nothing, and whether such a row has been broken since the block last looked.
+  int64_t idle = 0;
+  bool was_broken = false;
+
+  void end() {
+    loop.site = nullptr;
+    idle = 0;
+    was_broken = true;
+  }
+};
+
+struct CoreState {
+  CoreKind kind() const { return kind_of_core(index); }
+  // 0 or 1 for a vector core, and 0 for a cube core.
+  int subblock() const { return index == vector_core(1) ? 1 : 0; }
+  // Its number among the launch's cores of its kind.
+  int rank() const { return block_index * grid->cores_per_block(kind()) + subblock(); }
+
+  const Grid* grid = nullptr;
+  Block* block = nullptr;
+  int block_index = 0, index = 0;
+  // Changed on V, so that it is in program order for the operations that use it.
+  VectorMask mask;
+  // The AR register: the bytes of squeezed lanes that have been stored, and those of the last squeeze if they have not.
+  struct Squeezed {
+    int64_t stored = 0, waiting = 0;
+  } squeezed;
+  Control control;
+  // What `get_cycle` last gave, and the delays since.
+  int64_t cycle_counter = 0;
+  // The pipeline stage and task that the core is issuing; -1 outside a stage.
+  int16_t stage = -1;
+  int32_t task = 0;
+  Spin spin;
+  // Set to let the block's other cores have a turn after the current operation.
+  bool gives_way = false;
+  // The operation in which the core learnt that the launch was cancelled, if any.
+  Event stopped_at;
+};
+
+}  // namespace tilepipe

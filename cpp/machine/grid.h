@@ -1,0 +1,56 @@
+// What a launch is given: a program, its arguments, and how many blocks are to run it.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <vector>
+
+#include "ir/program.h"
+#include "machine/printout.h"
+
+namespace tilepipe {
+
+struct Argument {
+  // A tensor or a pointer. No byte outside these is ever touched.
+  std::byte* data = nullptr;
+  int64_t bytes = 0;
+  // A tensor, in elements. See TensorValue for `counts_pairs`.
+  std::vector<int64_t> shape;
+  bool counts_pairs = false;
+  // A scalar.
+  Slot bits = 0;
+};
+
+struct LaunchOptions {
+  int block_dim = 1;
+  int threads = 1;
+  // Without it, the only findings are those that stop a block.
+  bool check = true;
+  const Chip* chip = &find_chip("950-32");
+  // Called on the launching thread some twenty times a second, with the number of blocks that have ended. Returns
+  // whether to stop, which gives the finding `stopped`.
+  std::function<bool(int)> watch;
+
+  // Receives what the kernel prints.
+  std::shared_ptr<Printout> printout = std::make_shared<Printout>();
+};
+
+constexpr int kMaxBlocks = 65535;
+
+struct Grid {
+  const Program& program;
+  const std::vector<Argument>& arguments;
+  const LaunchOptions& options;
+
+  // A block has both of its vector cores only if the kernel also uses the cube core.
+  int cores_per_block(CoreKind kind) const {
+    return !program.uses(kind) ? 0 : (kind == CoreKind::Vector && program.uses(CoreKind::Cube) ? 2 : 1);
+  }
+  int cores(CoreKind kind) const { return cores_per_block(kind) * options.block_dim; }
+  // Whether all blocks fit on the chip at once.
+  bool fits_chip() const {
+    return cores(CoreKind::Cube) <= options.chip->cube_cores && cores(CoreKind::Vector) <= options.chip->vector_cores;
+  }
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,162 @@
+#include "machine/launch_state.h"
+
+#include <algorithm>
+
+#include "machine/block.h"
+#include "machine/positions.h"
+#include "machine/thread_pool.h"
+
+namespace tilepipe {
+namespace {
+
+constexpr std::chrono::milliseconds kPollInterval{50};
+
+// Each thread keeps a block between launches, for its memories.
+std::unique_ptr<Block>& spare_block() {
+  thread_local std::unique_ptr<Block> spare;
+  return spare;
+}
+
+}  // namespace
+
+LaunchState::LaunchState(const Grid& grid)
+    : Grid(grid),
+      threads(std::min(options.threads, options.block_dim)),
+      memory(arguments, program.may_write),
+      next_poll_(std::chrono::steady_clock::now() + kPollInterval) {}
+
+LaunchState::~LaunchState() = default;
+
+std::optional<Finding> LaunchState::run() {
+  run_on_threads(threads, [this] { work(); });
+  if (failure_) std::rethrow_exception(failure_);
+  // Only a cancelled launch leaves any.
+  for (std::unique_ptr<Block>& block : ready_) retire(std::move(block));
+  for (std::unique_ptr<Block>& block : parked_) retire(std::move(block));
+  return stopped_ ? std::optional(describe_stop(positions_, ended_blocks_, options.block_dim)) : std::nullopt;
+}
+
+void LaunchState::work() {
+  Lock lock(mutex_);
+  try {
+    while (std::unique_ptr<Block> block = next_block(lock)) {
+      const int64_t wakes = wakes_;
+      ++running_;
+      lock.unlock();
+      const Block::Status status = block->run();
+      lock.lock();
+      --running_;
+      if (status == Block::Status::Ended) {
+        retire(std::move(block));
+      } else if (status == Block::Status::Waiting && wakes == wakes_) {
+        parked_.push_back(std::move(block));
+      } else {
+        ready_.push_back(std::move(block));
+      }
+    }
+  } catch (...) {
+    if (!lock) lock.lock();
+    failure_ = std::current_exception();
+    cancelled = true;
+  }
+  changed_.notify_all();
+}
+
+std::unique_ptr<Block> LaunchState::next_block(Lock& lock) {
+  while (!cancelled) {
+    // New blocks come first: those that are ready have paused for them.
+    if (started_ < options.block_dim) {
+      std::unique_ptr<Block> block = spare_block() ? std::move(spare_block()) : std::make_unique<Block>();
+      block->assign(*this, started_++);
+      return block;
+    }
+    if (!ready_.empty()) {
+      std::unique_ptr<Block> block = std::move(ready_.front());
+      ready_.pop_front();
+      return block;
+    }
+    if (running_ == 0) {
+      if (parked_.empty()) break;
+      resolve_standstill();
+    } else if (changed_.wait_for(lock, kPollInterval) == std::cv_status::timeout) {
+      lock.unlock();
+      is_cancelled();
+      lock.lock();
+    }
+  }
+  return nullptr;
+}
+
+void LaunchState::resolve_standstill() {
+  std::vector<std::unique_ptr<Block>> stuck;
+  for (std::unique_ptr<Block>& block : parked_) {
+    if (block->widen_backlog()) {
+      ready_.push_back(std::move(block));
+    } else {
+      stuck.push_back(std::move(block));
+    }
+  }
+  parked_ = std::move(stuck);
+  changed_.notify_all();
+  if (!ready_.empty()) return;
+  // Waiting for a block that has halted is no second mistake.
+  const bool is_consequence = halted;
+  for (std::unique_ptr<Block>& block : parked_) {
+    if (!is_consequence) block->report_deadlock();
+    retire(std::move(block));
+  }
+  parked_.clear();
+}
+
+void LaunchState::retire(std::unique_ptr<Block> block) {
+  block->audience.tell<&Observer::block_ended>(Topic::End);
+  findings.merge(std::move(block->findings));
+  if (stopped_) {
+    append_positions(*block, positions_);
+  } else {
+    ++ended_blocks_;
+  }
+  if (block->halted) halted = true;
+  // A block that spins on the halted one would never end.
+  if (block->halted && program.polls) cancelled = true;
+
+  spare_block() = std::move(block);
+}
+
+void LaunchState::arrive(const Meeting& meeting) {
+  Lock lock(rendezvous_mutex_);
+  auto& [complete, open] = rendezvous_[{meeting.key, meeting.members}];
+  if (meeting.round - complete == std::ssize(open)) open.push_back(0);
+  if (++open[meeting.round - complete] < meeting.members) return;
+  open.pop_front();
+  ++complete;
+  lock.unlock();
+  wake_parked();
+}
+
+int LaunchState::arrivals(const Meeting& meeting) {
+  const Lock lock(rendezvous_mutex_);
+  const auto& [complete, open] = rendezvous_[{meeting.key, meeting.members}];
+  if (meeting.round < complete) return meeting.members;
+  return meeting.round - complete < std::ssize(open) ? open[meeting.round - complete] : 0;
+}
+
+void LaunchState::wake_parked() {
+  const Lock lock(mutex_);
+  ++wakes_;
+  std::ranges::move(parked_, std::back_inserter(ready_));
+  parked_.clear();
+  changed_.notify_all();
+}
+
+bool LaunchState::is_cancelled() {
+  if (options.watch && std::this_thread::get_id() == launcher_ && !cancelled) {
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_poll_) {
+      next_poll_ = now + kPollInterval;
+      if (options.watch(ended_blocks_)) cancelled = stopped_ = true;
+    }
+  }
+  return cancelled;
+}
+
+}  // namespace tilepipe

@@ -1,0 +1,111 @@
+#include "ops/vf/kernels/lanes.h"
+#include "simd/kernels/meaning.h"
+
+namespace tilepipe::simd {
+namespace {
+
+template <Lanewise operation>
+struct Compute {
+  template <class Lanes>
+  static const Instruction* of(Frame& frame, const Instruction* instruction) {
+    using Stored = typename Lanes::Stored;
+    constexpr int kSources = sources_of(operation);
+    if (kSaturating.has(operation) && __is_same(Lanes, IntegerLanes<typename Lanes::Element>) &&
+        body_of(frame).saturates_integers)
+      return compute_lanes(frame, instruction);
+    auto& result = operand<Register>(frame, instruction, 0);
+    const auto& a = operand<Register>(frame, instruction, 1);
+    const auto& b = operand<Register>(frame, instruction, kSources > 1 ? 2 : 1);
+    const auto& c = operand<Register>(frame, instruction, kSources);
+    const auto& mask = operand<Mask>(frame, instruction, kSources + 1);
+    auto computed = [&](int i) __attribute__((always_inline)) {
+      return compute<operation, Lanes>(part_of<Stored>(a, i), part_of<Stored>(b, i), part_of<Stored>(c, i));
+    };
+    if constexpr (sizeof(Stored) < kVectorBytes) {
+      for (int part = 0; part < kParts; ++part)
+        set_part(result, part, joined(computed(2 * part), computed(2 * part + 1)));
+    } else {
+      for_each_part([&](int part) __attribute__((always_inline)) { set_part(result, part, computed(part)); });
+    }
+    return finish<typename Lanes::Element>(result, mask, instruction);
+  }
+};
+
+template <Lanewise comparison>
+struct Compare {
+  template <class Lanes>
+  static const Instruction* of(Frame& frame, const Instruction* instruction) {
+    using Stored = typename Lanes::Stored;
+    constexpr int kWidth = sizeof(typename Lanes::Element);
+    const auto& first = operand<Register>(frame, instruction, 1);
+    const auto& second = operand<Register>(frame, instruction, 2);
+    uint64_t bits[4];
+    for (int word = 0; word < 4; ++word) {
+      uint64_t lanes = 0;
+      for (int byte = 0; byte < 64; byte += sizeof(Stored)) {
+        const auto a = Lanes::widen(load<Stored>(first.bytes + 64 * word + byte));
+        const auto b = Lanes::widen(load<Stored>(second.bytes + 64 * word + byte));
+        const uint64_t found = holds(comparison, true_lanes(a < b), true_lanes(a == b), true_lanes(a > b));
+        lanes |= (found & ~uint64_t{0} >> (64 - kLanesOf<Stored>)) << byte / kWidth;
+      }
+      for (int width = 1; width < kWidth; width *= 2) lanes = spread_bits(lanes);
+      bits[word] = lanes & operand<Mask>(frame, instruction, 3).bits[word];
+    }
+    set_mask(operand<Mask>(frame, instruction, 0), bits);
+    return instruction + 1;
+  }
+};
+
+Handler find_comparison(Lanewise comparison, DType dtype) {
+  return with_constant(comparison, [dtype]<Lanewise op>() -> Handler {
+    if constexpr (kComparisons.has(op)) return for_numbers<Handler, Compare<op>>(dtype);
+    return nullptr;
+  });
+}
+
+// A tree that combines neighbours, so that the order is the same at every vector width.
+template <Lanewise reduction>
+const Instruction* reduce_f32(Frame& frame, const Instruction* instruction) {
+  const auto& source = operand<Register>(frame, instruction, 1);
+  const auto& mask = operand<Mask>(frame, instruction, 2);
+  constexpr float kNeutral = reduction == Add ? 0 : (reduction == Max ? -kInfinity : kInfinity);
+  auto pairs = [](F32 low, F32 high) { return combine<reduction>(alternate<0>(low, high), alternate<1>(low, high)); };
+  F32 level[kParts];
+  for_each_part([&](int part) {
+    level[part] = blend(active_lanes<float>(mask, part), part_of<F32>(source, part), splat<F32>(kNeutral));
+  });
+#pragma GCC unroll 4
+  for (int count = kParts / 2; count > 0; count /= 2) {
+    for (int i = 0; i < count; ++i) level[i] = pairs(level[2 * i], level[2 * i + 1]);
+  }
+#pragma GCC unroll 4
+  for (int count = kFloatLanes; count > 1; count /= 2) level[0] = pairs(level[0], level[0]);
+  const U32 total = as<U32>(canonical(level[0]));
+  U32 first = blend(1, total, U32{});
+  if constexpr (reduction != Add) {
+    uint64_t winners = 0;
+    for_each_part([&](int part) {
+      winners |= true_lanes(as<U32>(canonical(part_of<F32>(source, part))) == total) << part * kFloatLanes;
+    });
+    winners &= mask.lanes32;
+    first = blend(2, splat<U32>(static_cast<uint32_t>(winners == 0 ? 0 : __builtin_ctzll(winners))), first);
+  }
+  auto& result = operand<Register>(frame, instruction, 0);
+  for_each_part([&](int part) { set_part(result, part, part == 0 ? first : U32{}); });
+  return instruction + 1;
+}
+
+Handler find_reduction(Lanewise reduction) {
+  if (reduction == Add) return reduce_f32<Add>;
+  return reduction == Max ? reduce_f32<Max> : reduce_f32<Min>;
+}
+
+}  // namespace
+
+template <>
+const vf::ComputeKernels& table_for<vf::ComputeKernels, kTarget>() {
+  static constexpr ComputeKernels kTable{find_kernel<Handler, Compute>, find_comparison, find_reduction};
+  return kTable;
+}
+
+}  // namespace tilepipe::simd
