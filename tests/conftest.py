@@ -1,5 +1,7 @@
 """Shared fixtures. Tests may use lenient forms, and a whole run fails if no test compiled some operation."""
 
+import importlib.util
+import itertools
 import os
 import subprocess
 import sys
@@ -8,7 +10,7 @@ import textwrap
 import pytest
 
 import tilepipe
-from tilepipe.frontend.operations import RECORDS
+from tilepipe.frontend.records import RECORDS
 from tilepipe.frontend.walk import Walk
 
 # As a variable, it reaches child processes too. Tests of portability clear it.
@@ -27,6 +29,22 @@ def strict(monkeypatch):
 def with_and_without_checks(request):
     with tilepipe.options(check=request.param):
         yield
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Saves source text or bytes as a file, and imports it."""
+    numbers = itertools.count()
+
+    def load(source, name=None):
+        path = tmp_path / f"{name or f'kernel_{next(numbers)}'}.py"
+        path.write_bytes(source if isinstance(source, bytes) else textwrap.dedent(source).encode())
+        spec = importlib.util.spec_from_file_location(path.stem, path)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
+
+    return load
 
 
 @pytest.fixture

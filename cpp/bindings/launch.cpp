@@ -25,7 +25,7 @@ void print_output(const std::string& output) {
 }
 
 nb::tuple run(const Program& program, const nb::list& objects, int block_dim, int threads, bool check,
-              std::string_view chip, bool trace, nb::handle watchdog) {
+              std::string_view chip, bool trace, nb::handle watchdog, inspect::Coverage* coverage) {
   std::vector<Argument> arguments;
   for (const nb::handle object : objects) arguments.push_back(to_argument(object));
   // What a signal handler raised. It is returned, so that the findings come with it.
@@ -44,10 +44,17 @@ nb::tuple run(const Program& program, const nb::list& objects, int block_dim, in
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
-    result = launch(program, arguments, options, {trace});
+    result = launch(program, arguments, options, {trace, coverage});
   }
   print_output(options.printout->take());
   return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)), raised);
+}
+
+nb::dict outcomes_by_place(const inspect::Coverage& coverage) {
+  nb::dict outcomes;
+  for (const auto& [key, outcome] : coverage.by_place())
+    outcomes[nb::make_tuple(key.first == CoreKind::Cube ? 1 : 0) + nb::tuple(nb::cast(key.second))] = outcome;
+  return outcomes;
 }
 
 // Cube cores, then vector cores.
@@ -59,11 +66,21 @@ nb::tuple cores_per_block(const Program& program) {
 }  // namespace
 
 void bind_launch(nb::module_& module) {
+  using namespace nb::literals;
   module.attr("MAX_BLOCKS") = kMaxBlocks;
   nb::class_<Program>(module, "Program")
       .def_ro("may_write", &Program::may_write)
       .def("cores_per_block", cores_per_block)
-      .def("launch", run);
+      .def("launch", run, "arguments"_a, "block_dim"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
+           "coverage"_a = nb::none());
+  nb::class_<inspect::Coverage>(module, "Coverage")
+      .def(nb::init<const Program&>(), nb::keep_alive<1, 2>())
+      .def("by_place", outcomes_by_place);
+  nb::enum_<inspect::Outcome>(module, "Outcome", nb::is_arithmetic())
+      .value("RAN", inspect::kRan)
+      .value("HALTED", inspect::kHalted)
+      .value("ENTERED", inspect::kEntered)
+      .value("PASSED", inspect::kPassed);
   module.def("compile", compile);
 }
 

@@ -40,6 +40,7 @@ struct BlockObservers {
   UndefinedData undefined{block};
   PortabilityRules rules;
   timing::Recorder recorder{block};
+  inspect::CoverageObserver coverage;
 };
 
 }  // namespace
@@ -75,6 +76,7 @@ LaunchResult launch(const Program& program, const std::vector<Argument>& argumen
       block.audience.add(all.rules);
     }
     if (trace) all.join(all.recorder, trace->blocks[block.index], options.check ? &all.order : nullptr);
+    if (recording.coverage != nullptr) all.join(all.coverage, *recording.coverage);
   };
   const std::optional<Finding> stop = state.run();
 

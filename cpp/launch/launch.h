@@ -1,6 +1,7 @@
 // Runs a program on its arguments. This is the one place that knows every observer.
 #pragma once
 
+#include "inspect/coverage.h"
 #include "machine/grid.h"
 #include "timing/trace.h"
 
@@ -10,6 +11,8 @@ namespace tilepipe {
 struct Recording {
   // The trace from which a timeline is predicted.
   bool trace = false;
+  // Receives what ran.
+  inspect::Coverage* coverage = nullptr;
 };
 
 struct LaunchResult {

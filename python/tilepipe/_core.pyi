@@ -1,3 +1,4 @@
+import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -106,7 +107,18 @@ class Program:
         chip: str,
         trace: bool,
         watchdog: Callable[[int], bool],
+        coverage: Coverage | None = None,
     ) -> tuple[list[Any], bool, Trace | None, BaseException | None]: ...
+
+class Coverage:
+    def __init__(self, program: Program) -> None: ...
+    def by_place(self) -> dict[tuple[int, ...], int]: ...
+
+class Outcome(enum.IntEnum):
+    RAN = 1
+    HALTED = 2
+    ENTERED = 4
+    PASSED = 8
 
 def source_files(program: Program) -> list[str]: ...
 def silence(program: Program, file: str, line: int, code: str) -> None: ...

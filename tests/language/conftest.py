@@ -1,24 +1,6 @@
-import importlib.util
-import itertools
 import textwrap
 
 import pytest
-
-
-@pytest.fixture
-def load(tmp_path):
-    """Saves source text or bytes as a file, and imports it."""
-    numbers = itertools.count()
-
-    def load(source, name=None):
-        path = tmp_path / f"{name or f'kernel_{next(numbers)}'}.py"
-        path.write_bytes(source if isinstance(source, bytes) else textwrap.dedent(source).encode())
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        return module
-
-    return load
 
 
 @pytest.fixture

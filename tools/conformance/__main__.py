@@ -93,7 +93,7 @@ def prepare_process(jobs: int) -> None:
             os.environ.setdefault(variable, str(max(1, (os.cpu_count() or 1) // jobs)))
     warnings.simplefilter("ignore", tilepipe.KernelWarning)
     tilepipe.enable_npu()
-    for module in ("pypto_pro.language", "tilepipe.npu.operators", "tilepipe.report.text"):
+    for module in ("pypto_pro.language", "tilepipe.npu.operators", "rich.cells"):
         with contextlib.suppress(ImportError):  # The files that need it will report it.
             importlib.import_module(module)
     torch = importlib.import_module("torch")

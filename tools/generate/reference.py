@@ -6,7 +6,8 @@ import enum
 
 import tilepipe.language as pl
 from tilepipe import _core
-from tilepipe.frontend.operations import RECORDS, Builtin, Namespace, Operation
+from tilepipe.frontend.operations import Builtin, Namespace, Operation
+from tilepipe.frontend.records import RECORDS
 from tools.generate.names import NOTICE, is_function, public_names, python_parameters
 
 # The records with these prefixes are methods and operators of run-time values.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.frontend.operations import RECORDS
+from tilepipe.frontend.records import RECORDS
 from tilepipe.portability.rules import RULES
 
 #: The page's own text ends with this line.

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from tilepipe import _core
 from tilepipe.errors import compile_error, host_finding
-from tilepipe.frontend.records import RECORDS as RECORDS
+from tilepipe.frontend.records import RECORDS
 from tilepipe.frontend.symbolic import Symbolic
 from tilepipe.frontend.walk import Walk
 

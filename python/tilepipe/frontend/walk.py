@@ -108,14 +108,40 @@ class Listener(Protocol):
     def leave(self) -> None:
         """Called after that body has been walked."""
 
-    def before(self) -> int:
-        """Called before each node is walked. The result comes back to `after` as `first`."""
+    def before(self) -> Any:
+        """Called before each node is walked. The result comes back to `after` as `token`."""
 
-    def after(self, node: ast.AST, value: Any, first: int) -> None:
+    def after(self, node: ast.AST, value: Any, token: Any, /) -> None:
         """Called after each node has been walked, with the result of the node's handler."""
 
     def finish(self, module: _core.Module) -> None:
         """Called once the module is complete. Not called if the kernel has to be walked again."""
+
+
+class Listeners:
+    """Several listeners as one."""
+
+    def __init__(self, *listeners: Listener) -> None:
+        self._listeners = listeners
+
+    def enter(self, walk: Walk) -> None:
+        for listener in self._listeners:
+            listener.enter(walk)
+
+    def leave(self) -> None:
+        for listener in self._listeners:
+            listener.leave()
+
+    def before(self) -> list[Any]:
+        return [listener.before() for listener in self._listeners]
+
+    def after(self, node: ast.AST, value: Any, tokens: list[Any]) -> None:
+        for listener, token in zip(self._listeners, tokens, strict=True):
+            listener.after(node, value, token)
+
+    def finish(self, module: _core.Module) -> None:
+        for listener in self._listeners:
+            listener.finish(module)
 
 
 class Walk:

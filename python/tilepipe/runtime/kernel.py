@@ -17,12 +17,12 @@ from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
 from tilepipe.frontend.source import Source, find_source, read_closure, read_lines
 from tilepipe.frontend.translate import translate
+from tilepipe.kernel_coverage.measurement import current_measurement
 from tilepipe.portability.launches import judge_launch
-from tilepipe.portability.reviewer import Reviewer
 from tilepipe.runtime import arguments
+from tilepipe.runtime.compiled import Compiled, compile_kernel
 from tilepipe.runtime.launching import run
 from tilepipe.runtime.options import current
-from tilepipe.runtime.silence import read_comments
 from tilepipe.runtime.specialisation import Constants, Specialisation
 from tilepipe.runtime.stream_limits import require_enough_cores
 
@@ -54,7 +54,7 @@ class Kernel:
         # These two caches have PyPTO Pro's names, because code for the device reads and clears them. The first holds
         # `translate` bound to the kernel's static shapes and constants.
         self._kernel_def_by_static_signature: dict[Any, Callable[..., _core.Module]] = {}
-        self._compiled_by_signature: dict[Any, _core.Program] = {}
+        self._compiled_by_signature: dict[Any, Compiled] = {}
 
     @functools.cached_property
     def _source(self) -> Source:
@@ -82,14 +82,15 @@ class Kernel:
             args = self._in_order(args, kwargs)
         bound = list(map(arguments.bind, parameters, args))
         dialect = current("dialect")
-        program = self._program(tuple(each.static_shape for each in bound), constants, dialect)
+        compiled = self._compiled(tuple(each.static_shape for each in bound), constants, dialect)
+        program = compiled.program
         for index, each in enumerate(bound):
             if not each.is_writable and program.may_write[index]:
                 raise launch_error(f"`{parameters[index].name}` is read-only, but the kernel writes to it")
         require_enough_cores(stream, block_dim, program)
 
         host_findings = judge_launch(parameters, args, dialect)
-        run(program, self.__name__, self._where, block_dim, [each.value for each in bound], host_findings)
+        run(compiled, self.__name__, self._where, block_dim, [each.value for each in bound], host_findings)
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -100,10 +101,10 @@ class Kernel:
         named.apply_defaults()
         return tuple(named.arguments.values())
 
-    def _program(self, shapes: tuple[tuple[int, ...], ...], constants: Constants, dialect: str) -> _core.Program:
-        latest = dialect == "latest"
-        program = self._compiled_by_signature.get((shapes, constants, latest))
-        if program is None:
+    def _compiled(self, shapes: tuple[tuple[int, ...], ...], constants: Constants, dialect: str) -> Compiled:
+        key, outlined = (shapes, constants, dialect == "latest"), current_measurement() is not None
+        compiled = self._compiled_by_signature.get(key)
+        if compiled is None or (outlined and compiled.outline is None):
             definition = self._kernel_def_by_static_signature.setdefault(
                 (shapes, constants),
                 functools.partial(
@@ -114,10 +115,9 @@ class Kernel:
                     constants=dict(constants) | self._pipeline,
                 ),
             )
-            module = definition(latest=latest, auto_mutex=self._auto_mutex, make_listener=lambda: Reviewer(dialect))
-            program = self._compiled_by_signature[shapes, constants, latest] = _core.compile(module)
-            read_comments(program)
-        return program
+            compiled = compile_kernel(definition, dialect, self._auto_mutex, outlined)
+            self._compiled_by_signature[key] = compiled
+        return compiled
 
 
 def _checked_block_dim(block_dim: Any) -> int:

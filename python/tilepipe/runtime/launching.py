@@ -11,7 +11,10 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.errors import KernelError, KernelWarning
 from tilepipe.findings import Finding, Location
+from tilepipe.kernel_coverage.arcs import arcs_by_file
+from tilepipe.kernel_coverage.measurement import add_arcs, current_measurement
 from tilepipe.portability.lines import once_per_line
+from tilepipe.runtime.compiled import Compiled
 from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, publish, wants_timeline
 from tilepipe.runtime.silence import is_silenced_on_host, without_ignored
@@ -19,7 +22,7 @@ from tilepipe.runtime.watchdog import Watchdog
 
 
 def run(
-    program: _core.Program,
+    compiled: Compiled,
     kernel: str,
     where: Location,
     block_dim: int,
@@ -30,12 +33,16 @@ def run(
     check, timeout = current("check"), current("timeout")
     threads = current("threads") or _usable_cpus()
     watchdog = Watchdog(kernel, block_dim, timeout)
+    measurement = current_measurement() if compiled.outline else None
+    coverage = _core.Coverage(compiled.program) if measurement else None
     try:
-        findings, halted, trace, interrupt = program.launch(
-            arguments, block_dim, threads, check != "off", current("chip"), wants_timeline(), watchdog
+        findings, halted, trace, interrupt = compiled.program.launch(
+            arguments, block_dim, threads, check != "off", current("chip"), wants_timeline(), watchdog, coverage
         )
     finally:
         watchdog.close()
+    if measurement and coverage and compiled.outline:
+        add_arcs(measurement, arcs_by_file(compiled.outline, coverage.by_place()))
     if findings and findings[0].code == "stopped" and not findings[0].locations:
         # The launch was stopped between two blocks, so no core was on any line.
         findings[0] = dataclasses.replace(findings[0], locations=(where,))

@@ -1,0 +1,1 @@
+"""Puts the lines and branches of kernels that ran into the report of coverage.py."""

@@ -1,0 +1,34 @@
+"""One compiled variant of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilepipe import _core
+from tilepipe.frontend.walk import Listener, Listeners
+from tilepipe.kernel_coverage.outline import Outline
+from tilepipe.portability.reviewer import Reviewer
+from tilepipe.runtime.silence import read_comments
+
+
+@dataclass(frozen=True)
+class Compiled:
+    program: _core.Program
+    #: Only coverage needs it, so it is None in a variant that was compiled while none was measured.
+    outline: Outline | None
+
+
+def compile_kernel(translate: Callable[..., _core.Module], dialect: str, auto_mutex: bool, outlined: bool) -> Compiled:
+    outline = None
+
+    def make_listener() -> Listener:
+        nonlocal outline
+        if not outlined:
+            return Reviewer(dialect)
+        outline = Outline()
+        return Listeners(Reviewer(dialect), outline)
+
+    program = _core.compile(translate(latest=dialect == "latest", auto_mutex=auto_mutex, make_listener=make_listener))
+    read_comments(program)
+    return Compiled(program, outline)
