@@ -1,4 +1,4 @@
-// What an operation did to some bytes, and regular runs of such accesses, which loops make and which are kept as one.
+// One access to memory as the race checker logs it, and a series: the evenly spaced accesses of a loop, kept as one.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ struct Access {
   // Whether the hardware finishes it before the next operation of its pipe touches the same bytes.
   bool in_order = false;
   int32_t declaration = -1;
-  // For global memory: a hash of what was written and where, and what the pipe knew of other blocks.
+  // For global memory: a hash of the written bytes and their place, and the pipe's clock for the other blocks.
   uint64_t fingerprint = 0;
   LaunchClock others;
 };
@@ -28,7 +28,7 @@ uint64_t fingerprint(const std::byte* data, const Span& span);
 // The same, from a copy of the span's runs that lie `step` bytes apart.
 uint64_t fingerprint_of_copy(const std::byte* first_run, int64_t step, const Span& span);
 
-// A callback that is not stored, so it needs no allocation. It gets an access and the first bytes in question, and
+// A callback that is not stored, so it needs no allocation. It gets an access and the first bytes that overlap, and
 // returns whether to go on.
 class AccessVisitor {
  public:
@@ -44,26 +44,26 @@ class AccessVisitor {
   bool (*call_)(const void*, const Access&, const Span&);
 };
 
-// Accesses of one site whose places, ticks and loop variables advance evenly, as in nested loops. Nothing is lost:
-// each access can be told exactly. Only the fingerprint is that of all together.
+// Accesses of one site whose places, ticks and loop variables advance evenly, as in nested loops. Each single access
+// can be rebuilt exactly, except for its fingerprint: the series keeps one for all.
 class Series {
  public:
   explicit Series(Access access) : first_(std::move(access)), cover_(first_.span), last_tick_(first_.event.tick) {}
 
   const Access& first() const { return first_; }
   Tick last_tick() const { return last_tick_; }
-  // Holds all its bytes, and no others if is_exact().
+  // A span with every byte of the series. It has no other bytes if is_exact().
   const Span& cover() const { return cover_; }
   bool is_exact() const { return is_exact_; }
   bool has_same_places(const Series& other) const;
   // Whether whatever races with `earlier` races with this too.
   bool supersedes(const Series& earlier) const {
-    // One that knew less of other blocks may race where the later one does not.
+    // An access with an older clock for other blocks may race where the later access does not.
     return cover_ == earlier.cover_ && first_.others == earlier.first_.others && has_same_places(earlier);
   }
 
-  // Takes in `next` if it continues the series. Any two accesses would, so two that do not adjoin need `third` to
-  // confirm the step; it is not taken in.
+  // Appends `next` if it continues the series. Any two accesses form a series, so a pair with a gap between them needs
+  // `third` to confirm the step. `third` itself is not appended.
   bool absorb(const Series& next, const Series* third = nullptr);
   // The rounds of the outermost loop, each as a series without a fingerprint.
   int64_t rounds() const { return depth_ == 0 ? 1 : repeats_[depth_ - 1].count; }

@@ -1,6 +1,6 @@
 // Accesses of one pipe to one memory, oldest first.
 //
-// A new access needs only those that its clock does not cover, which are at the end, and few in a correct kernel.
+// A new access can race only with entries that its clock does not cover. Those are the last few in a correct kernel.
 // The log stays short: regular accesses form series, and an access supersedes an earlier one of the same bytes.
 #pragma once
 

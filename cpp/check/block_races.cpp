@@ -42,7 +42,7 @@ void BlockRaces::start(LaunchRaces& launch) {
   reporter_.emplace(*block_.launch, block_.findings);
   cores_at_barrier_ = 0;
   lanes_.resize(argument_memory(block_.module().parameter_count));
-  for (std::vector<Lane>& lanes : lanes_) lanes.clear();
+  for (std::vector<LaneLog>& lanes : lanes_) lanes.clear();
   for (ScalarCache& cache : caches) cache.reset();
   pending_.clear();
   conflicts_.clear();
@@ -77,7 +77,7 @@ void BlockRaces::check(const Watched& memory, Access access, const Clock& known)
 
   if (!suspects_.empty()) resolve_suspects(memory, access);
   const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
-  for (Lane& lane : lanes_[memory.index]) {
+  for (LaneLog& lane : lanes_[memory.index]) {
     if (!conflict(lane.mode, access.mode) || (lane.lane == event.lane() && hardware_orders)) continue;
     lane.log.visit_after(
         finished_in(known, lane.lane, lane.mode), access.span,
@@ -122,7 +122,7 @@ void BlockRaces::check_caches(const Watched& memory, const Access& access, const
   if (event.pipe != Pipe::S || access.mode == Mode::Atomic) return;
   const Clock& filled = caches[event.core].access(memory.index, access, known);
   if (access.mode != Mode::Read) return;
-  for (Lane& lane : lanes_[memory.index]) {
+  for (LaneLog& lane : lanes_[memory.index]) {
     if (lane.mode == Mode::Read || lane.lane == event.lane() || filled.own[lane.lane] == known.own[lane.lane]) continue;
     lane.log.visit_after(filled.own[lane.lane], access.span, [&](const Access& write, const Span& bytes) {
       if (write.event.tick <= known.own[lane.lane])
@@ -220,7 +220,7 @@ bool BlockRaces::is_reversed(const Conflict& conflict) {
   if (earlier.mode != Mode::Read || kind_of_core(earlier.event.core) == kind_of_core(later.event.core)) return false;
   // If the other core writes these bytes for the first time, the read was meant to see that.
   bool is_first = true;
-  for (Lane& lane : lanes_[conflict.memory.index]) {
+  for (LaneLog& lane : lanes_[conflict.memory.index]) {
     if (lane.lane != later.event.lane() || lane.mode != later.mode) continue;
     lane.log.visit_after(0, conflict.bytes,
                          [&](const Access& /*write*/, const Span& /*bytes*/) { return is_first = false; });
@@ -267,25 +267,25 @@ void BlockRaces::block_ended() {
 }
 
 AccessLog& BlockRaces::log_of(const Watched& memory, const Access& access) {
-  std::vector<Lane>& lanes = lanes_[memory.index];
+  std::vector<LaneLog>& lanes = lanes_[memory.index];
   auto find = [&](const Site* site, int64_t bytes) {
-    return std::ranges::find_if(lanes, [&](const Lane& lane) {
+    return std::ranges::find_if(lanes, [&](const LaneLog& lane) {
       return lane.lane == access.event.lane() && lane.mode == access.mode && lane.site == site && lane.bytes == bytes;
     });
   };
   if (const Site* site = access.event.site; memory.space == Space::DDR) {
     if (const auto own = find(site, access.span.bytes()); own != lanes.end()) return own->log;
-    auto is_sibling = [&](const Lane& lane) { return lane.site == site && lane.lane == access.event.lane(); };
+    auto is_sibling = [&](const LaneLog& lane) { return lane.site == site && lane.lane == access.event.lane(); };
     if (lanes.size() < kMaxLogs && std::ranges::count_if(lanes, is_sibling) < kMaxShapesOfSite)
-      return lanes.emplace_back(Lane{access.event.lane(), access.mode, site, access.span.bytes()}).log;
+      return lanes.emplace_back(LaneLog{access.event.lane(), access.mode, site, access.span.bytes()}).log;
   }
   const auto common = find(nullptr, 0);
   return common != lanes.end() ? common->log
-                               : lanes.emplace_back(Lane{access.event.lane(), access.mode, nullptr, 0}).log;
+                               : lanes.emplace_back(LaneLog{access.event.lane(), access.mode, nullptr, 0}).log;
 }
 
 void BlockRaces::export_accesses(int memory, std::vector<Series>& accesses) {
-  for (Lane& lane : lanes_[memory]) std::ranges::move(lane.log.take(), std::back_inserter(accesses));
+  for (LaneLog& lane : lanes_[memory]) std::ranges::move(lane.log.take(), std::back_inserter(accesses));
   lanes_[memory].clear();
 }
 

@@ -1,7 +1,6 @@
 // Finds races among the pipes and cores of one block, as it runs.
 //
-// Once a race is reported, the checker goes on as if its help had been followed. So what follows from one missing flag
-// is not reported again.
+// Once a race is reported, the checker goes on as if its help had been followed. So one missing flag gives one finding.
 #pragma once
 
 #include <cstddef>
@@ -46,7 +45,7 @@ class BlockRaces : public Observer {
 
  private:
   // Global memory has a log for each site and shape, so that the accesses of a loop form series.
-  struct Lane {
+  struct LaneLog {
     int lane;
     Mode mode;
     const Site* site;
@@ -56,7 +55,7 @@ class BlockRaces : public Observer {
   struct Pending {
     Watched memory;
     Access access;
-    // Rows with the bytes that a write copies, if it is known to.
+    // For a write that is a plain copy: its source rows.
     const std::byte* source = nullptr;
     int64_t source_step = 0;
   };
@@ -64,7 +63,8 @@ class BlockRaces : public Observer {
     Watched memory;
     Access earlier, later;
     Span bytes;
-    // For two writes, whose grade depends on the values and on whether they are used: all common bytes.
+    // For two writes: all bytes that both write. The severity depends on their values, and on whether anything reads
+    // them.
     std::vector<Span> ranges;
     std::vector<std::byte> old_bytes;
     bool is_changed = false;
@@ -76,7 +76,7 @@ class BlockRaces : public Observer {
   bool note_conflict(const Watched& memory, const Access& earlier, const Access& later, const Span& bytes);
   void check_caches(const Watched& memory, const Access& access, const Clock& known);
   void judge_conflicts();
-  // Returns whether it was reported in a way that asks for a repair.
+  // Returns whether the conflict was reported with a repair, which the checker then assumes.
   bool judge(Conflict& conflict, const Clock& known, bool counts);
   bool report(const Conflict& conflict, Severity severity, std::string_view reason, bool counts = true);
   bool is_reversed(const Conflict& conflict);
@@ -90,8 +90,8 @@ class BlockRaces : public Observer {
   // How many of the block's cores have come to a barrier for the whole launch.
   size_t cores_at_barrier_ = 0;
   // By memory.
-  std::vector<std::vector<Lane>> lanes_;
-  // The current operation's. They join the logs when it ends, so that it never races with itself.
+  std::vector<std::vector<LaneLog>> lanes_;
+  // The accesses of the current operation. They join the logs when it ends, so that it never races with itself.
   std::vector<Pending> pending_;
   std::vector<Conflict> conflicts_;
   // Overwrites within one pipe whose bytes nothing has read yet.

@@ -1,7 +1,8 @@
 // Vector clocks over the pipes of all cores.
 //
-// A pipe starts its operations in order but need not finish them in order. So a clock's entry n for a pipe says that
-// the pipe's first n operations have all *finished*, and a pipe knows that of itself only through synchronisation.
+// A pipe starts its operations in order but need not finish them in order. A clock has an entry, called a lane, for
+// each pipe. The value n says that the pipe's first n operations have all *finished*. Even for its own lane, a pipe
+// learns that only by synchronising.
 #pragma once
 
 #include <array>
@@ -13,8 +14,8 @@
 
 namespace tilepipe {
 
-// Each core has a lane for each pipe, and one that counts the scalar accesses that have been issued: later work on
-// any pipe follows those, but is not promised to see what they wrote.
+// Each core has one more lane, which counts the scalar accesses that have been issued. Later work on any pipe follows
+// those accesses, but is not promised to see what they wrote.
 constexpr int kLanesPerCore = kPipeCount + 1;
 constexpr int kLanes = kLanesPerCore * kCoresPerBlock;
 constexpr int lane_of(int core, Pipe pipe) { return core * kLanesPerCore + static_cast<int>(pipe); }
@@ -23,14 +24,14 @@ constexpr int issue_lane(int core) { return core * kLanesPerCore + kPipeCount; }
 using Tick = int32_t;
 
 struct TickedEvent : Event {
-  // Its number among the operations of its pipe that touch memory, from 1.
+  // The operation's number among those of its pipe that touch memory, from 1.
   Tick tick = 0;
 
   int lane() const { return lane_of(core, pipe); }
 };
 
 using BlockClock = std::array<Tick, kLanes>;
-// By block. It changes only where blocks meet, so clocks share it.
+// One entry for each block. It changes only where blocks synchronise, so clocks share it.
 using LaunchClock = std::shared_ptr<const std::vector<BlockClock>>;
 
 inline void join_into(BlockClock& clock, const BlockClock& other) {

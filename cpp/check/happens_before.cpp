@@ -9,6 +9,9 @@
 
 namespace tilepipe {
 
+// Bounds the search among the pending sets of a counter.
+constexpr size_t kMaxRivals = 256;
+
 void HappensBefore::start(LaunchOrder& launch) {
   launch_ = &launch;
   cores_ = {};
@@ -58,7 +61,7 @@ void HappensBefore::take_signal(const Channel& channel, Clock& known) {
   Ring<Signal>& fired = signals(channel);
   // Counts are anonymous. Any n sets together know at least the n-th lowest tick of each lane.
   BlockClock& lowest = fired.front().finished.own;
-  for (size_t i = 1; channel.has_rival_pipes && i < std::min<size_t>(fired.size(), Frame::kFuel); ++i) {
+  for (size_t i = 1; channel.has_rival_pipes && i < std::min<size_t>(fired.size(), kMaxRivals); ++i) {
     BlockClock& other = fired[i].finished.own;
     for (int lane = 0; lane < kLanes; ++lane) {
       if (other[lane] < lowest[lane]) std::swap(other[lane], lowest[lane]);

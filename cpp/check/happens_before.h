@@ -23,7 +23,7 @@ class HappensBefore : public Observer {
 
   // What has finished when the next step of the event's pipe starts.
   Clock& before_next(const Event& event) { return pipe_of(event).known; }
-  // What has finished once all that the event's pipe has started has.
+  // The same, plus every operation that the event's pipe has started.
   Clock finished(const Event& event);
   // The operation that is running, with the tick that it has if it touches memory.
   TickedEvent ticked(const Event& event) {
@@ -33,7 +33,7 @@ class HappensBefore : public Observer {
   Tick last_tick(const Event& event) { return pipe_of(event).started; }
   // Oldest first.
   Ring<Signal>& signals(const Channel& channel);
-  // Whether the latest sync step taught its pipe nothing.
+  // Whether the latest sync step left its pipe's clock as it was.
   bool ordered_nothing() const { return ordered_nothing_; }
 
   void issued(const Step& step, bool is_queued) override;
@@ -49,8 +49,8 @@ class HappensBefore : public Observer {
   struct PipeClock {
     Clock known;
     Tick started = 0;
-    // A step follows all that the scalar unit knew when it issued the step. This is the version of that knowledge which
-    // the pipe has or has queued; and for each queued step, the scalar unit's clock if that was news.
+    // A step inherits the clock that the scalar unit had when it issued the step. `issue_version` is the latest version
+    // of that clock to reach this pipe. Each queued step has an entry: that clock, if its version was new.
     int64_t issue_version = 0;
     Ring<std::optional<Clock>> queued;
   };
@@ -62,7 +62,8 @@ class HappensBefore : public Observer {
     std::array<PipeClock, kPipeCount> pipes;
     int64_t issue_version = 0;
     // Scalar accesses with nothing issued between them share one tick, as no other pipe can tell them apart. That
-    // keeps the accesses of a scalar loop regular, whatever its branches do. These are for this operation and the next.
+    // keeps the accesses of a scalar loop regular, whatever its branches do. The two flags are for the current
+    // operation and for the next.
     bool shares_tick = false, next_shares_tick = false;
     // By mutex id, its latest unlock.
     std::vector<Release> releases;

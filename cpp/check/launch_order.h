@@ -19,26 +19,26 @@ class LaunchOrder {
   // Once the meeting is complete: adds to `known` what all its members had finished.
   void leave(const Meeting& meeting, int block, Clock& known);
 
-  // A core that sees another's atomic update runs after all that the other had waited for by then. Transfers that it
-  // had not waited for stay unordered. The caller holds the element against other threads.
+  // A core that sees another core's atomic update runs after all that the other had waited for by then. Transfers that
+  // it had not waited for stay unordered. The caller holds the element against other threads.
   void release(const std::byte* element, int block, int lane, const Clock& finished);
   void acquire(const std::byte* element, int block, int lane, Clock& known);
 
  private:
   struct Round {
     int arrived = 0, left = 0;
-    // By block, what its members had finished; and once all have come, that with what they knew of other blocks.
+    // By block, the clocks of the cores that have arrived. `clock` joins them all once the round is complete.
     std::vector<BlockClock> gathering;
     LaunchClock clock;
   };
-  // Of the releases on one element.
+  // The clocks that have been released on one element.
   struct History {
-    // By block, what each knew of itself, and what any knew of others.
+    // Each releasing block's clock for itself, and the join of their clocks for other blocks.
     std::map<int, BlockClock> own;
     LaunchClock others;
     // Both together. Null until it is needed.
     LaunchClock all;
-    // Blocks and lanes that know all of it, so that a spin costs nothing.
+    // The blocks and lanes that have acquired all of it already, so that a spin costs nothing.
     std::vector<std::pair<int, int>> observers;
   };
 

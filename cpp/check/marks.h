@@ -1,4 +1,4 @@
-// The marks of a matrix's elements, apart from the memory that they came from, and the ways in which they spread.
+// A copy of the marks of undefined data for one matrix, with the ways in which operations spread them.
 #pragma once
 
 #include <vector>
@@ -17,7 +17,7 @@ class Marks {
 
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
-  // Of an element. One that was computed on ranks above one that was only moved.
+  // The highest mark of an element's bytes. Data that went through arithmetic ranks above data that was only moved.
   Mark at(int64_t row, int64_t col) const;
   void set(int64_t row, int64_t col, Mark mark);
   Mark highest() const;

@@ -19,7 +19,7 @@ struct Race {
   // The first bytes that both touch.
   Span bytes;
   Severity severity = Severity::Error;
-  // Why the grade is what it is, if that is not plain.
+  // The reason for the severity, if it is not obvious.
   std::string_view reason;
   Cause cause = Cause::NoOrder;
 };
@@ -33,8 +33,8 @@ class RaceReporter {
  public:
   RaceReporter(const LaunchState& launch, FindingLog& log) : launch_(launch), program_(launch.program), log_(log) {}
 
-  // Races of one operation with one other pipe of its core are one finding, as one flag mends them; `counts` is for
-  // the first of them. Returns false if a comment silences the race.
+  // Races of one operation with one other pipe of its core are one finding, as one flag mends them; `counts` is true
+  // for only the first of them. Returns false if a comment silences the race.
   bool report(const Race& race, bool counts = true);
   const Program& program() const { return program_; }
 

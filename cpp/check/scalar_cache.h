@@ -1,6 +1,6 @@
 // The scalar unit reaches global memory through a write-back cache that is coherent with nothing else. So a scalar
 // write lands only when `dcci` cleans its line, and a scalar read sees memory as it was when the line was filled.
-// This follows the lines for the checker; values never pass through it.
+// ScalarCache tracks the lines for the checker. The values themselves go straight to memory.
 #pragma once
 
 #include <limits>
@@ -18,7 +18,7 @@ constexpr Tick kNever = std::numeric_limits<Tick>::max();
 // Scalar writes to one line, or scalar reads that it may have served with old data.
 struct LineUse {
   int memory = -1;
-  // The latest of them.
+  // The latest of those accesses.
   Access access;
   // Bit i stands for byte i of the line.
   uint64_t bytes = 0;
@@ -51,7 +51,7 @@ class ScalarCache {
 
   // A write to bytes of `span` that is among the first `known` ticks of S, and had not landed by then.
   const LineUse* find_unlanded(int memory, const Span& span, Tick known) const;
-  // When the block has ended: what other cores must be compared with.
+  // When the block has ended: gives the uses that other cores' accesses must be compared with.
   void export_uses(std::vector<LineUse>& uses);
 
  private:

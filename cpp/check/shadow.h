@@ -14,7 +14,7 @@ namespace tilepipe {
 
 // 0 for a defined byte. Otherwise the low bits say where the data came from.
 using Mark = uint8_t;
-// Nothing has written the byte, and nothing has taken it elsewhere.
+// The byte is as the block found it: never written, and not a copy of another undefined byte.
 constexpr Mark kFresh = 1;
 // Arithmetic has been done on the data.
 constexpr Mark kComputed = 0x80;

@@ -1,4 +1,4 @@
-// Happens-before among the threads of one launch.
+// Happens-before among the threads of one SIMT launch.
 //
 // Time advances at each synchronisation. A thread knows, for each other thread, the time before which that one's
 // accesses have finished. Threads that met share one clock, so a launch with only barriers keeps none.
@@ -26,7 +26,7 @@ class ThreadOrder {
   void barrier();
   // Thread `first + i` takes part if bit i is set.
   void meet(int first, uint32_t lanes);
-  // A fence makes a thread's later atomics pass on what it has done, to those who use the same element after it.
+  // A fence makes a thread's later atomics pass on what it has done, to the threads that use the same element after it.
   void fence(int thread);
   void atomic(int thread, size_t granule);
 

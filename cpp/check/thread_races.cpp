@@ -17,7 +17,7 @@ void ThreadRaces::threads_synchronised(Exec& launch, const ThreadSync& sync) {
     default:
       const auto [x, y, z] = simt::extents_of(launch);
       order_ = ThreadOrder(x * y * z);
-      circle_shift_ = std::countr_zero(launch.bits(simt::kLaunchCircle));
+      group_shift_ = std::countr_zero(launch.bits(simt::kLaunchGroupSize));
       pages_.clear();
   }
 }
@@ -60,9 +60,9 @@ void ThreadRaces::add_shared(Cell& cell, Stamp stamp) const {
     return order_.precedes_all(old.time) ||
            (old.is_atomic == stamp.is_atomic && order_.precedes(old.thread, old.time, stamp.thread));
   };
-  // No thread can be ordered after accesses from two circles, so those stand for any other of their kind.
+  // No thread can be ordered after accesses from two groups, so those stand for any other of their kind.
   auto is_apart = [&](Stamp old) {
-    return old.is_atomic == stamp.is_atomic && (old.thread ^ stamp.thread) >> circle_shift_ != 0;
+    return old.is_atomic == stamp.is_atomic && (old.thread ^ stamp.thread) >> group_shift_ != 0;
   };
   Stamp dropped = std::exchange(cell.shared[0], stamp);
   Stamp& kept = cell.shared[1];

@@ -24,7 +24,7 @@ class ThreadRaces : public Observer {
   // The accesses to one granule that a later one can race with.
   struct Cell {
     Stamp write;
-    // Reads and atomics since the write. Usually two stand for all; the rest are kept by whether they are atomic.
+    // Reads and atomics since the write. Usually two can stand for all. Any more go into `more`: reads, then atomics.
     std::array<Stamp, 2> shared;
     std::unique_ptr<std::array<std::vector<Stamp>, 2>> more;
   };
@@ -34,8 +34,8 @@ class ThreadRaces : public Observer {
   static void report(Exec& launch, const ThreadAccess& access, Stamp earlier, Mode earlier_mode, bool is_harmless);
 
   ThreadOrder order_{0};
-  // Threads whose numbers differ above this bit are in different circles: only a barrier can order them.
-  int circle_shift_ = 0;
+  // Threads whose numbers differ above this bit are in different groups: only a barrier can order them.
+  int group_shift_ = 0;
   std::vector<std::vector<Cell>> pages_;
 };
 

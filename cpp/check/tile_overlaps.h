@@ -1,8 +1,8 @@
 // Finds two live tiles whose addresses overlap by mistake. Order is not the problem: one simply overwrites the other.
 //
-// Views of one buffer, a buffer reused between phases and a tile assembled through smaller ones are all meant. What
-// is not: X is written, Y replaces part of that without having read it, and X is read again. If Y lies wholly in X,
-// it must also be read as Y, or it is only a way to write part of X.
+// Views of one buffer, a buffer reused between phases and a tile assembled through smaller ones are all deliberate.
+// This pattern is not: X is written, Y replaces part of that without having read it, and X is read again. If Y lies
+// wholly in X, it must also be read as Y, or it is only a way to write part of X.
 #pragma once
 
 #include <optional>
@@ -24,7 +24,7 @@ class TileOverlaps : public Observer {
     int by;
     Event write;
     std::vector<Span> spans;
-    // For a tile within the damaged one.
+    // If tile `by` lies within the damaged one: whether it has been read under its own name.
     bool is_read_itself = false;
     std::optional<Event> read;
   };
@@ -38,7 +38,7 @@ class TileOverlaps : public Observer {
   };
   struct Extent {
     int64_t begin = 0, end = 0;
-    // The tiles with which it shares bytes. Empty too if each of them covers just what it does.
+    // The tiles with which it shares bytes. Also empty if they all have exactly its extent.
     std::optional<std::vector<int>> neighbours;
 
     bool holds(const Extent& other) const { return begin <= other.begin && other.end <= end; }

@@ -34,7 +34,7 @@ struct MemoryAccess {
 // Evenly spaced accesses of one load or store in a vector function, with no vf.mem_bar between them.
 struct RegisterRun {
   Span span;
-  // The first of them.
+  // The first of those accesses.
   Event event;
   int32_t declaration = -1;
   // How many barriers came before: of any kind, and of each kind that orders a later store.
@@ -59,7 +59,7 @@ struct RegisterAccesses {
     return !runs.empty() && !other.runs.empty() && begin < other.end && other.begin < end;
   }
 };
-// By the instructions' numbers.
+// Indexed by the number that each load and store has in its function.
 using RegisterLog = std::span<const RegisterAccesses>;
 
 // A SIMT thread's access to one granule, which is as wide as the narrowest element that its launch uses.

@@ -23,7 +23,7 @@ struct Event {
   int16_t stage = -1;
   int32_t task = 0;
 
-  // Of two events of one core.
+  // Both events must be of one core.
   bool is_issued_before(const Event& other) const { return static_cast<int32_t>(order - other.order) < 0; }
   const LocationRef& location() const { return site->op->location; }
   // "block 3, vector core 1"

@@ -31,9 +31,9 @@ class Builder {
   Operand call(std::string_view name, std::vector<Operand> positional, Keywords keywords = {},
                std::vector<RegionRef> regions = {});
 
-  // For an expansion that stands for something else on the device: no portability rule judges this call.
+  // Like call(), for part of an expansion that the device does in another way. No portability rule judges it.
   Operand imply(std::string_view name, std::vector<Operand> positional, Keywords keywords = {});
-  // Whether the call in hand comes from the hook of another.
+  // Whether the current call is made by the `expand` or `verify` hook of another call.
   bool is_nested() const { return depth_ > 1; }
 
   Value new_value(Type type);
@@ -90,7 +90,7 @@ class Call {
   void require_dtype(int index, DTypeSet allowed) const;
   void require_layout(int index, EnumSet<Layout> allowed) const;
   void require_length(int index, size_t length) const;
-  // If the integer is known now. The meaning must check it again while running.
+  // Checks only an integer that is known at compile time, so `run` must check it again.
   void require_range(int index, int64_t low, int64_t high, Code code) const;
   // The items of a list that is known at compile time.
   std::vector<int64_t> constants(int index) const;

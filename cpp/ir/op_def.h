@@ -1,4 +1,4 @@
-// The one record of each operation. The verifier, auto mutex, the machine, the checker and the Python names read it.
+// The one record of each operation. The builder, the passes, the machine, the observers and Python all read it.
 #pragma once
 
 #include <cstdint>
@@ -59,7 +59,7 @@ struct Param {
   // Must be known at compile time.
   bool is_constant = false;
   Implicit implicit = Implicit::No;
-  // The default of a parameter that is optional. None if `fallback_tag` is.
+  // The default of an optional parameter. The default is None if the tag is None.
   Operand::Tag fallback_tag = Operand::Tag::None;
   int64_t fallback = 0;
 
@@ -140,7 +140,7 @@ enum class Cost : uint8_t { Scalar, Sync, Transfer, Vector, SlowVector, Matmul }
 
 using Rules = std::vector<const Rule*>;
 
-// An operation has one meaning: `expand`, `decode` or `run`. Control flow has none, as lowering knows it.
+// The record of an operation. One hook gives its meaning: `expand`, `decode` or `run`. Control flow needs none.
 struct OpDef {
   // "add" is pl.add and "system.bar_all" is pl.system.bar_all. The prefix of a Kind, such as "group.", makes a
   // method or an operator of that kind of value. "ir." is for the compiler alone.
@@ -179,7 +179,7 @@ struct OpDef {
   bool (*gate)(Exec& exec, std::string* why_not) = nullptr;
   void (*run)(Exec& exec) = nullptr;
 
-  // The forms of it that Tilepipe carries out and the device does not.
+  // Portability rules: the forms that Tilepipe carries out and the device does not.
   Rules rules;
 
   // Whether only the compiler calls it.
@@ -210,8 +210,8 @@ class Registry {
   std::map<std::string_view, const EnumDef*> enums_;
 };
 
-// Each file of operations defines one of these, which registers them as the library loads. So does each enum that a
-// parameter names.
+// Each file of operations defines one of these, which registers them as the library loads. The enums that their
+// parameters name are registered with them.
 struct Family {
   explicit Family(void (*define)(Registry& registry)) : Family(Scope::Kernel, define) {}
   Family(ScopeSet scopes, void (*define)(Registry& registry)) {

@@ -76,36 +76,40 @@ const Rule kRequiredArgument{
       });
     }};
 
-const Rule kOperandByKeyword{.name = "operand-by-keyword",
-                             .evidence = "A P",
-                             .statement =
-                                 "An operand passed by keyword, where the device takes it by position alone. August's "
-                                 "compiler refuses most tiles that are, and leaves the others out of auto mutex.",
-                             .help = "pass it by position",
-                             .example = R"(-pl.load(a, src_tensor=x, offsets=[0, 0])
+const Rule kOperandByKeyword{
+    .name = "operand-by-keyword",
+    .evidence = "A P",
+    .statement =
+        "An operand passed by keyword, where the device takes it by position alone. August's "
+        "compiler refuses most tiles that are, and leaves the others out of auto mutex.",
+    .help = "pass it by position",
+    .example = R"(-pl.load(a, src_tensor=x, offsets=[0, 0])
 +pl.load(a, x, [0, 0]))",
-                             .at_call = [](const Call& call) -> Verdict {
-                               const auto names = passed_wrongly(call, Passed::ByKeyword, &Param::by_position_in);
-                               if (names.empty()) return {};
-                               return Breach{cat(compiler_of(call), " takes ", enumerate(names, "and"), " of `",
-                                                 call.op.short_name(), "` only by position"),
-                                             cat("pass ", enumerate(names, "and"), " by position")};
-                             }};
+    .at_call = [](const Call& call) -> Verdict {
+      const auto names = passed_wrongly(call, Passed::ByKeyword, &Param::by_position_in);
+      if (names.empty()) return {};
+      return Breach{cat(compiler_of(call), " takes ", enumerate(names, "and"), " of `", call.op.short_name(),
+                        "` only by position"),
+                    cat("pass ", enumerate(names, "and"), " by position")};
+    },
+};
 
-const Rule kOptionByPosition{.name = "option-by-position",
-                             .evidence = "A P R",
-                             .statement = "An option passed by position, where the device takes it by keyword alone.",
-                             .help = "pass it by keyword",
-                             .example = R"(# in a vector function
+const Rule kOptionByPosition{
+    .name = "option-by-position",
+    .evidence = "A P R",
+    .statement = "An option passed by position, where the device takes it by keyword alone.",
+    .help = "pass it by keyword",
+    .example = R"(# in a vector function
 -k = vf.create_mask(pl.MaskPattern.ALL, pl.DT_FP32)
 +k = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32))",
-                             .at_call = [](const Call& call) -> Verdict {
-                               const auto names = passed_wrongly(call, Passed::ByPosition, &Param::by_keyword_in);
-                               if (names.empty()) return {};
-                               return Breach{cat(compiler_of(call), " takes ", enumerate(names, "and"), " of `",
-                                                 call.op.short_name(), "` only by keyword"),
-                                             cat("pass ", enumerate(names, "and"), " by keyword")};
-                             }};
+    .at_call = [](const Call& call) -> Verdict {
+      const auto names = passed_wrongly(call, Passed::ByPosition, &Param::by_keyword_in);
+      if (names.empty()) return {};
+      return Breach{cat(compiler_of(call), " takes ", enumerate(names, "and"), " of `", call.op.short_name(),
+                        "` only by keyword"),
+                    cat("pass ", enumerate(names, "and"), " by keyword")};
+    },
+};
 
 const Rule kAugustDType{
     .name = "august-dtype",

@@ -12,13 +12,13 @@
 
 namespace tilepipe {
 
-// What stands in the way on the device: its parser and code generator, the C++ build that follows, or the chip.
+// What enforces a rule on the device: its parser and code generator, the C++ build that follows, or the chip.
 enum class Enforcer : uint8_t { Compiler, Build, Chip };
 std::string_view name_of(Enforcer enforcer);
 
 struct Breach {
   std::string message;
-  // Takes the place of the rule's, where the portable spelling can be given more exactly.
+  // Replaces the rule's help, where the portable spelling can be given more exactly.
   std::string help;
   // If the fault lies on another line than the operation's.
   LocationRef location;
@@ -54,7 +54,7 @@ struct Rule {
   // Both forms, as a diff. See tools/generate/rule_examples.py.
   std::string_view example;
 
-  // A rule has at least one of these. A call has the arguments as they were written, and has passed `verify`.
+  // A rule has at least one of these checks. `call` has the arguments as they were written, and has passed `verify`.
   Verdict (*at_call)(const Call& call) = nullptr;
   Verdict (*in_function)(const Op& op, const Survey& survey) = nullptr;
   // After each execution that ends without a fault, if checks are on.
@@ -64,7 +64,7 @@ struct Rule {
 // The rules of every record, which the fields of its parameters feed.
 std::span<const Rule* const> parameter_rules();
 
-// Of a parameter that the operation has.
+// The position of a named parameter, which the operation must have.
 int index_of(const Op& op, std::string_view name);
 inline const Operand& argument(const Call& call, std::string_view name) { return call[index_of(call.op, name)]; }
 

@@ -9,7 +9,7 @@ namespace tilepipe {
 
 // A comment on a call counts for all that is inlined there.
 bool is_silenced(const Program& program, Code code, const LocationRef& location);
-// Drops those with a silenced line. What has halted a block stays.
+// Drops the findings on silenced lines, except for errors that halted a block.
 void drop_silenced(const Program& program, bool halted, std::vector<Finding>& findings);
 // The files that the program's lines are in.
 std::vector<std::string> source_files(const Program& program);

@@ -13,10 +13,10 @@ struct SyncSite {
   const Site* site;
   // The pipe that it acts on, and for a flag the pipe at its other end.
   Pipe pipe = Pipe::ALL, peer = Pipe::ALL;
-  // Unless it is known only while running.
+  // Empty if it is known only while running.
   std::optional<int64_t> id;
   CrossCoreMode mode = CrossCoreMode::IntraBlock;
-  // In its routine's code.
+  // The index of its instruction.
   int position = 0;
 
   const LocationRef& location() const { return site->op->location; }

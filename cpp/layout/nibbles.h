@@ -8,9 +8,9 @@ namespace tilepipe {
 
 // A matrix of UINT8 in `buffer`, with the pitch that pack_nibbles() needs.
 Matrix nibble_scratch(AlignedBuffer& buffer, int64_t rows, int64_t cols);
-// The rows of `src` must be made of runs.
+// Elements must be adjacent along the rows of `src`, at least within each fractal.
 Matrix unpack_nibbles(const Matrix& src, AlignedBuffer& buffer);
-// The rows of `dst` must be made of runs. `bytes` comes from nibble_scratch(), and is overwritten.
+// The same holds for `dst`. `bytes` comes from nibble_scratch(), and is overwritten.
 void pack_nibbles(const Matrix& dst, const Matrix& bytes);
 
 }  // namespace tilepipe

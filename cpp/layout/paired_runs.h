@@ -10,7 +10,7 @@ namespace tilepipe {
 
 inline bool runs_along_rows(const Matrix& matrix) { return matrix.col.stride == 1; }
 
-// Calls visit(dst bytes, src bytes, runs) for two matrices whose rows are made of runs.
+// Calls visit(dst bytes, src bytes, runs) for two matrices for which runs_along_rows() holds.
 template <class Visit>
 void for_each_runs(const Matrix& dst, const Matrix& src, Visit visit) {
   const int64_t dst_size = bytes_of(dst.dtype);

@@ -1,4 +1,4 @@
-// Strided byte ranges: what an access touches, as the checker sees it.
+// Strided byte ranges: what an access touches.
 #pragma once
 
 #include <cstdint>

@@ -82,8 +82,8 @@ Block::Status Block::interleave() {
         meet_other_blocks();
         return has_worked_ ? Status::Paused : Status::Waiting;
       }
-      auto is_out_of_fuel = [](const Core* core) { return core->frame.fuel == 0; };
-      if (++turns < kTurns && std::ranges::none_of(active_cores, is_out_of_fuel)) continue;
+      auto used_its_budget = [](const Core* core) { return core->frame.loop_budget == 0; };
+      if (++turns < kTurns && std::ranges::none_of(active_cores, used_its_budget)) continue;
       // While one core polls the block never comes to a standstill, which its other cores may be waiting for.
       if (waits_for_other_blocks()) meet_other_blocks();
       widen_backlog();

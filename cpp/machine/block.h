@@ -19,13 +19,13 @@ class Block {
  public:
   enum class Status : uint8_t {
     Ended,
-    // For other blocks.
+    // It cannot go on until other blocks have.
     Waiting,
-    // So that other blocks have a turn.
+    // It could go on, but gives other blocks a turn.
     Paused,
   };
 
-  // Makes this the launch's block `block_index`, whatever it was before.
+  // Reuses this object for block `block_index` of the launch.
   void assign(LaunchState& owner, int block_index);
   Status run();
   bool widen_backlog();
@@ -42,7 +42,7 @@ class Block {
   LaunchState* launch = nullptr;
   int index = 0;
   std::array<Core, kCoresPerBlock> cores;
-  // Those that the kernel uses.
+  // The cores that the kernel uses.
   std::vector<Core*> active_cores;
   std::array<OnChipMemory, kOnChipMemories> memories;
   SyncUnit sync;
@@ -70,7 +70,7 @@ class Block {
   bool advance_settled();
   bool waits_for_other_blocks();
 
-  // Of this call of run(): whether any core has done more than spin, and each core's idle iterations as it began.
+  // During this call of run(): whether any core has done more than spin, and each core's idle iterations as it began.
   bool has_worked_ = false;
   std::array<int64_t, kCoresPerBlock> idle_before_{};
   bool started_ = false;

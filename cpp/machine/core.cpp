@@ -31,15 +31,16 @@ bool Core::advance() {
   gives_way = false;
   const bool drained = drain();
   if (frame.resume == nullptr || must_pause()) return drained;
-  told_fuel_ = Frame::kFuel;
+  told_budget_ = Frame::kLoopBudget;
   frame.interpret();
   tell_of_loops();
   return true;
 }
 
 void Core::tell_of_loops() {
-  if (frame.fuel != told_fuel_) block->audience.tell<&Observer::looped>(Topic::Loops, index, told_fuel_ - frame.fuel);
-  told_fuel_ = frame.fuel;
+  if (frame.loop_budget != told_budget_)
+    block->audience.tell<&Observer::looped>(Topic::Loops, index, told_budget_ - frame.loop_budget);
+  told_budget_ = frame.loop_budget;
 }
 
 bool Core::widen_backlog() {

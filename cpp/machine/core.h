@@ -63,8 +63,8 @@ class Core : public CoreState {
   int64_t queued_ = 0;
   // Event::order of the latest step. Steps take even numbers, and operations on S the odd ones between.
   uint32_t last_order_ = 0;
-  // The frame's fuel when the observers last heard of its loops.
-  int32_t told_fuel_ = 0;
+  // The frame's loop budget when the observers last heard of its loops.
+  int32_t told_budget_ = 0;
   uint32_t works_ = 0;
   int backlog_ = 0;
   int backlog_limit_ = 0;

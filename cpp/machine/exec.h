@@ -1,4 +1,4 @@
-// One execution of an operation, as its meaning sees it.
+// One execution of an operation, as its `run` hook sees it.
 //
 // It is all that an operation knows of the machine. Memory is reached only through read(), write(), update() and
 // atomic(). They check bounds and tell the observers, so no operation can touch a byte outside the arguments, or one
@@ -31,7 +31,7 @@ class Exec {
   bool has(int param) const { return !op().args[param].is_none(); }
   Slot bits(int param, int item = 0) const { return leaf(site.first_leaf[param] + item); }
   int64_t integer(int param, int item = 0) const { return static_cast<int64_t>(bits(param, item)); }
-  // The integer, or a fault.
+  // Faults if the integer is outside the range.
   int64_t integer_within(int param, int64_t low, int64_t high, Code code);
   TileValue& tile(int param, int item = 0);
   TensorValue& tensor(int param, int item = 0);
@@ -107,7 +107,7 @@ class Exec {
   const Module& module() const { return *core.grid->program.module; }
   const Audience& audience() const;
 
-  // For the core.
+  // Only Core calls these two.
   bool may_start(std::string* why_not);
   void run();
 

@@ -25,6 +25,9 @@ struct TileValue {
   int32_t depth = 0, cursor = 0;
   // A view lives in a descriptor that its operation fills anew on each run, so a variable must keep a copy.
   bool is_view = false;
+
+  // Every other tile belongs to a group, if only a group of one.
+  bool is_slice() const { return depth == 0; }
 };
 
 // A group's slot holds the descriptors of its first tile and of the tile with the cursor, which aliases share.
@@ -58,11 +61,11 @@ struct Values {
 
 struct Frame : Values {
   // Backward jumps from one pause to the next. Pauses let other cores run and let a launch be stopped.
-  static constexpr int32_t kFuel = 256;
+  static constexpr int32_t kLoopBudget = 256;
 
   // Null once the routine has ended.
   const Instruction* resume = nullptr;
-  int32_t fuel = kFuel;
+  int32_t loop_budget = kLoopBudget;
   CoreState* core = nullptr;
   // How many observers want to hear of each instruction.
   int watchers = 0;
@@ -75,8 +78,8 @@ struct Frame : Values {
     return nullptr;
   }
   // Runs until a pause or the end.
-  void interpret(int32_t jumps = kFuel) {
-    fuel = jumps;
+  void interpret(int32_t jumps = kLoopBudget) {
+    loop_budget = jumps;
     for (const Instruction* next = watchers > 0 ? step(resume) : resume; next != nullptr;)
       next = next->handler(*this, next);
   }

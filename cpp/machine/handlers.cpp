@@ -28,7 +28,7 @@ const Instruction* jump(Frame& /*frame*/, const Instruction* instruction) { retu
 
 const Instruction* jump_back(Frame& frame, const Instruction* instruction) {
   const Instruction* target = instruction + instruction->jump;
-  return --frame.fuel > 0 ? target : frame.pause(target);
+  return --frame.loop_budget > 0 ? target : frame.pause(target);
 }
 
 const Instruction* jump_unless(Frame& frame, const Instruction* instruction) {

@@ -35,7 +35,7 @@ class LaunchState : public Grid {
   GlobalMemory memory;
   // Fills in the audience of a block that is about to start. Several threads call it at once.
   std::function<void(Block&)> attach_observers;
-  // Of the blocks that have ended.
+  // The findings of the blocks that have ended.
   FindingLog findings;
   bool halted = false;
   // Whether some blocks were given up, so that what the others did says little.

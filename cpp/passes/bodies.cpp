@@ -67,8 +67,8 @@ void prepare_simt_function(Op& launch) {
     if (op.args[0].is(Kind::Tensor) && op.args[0].type().layout != Layout::ND)
       refuse(op.location, Code::LayoutMismatch, cat("a SIMT function needs ND tensors, not ", op.args[0].describe()));
   });
-  const int circle = add_meetings(*launch.regions[0]) ? simt::kWarpSize : 1;
-  launch.args[simt::kLaunchCircle] = has_fence ? simt::kMaxThreads : circle;
+  const int group_size = add_meetings(*launch.regions[0]) ? simt::kWarpSize : 1;
+  launch.args[simt::kLaunchGroupSize] = has_fence ? simt::kMaxThreads : group_size;
   launch.args[simt::kLaunchGranule] = granule;
 }
 

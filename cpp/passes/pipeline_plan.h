@@ -13,12 +13,12 @@ struct Signal {
   Pipe pipe;
   // Used in turn.
   std::vector<int64_t> ids;
-  // It frees a slot. Slots start free, so each id is also set before the loop and awaited after it.
+  // Whether the event frees a slot. Slots start free, so each id is also set before the loop and awaited after it.
   bool is_backward = false;
 };
 
 struct PlannedStage {
-  // Into Module::stages.
+  // An index into Module::stages.
   int index = -1;
   CoreKind core = CoreKind::Vector;
   // The section that holds the call, and the loops around it from the outermost. Operations move, but regions do not.
@@ -26,7 +26,7 @@ struct PlannedStage {
   LocationRef section_location;
   std::vector<RegionRef> loops;
   std::vector<Value> loop_variables;
-  // The call.
+  // The stage's call.
   RegionRef body;
   LocationRef location;
   std::vector<Signal> waits, sets;
@@ -35,7 +35,7 @@ struct PlannedStage {
 struct PlannedLoop {
   // In the order of the source.
   std::vector<PlannedStage> stages;
-  // How many of the outermost loops hold another pipeline too. This one fills and drains inside those.
+  // How many of the outermost loops hold another pipeline too. This pipeline fills and drains inside those loops.
   size_t shared_loops = 0;
 };
 

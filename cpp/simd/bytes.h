@@ -1,4 +1,4 @@
-// Kernels on runs of unsigned bytes, for the checker's marks of undefined data.
+// Kernels on runs of unsigned bytes, such as marks of undefined data.
 #pragma once
 
 #include <cstdint>

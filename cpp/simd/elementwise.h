@@ -29,7 +29,8 @@ struct Rows {
 using RowKernel = void (*)(const Rows& problem);
 using CompareKernel = void (*)(const Rows& problem, Lanewise comparison);
 
-// Each gives null for what it has no kernel for. In a mask, bit c % 8 of byte c / 8 of a row stands for column c.
+// Each function of these tables returns null if it has no kernel. In a mask, bit c % 8 of byte c / 8 of a row stands
+// for column c.
 struct ElementwiseKernels {
   // Integers wrap. There is no integer division and no remainder.
   RowKernel (*lanewise)(Lanewise operation, DType dtype);

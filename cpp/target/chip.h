@@ -36,8 +36,8 @@ constexpr int kCrossCoreIds = 16;
 // The most unconsumed sets that a cross-core counter holds.
 constexpr int kCrossCoreCapacity = 15;
 
-// Whom a cross-core event joins: all cores of one kind, a block's two vector cores, its cube core with both of those,
-// or its cube core with one of them.
+// The cores that a cross-core event joins: all cores of one kind, a block's two vector cores, its cube core with both
+// of those, or its cube core with one of them.
 enum class CrossCoreMode : uint8_t { InterBlock, InterSubblock, IntraBlock, UnicastBlock };
 std::string_view name_of(CrossCoreMode mode);
 constexpr bool share_counters(CrossCoreMode a, CrossCoreMode b) {
@@ -71,7 +71,7 @@ struct SpaceInfo {
   int64_t size;
   // What is left after the compiler's own reservations.
   int64_t usable;
-  // Of a tile's first byte.
+  // What a tile's address must be a multiple of.
   int64_t alignment;
 };
 const SpaceInfo& info_of(Space space);
@@ -79,7 +79,7 @@ const SpaceInfo& info_of(Space space);
 // Data moves in units of 32 bytes, and a fractal is 16 such units.
 constexpr int64_t kUnitBytes = 32;
 constexpr int64_t kFractalRows = 16;
-// Of a register of the vector unit.
+// The size of a register of the vector unit.
 constexpr int kRegisterBytes = 256;
 // L0C has one unit flag for this many bytes.
 constexpr int64_t kUnitFlagBytes = 512;

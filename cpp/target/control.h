@@ -9,6 +9,10 @@
 namespace tilepipe {
 
 struct Control {
+  // Three bits: the dtype with which every store to global memory is atomic, or 0. Two bits: add, max or min.
+  static constexpr int kAtomicType = 6, kAtomicOperation = 9;
+  // Matmuls convert FP8E4M3FN inputs to HF8.
+  static constexpr int kMatmulInHf8 = 45;
   // Floats keep infinities and NaN when converted.
   static constexpr int kFloatsPass = 48;
   // NaN survives a saturating conversion to an 8-bit float.

@@ -24,7 +24,7 @@ struct Touch {
   int64_t bytes() const { return bytes_of(dtype, rows * cols); }
 };
 
-// The first few accesses of an operation. Only one with a body makes more, and its counts give its cost.
+// The first few accesses of an operation. Only vector and SIMT functions make more, and BodyCounts give their cost.
 struct Footprint {
   std::array<Touch, 8> touches;
   size_t count = 0;

@@ -19,7 +19,7 @@ class L2Cache {
     int64_t bytes = 0, missed = 0;
   };
 
-  // Of the run of transfers that starts at `transfer`.
+  // Accesses the run of transfers that starts at `transfer`.
   Traffic access(const Transfer* transfer);
 
  private:
@@ -47,7 +47,7 @@ class SharedBandwidth {
 
   double rate_;
   double time_ = 0;
-  // The bytes that a user who had been there throughout would have had. Jobs are keyed by its value at their end.
+  // The bytes that a transfer would have moved if it had been running all along. A job ends when this reaches its key.
   double served_ = 0;
   std::priority_queue<Job, std::vector<Job>, std::greater<>> jobs_;
 };

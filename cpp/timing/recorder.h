@@ -34,7 +34,7 @@ class Recorder : public Observer {
   bool is_full() const { return trace_->dropped > 0; }
   // Takes room for one step or transfer. Returns false if the trace is full.
   bool take_room();
-  // Makes it the current step.
+  // Also makes it the current step.
   void add_step(const Step& step);
   void add_transfers(const MemoryAccess& access);
   void finish_work(const Exec& exec);

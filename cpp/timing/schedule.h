@@ -28,8 +28,8 @@ struct StepTime {
   float overlap = 0;
   // The step before it on the longest path that leads to it.
   int32_t cause = kNone;
-  // Of a wait, the signal or work that it waited for. Of a signal, the work that held it back. Of work, that which
-  // held the unit flags.
+  // For a wait: the signal or work that it waited for. For a signal: the work that held it back. For work: the step
+  // that held the unit flags.
   int32_t source = kNone;
   Delay delay = Delay::Issue;
   bool has_started = false;

@@ -28,8 +28,8 @@ struct Slices {
   std::string left_out;
 };
 
-// All work, the waits that stalled or took a flag or event, and their signals. If those are more than `limit`, it
-// keeps whole cores, beginning with those that end last; if even these have too many, their earliest.
+// All work, the waits that stalled or took a flag or event, and their signals. Beyond `limit` slices, whole cores are
+// dropped, and the cores that finish last are kept. If even those have too many, only their earliest slices stay.
 Slices slice(const Timeline& timeline, int64_t limit);
 
 }  // namespace tilepipe::timing

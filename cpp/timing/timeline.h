@@ -39,9 +39,9 @@ class Timeline {
 
   int block_of(int32_t step) const;
   const TracedStep& traced(int32_t step) const;
-  // Its place in `tracks`.
+  // An index into `tracks`.
   int track_of(int block, const TracedStep& step) const;
-  // The work behind what a step waited for, or else the signal. kNone if it waited for nothing.
+  // The work that delayed the signal which a step waited for, or else that signal. kNone if it waited for nothing.
   int32_t culprit_of(int32_t step) const;
   // Calls `visit(block, number, traced, time)` for each step that has a time. Those of one track come in order.
   template <class Visit>

@@ -19,7 +19,7 @@ struct TracedStep {
   float issue_cycles = 0;
   // Work: its time on the chip, apart from global memory.
   float cycles = 0;
-  // The steps of its block that it waits for. For Work, that which holds the unit flags.
+  // The steps of its block that it waits for. For Work: the step that holds the unit flags.
   std::array<int32_t, 2> awaits{kNone, kNone};
   // Work: its entry in `transfers`. Arrive and Depart: in `meetings`. Otherwise the id of the flag, event or mutex.
   int32_t subject = kNone;
@@ -50,7 +50,7 @@ struct Transfer {
 };
 
 struct BlockTrace {
-  // Each core's are in its program order.
+  // The steps of each core are in its program order.
   std::vector<TracedStep> steps;
   std::vector<Transfer> transfers;
   std::vector<Meeting> meetings;
@@ -66,7 +66,7 @@ struct BlockTrace {
 constexpr int64_t kMaxTraced = 5'000'000;
 
 struct Trace {
-  // It must outlive the trace.
+  // The program must outlive the trace.
   const Program* program = nullptr;
   const Chip* chip = nullptr;
   std::vector<BlockTrace> blocks;

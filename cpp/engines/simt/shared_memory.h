@@ -1,6 +1,6 @@
 // UB and global memory as the threads of one launch see them.
 //
-// If an observer wants them, it tells of each thread's access, and gathers what each instruction touches into a few
+// If observers want accesses, this tells them of each thread's, and gathers what each instruction touches into a few
 // runs for the port. Those are told at the end and must find memory as it was, so plain writes are held back until then
 // or until a fence.
 #pragma once
@@ -110,7 +110,7 @@ class SharedMemory {
   size_t granules_ = 0;
   uint64_t changes_ = 0;
   std::unordered_map<uintptr_t, Page> pages_;
-  // Those used lately, by a hash of the address.
+  // The pages used lately, by a hash of the address.
   std::array<Page*, 64> recent_{};
   std::vector<Page*> holding_;
   // The elements through which other cores can learn of this launch.

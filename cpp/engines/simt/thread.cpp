@@ -123,7 +123,7 @@ void ThreadBlock::run_thread(int id) {
     thread->state = Thread::State::Ready;
   }
   thread->interpret(kIterationsPerTurn);
-  back_jumps_ += kIterationsPerTurn - thread->fuel;
+  back_jumps_ += kIterationsPerTurn - thread->loop_budget;
   if (thread->resume != nullptr) return;
   ++ended_;
   spare_threads.push_back(std::move(thread));

@@ -16,7 +16,7 @@ constexpr int kMaxThreads = 2048;
 
 // The arguments of a SIMT launch. A pass fills in the last two: the bytes of the narrowest element in use, and the
 // size of the groups of threads that only a barrier can order with each other.
-enum : uint8_t { kLaunchThreads, kLaunchMaxThreads, kLaunchArguments, kLaunchGranule, kLaunchCircle };
+enum : uint8_t { kLaunchThreads, kLaunchMaxThreads, kLaunchArguments, kLaunchGranule, kLaunchGroupSize };
 
 // The threads of a launch along x, y and z, and where one of them stands.
 using Triple = std::array<int, 3>;

@@ -1,7 +1,7 @@
 // Runs a vector function, and logs its accesses to UB for the observers.
 //
-// Each handler extends its instruction's trail, and a trail that ends becomes a few runs of the log. A bitmap of the
-// pending stores shows when a load meets one. All else is told when the function ends.
+// Each load or store has a trail: its latest evenly spaced accesses. A trail that ends becomes a few runs of the log. A
+// bitmap of the pending stores shows when a load meets one. All else is told when the function ends.
 #pragma once
 
 #include "engines/port.h"

@@ -1,7 +1,6 @@
 // Reads and writes of a core's control register. target/control.h says what its bits mean.
 #include "ir/builder.h"
 #include "machine/exec.h"
-#include "ops/cube/control_bits.h"
 
 namespace tilepipe {
 namespace {
@@ -13,9 +12,10 @@ enum : uint8_t { kFirstBit, kLastBit, kValue };
 constexpr uint64_t bit(int index) { return uint64_t{1} << index; }
 
 constexpr uint64_t kResetValue = 0x1000000000000008;
-constexpr uint64_t kWritable = uint64_t{0x1F} << kAtomicTypeBit | bit(kMatmulInHf8Bit) | bit(Control::kFloatsPass) |
-                               bit(Control::kFloat8KeepsNaN) | bit(Control::kIntegersSaturate) |
-                               bit(Control::kCastsWrap) | bit(Control::kGlobalSaturation);
+constexpr uint64_t kWritable = uint64_t{0x1F} << Control::kAtomicType | bit(Control::kMatmulInHf8) |
+                               bit(Control::kFloatsPass) | bit(Control::kFloat8KeepsNaN) |
+                               bit(Control::kIntegersSaturate) | bit(Control::kCastsWrap) |
+                               bit(Control::kGlobalSaturation);
 
 struct Field {
   int64_t first, last;

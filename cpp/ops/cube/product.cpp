@@ -4,7 +4,6 @@
 
 #include "ir/geometry.h"
 #include "layout/transfer.h"
-#include "ops/cube/control_bits.h"
 #include "simd/dispatch.h"
 #include "simd/matmul.h"
 #include "support/integers.h"
@@ -53,7 +52,7 @@ Matrix operand(const Matrix& source, const Control& control, AlignedBuffer& buff
   if (source.dtype == DType::FP32 && control.hf32) {
     simd::kernels<MatmulKernels>().round_to_hf32(floats(wide), wide.rows * round_up(wide.cols, kPanelWidth),
                                                  control.hf32_rounding == Rounding::NearestAway);
-  } else if (source.dtype == DType::FP8E4M3FN && control.has(kMatmulInHf8Bit)) {
+  } else if (source.dtype == DType::FP8E4M3FN && control.has(Control::kMatmulInHf8)) {
     thread_local AlignedBuffer narrow_buffer;
     const Matrix narrow = panels(narrow_buffer, DType::HF8, wide.rows, wide.cols);
     convert(narrow, wide, {Rounding::NearestAway});

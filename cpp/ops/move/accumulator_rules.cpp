@@ -9,36 +9,39 @@ using namespace route;
 
 const Operand& scale_of(const Op& op) { return op.args[index_of(op, "scale")]; }
 
-const Rule kScaleWords{.name = "signed-scale-tile",
-                       .evidence = "A M",
-                       .statement = "A tile of column scales of UINT64.",
-                       .help = "make the tile, and the tensor that fills it, pl.DT_INT64",
-                       .example = R"(# in a cube section
+const Rule kScaleWords{
+    .name = "signed-scale-tile",
+    .evidence = "A M",
+    .statement = "A tile of column scales of UINT64.",
+    .help = "make the tile, and the tensor that fills it, pl.DT_INT64",
+    .example = R"(# in a cube section
  halves = pl.make_tensor(pl.make_ptr(p, dtype=pl.DT_FP16), [32, 32], [32, 1])
 -scales = tile([1, 32], pl.DT_UINT64, pl.MemorySpace.Scaling)
 +scales = tile([1, 32], pl.DT_INT64, pl.MemorySpace.Scaling)
  pl.store(halves, acc, [0, 0], scale=scales))",
-                       .at_call = [](const Call& call) -> Verdict {
-                         const Operand& scale = scale_of(call.op);
-                         if (!scale.is(Kind::Tile) || scale.dtype() == DType::Int64) return {};
-                         return Breach{cat("the device's compiler needs a scale tile of INT64, not ", scale.dtype())};
-                       }};
+    .at_call = [](const Call& call) -> Verdict {
+      const Operand& scale = scale_of(call.op);
+      if (!scale.is(Kind::Tile) || scale.dtype() == DType::Int64) return {};
+      return Breach{cat("the device's compiler needs a scale tile of INT64, not ", scale.dtype())};
+    },
+};
 
-const Rule kScaledTargets{.name = "scaled-targets",
-                          .dialects = kAugust,
-                          .evidence = "A",
-                          .statement = "A `scale` on the way to UINT8 or BF16.",
-                          .help = "convert to INT8 or FP16, or scale in UB",
-                          .example = R"(# in a cube section
+const Rule kScaledTargets{
+    .name = "scaled-targets",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "A `scale` on the way to UINT8 or BF16.",
+    .help = "convert to INT8 or FP16, or scale in UB",
+    .example = R"(# in a cube section
 -DTYPE = pl.DT_BF16
 +DTYPE = pl.DT_FP16
  pl.store(pl.make_tensor(pl.make_ptr(p, dtype=DTYPE), [32, 32], [32, 1]), acc, [0, 0], scale=0.5))",
-                          .at_call = [](const Call& call) -> Verdict {
-                            const DType target = call[kDst].dtype();
-                            if (scale_of(call.op).is_none() || (target != DType::UInt8 && target != DType::BF16))
-                              return {};
-                            return Breach{cat("August's compiler has no `scale` on the way to ", target)};
-                          }};
+    .at_call = [](const Call& call) -> Verdict {
+      const DType target = call[kDst].dtype();
+      if (scale_of(call.op).is_none() || (target != DType::UInt8 && target != DType::BF16)) return {};
+      return Breach{cat("August's compiler has no `scale` on the way to ", target)};
+    },
+};
 
 const Rule kSignBit{
     .name = "sign-bit-of-scales",
@@ -161,21 +164,22 @@ const Rule kPlainExtract{
                     "add acc_to_vec_mode=pl.AccToVecMode.SingleModeVec0"};
     }};
 
-const Rule kMoveToL1{.name = "move-from-l0c-to-l1",
-                     .dialects = kAugust,
-                     .evidence = "A",
-                     .statement = "A `move` from L0C to L1.",
-                     .help = "write pl.insert(dst, src, [0, 0])",
-                     .example = R"(# in a cube section
+const Rule kMoveToL1{
+    .name = "move-from-l0c-to-l1",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "A `move` from L0C to L1.",
+    .help = "write pl.insert(dst, src, [0, 0])",
+    .example = R"(# in a cube section
  kept = tile([32, 32], pl.DT_FP16, Mat, pl.NZ)
 -pl.move(kept, acc)
 +pl.insert(kept, acc, [0, 0]))",
-                     .at_call = [](const Call& call) -> Verdict {
-                       if (!leaves_l0c(call) || call.tile(kDst).space != Space::Mat || call.op.def->variant != kMove)
-                         return {};
-                       if (inserts(call.op) && call[kRelu].is_none() && call[kScale].is_none()) return {};
-                       return Breach{"August's compiler has no `move` from L0C to L1"};
-                     }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (!leaves_l0c(call) || call.tile(kDst).space != Space::Mat || call.op.def->variant != kMove) return {};
+      if (inserts(call.op) && call[kRelu].is_none() && call[kScale].is_none()) return {};
+      return Breach{"August's compiler has no `move` from L0C to L1"};
+    },
+};
 
 }  // namespace
 

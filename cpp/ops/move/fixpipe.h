@@ -1,4 +1,4 @@
-// The way out of L0C, which can apply ReLU, scale and convert.
+// The FIX pipe's path out of L0C, which can apply ReLU, scale and convert.
 #pragma once
 
 #include "ir/builder.h"
@@ -10,7 +10,7 @@ namespace tilepipe {
 Param relu_param();
 Param scale_param();
 
-// Where an operation has these arguments.
+// The positions of these arguments in an operation.
 struct FixpipeParams {
   int dst, src, relu, scale, phase;
 };

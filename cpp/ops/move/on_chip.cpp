@@ -9,7 +9,7 @@
 #include "ops/move/route.h"
 #include "ops/move/rules.h"
 #include "ops/move/transfer_rules.h"
-#include "ops/vector/mask.h"
+#include "ops/vector/operands.h"
 #include "support/integers.h"
 
 namespace tilepipe {

@@ -16,7 +16,7 @@ Split split_of(const Op& op);
 // From UB to L1 nothing is rearranged, so a tile without fractals arrives as the bytes that it is.
 bool copies_bytes(const Op& op);
 
-// UB to L1 copies fractals as they are, so between NZ and ZN it is the transpose that arrives. Offsets then count along
+// UB to L1 copies fractals as they are, so a move between NZ and ZN delivers the transpose. Offsets then count along
 // the source's axes.
 bool flips(const Op& op);
 

@@ -1,7 +1,6 @@
 // From UB and L0C to global memory.
 #include "layout/transfer.h"
 #include "machine/exec.h"
-#include "ops/cube/control_bits.h"
 #include "ops/cube/phase.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/rules.h"
@@ -64,8 +63,8 @@ std::optional<Update> update_of(Exec& exec) {
   if (exec[kAtomic].as<Atomic>() == Atomic::Add) return Update{Lanewise::Add, stored};
   constexpr std::array kTypes{FP32, FP16, Int16, Int32, Int8, BF16};
   constexpr std::array kOperations{Lanewise::Add, Lanewise::Max, Lanewise::Min};
-  const uint64_t type = exec.control.bits >> kAtomicTypeBit & 7;
-  const uint64_t operation = exec.control.bits >> kAtomicOperationBit & 3;
+  const uint64_t type = exec.control.bits >> Control::kAtomicType & 7;
+  const uint64_t operation = exec.control.bits >> Control::kAtomicOperation & 3;
   if (type == 0) return std::nullopt;
   if (type > kTypes.size() || operation >= kOperations.size()) {
     exec.fault(Code::InvalidArgument, cat("the control register asks for atomic type ", type, " and operation ",

@@ -77,19 +77,21 @@ const Rule kConstantOffset{
       return {};
     }};
 
-const Rule kTwoDimensions{.name = "two-dimensions",
-                          .dialects = kAugust,
-                          .evidence = "A",
-                          .statement = "A transfer with a tensor of one dimension, or with an `order` of three.",
-                          .help = "make a tensor of two dimensions with pl.make_tensor",
-                          .example = R"( row = tile([1, 64], pl.DT_FP32)
+const Rule kTwoDimensions{
+    .name = "two-dimensions",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "A transfer with a tensor of one dimension, or with an `order` of three.",
+    .help = "make a tensor of two dimensions with pl.make_tensor",
+    .example = R"( row = tile([1, 64], pl.DT_FP32)
 -pl.load(row, pl.make_tensor(x, [4096], [1]), [0])
 +pl.load(row, pl.make_tensor(x, [1, 4096], [4096, 1]), [0, 0]))",
-                          .at_call = [](const Call& call) -> Verdict {
-                            const WindowAxes axes = axes_of(call.op, window_of(call.op));
-                            if (axes.row >= 0 && axes.merged < 0) return {};
-                            return Breach{"August's compiler moves exactly two dimensions of a tensor"};
-                          }};
+    .at_call = [](const Call& call) -> Verdict {
+      const WindowAxes axes = axes_of(call.op, window_of(call.op));
+      if (axes.row >= 0 && axes.merged < 0) return {};
+      return Breach{"August's compiler moves exactly two dimensions of a tensor"};
+    },
+};
 
 // What August's compiler needs of an NZ tensor in this transfer and does not get, or nothing.
 std::string_view nz_tensor_problem(const Call& call) {
@@ -160,20 +162,22 @@ const Rule kLoadedLayouts{
                         falls ? " with" : " without", " a falling `order`")};
     }};
 
-const Rule kLoadedPad{.name = "pad-of-long-elements",
-                      .enforcer = Enforcer::Build,
-                      .evidence = "I",
-                      .statement = "A load into a tile of 64-bit elements whose `pad` is `max` or `min`.",
-                      .help = "pad with zero or not at all, and fill the tile with pl.expands before the load",
-                      .example = R"(-kind = pl.TileType(shape=[8, 8], dtype=pl.DT_INT64, pad=pl.TilePad.max)
+const Rule kLoadedPad{
+    .name = "pad-of-long-elements",
+    .enforcer = Enforcer::Build,
+    .evidence = "I",
+    .statement = "A load into a tile of 64-bit elements whose `pad` is `max` or `min`.",
+    .help = "pad with zero or not at all, and fill the tile with pl.expands before the load",
+    .example = R"(-kind = pl.TileType(shape=[8, 8], dtype=pl.DT_INT64, pad=pl.TilePad.max)
 +kind = pl.TileType(shape=[8, 8], dtype=pl.DT_INT64, pad=pl.TilePad.zero)
  longs = pl.make_tensor(pl.make_ptr(p, dtype=pl.DT_INT64), [8, 8], [8, 1])
  pl.load(pl.make_tile(kind, addr=0), longs, [0, 0]))",
-                      .at_call = [](const Call& call) -> Verdict {
-                        const TileType& tile = call.tile(0);
-                        if (bits_of(tile.dtype) != 64 || tile.pad == Pad::None || tile.pad == Pad::Zero) return {};
-                        return Breach{cat("the device's load pads ", tile.dtype, " only with zero")};
-                      }};
+    .at_call = [](const Call& call) -> Verdict {
+      const TileType& tile = call.tile(0);
+      if (bits_of(tile.dtype) != 64 || tile.pad == Pad::None || tile.pad == Pad::Zero) return {};
+      return Breach{cat("the device's load pads ", tile.dtype, " only with zero")};
+    },
+};
 
 const Rule kPadInL1{
     .name = "pad-in-l1",
@@ -206,20 +210,22 @@ const Rule kPadInL1{
           cat("on the device `pad` fills nothing in ", op.args[0].name_or("this tile"), ", which lies in L1")};
     }};
 
-const Rule kAtomicDType{.name = "atomic-dtype",
-                        .enforcer = Enforcer::Build,
-                        .evidence = "I M R",
-                        .statement = "An atomic store of any dtype but INT8, INT16, INT32, FP16, BF16 and FP32.",
-                        .help = "use a signed or float dtype of at most 32 bits",
-                        .example = R"(-DTYPE = pl.DT_UINT32
+const Rule kAtomicDType{
+    .name = "atomic-dtype",
+    .enforcer = Enforcer::Build,
+    .evidence = "I M R",
+    .statement = "An atomic store of any dtype but INT8, INT16, INT32, FP16, BF16 and FP32.",
+    .help = "use a signed or float dtype of at most 32 bits",
+    .example = R"(-DTYPE = pl.DT_UINT32
 +DTYPE = pl.DT_INT32
  counts = pl.make_tensor(pl.make_ptr(p, dtype=DTYPE), [8, 8], [8, 1])
  pl.store(counts, tile([8, 8], DTYPE), [0, 0], atomic=pl.AtomicType.AtomicAdd))",
-                        .at_call = [](const Call& call) -> Verdict {
-                          constexpr DTypeSet kAtomic = kFloats | DTypeSet{DType::Int8, DType::Int16, DType::Int32};
-                          if (argument(call, "atomic").integer() == 0 || kAtomic.has(call[0].dtype())) return {};
-                          return Breach{cat("the device has no atomic add of ", call[0].dtype())};
-                        }};
+    .at_call = [](const Call& call) -> Verdict {
+      constexpr DTypeSet kAtomic = kFloats | DTypeSet{DType::Int8, DType::Int16, DType::Int32};
+      if (argument(call, "atomic").integer() == 0 || kAtomic.has(call[0].dtype())) return {};
+      return Breach{cat("the device has no atomic add of ", call[0].dtype())};
+    },
+};
 
 const Rule kAtomicScales{
     .name = "atomic-with-column-scales",
@@ -239,21 +245,22 @@ const Rule kAtomicScales{
           "later releases refuse it"};
     }};
 
-const Rule kReluWithScales{.name = "relu-with-column-scales",
-                           .dialects = kAugust,
-                           .evidence = "A",
-                           .statement = "A store with `relu_pre_mode` and a scale for each column.",
-                           .help = "use a single scale, or apply ReLU afterwards",
-                           .example = R"(# in a cube section
+const Rule kReluWithScales{
+    .name = "relu-with-column-scales",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "A store with `relu_pre_mode` and a scale for each column.",
+    .help = "use a single scale, or apply ReLU afterwards",
+    .example = R"(# in a cube section
  halves = pl.make_tensor(pl.make_ptr(p, dtype=pl.DT_FP16), [32, 32], [32, 1])
 -scale = tile([1, 32], pl.DT_INT64, pl.MemorySpace.Scaling)
 +scale = 0.5
  pl.store(halves, acc, [0, 0], scale=scale, relu_pre_mode=pl.ReluPreMode.NormalRelu))",
-                           .at_call = [](const Call& call) -> Verdict {
-                             if (argument(call, "relu_pre_mode").is_none() || !argument(call, "scale").is(Kind::Tile))
-                               return {};
-                             return Breach{"August's compiler refuses `relu_pre_mode` with a scale for each column"};
-                           }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (argument(call, "relu_pre_mode").is_none() || !argument(call, "scale").is(Kind::Tile)) return {};
+      return Breach{"August's compiler refuses `relu_pre_mode` with a scale for each column"};
+    },
+};
 
 }  // namespace
 

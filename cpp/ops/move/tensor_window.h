@@ -7,7 +7,7 @@
 
 namespace tilepipe {
 
-// Where an operation has these arguments.
+// The positions of these arguments in an operation.
 struct WindowParams {
   int tensor, tile, offsets, order;
 };

@@ -14,7 +14,7 @@ constexpr DTypeSet kFloat8{DType::FP8E4M3FN, DType::FP8E5M2, DType::FP8E8M0, DTy
 // Operations that only move elements take any type of whole bytes.
 constexpr DTypeSet kMovable = kArithmetic | kFloat8;
 
-// Of every tile argument but scratch.
+// Checks every tile argument that is not scratch.
 void require_row_major(const Call& call);
 void require_same_width(const Call& call, int first, int second);
 

@@ -5,7 +5,6 @@
 #include "layout/transfer.h"
 #include "ops/move/padding.h"
 #include "ops/rearrange/common.h"
-#include "ops/vector/mask.h"
 #include "ops/vector/rules.h"
 #include "support/integers.h"
 

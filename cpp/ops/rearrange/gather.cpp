@@ -5,7 +5,6 @@
 #include "layout/runs.h"
 #include "layout/transfer.h"
 #include "ops/rearrange/common.h"
-#include "ops/vector/mask.h"
 #include "support/integers.h"
 
 namespace tilepipe::rearrange {

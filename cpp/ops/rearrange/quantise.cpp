@@ -3,7 +3,6 @@
 
 #include "layout/transfer.h"
 #include "ops/rearrange/common.h"
-#include "ops/vector/mask.h"
 #include "ops/vector/rules.h"
 
 namespace tilepipe::rearrange {

@@ -3,7 +3,6 @@
 #include <span>
 
 #include "ops/rearrange/common.h"
-#include "ops/vector/mask.h"
 
 namespace tilepipe::rearrange {
 namespace {

@@ -41,7 +41,7 @@ const Family family([](Registry& registry) {
   registry.add(
       {.name = "ir.simt_launch",
        .params = {integers("threads").constant(), integer("max_threads").constant(),
-                  Param{"args", Kind::List}.updates(), integer("granule").optional(), integer("circle").optional()},
+                  Param{"args", Kind::List}.updates(), integer("granule").optional(), integer("group_size").optional()},
        .pipe = Pipe::V,
        .cost = Cost::Vector,
        .body = Scope::SimtFunction,

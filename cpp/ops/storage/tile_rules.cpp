@@ -70,32 +70,35 @@ const Rule kWholeFractals{
           cat("this tile is ", type.shape.text(), ", and the device's build needs whole fractals of ", fractal.text()));
     }};
 
-const Rule kLeftLayout{.name = "left-layout",
-                       .evidence = "A",
-                       .statement = "A tile of L0A with the layout ZZ, which belongs to older chips.",
-                       .help = "leave `layout` out, or write pl.NZ",
-                       .example = R"(# in a cube section
+const Rule kLeftLayout{
+    .name = "left-layout",
+    .evidence = "A",
+    .statement = "A tile of L0A with the layout ZZ, which belongs to older chips.",
+    .help = "leave `layout` out, or write pl.NZ",
+    .example = R"(# in a cube section
 -c = tile([32, 32], pl.DT_FP16, pl.MemorySpace.Left, pl.ZZ, 0x1000)
 +c = tile([32, 32], pl.DT_FP16, pl.MemorySpace.Left, pl.NZ, 0x1000))",
-                       .at_call = [](const Call& call) -> Verdict {
-                         if (made_by(call).space != Space::Left || made_by(call).layout != Layout::ZZ) return {};
-                         return Breach{"the Ascend 950's compiler refuses the layout ZZ in L0A"};
-                       }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (made_by(call).space != Space::Left || made_by(call).layout != Layout::ZZ) return {};
+      return Breach{"the Ascend 950's compiler refuses the layout ZZ in L0A"};
+    },
+};
 
-const Rule kPlainRowInL1{.name = "plain-row-in-l1",
-                         .dialects = kAugust,
-                         .evidence = "A",
-                         .statement = "A tile of L1 with the layout ND, unless its elements have 64 bits.",
-                         .help = "leave `layout` out",
-                         .example = R"(# in a cube section
+const Rule kPlainRowInL1{
+    .name = "plain-row-in-l1",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "A tile of L1 with the layout ND, unless its elements have 64 bits.",
+    .help = "leave `layout` out",
+    .example = R"(# in a cube section
 -c = tile([1, 32], pl.DT_FP32, Mat, pl.ND)
 +c = tile([1, 32], pl.DT_FP32, Mat, pl.NZ))",
-                         .at_call = [](const Call& call) -> Verdict {
-                           const TileType& type = made_by(call);
-                           if (type.space != Space::Mat || type.layout != Layout::ND || bits_of(type.dtype) == 64)
-                             return {};
-                           return Breach{cat("August's compiler has no ND tile of ", type.dtype, " in L1")};
-                         }};
+    .at_call = [](const Call& call) -> Verdict {
+      const TileType& type = made_by(call);
+      if (type.space != Space::Mat || type.layout != Layout::ND || bits_of(type.dtype) == 64) return {};
+      return Breach{cat("August's compiler has no ND tile of ", type.dtype, " in L1")};
+    },
+};
 
 std::span<const Declaration> slots_of(const Call& call) {
   const std::vector<Declaration>& all = call.builder.module().declarations;
@@ -118,34 +121,38 @@ const Rule kEvenMutexIds{
                         " mutex ids, and the device's compiler needs one number for all")};
     }};
 
-const Rule kChosenMutexIds{.name = "automatic-mutex-ids",
-                           .dialects = kAugust,
-                           .evidence = "A",
-                           .statement = "`mutex_ids=\"auto\"`, which came later.",
-                           .help = "list the ids",
-                           .example = R"( kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
+const Rule kChosenMutexIds{
+    .name = "automatic-mutex-ids",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`mutex_ids=\"auto\"`, which came later.",
+    .help = "list the ids",
+    .example = R"( kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
 -group = pl.make_tile_group(type=kind, addrs=0, mutex_ids="auto", depth=2)
 +group = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0, 1]))",
-                           .at_call = [](const Call& call) -> Verdict {
-                             if (argument(call, "mutex_ids").tag() != Operand::Tag::String) return {};
-                             return Breach{"August's compiler does not choose mutex ids"};
-                           }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (argument(call, "mutex_ids").tag() != Operand::Tag::String) return {};
+      return Breach{"August's compiler does not choose mutex ids"};
+    },
+};
 
-const Rule kIdsNeedAutoMutex{.name = "mutex-ids-need-auto-mutex",
-                             .dialects = kToday,
-                             .evidence = "M",
-                             .statement = "`mutex_ids` in a kernel with `auto_mutex=False`.",
-                             .help = "give `depth` in their place, and lock with pl.system.mutex_lock",
-                             .example = R"(# on the host
+const Rule kIdsNeedAutoMutex{
+    .name = "mutex-ids-need-auto-mutex",
+    .dialects = kToday,
+    .evidence = "M",
+    .statement = "`mutex_ids` in a kernel with `auto_mutex=False`.",
+    .help = "give `depth` in their place, and lock with pl.system.mutex_lock",
+    .example = R"(# on the host
  @pl.jit(auto_mutex=False)
  def kernel(n: pl.DT_INT64):
 -    group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
 +    group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, depth=2)
  kernel(1))",
-                             .at_call = [](const Call& call) -> Verdict {
-                               if (call.builder.module().auto_mutex || slots_of(call)[0].mutexes == 0) return {};
-                               return Breach{"today's compiler takes `mutex_ids` only with auto_mutex=True"};
-                             }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (call.builder.module().auto_mutex || slots_of(call)[0].mutexes == 0) return {};
+      return Breach{"today's compiler takes `mutex_ids` only with auto_mutex=True"};
+    },
+};
 
 const Rule kMergedMutexIds{
     .name = "merged-mutex-ids",

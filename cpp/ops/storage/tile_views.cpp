@@ -1,4 +1,3 @@
-#include "ops/storage/tile_views.h"
 
 #include <algorithm>
 
@@ -115,7 +114,7 @@ void run_reinterpret(Exec& exec) {
   const int32_t first = exec.site.descriptor;
   for (int i = 0; i < (is_group ? old->depth : 1); ++i) {
     TileValue alias = old[i];
-    if (is_slice(alias)) {
+    if (alias.is_slice()) {
       const Matrix part = exec.matrix(exec[kTile].tile(), alias);
       alias.address += bytes_of(part.dtype, part.index(0, 0));
       alias.first_row = alias.first_col = 0;

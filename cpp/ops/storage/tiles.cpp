@@ -5,7 +5,6 @@
 #include "ir/geometry.h"
 #include "machine/exec.h"
 #include "ops/storage/tile_rules.h"
-#include "ops/storage/tile_views.h"
 
 namespace tilepipe {
 namespace {
@@ -179,7 +178,7 @@ void run_set_valid(Exec& exec) {
   const int count = exec[0].is(Kind::Group) ? tiles->depth : 1;
   for (int i = 0; i < count; ++i) {
     tiles[i].valid = valid;
-    if (!is_slice(tiles[i])) tiles[i].packed = valid;
+    if (!tiles[i].is_slice()) tiles[i].packed = valid;
   }
 }
 

@@ -1,6 +1,5 @@
 // Tile operations that repeat a column along each row, or a row along each column. The valid shape of `out` sets the
 // extent.
-#include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
 #include "ops/vector/rules.h"
 

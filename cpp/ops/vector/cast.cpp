@@ -3,7 +3,6 @@
 
 #include "layout/paired_runs.h"
 #include "layout/transfer.h"
-#include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
 #include "ops/vector/rules.h"
 #include "simd/convert.h"

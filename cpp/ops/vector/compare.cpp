@@ -1,6 +1,5 @@
 // Comparisons, which write a mask of one bit for each element, and `select`, which reads one. Each row of a mask
 // starts a row of its tile.
-#include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
 #include "ops/vector/rules.h"
 #include "simd/dispatch.h"

@@ -1,8 +1,6 @@
 // Tile operations that work element by element. The valid shape of `out` sets the extent.
 #include "layout/transfer.h"
-#include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
-#include "ops/vector/reduce.h"
 #include "ops/vector/rules.h"
 
 namespace tilepipe {

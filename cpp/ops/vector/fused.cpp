@@ -1,7 +1,6 @@
 // Tile operations that combine several steps.
 #include "layout/transfer.h"
 #include "ops/vector/cast.h"
-#include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
 #include "ops/vector/rules.h"
 

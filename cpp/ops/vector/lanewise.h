@@ -13,8 +13,8 @@ class Exec;
 // A single column, row or element, repeated to the extent of `like`.
 Matrix broadcast(Matrix source, const Matrix& like);
 
-// The problem has the extent of `out`. A source that overlaps `out` other than exactly is
-// read first, so that the result is the same at any SIMD width. Valid until the next call on this thread.
+// The operands as a SIMD kernel takes them. A source that partly overlaps `out` is copied first, so that the result is
+// the same at any SIMD width. Valid until the next call on this thread.
 simd::Rows rows_of(const Matrix& out, std::initializer_list<Matrix> sources);
 
 // out = operation(sources...). Integers wrap or saturate as the control register says.

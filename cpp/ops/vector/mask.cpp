@@ -1,7 +1,7 @@
-#include "ops/vector/mask.h"
 
 #include "ir/builder.h"
 #include "machine/exec.h"
+#include "ops/vector/operands.h"
 
 namespace tilepipe {
 

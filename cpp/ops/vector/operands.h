@@ -32,8 +32,13 @@ struct DimNames {
 };
 void add_along_each_dim(Registry& registry, DimNames names, OpDef def);
 int dim_of(const Op& op);
-// Checks it too.
+// This one also checks the argument.
 int dim_of(const Call& call);
+
+// The first two arguments are the result and the source. The record's variant says which reduction it is.
+void verify_reduction(Call& call);
+// Tile operations on V set the vector mask as they need it, whatever the kernel had set. Each must call this.
+void overwrite_mask(Exec& exec);
 
 // Makes a scalar an element of the tile `model`.
 void convert_scalar(Call& call, int index, int model);

@@ -1,12 +1,10 @@
 // Tile operations that reduce each row or each column. The valid shape of `src` sets the extent.
-#include "ops/vector/reduce.h"
 
 #include <algorithm>
 #include <cstring>
 #include <limits>
 
 #include "layout/transfer.h"
-#include "ops/vector/mask.h"
 #include "ops/vector/operands.h"
 #include "ops/vector/rules.h"
 #include "simd/dispatch.h"

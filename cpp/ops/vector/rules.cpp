@@ -63,36 +63,40 @@ const Rule kNoColumnSource{
 +pl.sum(tile([8, 1], pl.DT_FP32), tile([1, 16], pl.DT_FP32, Vec, pl.ND, 64), b, dim=0))",
     .at_call = [](const Call& call) { return judge_column(call, kSrc); }};
 
-const Rule kOneTileType{.name = "one-tile-type",
-                        .enforcer = Enforcer::Build,
-                        .evidence = "I",
-                        .statement = "`and_`, `or_` or `select` of tiles that differ in their TileType.",
-                        .help = "make the tiles from one TileType, and set their valid shapes",
-                        .example = R"( c = tile([8, 16], pl.DT_INT16)
+const Rule kOneTileType{
+    .name = "one-tile-type",
+    .enforcer = Enforcer::Build,
+    .evidence = "I",
+    .statement = "`and_`, `or_` or `select` of tiles that differ in their TileType.",
+    .help = "make the tiles from one TileType, and set their valid shapes",
+    .example = R"( c = tile([8, 16], pl.DT_INT16)
 -pl.and_(c, c, tile([16, 16], pl.DT_INT16, Vec, pl.ND, 256))
 +pl.and_(c, c, tile([8, 16], pl.DT_INT16, Vec, pl.ND, 256)))",
-                        .at_call = [](const Call& call) -> Verdict {
-                          if (has_scalar_operand(call)) return {};
-                          for (const int index : data_tiles(call)) {
-                            if (call.tile(index) == call.tile(kOut)) continue;
-                            return Breach{cat("the device's build needs ", call.name(kOut), " and ", call.name(index),
-                                              " to have one TileType")};
-                          }
-                          return {};
-                        }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (has_scalar_operand(call)) return {};
+      for (const int index : data_tiles(call)) {
+        if (call.tile(index) == call.tile(kOut)) continue;
+        return Breach{
+            cat("the device's build needs ", call.name(kOut), " and ", call.name(index), " to have one TileType")};
+      }
+      return {};
+    },
+};
 
-const Rule kScalarSpelling{.name = "scalar-spelling",
-                           .dialects = kAugust,
-                           .evidence = "A",
-                           .statement = "`rem`, `shl` or `shr` with a scalar.",
-                           .help = "write pl.rems, pl.shls or pl.shrs",
-                           .example = R"(-pl.rem(b, a, 2.0)
+const Rule kScalarSpelling{
+    .name = "scalar-spelling",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`rem`, `shl` or `shr` with a scalar.",
+    .help = "write pl.rems, pl.shls or pl.shrs",
+    .example = R"(-pl.rem(b, a, 2.0)
 +pl.rems(b, a, 2.0))",
-                           .at_call = [](const Call& call) -> Verdict {
-                             if (!has_scalar_operand(call)) return {};
-                             return Breach{cat("August's `", call.op.short_name(), "` takes only tiles"),
-                                           cat("write pl.", call.op.short_name(), "s")};
-                           }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (!has_scalar_operand(call)) return {};
+      return Breach{cat("August's `", call.op.short_name(), "` takes only tiles"),
+                    cat("write pl.", call.op.short_name(), "s")};
+    },
+};
 
 const Rule kBroadcastExtents{
     .name = "broadcast-of-equal-extents",
@@ -128,20 +132,21 @@ const Rule kRoundingOfBytes{
       return Breach{cat("the device ignores this mode, and rounds to the nearest ", call[kOut].dtype())};
     }};
 
-const Rule kUnsignedRowExtremes{.name = "row-extremes-of-unsigned",
-                                .enforcer = Enforcer::Build,
-                                .evidence = "I",
-                                .statement = "The maximum or minimum of each row of a UINT16 or UINT32 tile.",
-                                .help = "use a signed dtype",
-                                .example = R"(-DTYPE = pl.DT_UINT32
+const Rule kUnsignedRowExtremes{
+    .name = "row-extremes-of-unsigned",
+    .enforcer = Enforcer::Build,
+    .evidence = "I",
+    .statement = "The maximum or minimum of each row of a UINT16 or UINT32 tile.",
+    .help = "use a signed dtype",
+    .example = R"(-DTYPE = pl.DT_UINT32
 +DTYPE = pl.DT_INT32
  pl.maximum(tile([8, 1], DTYPE), tile([8, 8], DTYPE, Vec, pl.ND, 256), tile([8, 8], DTYPE, Vec, pl.ND, 512), dim=0))",
-                                .at_call = [](const Call& call) -> Verdict {
-                                  const DType dtype = call[kSrc].dtype();
-                                  if (dim_of(call.op) != kPerRow || (dtype != DType::UInt16 && dtype != DType::UInt32))
-                                    return {};
-                                  return Breach{cat("the device has no maximum or minimum along rows of ", dtype)};
-                                }};
+    .at_call = [](const Call& call) -> Verdict {
+      const DType dtype = call[kSrc].dtype();
+      if (dim_of(call.op) != kPerRow || (dtype != DType::UInt16 && dtype != DType::UInt32)) return {};
+      return Breach{cat("the device has no maximum or minimum along rows of ", dtype)};
+    },
+};
 
 const Rule kScaleColumn{
     .name = "quant-scales-in-a-column",

@@ -17,7 +17,7 @@ const Instruction* convert_lanes(Frame& frame, const Instruction* instruction);
 void report_unreached_lanes(Frame& frame, const Instruction* instruction, int mask_slot);
 
 // The slots of each handler are its results and then the operands that its comment names. `width` is in bytes. Each
-// gives null for what it has no handler for.
+// function returns null if it has no handler.
 struct ComputeKernels {
   // Sources, mask.
   Handler (*arithmetic)(Lanewise operation, DType dtype);

@@ -44,7 +44,7 @@ inline Type mask_type(DType dtype) { return {Kind::Mask, dtype}; }
 
 // The dtype that an optional argument gives, or `fallback`.
 DType dtype_or(const Operand& argument, DType fallback);
-// The same, for one that may only give another meaning to the same lanes.
+// The same, for a `dtype` that reinterprets the lanes and so must keep their width.
 DType same_width_dtype(const Call& call, int index, DType fallback);
 // Two registers whose lanes have one width, or two masks.
 void require_alike(const Call& call, int first, int second);
@@ -58,7 +58,7 @@ const Operand& required_target(const Call& call, int index);
 
 inline const Op& op_of(const Instruction* instruction) { return *instruction->site->op; }
 
-// As numerics/convert.h passes values.
+// A lane's bits, as numerics/convert.h passes values.
 inline uint64_t get_lane(const Register& source, int lane, DType dtype) {
   auto read = [&]<class T>(T value) -> uint64_t {
     std::memcpy(&value, source.bytes + lane * sizeof(T), sizeof(T));

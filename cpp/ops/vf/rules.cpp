@@ -117,21 +117,23 @@ const Rule kLiveStreams{
       return {};
     }};
 
-const Rule kOneDType{.name = "registers-of-one-dtype",
-                     .dialects = kAugust,
-                     .evidence = "A",
-                     .statement = "Arithmetic or logic on registers of one width but different dtypes.",
-                     .help = "view one as the other's dtype with vf.bit_cast",
-                     .example = R"(# in a vector function
+const Rule kOneDType{
+    .name = "registers-of-one-dtype",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "Arithmetic or logic on registers of one width but different dtypes.",
+    .help = "view one as the other's dtype with vf.bit_cast",
+    .example = R"(# in a vector function
  bits = vf.full(1, m, dtype=pl.DT_INT32)
 -s = vf.or_(r, bits, m)
 +s = vf.or_(r, vf.bit_cast(bits, dtype=pl.DT_FP32), m))",
-                     .at_call = [](const Call& call) -> Verdict {
-                       if (!call.is_written() || !call[0].is(Kind::Register) || !call[1].is(Kind::Register)) return {};
-                       if (call[0].dtype() == call[1].dtype()) return {};
-                       return Breach{cat("August's compiler needs one dtype, but ", call.name(0), " is ",
-                                         call[0].dtype(), " and ", call.name(1), " is ", call[1].dtype())};
-                     }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (!call.is_written() || !call[0].is(Kind::Register) || !call[1].is(Kind::Register)) return {};
+      if (call[0].dtype() == call[1].dtype()) return {};
+      return Breach{cat("August's compiler needs one dtype, but ", call.name(0), " is ", call[0].dtype(), " and ",
+                        call.name(1), " is ", call[1].dtype())};
+    },
+};
 
 const Rule kTypedScalar{
     .name = "scalar-with-a-dtype",
@@ -221,50 +223,56 @@ const Rule kStoreForms{
       return Breach{"August's interleaving store takes a tile, two registers and a mask, and nothing else"};
     }};
 
-const Rule kLoadForms{.name = "load-with-an-offset",
-                      .dialects = kAugust,
-                      .evidence = "A",
-                      .statement = "`vf.load_align` of data with a `dist` but no offset.",
-                      .help = "pass the offset 0",
-                      .example = R"(# in a vector function
+const Rule kLoadForms{
+    .name = "load-with-an-offset",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`vf.load_align` of data with a `dist` but no offset.",
+    .help = "pass the offset 0",
+    .example = R"(# in a vector function
 -s = vf.load_align(a, dist=pl.LoadDist.BRC_B32)
 +s = vf.load_align(a, 0, dist=pl.LoadDist.BRC_B32))",
-                      .at_call = [](const Call& call) -> Verdict {
-                        const bool is_mask = argument(call, "is_reg").known_integer() == 0;
-                        if (is_mask || !argument(call, "offset").is_none() || member(call, "dist") == "NORM") return {};
-                        return Breach{"August's `load_align` takes a `dist` only along with an offset"};
-                      }};
+    .at_call = [](const Call& call) -> Verdict {
+      const bool is_mask = argument(call, "is_reg").known_integer() == 0;
+      if (is_mask || !argument(call, "offset").is_none() || member(call, "dist") == "NORM") return {};
+      return Breach{"August's `load_align` takes a `dist` only along with an offset"};
+    },
+};
 
-const Rule kConstantStrides{.name = "constant-stride-keywords",
-                            .dialects = kAugust,
-                            .evidence = "A",
-                            .statement = "A run-time value for the keyword `block_stride` or `repeat_stride`.",
-                            .help = "use a constant, or in a store pass the strides by position after the mask",
-                            .example = R"(# in a vector function
+const Rule kConstantStrides{
+    .name = "constant-stride-keywords",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "A run-time value for the keyword `block_stride` or `repeat_stride`.",
+    .help = "use a constant, or in a store pass the strides by position after the mask",
+    .example = R"(# in a vector function
 -vf.store_align(b, r, m, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY, block_stride=n)
 +vf.store_align(b, r, m, n, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY))",
-                            .at_call = [](const Call& call) -> Verdict {
-                              for (const std::string_view name : {"block_stride", "repeat_stride"}) {
-                                const Operand& stride = argument(call, name);
-                                if (stride.is_value() && !stride.known_integer())
-                                  return Breach{cat("August's compiler needs a constant `", name, "`")};
-                              }
-                              return {};
-                            }};
+    .at_call = [](const Call& call) -> Verdict {
+      for (const std::string_view name : {"block_stride", "repeat_stride"}) {
+        const Operand& stride = argument(call, name);
+        if (stride.is_value() && !stride.known_integer())
+          return Breach{cat("August's compiler needs a constant `", name, "`")};
+      }
+      return {};
+    },
+};
 
-const Rule kWideResult{.name = "exp-sub-gives-fp32",
-                       .dialects = kAugust,
-                       .evidence = "A",
-                       .statement = "`vf.exp_sub` of FP16 registers without dtype=pl.DT_FP32.",
-                       .help = "pass dtype=pl.DT_FP32",
-                       .example = R"(# in a vector function
+const Rule kWideResult{
+    .name = "exp-sub-gives-fp32",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`vf.exp_sub` of FP16 registers without dtype=pl.DT_FP32.",
+    .help = "pass dtype=pl.DT_FP32",
+    .example = R"(# in a vector function
  h = vf.astype(r, m, dtype=pl.DT_FP16)
 -s = vf.exp_sub(h, h, m)
 +s = vf.exp_sub(h, h, m, dtype=pl.DT_FP32))",
-                       .at_call = [](const Call& call) -> Verdict {
-                         if (dtype_or(argument(call, "dtype"), call[0].dtype()) == DType::FP32) return {};
-                         return Breach{"August's `exp_sub` gives only FP32, and must be told so"};
-                       }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (dtype_or(argument(call, "dtype"), call[0].dtype()) == DType::FP32) return {};
+      return Breach{"August's `exp_sub` gives only FP32, and must be told so"};
+    },
+};
 
 const Rule kIntegerCounts{
     .name = "unsqueeze-gives-integers",
@@ -280,49 +288,55 @@ const Rule kIntegerCounts{
       return Breach{cat("August's `unsqueeze` gives the mask's dtype, and cannot count in ", call[0].dtype())};
     }};
 
-const Rule kStreamFirst{.name = "unalign-register-first",
-                        .dialects = kAugust,
-                        .evidence = "A",
-                        .statement = "`vf.load_unalign` with the tile before the unalign register.",
-                        .help = "pass the unalign register first",
-                        .example = R"(# in a vector function
+const Rule kStreamFirst{
+    .name = "unalign-register-first",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`vf.load_unalign` with the tile before the unalign register.",
+    .help = "pass the unalign register first",
+    .example = R"(# in a vector function
  stream = vf.load_unalign_init()
  vf.load_unalign_pre(stream, a)
 -s = vf.load_unalign(a, stream)
 +s = vf.load_unalign(stream, a))",
-                        .at_call = [](const Call& call) -> Verdict {
-                          if (call[0].is(Kind::Stream)) return {};
-                          return Breach{"August's `load_unalign` takes the unalign register, and then the tile"};
-                        }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (call[0].is(Kind::Stream)) return {};
+      return Breach{"August's `load_unalign` takes the unalign register, and then the tile"};
+    },
+};
 
-const Rule kAddressIndices{.name = "address-register-with-indices",
-                           .dialects = kAugust,
-                           .evidence = "A",
-                           .statement = "`vf.create_addr_reg` with strides alone.",
-                           .help = "pass an index and a stride for each loop",
-                           .example = R"(# in a vector function
+const Rule kAddressIndices{
+    .name = "address-register-with-indices",
+    .dialects = kAugust,
+    .evidence = "A",
+    .statement = "`vf.create_addr_reg` with strides alone.",
+    .help = "pass an index and a stride for each loop",
+    .example = R"(# in a vector function
  for i in pl.range(4):
 -    offset = vf.create_addr_reg(64, dtype=pl.DT_FP32)
 +    offset = vf.create_addr_reg(i, 64, dtype=pl.DT_FP32)
      s = vf.load_align(a, offset))",
-                           .at_call = [](const Call& call) -> Verdict {
-                             if (call[0].items().size() % 2 == 0) return {};
-                             return Breach{"August's `create_addr_reg` takes an index and a stride for each loop"};
-                           }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (call[0].items().size() % 2 == 0) return {};
+      return Breach{"August's `create_addr_reg` takes an index and a stride for each loop"};
+    },
+};
 
-const Rule kAddressStrides{.name = "address-register-with-strides",
-                           .dialects = kToday,
-                           .evidence = "P",
-                           .statement = "`vf.create_addr_reg` with an index for each loop.",
-                           .help = "pass only the strides",
-                           .example = R"(# in a vector function
+const Rule kAddressStrides{
+    .name = "address-register-with-strides",
+    .dialects = kToday,
+    .evidence = "P",
+    .statement = "`vf.create_addr_reg` with an index for each loop.",
+    .help = "pass only the strides",
+    .example = R"(# in a vector function
  for i in pl.range(4):
 -    offset = vf.create_addr_reg(i, 64, dtype=pl.DT_FP32)
 +    offset = vf.create_addr_reg(64, dtype=pl.DT_FP32)
      s = vf.load_align(a, offset))",
-                           .at_call = [](const Call& call) -> Verdict {
-                             if (call[0].items().size() <= argument(call, "loops").items().size()) return {};
-                             return Breach{"today's `create_addr_reg` takes only a stride for each loop"};
-                           }};
+    .at_call = [](const Call& call) -> Verdict {
+      if (call[0].items().size() <= argument(call, "loops").items().size()) return {};
+      return Breach{"today's `create_addr_reg` takes only a stride for each loop"};
+    },
+};
 
 }  // namespace tilepipe::vf
