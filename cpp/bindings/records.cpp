@@ -78,6 +78,7 @@ void bind_records(nb::module_& module) {
       .def_prop_ro("short_name", &OpDef::short_name)
       .def_prop_ro("in_kernels", [](const OpDef& self) { return self.scopes.has(Scope::Kernel); })
       .def_prop_ro("in_vector_functions", [](const OpDef& self) { return self.scopes.has(Scope::VectorFunction); })
+      .def_prop_ro("in_simt_functions", [](const OpDef& self) { return self.scopes.has(Scope::SimtFunction); })
       .def_prop_ro("is_internal", &OpDef::is_internal)
       .def_ro("is_property", &OpDef::is_property)
       .def_prop_ro("rules", [](const OpDef& self) { return list_of(self.rules); })

@@ -95,7 +95,7 @@ Marks defined_marks(const Matrix& matrix) { return {matrix.rows, matrix.cols, by
 
 }  // namespace
 
-void UndefinedData::start() {
+void UndefinedTracker::start() {
   for (int memory = 0; memory < kOnChipMemories; ++memory)
     shadows_[memory].reset(info_of(space_of_memory(memory)).size);
   for (std::vector<Mark>& slots : scalars_) slots.clear();
@@ -104,7 +104,7 @@ void UndefinedData::start() {
   forget_operation();
 }
 
-void UndefinedData::read(const Matrix& matrix, std::span<const Span> spans, const Event& event) {
+void UndefinedTracker::read(const Matrix& matrix, std::span<const Span> spans, const Event& event) {
   const Op& op = *event.site->op;
   const bool has_rule = op.def->flow != Flow::None && op.def->flow != Flow::Custom;
   if (!is_on_chip(matrix) || (!has_rule && op.results.empty())) return;
@@ -113,7 +113,7 @@ void UndefinedData::read(const Matrix& matrix, std::span<const Span> spans, cons
   sources_.push_back({matrix, load(matrix, event)});
 }
 
-void UndefinedData::accessed(Exec& exec, const MemoryAccess& access) {
+void UndefinedTracker::accessed(Exec& exec, const MemoryAccess& access) {
   const Matrix& matrix = access.matrix;
   if (exec.site.body == nullptr) {
     if (access.mode == Mode::Read) return read(matrix, access.spans, access.event);
@@ -131,14 +131,14 @@ void UndefinedData::accessed(Exec& exec, const MemoryAccess& access) {
   }
 }
 
-void UndefinedData::accesses_ended(Exec& exec, bool completed) {
+void UndefinedTracker::accesses_ended(Exec& exec, bool completed) {
   mark_stored_registers(exec.event);
   if (!completed) forget_operation();
   if (const Mark mark = finish_operation(exec.event)) mark_results(exec, mark);
 }
 
 // Calls in a row for one `dst` add up.
-void UndefinedData::carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {
+void UndefinedTracker::carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {
   const std::optional<Marks> source = dst.empty() ? std::nullopt : load_if_undefined(src, event);
   if (!source) return;
   auto is_dst = [&](const Result& each) {
@@ -151,12 +151,12 @@ void UndefinedData::carried(const Event& event, const Matrix& dst, const Matrix&
   if (computes(flow, dst, src)) carried_.back().marks.note_arithmetic();
 }
 
-void UndefinedData::left_junk(const Event& event, const Matrix& dst) {
+void UndefinedTracker::left_junk(const Event& event, const Matrix& dst) {
   const Mark mark = origin({event, dst.declaration, true});
   if (!dst.empty()) carried_.push_back({dst, Marks(dst.rows, dst.cols, bytes_of(dst.dtype), mark)});
 }
 
-Mark UndefinedData::finish_operation(const Event& event) {
+Mark UndefinedTracker::finish_operation(const Event& event) {
   const Flow flow = event.site->op->def->flow;
   const Mark operand = operands_.empty() ? 0 : take_operand(event);
   const bool spreads = operand != 0 || (!sources_.empty() && flow != Flow::None && flow != Flow::Custom);
@@ -183,7 +183,7 @@ Mark UndefinedData::finish_operation(const Event& event) {
   return highest;
 }
 
-void UndefinedData::forget_operation() {
+void UndefinedTracker::forget_operation() {
   sources_.clear();
   targets_.clear();
   spans_.clear();
@@ -192,7 +192,7 @@ void UndefinedData::forget_operation() {
   stored_registers_.clear();
 }
 
-Marks UndefinedData::spread(Flow flow, const Target& target, bool is_first) const {
+Marks UndefinedTracker::spread(Flow flow, const Target& target, bool is_first) const {
   Marks result = defined_marks(target.matrix);
   bool is_computed = target.accumulates;
   for (const Source& source : sources_) {
@@ -205,7 +205,7 @@ Marks UndefinedData::spread(Flow flow, const Target& target, bool is_first) cons
   return result;
 }
 
-Mark UndefinedData::take_operand(const Event& event) {
+Mark UndefinedTracker::take_operand(const Event& event) {
   const auto found = std::ranges::find_if(operands_, [&](const Operand& each) {
     return each.event.site == event.site && each.event.core == event.core && each.event.loops == event.loops;
   });
@@ -215,7 +215,7 @@ Mark UndefinedData::take_operand(const Event& event) {
   return mark;
 }
 
-Mark UndefinedData::origin(const Origin& origin) {
+Mark UndefinedTracker::origin(const Origin& origin) {
   auto known = std::ranges::find_if(origins_, [&](const Origin& each) {
     return each.event.site == origin.event.site && each.declaration == origin.declaration &&
            each.is_junk == origin.is_junk;
@@ -224,12 +224,12 @@ Mark UndefinedData::origin(const Origin& origin) {
   return static_cast<Mark>(kFirstOrigin + (known - origins_.begin()));
 }
 
-Matrix UndefinedData::shadow_of(Matrix matrix) {
+Matrix UndefinedTracker::shadow_of(Matrix matrix) {
   for (const Span& span : spans_of(matrix)) matrix.data = shadows_[matrix.memory].open(span);
   return matrix;
 }
 
-Marks UndefinedData::load(const Matrix& matrix, const Event& event) {
+Marks UndefinedTracker::load(const Matrix& matrix, const Event& event) {
   Marks marks = Marks::load(shadow_of(matrix));
   if (!marks.has_fresh()) return marks;
   const size_t known = origins_.size();
@@ -239,7 +239,7 @@ Marks UndefinedData::load(const Matrix& matrix, const Event& event) {
   return marks;
 }
 
-std::optional<Marks> UndefinedData::load_if_undefined(const Matrix& matrix, const Event& event) {
+std::optional<Marks> UndefinedTracker::load_if_undefined(const Matrix& matrix, const Event& event) {
   if (!is_on_chip(matrix)) return std::nullopt;
   thread_local std::vector<Span> spans;
   spans.clear();
@@ -249,12 +249,12 @@ std::optional<Marks> UndefinedData::load_if_undefined(const Matrix& matrix, cons
   return load(matrix, event);
 }
 
-Mark UndefinedData::mark_of(const Matrix& matrix, const Event& event) {
+Mark UndefinedTracker::mark_of(const Matrix& matrix, const Event& event) {
   const std::optional<Marks> marks = load_if_undefined(matrix, event);
   return marks ? marks->highest() : 0;
 }
 
-Mark UndefinedData::mark_of_all(const Matrix& matrix, const Event& event) {
+Mark UndefinedTracker::mark_of_all(const Matrix& matrix, const Event& event) {
   if (mark_of(matrix.resized(1, 1), event) == 0) return 0;
   const Marks marks = load(matrix, event);
   for (int64_t row = 0; row < marks.rows(); ++row) {
@@ -265,7 +265,7 @@ Mark UndefinedData::mark_of_all(const Matrix& matrix, const Event& event) {
   return marks.highest();
 }
 
-void UndefinedData::put(const Matrix& matrix, const Marks& marks, const Event& event) {
+void UndefinedTracker::put(const Matrix& matrix, const Marks& marks, const Event& event) {
   const Mark mark = marks.highest();
   if (mark == 0) return;
   if (is_on_chip(matrix)) {
@@ -280,11 +280,11 @@ void UndefinedData::put(const Matrix& matrix, const Marks& marks, const Event& e
   }
 }
 
-void UndefinedData::report_use(const Event& event, Mark mark, std::string_view what) {
+void UndefinedTracker::report_use(const Event& event, Mark mark, std::string_view what) {
   if (mark != 0) report(Severity::Warning, event, mark, cat("undefined data decides ", what));
 }
 
-void UndefinedData::report(Severity severity, const Event& event, Mark mark, const std::string& message) {
+void UndefinedTracker::report(Severity severity, const Event& event, Mark mark, const std::string& message) {
   const size_t number = (mark & ~kComputed) - kFirstOrigin;
   const Origin* source = number < origins_.size() ? &origins_[number] : nullptr;
   // All uses of one origin are one mistake.

@@ -14,9 +14,9 @@
 
 namespace tilepipe {
 
-class UndefinedData : public Observer {
+class UndefinedTracker : public Observer {
  public:
-  explicit UndefinedData(Block& block)
+  explicit UndefinedTracker(Block& block)
       : Observer({Topic::Accesses, Topic::DataFlow, Topic::Registers, Topic::Instructions}), block_(block) {}
   void start();
 

@@ -7,7 +7,7 @@
 
 namespace tilepipe {
 
-Mark UndefinedData::mark_of_load(RegisterLog log, size_t load, int memory) {
+Mark UndefinedTracker::mark_of_load(RegisterLog log, size_t load, int memory) {
   const RegisterAccesses& own = log[load];
   auto may_have_written = [&](const RegisterAccesses& store) {
     return store.writes && store.overlaps(own) && store.runs[0].barriers.any < own.runs.back().barriers.any;
@@ -21,7 +21,7 @@ Mark UndefinedData::mark_of_load(RegisterLog log, size_t load, int memory) {
   return mark;
 }
 
-void UndefinedData::registers_logged(const Event& call, RegisterLog log, bool /*is_last*/) {
+void UndefinedTracker::registers_logged(const Event& call, RegisterLog log, bool /*is_last*/) {
   mark_stored_registers(call);
   const int memory = on_chip_memory(Space::Vec, block_.cores[call.core].subblock());
   for (const RegisterAccesses& store : log) {
@@ -39,7 +39,7 @@ void UndefinedData::registers_logged(const Event& call, RegisterLog log, bool /*
   }
 }
 
-void UndefinedData::mark_stored_registers(const Event& call) {
+void UndefinedTracker::mark_stored_registers(const Event& call) {
   for (const auto& [bytes, mark] : stored_registers_)
     put(bytes, Marks(bytes.rows, bytes.cols, bytes_of(bytes.dtype), mark), call);
   stored_registers_.clear();

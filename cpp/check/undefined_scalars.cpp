@@ -7,9 +7,9 @@
 
 namespace tilepipe {
 
-class UndefinedData::Scalars {
+class UndefinedTracker::Scalars {
  public:
-  Scalars(UndefinedData& undefined, const Frame& frame)
+  Scalars(UndefinedTracker& undefined, const Frame& frame)
       : frame_(frame), undefined_(undefined), marks_(undefined.scalars_[frame.core->index]) {}
 
   void before(const Instruction& instruction) {
@@ -86,11 +86,11 @@ class UndefinedData::Scalars {
   }
 
   const Frame& frame_;
-  UndefinedData& undefined_;
+  UndefinedTracker& undefined_;
   std::vector<Mark>& marks_;
 };
 
-void UndefinedData::mark_results(Exec& exec, Mark mark) {
+void UndefinedTracker::mark_results(Exec& exec, Mark mark) {
   Frame& frame = block_.cores[exec.core.index].frame;
   if (exec.values.slots != frame.slots) return;
   std::vector<Mark>& marks = scalars_[exec.core.index];
@@ -99,11 +99,11 @@ void UndefinedData::mark_results(Exec& exec, Mark mark) {
   for (const int32_t slot : exec.site.results) marks[slot] = mark;
 }
 
-void UndefinedData::instruction_begins(Frame& frame, const Instruction& instruction) {
+void UndefinedTracker::instruction_begins(Frame& frame, const Instruction& instruction) {
   if (frame.owner == nullptr && !scalars_[frame.core->index].empty()) Scalars(*this, frame).before(instruction);
 }
 
-void UndefinedData::instruction_ended(Frame& frame, const Instruction& /*instruction*/, const Instruction* next) {
+void UndefinedTracker::instruction_ended(Frame& frame, const Instruction& /*instruction*/, const Instruction* next) {
   std::vector<Mark>& marks = scalars_[frame.core->index];
   if (next != nullptr || frame.owner != nullptr || marks.empty() || !all_zero(marks.data(), std::ssize(marks))) return;
   marks.clear();

@@ -37,7 +37,7 @@ struct BlockObservers {
   TaskOrder tasks;
   TileOverlaps overlaps{block};
   Pitches pitches;
-  UndefinedData undefined{block};
+  UndefinedTracker undefined{block};
   PortabilityRules rules;
   timing::Recorder recorder{block};
   inspect::CoverageObserver coverage;

@@ -42,6 +42,7 @@ class Record:
     short_name: str
     in_kernels: bool
     in_vector_functions: bool
+    in_simt_functions: bool
     is_internal: bool
     is_property: bool
     signature: str

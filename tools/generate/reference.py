@@ -14,6 +14,12 @@ from tools.generate.names import NOTICE, is_function, public_names, python_param
 VALUE_KINDS = ("tile", "group", "tensor")
 
 
+INTRODUCTION = """\
+"Where" says where a call may stand: in a kernel or a helper, on the kind of core that is named, or in the body of a
+[vector function](vector-functions.md) or a [SIMT function](simt.md). Such a body runs as one operation on pipe V of a
+vector core. [Data paths](data-paths.md) gives the pipe of each transfer."""
+
+
 def operands_text(record: _core.Record) -> str:
     """Operands with the same memories and dtypes share a line."""
     by_limits: dict[str, list[str]] = {}
@@ -24,11 +30,19 @@ def operands_text(record: _core.Record) -> str:
     return "<br>".join(f"{', '.join(names)}: {limits}".removesuffix(": ") for limits, names in by_limits.items())
 
 
+def place_text(record: _core.Record) -> str:
+    bodies = [
+        kind for kind, fits in (("vector", record.in_vector_functions), ("SIMT", record.in_simt_functions)) if fits
+    ]
+    places = [f"{record.cores} core"] if record.in_kernels else []
+    return "; ".join(places + [f"{kind} function" for kind in bodies])
+
+
 def reference_row(function: Builtin) -> str:
     if not isinstance(function, Operation):
         return f"| `{function.__name__}({', '.join(python_parameters(function))})` | {function.__doc__} | | |"
     record = function.record
-    return f"| `{record.signature}` | {record.doc} | {record.cores} | {operands_text(record)} |"
+    return f"| `{record.signature}` | {record.doc} | {place_text(record)} | {operands_text(record)} |"
 
 
 def reference() -> str:
@@ -37,11 +51,11 @@ def reference() -> str:
     for kind in VALUE_KINDS:
         records = [record for name, record in RECORDS.items() if name.startswith(f"{kind}.")]
         sections[f"Methods of a {kind}"] = [(record.name, Operation(record)) for record in records]
-    lines = ["# Operation reference", "", f"<!-- {NOTICE} -->"]
+    lines = ["# Operation reference", "", f"<!-- {NOTICE} -->", "", INTRODUCTION]
     for title, members in sections.items():
         rows = [reference_row(value) for _, value in members if is_function(value)]
         if rows:
-            lines += ["", f"## {title}", "", "| Call | Meaning | Core | Operands |", "|---|---|---|---|", *rows]
+            lines += ["", f"## {title}", "", "| Call | Meaning | Where | Operands |", "|---|---|---|---|", *rows]
     lines += ["", "## Enums", "", "| Enum | Members |", "|---|---|"]
     for name, value in public_names(pl):
         if isinstance(value, enum.EnumMeta):

@@ -139,6 +139,19 @@ def test_multiply_adds_round_once_and_read_their_target():
     assert (np.float32(exact[1]) != np.float32(old) + np.float32(x * y)).any()
 
 
+def test_a_multiply_add_of_halves_is_not_rounded_to_fp32_first():
+    def body(a, b, mask, out):
+        x, y, total = vf.load_align(a), vf.load_align(b), vf.load_align(b, 128)
+        total = vf.mul_add_dst(x, y, mask)
+        vf.store_align(out, total, mask)
+
+    # The product is 1 + 2**-15, so each sum lies just above the middle between two FP16 values.
+    x, y, old = np.full(128, 1 + 2**-5), np.full(128, 1 - 2**-5 + 2**-10), 2048.0 + 2 * np.arange(128)
+    expected = np.float16(old + x * y)
+    assert (np.float16(np.float32(old + x * y)) != expected).any()
+    assert_same_values(run(body, np.float16(x), np.float16([*y, *old])), expected)
+
+
 @pytest.mark.parametrize("dtype", [pl.DT_INT32, pl.DT_UINT32])
 def test_long_multiplication(dtype):
     def body(a, b, mask, out):
