@@ -40,7 +40,8 @@ void RegisterRaces::judge_store(RegisterLog log, size_t earlier, size_t store) {
       order_of(site, store) == Order::None && (first.writes ? earlier < store : !reported_.contains({earlier, store}));
   Severity severity = first.writes ? Severity::Error : Severity::Warning;
   // In a loop either store may be the one that comes second, and changes what the other wrote.
-  if (!log[store].has_changed && !(first.writes && !site.loops.empty() && first.has_changed)) severity = Severity::Note;
+  const bool other_has_changed = first.writes && !site.loops.empty() && first.has_changed;
+  if (!log[store].has_changed && !other_has_changed) severity = Severity::Note;
   const auto ordering = first.writes ? &RegisterRun::Barriers::store_store : &RegisterRun::Barriers::load_store;
   for (const RegisterRun& later : log[store].runs) {
     for (const RegisterRun& run : first.runs) {

@@ -78,7 +78,8 @@ Operand emit_operator(Builder& builder, Lanewise op, DType dtype, const Operand&
   Value rhs = builder.cast(second, computed);
   const bool compares = kComparisons.has(op);
   Operand result;
-  if (lhs->constant && rhs->constant && !(kDivisions.has(op) && !is_float(dtype) && rhs->constant == 0)) {
+  const bool divides_by_zero = kDivisions.has(op) && !is_float(dtype) && rhs->constant == 0;
+  if (lhs->constant && rhs->constant && !divides_by_zero) {
     result = builder.constant(compares ? DType::Bool : computed, fold(op, computed, *lhs->constant, *rhs->constant));
   } else {
     result = builder.call("ir.binary", {lhs, rhs, static_cast<int>(op)});
