@@ -7,6 +7,7 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
+from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.source import Source, parents_in
 from tilepipe.frontend.stages import Stage
@@ -32,7 +33,7 @@ def role_of(callee: Any) -> Role:
     return Role.STAGE if isinstance(callee, Stage) else Role.HELPER
 
 
-@dataclass
+@dataclass(eq=False)
 class Frame:
     """The kernel, or one call of a function that the user wrote."""
 
@@ -40,6 +41,10 @@ class Frame:
     role: Role
     #: The value of each parameter at the time of the call.
     arguments: dict[str, Any]
+    #: Where the function was called. None for the kernel.
+    caller: _core.Location | None = None
+    #: The frame of each finished call. Kept only inside a vector function.
+    callees: dict[ast.AST, Frame] = field(default_factory=dict)
     #: The value of each expression that has been walked.
     values: dict[ast.AST, Any] = field(default_factory=dict)
     #: State that rules keep while the call lasts, each under a key of its own.

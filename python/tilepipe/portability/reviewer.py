@@ -26,11 +26,17 @@ class Reviewer:
         review, scope = self._review, walk.scope
         review.walk = walk
         role = role_of(review.value(getattr(scope.path[-1], "func", None))) if scope.path else Role.KERNEL
-        review.frames.append(Frame(scope.source, role, dict(scope.names)))
+        review.frames.append(Frame(scope.source, role, dict(scope.names), scope.caller))
         self._apply_rules(scope.source.node)
 
     def leave(self) -> None:
-        self._review.frames.pop()
+        review = self._review
+        frame = review.frame
+        if any(each.role is Role.VECTOR_FUNCTION for each in review.frames[:-1]):
+            review.frames[-2].callees[review.walk.scope.path[-1]] = frame
+        elif frame.role is Role.VECTOR_FUNCTION:
+            self._apply_rules(frame)
+        review.frames.pop()
 
     def before(self) -> int:
         return len(self._breaches)
@@ -55,9 +61,9 @@ class Reviewer:
         for rule, breach, where in self._breaches:
             module.add_portability_finding(where, breach.message, breach.help or rule.help, rule.note)
 
-    def _apply_rules(self, node: ast.AST) -> None:
+    def _apply_rules(self, node: ast.AST | Frame) -> None:
         review = self._review
         for rule in rules_for(node, review.dialect):
             for breach in rule.check(review, node):
-                scope = review.walk.scope
+                scope = breach.frame or review.walk.scope
                 self._breaches.append((rule, breach, locate(scope.source.file, breach.node or node, scope.caller)))

@@ -34,6 +34,8 @@ class Breach:
     node: Any = None
     #: Replaces the rule's help, where the portable spelling can be given more exactly.
     help: str = ""
+    #: The `Frame` that `node` is in, if that is not the current one.
+    frame: Any = None
 
 
 Breaches = Iterator[Breach]
@@ -75,7 +77,10 @@ def rule(
     enforcer: Enforcer = "compiler",
     waiver: Waiver = Waiver.NEVER,
 ) -> Callable[[_Check], _Check]:
-    """Declares a rule with the decorated check, which runs on `subjects`: types of syntax node, or `Argument`."""
+    """Declares a rule with the decorated check, which runs on `subjects`.
+
+    Those are types of syntax node, `Argument`, or `Frame` for an outermost vector function that has been walked.
+    """
 
     def declare(check: _Check) -> _Check:
         diff = textwrap.dedent(example).strip("\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -10,12 +11,14 @@ from tilepipe.frontend.expressions import dtype_of, unwrap_constant
 from tilepipe.frontend.merging import Carried
 from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.frontend.vector_function import RegisterOperation
-from tilepipe.portability.calls import is_user_function, language_name
-from tilepipe.portability.review import Review, Role
+from tilepipe.portability.calls import arguments_of, is_user_function, language_name
+from tilepipe.portability.register_flow import RegisterFlow
+from tilepipe.portability.register_steps import MASK_MAKERS, Alias, Name, Place
+from tilepipe.portability.review import Frame, Review, Role
 from tilepipe.portability.rules import AUGUST, TODAY, Breach, Breaches, rule
 
 #: On the device these operations return a value. Every other operation writes to its assignment's targets.
-_EXPRESSIONS = ("bit_cast", "create_mask", "get_mask_spr", "mask_gen_with_reg_tensor", "update_mask")
+_EXPRESSIONS = ("bit_cast", *MASK_MAKERS)
 _LOADS = ("load", "load_align", "load_unalign")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -139,7 +142,8 @@ def _declared_types(review: Review) -> dict[str, str]:
     "register-keeps-its-type",
     ast.Assign,
     evidence="A R",
-    statement="A register's name that changes type. Its first assignment declares one C++ variable.",
+    statement="A register's name that changes type. Its first assignment declares one C++ variable. A scalar's name "
+    "cannot take a register either: in `k = vf.full(k, ...)` the new register hides the scalar, and is read unfilled.",
     help="give the result a new name",
     example="""
     # in a vector function
@@ -159,7 +163,10 @@ def _keeps_type(review: Review, node: ast.Assign) -> Breaches:
         if not is_written:
             declared[target.id] = now
             continue
-        first = declared.setdefault(target.id, now)
+        # A loop's variable and a global have had no plain assignment to declare them.
+        operands = arguments_of(node.value) if isinstance(node.value, ast.Call) else []
+        old = next((review.value(each) for each in operands if getattr(each, "id", "") == target.id), None)
+        first = declared.setdefault(target.id, now if old is None else _variable_type(old))
         if first != now and not (operation in _LOADS and first.startswith("a register")):
             # One finding is enough for the lines that use the name from here on.
             declared[target.id] = now
@@ -194,6 +201,89 @@ def _reloaded(review: Review, node: ast.Call) -> Breaches:
             first = _declared_types(review).get(argument.id)
             if first not in (None, _variable_type(value)):
                 yield Breach(f"the device still takes `{argument.id}` for {first}", argument)
+
+
+def _flow(frame: Frame) -> RegisterFlow:
+    if _flow not in frame.rule_state:
+        frame.rule_state[_flow] = RegisterFlow(frame)
+    return frame.rule_state[_flow]  # type: ignore[no-any-return]
+
+
+def _line(place: Place, seen_from: Place) -> str:
+    file = place.frame.source.file
+    return f"line {place.node.lineno}" + ("" if file == seen_from.frame.source.file else f" of {Path(file).name}")
+
+
+def _quoted(name: Name, seen_from: Place) -> str:
+    return f"`{name.text}`" + ("" if name.frame is seen_from.frame else f" of `{name.frame.source.node.name}`")
+
+
+def _copy_instead(alias: Alias, seen_from: Place) -> str:
+    node, line = alias.place.node, _line(alias.place, seen_from)
+    if isinstance(node, ast.Call):
+        return f"assign the result to a new name, or pass a copy made with `vf.move` on {line}"
+    targets = getattr(node, "targets", None) or [node.target]
+    is_register = is_kind(alias.place.frame.values[node.value], "register", "mask")
+    if len(targets) == 1 and is_register:
+        return f"write `{alias.new.text} = vf.move({ast.unparse(node.value)})` on {line}"
+    return f"on {line}, give each register a copy of its own, as in `copy = vf.move({alias.old.text})`"
+
+
+@rule(
+    "shared-register",
+    Frame,
+    enforcer="chip",
+    evidence="A R",
+    statement="A `vf` result assigned to one name of a register, while another name of it is read afterwards. On the "
+    "device `b = a` copies no register or mask, and nor does passing one to a vector function. A result goes into the "
+    "register that its name already has, so it changes both names, with no message.",
+    help="copy the register with `b = vf.move(a)`, or assign the result to a new name",
+    example="""
+    # in a vector function
+    -total = r
+    +total = vf.move(r)
+     total = vf.add(total, r, m)
+     vf.store_align(a, total, m)
+     vf.store_align(b, r, m)
+    """,
+)
+def _shared_register(review: Review, frame: Frame) -> Breaches:
+    for (written, lost, place, alias), read in _flow(frame).overwrites.values():
+        message = (
+            f"on the device {_line(alias.place, place)} makes `{written.text}` and {_quoted(lost, place)} one "
+            f"register, so this also overwrites `{lost.text}`, whose value {_line(read, place)} needs"
+        )
+        yield Breach(message, place.node, _copy_instead(alias, place), place.frame)
+
+
+@rule(
+    "register-chosen-while-running",
+    Frame,
+    enforcer="C++ build",
+    evidence="A R",
+    statement="`b = a` of a register or a mask in an arm of a run-time branch, if `b` is also bound on the other path "
+    "and is used after the branch; or a conditional expression that chooses a register while running. The generated "
+    "code keeps the choice in a scalar.",
+    help="copy the register in each arm of an `if`, with `b = vf.move(a)`",
+    example="""
+    # in a vector function
+     s = vf.exp(r, m)
+     if n > 0:
+    -    s = r
+    +    s = vf.move(r)
+     vf.store_align(b, s, m)
+    """,
+)
+def _register_chosen(review: Review, frame: Frame) -> Breaches:
+    for alias, use in _flow(frame).choices.items():
+        place = alias.place
+        message = (
+            f"`{alias.new.text}` names the register of `{alias.old.text}` only in this arm of a run-time branch, so "
+            f"the device's build fails on its use on {_line(use, place)}"
+        )
+        yield Breach(message, place.node, _copy_instead(alias, place), place.frame)
+    for place in _flow(frame).conditionals:
+        yield Breach("the device's build fails on a register that is chosen while running", place.node, "", place.frame)
 
 
 def _is_carried(review: Review, node: ast.expr) -> bool:
