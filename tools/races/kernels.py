@@ -1,4 +1,4 @@
-"""The correct kernels that the mutation study breaks, and how each is launched."""
+"""The correct kernels that the mutation studies break, and how each is launched."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -15,13 +16,15 @@ from tools.kernel_text import module_of
 
 CORPUS = ROOT / "tests" / "races" / "correct_kernels.py"
 Names = dict[str, Any]
+#: The bytes of each result, so that a NaN equals itself.
+Outputs = list[bytes]
 
 
 @dataclass
 class Case:
     file: Path
     #: Gets the names that the file defines, whether against Tilepipe or against the stand-in.
-    launch: Callable[[Names], object]
+    launch: Callable[[Names], Outputs]
     #: The function to change, if not the whole file.
     function: str | None = None
 
@@ -31,15 +34,27 @@ def _random(*shape: int, dtype: type = np.float32) -> Any:
 
 
 def _example(file: str, kernel: str, blocks: int, *arguments: Any) -> Case:
-    return Case(ROOT / "examples" / file, lambda names: names[kernel][None, blocks](*copy.deepcopy(arguments)))
+    def launch(names: Names) -> Outputs:
+        copies = copy.deepcopy(arguments)
+        names[kernel][None, blocks](*copies)
+        return [each.tobytes() for each in copies if isinstance(each, np.ndarray)]
+
+    return Case(ROOT / "examples" / file, launch)
+
+
+def _from_corpus(name: str) -> Case:
+    def launch(names: Names) -> Outputs:
+        # The corpus asserts that its result is right, which a mutant's need not be.
+        with mock.patch.object(np.testing, "assert_array_equal") as comparison:
+            names["CASES"][name]()
+        return [comparison.call_args.args[0].tobytes()]
+
+    return Case(CORPUS, launch, name)
 
 
 def cases() -> dict[str, Case]:
-    def from_corpus(name: str) -> Case:
-        return Case(CORPUS, lambda names: names["CASES"][name](), name)
-
     with module_of(CORPUS.read_text()) as names:
-        found = {name: from_corpus(name) for name in names["CASES"]}
+        found = {name: _from_corpus(name) for name in names["CASES"]}
     halves = _random(256, 384, dtype=np.float16), _random(384, 272, dtype=np.float16)
     heads = [_random(1, length, 128, dtype=np.float16) for length in (200, 520, 520, 200)]
     heads[3] += 1

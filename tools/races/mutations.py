@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from tools.edits import replaced
 from tools.races.kernels import Case
 
 FLAG_CALLS = {"post", "take", "sync_src", "sync_dst"}
@@ -48,7 +49,6 @@ def _changes_of(call: ast.Call) -> Iterator[tuple[ast.expr | ast.keyword, str]]:
 def mutants_of(case: Case) -> Iterator[tuple[str, str]]:
     """What was changed, and the whole text."""
     text = case.file.read_text()
-    lines = text.encode().splitlines(keepends=True)
     tree = ast.parse(text)
     scope = next((each for each in tree.body if getattr(each, "name", "") == case.function), tree)
     # The attention example makes all its groups in one helper. A copy without ids lets them be changed one by one.
@@ -56,7 +56,4 @@ def mutants_of(case: Case) -> Iterator[tuple[str, str]]:
     extra = "".join(each.replace("def tiles", "def tiles_without_ids").replace("'auto'", "None") for each in helpers)
     for call in ast.walk(scope):
         for node, new in _changes_of(call) if isinstance(call, ast.Call) else ():
-            before = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
-            last = node.end_lineno or node.lineno
-            after = lines[last - 1][node.end_col_offset :] + b"".join(lines[last:])
-            yield f"line {node.lineno}: {ast.unparse(node)} -> {new}", before.decode() + new + after.decode() + extra
+            yield f"line {node.lineno}: {ast.unparse(node)} -> {new}", replaced(text, node, new) + extra
