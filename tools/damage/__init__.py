@@ -1,0 +1,1 @@
+"""Tests the checker on kernels whose data is damaged: `python -m tools.damage`."""
