@@ -44,7 +44,7 @@ nb::list to_python(const std::vector<Finding>& findings) {
         locations.append(location_to_python(types.attr("Location"), place.location, place.role, place.detail));
     }
     nb::list edits;
-    for (const auto& [after, before, lines] : finding.edits) {
+    for (const auto& [after, before, lines, follows_block] : finding.edits) {
       const Location& at = before ? *before : *after;
       edits.append(types.attr("Edit")(at.file, at.line, before ? "before" : "after", nb::tuple(nb::cast(lines))));
     }

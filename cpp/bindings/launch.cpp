@@ -10,11 +10,25 @@
 namespace tilepipe::bindings {
 namespace {
 
-// A scalar's bits, or (address, bytes, shape, counts_pairs). The caller keeps the arrays alive.
+// A scalar's bits, or (address, bytes, shape, counts_pairs). The caller keeps the arrays alive. A device tensor adds
+// the marks of its storage, and its offset there.
 Argument to_argument(nb::handle object) {
   if (!nb::isinstance<nb::tuple>(object)) return {.bits = nb::cast<Slot>(object)};
   return {reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])), nb::cast<int64_t>(object[1]),
           nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3])};
+}
+
+ArgumentMarks to_marks(nb::handle object) {
+  if (!nb::isinstance<nb::tuple>(object) || nb::len(object) == 4) return {};
+  return {nb::cast<StorageMarks*>(object[4]), nb::cast<int64_t>(object[5])};
+}
+
+EnumSet<Code> to_codes(const std::vector<std::string_view>& names) {
+  EnumSet<Code> codes;
+  for (size_t code = 0; code < kCodeNames.size(); ++code) {
+    if (std::ranges::count(names, name_of(static_cast<Code>(code))) > 0) codes = codes | static_cast<Code>(code);
+  }
+  return codes;
 }
 
 // Also after an interrupt, as what a kernel printed shows where it hung.
@@ -25,9 +39,14 @@ void print_output(const std::string& output) {
 }
 
 nb::tuple run(const Program& program, const nb::list& objects, int block_dim, int threads, bool check,
-              std::string_view chip, bool trace, nb::handle watchdog, inspect::Coverage* coverage) {
+              std::string_view chip, bool trace, nb::handle watchdog, const std::vector<std::string_view>& ignored,
+              inspect::Coverage* coverage) {
   std::vector<Argument> arguments;
-  for (const nb::handle object : objects) arguments.push_back(to_argument(object));
+  std::vector<ArgumentMarks> marks;
+  for (const nb::handle object : objects) {
+    arguments.push_back(to_argument(object));
+    marks.push_back(to_marks(object));
+  }
   // What a signal handler raised. It is returned, so that the findings come with it.
   nb::object raised = nb::none();
   auto watch = [&](int ended_blocks) {
@@ -40,11 +59,11 @@ nb::tuple run(const Program& program, const nb::list& objects, int block_dim, in
       return true;
     }
   };
-  const LaunchOptions options{block_dim, threads, check, &find_chip(chip), watch};
+  const LaunchOptions options{block_dim, threads, check, to_codes(ignored), &find_chip(chip), watch};
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
-    result = launch(program, arguments, options, {trace, coverage});
+    result = launch(program, arguments, options, {trace, coverage}, marks);
   }
   print_output(options.printout->take());
   return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)), raised);
@@ -72,7 +91,17 @@ void bind_launch(nb::module_& module) {
       .def_ro("may_write", &Program::may_write)
       .def("cores_per_block", cores_per_block)
       .def("launch", run, "arguments"_a, "block_dim"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
-           "coverage"_a = nb::none());
+           "ignored"_a, "coverage"_a = nb::none());
+  nb::class_<StorageMarks>(module, "StorageMarks")
+      .def(nb::init<int64_t, bool>(), "size"_a, "is_fresh"_a)
+      .def_prop_ro("size", &StorageMarks::bytes)
+      .def_prop_ro("is_sound", &StorageMarks::is_sound)
+      .def("define", [](StorageMarks& marks, int64_t offset, int64_t length, int64_t stride, int64_t count) {
+        const Span span{offset, length, stride, count};
+        if (offset < 0 || length < 0 || count < 1 || (count > 1 && stride < length) || span.end() > marks.bytes())
+          throw std::invalid_argument("the bytes lie outside the storage");
+        marks.define(span);
+      });
   nb::class_<inspect::Coverage>(module, "Coverage")
       .def(nb::init<const Program&>(), nb::keep_alive<1, 2>())
       .def("by_place", outcomes_by_place);

@@ -8,6 +8,7 @@
 #include "ir/signature.h"
 #include "numerics/convert.h"
 #include "simd/dispatch.h"
+#include "support/float_mode.h"
 
 namespace tilepipe::bindings {
 namespace {
@@ -95,7 +96,11 @@ void bind_records(nb::module_& module) {
     return enums;
   });
   module.def("dtype_bits", [](int dtype) { return bits_of(static_cast<DType>(dtype)); });
-  module.def("float_bits", [](double value, int dtype) { return from_double(value, static_cast<DType>(dtype)); });
+  module.def("float_bits", [](double value, int dtype) {
+    const DefaultFloatMode mode;
+    return from_double(value, static_cast<DType>(dtype));
+  });
+  module.def("set_fresh_byte", [](uint8_t byte) { fresh_byte = std::byte{byte}; });
 
   nb::class_<Chip>(module, "Chip")
       .def_ro("device_name", &Chip::device_name)

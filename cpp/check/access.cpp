@@ -52,7 +52,8 @@ uint64_t fingerprint_of_copy(const std::byte* first_run, int64_t step, const Spa
 
 Series::Step Series::Step::times(int64_t count) const {
   const auto factor = static_cast<uint32_t>(count);
-  Step total{bytes * count, static_cast<Tick>(ticks * count), orders * factor, tasks * factor};
+  Step total{bytes * count,  static_cast<Tick>(ticks * count),      orders * factor,
+             tasks * factor, static_cast<int32_t>(threads * count), static_cast<Tick>(thread_times * count)};
   for (int i = 0; i < kShownLoops; ++i) total.loops[i] = loops[i] * factor;
   return total;
 }
@@ -60,8 +61,12 @@ Series::Step Series::Step::times(int64_t count) const {
 Series::Step Series::step_to(const Series& next) const {
   const TickedEvent& from = first_.event;
   const TickedEvent& to = next.first_.event;
-  Step step{next.first_.span.offset - first_.span.offset, to.tick - from.tick, to.order - from.order,
-            static_cast<uint32_t>(to.task) - static_cast<uint32_t>(from.task)};
+  Step step{next.first_.span.offset - first_.span.offset,
+            to.tick - from.tick,
+            to.order - from.order,
+            static_cast<uint32_t>(to.task) - static_cast<uint32_t>(from.task),
+            next.first_.thread - first_.thread,
+            next.first_.thread_time - first_.thread_time};
   for (int i = 0; i < kShownLoops; ++i)
     step.loops[i] = static_cast<uint32_t>(to.loops[i]) - static_cast<uint32_t>(from.loops[i]);
   return step;
@@ -78,8 +83,8 @@ bool Series::is_round_like(const Series& next) const {
   return first_.event.site == other.event.site && first_.event.stage == other.event.stage &&
          first_.declaration == other.declaration && first_.span.length == other.span.length &&
          first_.span.count == other.span.count && first_.span.stride == other.span.stride &&
-         first_.in_order == other.in_order && first_.others == other.others && next.depth_ < kMaxDepth &&
-         (depth_ == next.depth_ || depth_ == next.depth_ + 1) &&
+         first_.in_order == other.in_order && first_.overruns == other.overruns && first_.others == other.others &&
+         next.depth_ < kMaxDepth && (depth_ == next.depth_ || depth_ == next.depth_ + 1) &&
          std::equal(repeats_.begin(), repeats_.begin() + next.depth_, next.repeats_.begin());
 }
 
@@ -125,6 +130,8 @@ Series Series::round(int64_t number) const {
   TickedEvent& event = part.first_.event;
   part.first_.span.offset += step.bytes;
   part.first_.fingerprint = 0;
+  part.first_.thread += step.threads;
+  part.first_.thread_time += step.thread_times;
   event.tick += step.ticks;
   event.order += step.orders;
   event.task = static_cast<int32_t>(event.task + step.tasks);

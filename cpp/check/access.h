@@ -1,6 +1,7 @@
 // One access to memory as the race checker logs it, and a series: the evenly spaced accesses of a loop, kept as one.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -18,10 +19,21 @@ struct Access {
   Mode mode = Mode::Read;
   // Whether the hardware finishes it before the next operation of its pipe touches the same bytes.
   bool in_order = false;
+  // Whether its operation ran past a dimension of its tensor or past its tile.
+  bool overruns = false;
   int32_t declaration = -1;
   // For global memory: a hash of the written bytes and their place, and the pipe's clock for the other blocks.
   uint64_t fingerprint = 0;
   LaunchClock others;
+  // In a SIMT launch that orders cores: the thread, and its time by ThreadOrder. Otherwise the thread is -1.
+  int32_t thread = -1;
+  Tick thread_time = 0;
+
+  // Whether a fence and an atomic have put this access of a SIMT thread before whatever has that clock.
+  bool is_released_to(const LaunchClock& clock) const {
+    return thread >= 0 &&
+           std::max(thread_time_in(clock, event, thread), thread_time_in(clock, event, kAllThreads)) > thread_time;
+  }
 };
 
 uint64_t fingerprint(const std::byte* data, const Span& span);
@@ -59,7 +71,8 @@ class Series {
   // Whether whatever races with `earlier` races with this too.
   bool supersedes(const Series& earlier) const {
     // An access with an older clock for other blocks may race where the later access does not.
-    return cover_ == earlier.cover_ && first_.others == earlier.first_.others && has_same_places(earlier);
+    return first_.thread < 0 && cover_ == earlier.cover_ && first_.others == earlier.first_.others &&
+           has_same_places(earlier);
   }
 
   // Appends `next` if it continues the series. Any two accesses form a series, so a pair with a gap between them needs
@@ -78,6 +91,8 @@ class Series {
     int64_t bytes = 0;
     Tick ticks = 0;
     uint32_t orders = 0, tasks = 0;
+    int32_t threads = 0;
+    Tick thread_times = 0;
     std::array<uint32_t, kShownLoops> loops{};
 
     bool operator==(const Step&) const = default;

@@ -60,7 +60,7 @@ void AccessLog::compact() {
   auto kept = series_.end();
   for (auto series = series_.end(); series-- != series_.begin();) {
     const uint64_t key = static_cast<uint64_t>(series->cover().offset + series->cover().end() * 31) +
-                         std::bit_cast<uintptr_t>(series->first().others.get());
+                         std::bit_cast<uintptr_t>(series->first().others.identity());
     size_t bucket = (key * 0x9E3779B97F4A7C15U >> 32) & (table.size() - 1);
     while (table[bucket] != nullptr && !table[bucket]->supersedes(*series)) bucket = (bucket + 1) & (table.size() - 1);
     if (table[bucket] != nullptr) continue;

@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::string_view kUnusedValues = "nothing reads these bytes afterwards in this run";
 constexpr std::string_view kSmallMatmul =
-    "matmuls on one accumulator keep their order only if they have at least 10 fractals of 16 x 16";
+    "the Ascend C manual promises the order of matmuls on one accumulator only from 10 fractals of 16 x 16 on, but "
+    "PyPTO's device tests do without the barrier";
 
 // These bound the work for each access. Past them, logs merge less, and old overwrites count as unused.
 constexpr size_t kMaxLogs = 32;
@@ -55,7 +56,7 @@ void BlockRaces::accessed(Exec& exec, const MemoryAccess& access) {
   const GlobalMemory& global = block_.launch->memory;
   const int argument = matrix.memory - kOnChipMemories;
   // A buffer that nothing writes can have no race.
-  if (argument >= 0 && !global.may_change(argument)) return;
+  if (argument >= 0 && (!global.may_change(argument) || exec.op().has(Trait::OrdersCores))) return;
   const size_t older_conflicts = conflicts_.size();
   for (Span span : access.spans) {
     if (argument >= 0) {
@@ -63,13 +64,35 @@ void BlockRaces::accessed(Exec& exec, const MemoryAccess& access) {
       memory = {argument_memory(range.buffer), Space::DDR, block_.launch->arguments[range.buffer].data};
       span = range.span;
     }
-    check(memory, {span, order_.ticked(access.event), access.mode, exec.keeps_order, matrix.declaration},
+    check(memory,
+          {span, order_.ticked(access.event), access.mode, exec.keeps_order, exec.has_overrun, matrix.declaration},
           order_.before_next(access.event));
   }
   for (size_t i = older_conflicts; i < conflicts_.size(); ++i) conflicts_[i].is_changed = access.has_changed;
   if (access.copied == nullptr || access.spans.size() > 1 || access.spans[0].count != matrix.rows) return;
   pending_.back().source = access.copied->at(0, 0);
   pending_.back().source_step = access.copied->pitch();
+}
+
+void BlockRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
+  if (!launch.op().has(Trait::OrdersCores) || access.memory < kOnChipMemories ||
+      access.granule == ThreadAccess::kUnchanging)
+    return;
+  const auto [buffer, span] = block_.launch->memory.range_of(access.memory - kOnChipMemories, access.bytes);
+  Clock known = threads_.before_next(access.thread);
+  // The repairs of earlier races have gone into the pipe's clock.
+  join_into(known.own, order_.before_next(launch.event).own);
+  check({argument_memory(buffer), Space::DDR, block_.launch->arguments[buffer].data},
+        {.span = span,
+         .event = order_.ticked(event_at(access.frame, *access.instruction.site)),
+         .mode = access.mode,
+         .declaration = access.declaration,
+         .thread = access.thread,
+         .thread_time = threads_.now()},
+        known);
+  for (Conflict& conflict : conflicts_) conflict.is_changed = !access.keeps_value;
+  pending_.back().source = reinterpret_cast<const std::byte*>(&access.value);
+  accesses_ended(launch, true);
 }
 
 void BlockRaces::check(const Watched& memory, Access access, const Clock& known) {
@@ -79,9 +102,10 @@ void BlockRaces::check(const Watched& memory, Access access, const Clock& known)
   const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
   for (LaneLog& lane : lanes_[memory.index]) {
     if (!conflict(lane.mode, access.mode) || (lane.lane == event.lane() && hardware_orders)) continue;
-    lane.log.visit_after(
-        finished_in(known, lane.lane, lane.mode), access.span,
-        [&](const Access& earlier, const Span& bytes) { return note_conflict(memory, earlier, access, bytes); });
+    lane.log.visit_after(finished_in(known, lane.lane, lane.mode), access.span,
+                         [&](const Access& earlier, const Span& bytes) {
+                           return earlier.is_released_to(known.others) || note_conflict(memory, earlier, access, bytes);
+                         });
   }
   if (memory.space == Space::DDR) {
     access.others = known.others;
@@ -189,7 +213,7 @@ bool BlockRaces::judge(Conflict& conflict, const Clock& known, bool counts) {
   const Access& earlier = conflict.earlier;
   const Access& later = conflict.later;
   const bool one_pipe = same_lane(earlier, later);
-  if (one_pipe && later.event.pipe == Pipe::M) return report(conflict, Severity::Warning, kSmallMatmul, counts);
+  if (one_pipe && later.event.pipe == Pipe::M) return report(conflict, Severity::Note, kSmallMatmul, counts);
   if (earlier.event.pipe == Pipe::S && known.own[issue_lane(earlier.event.core)] >= earlier.event.tick)
     return report(conflict, Severity::Warning, kScalarWrite, counts);
   if (both_write(earlier, later)) {

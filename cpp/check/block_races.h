@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "check/access_log.h"
-#include "check/happens_before.h"
 #include "check/race_report.h"
 #include "check/scalar_cache.h"
+#include "check/thread_order.h"
 
 namespace tilepipe {
 
@@ -26,13 +26,18 @@ struct Watched {
 
 class BlockRaces : public Observer {
  public:
-  BlockRaces(Block& block, HappensBefore& order)
-      : Observer({Topic::End, Topic::Sync, Topic::Accesses}), block_(block), order_(order) {}
+  BlockRaces(Block& block, HappensBefore& order, const ThreadOrder& threads)
+      : Observer({Topic::End, Topic::Sync, Topic::Accesses, Topic::Threads}),
+        block_(block),
+        order_(order),
+        threads_(threads) {}
   // Forgets the last block but keeps its storage.
   void start(LaunchRaces& launch);
 
   void accessed(Exec& exec, const MemoryAccess& access) override;
   void accesses_ended(Exec& exec, bool completed) override;
+  // In a SIMT launch that orders cores, each thread's access to global memory counts by itself.
+  void thread_accessed(Exec& launch, const ThreadAccess& access) override;
   void synchronised(const Step& step) override;
   void cleaned_cache(const Event& event, bool is_whole, std::optional<Pointer> line) override;
   void block_ended() override;
@@ -85,6 +90,7 @@ class BlockRaces : public Observer {
 
   Block& block_;
   HappensBefore& order_;
+  const ThreadOrder& threads_;
   LaunchRaces* launch_ = nullptr;
   std::optional<RaceReporter> reporter_;
   // How many of the block's cores have come to a barrier for the whole launch.

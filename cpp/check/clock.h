@@ -5,23 +5,15 @@
 // learns that only by synchronising.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <memory>
-#include <vector>
-
+#include "check/launch_clock.h"
 #include "events/event.h"
 
 namespace tilepipe {
 
 // Each core has one more lane, which counts the scalar accesses that have been issued. Later work on any pipe follows
 // those accesses, but is not promised to see what they wrote.
-constexpr int kLanesPerCore = kPipeCount + 1;
-constexpr int kLanes = kLanesPerCore * kCoresPerBlock;
 constexpr int lane_of(int core, Pipe pipe) { return core * kLanesPerCore + static_cast<int>(pipe); }
 constexpr int issue_lane(int core) { return core * kLanesPerCore + kPipeCount; }
-
-using Tick = int32_t;
 
 struct TickedEvent : Event {
   // The operation's number among those of its pipe that touch memory, from 1.
@@ -30,19 +22,24 @@ struct TickedEvent : Event {
   int lane() const { return lane_of(core, pipe); }
 };
 
-using BlockClock = std::array<Tick, kLanes>;
-// One entry for each block. It changes only where blocks synchronise, so clocks share it.
-using LaunchClock = std::shared_ptr<const std::vector<BlockClock>>;
-
 inline void join_into(BlockClock& clock, const BlockClock& other) {
   for (int lane = 0; lane < kLanes; ++lane) clock[lane] = clock[lane] < other[lane] ? other[lane] : clock[lane];
 }
 
-LaunchClock join(const LaunchClock& a, const LaunchClock& b);
+// Past the last block, a LaunchClock has a lane for each SIMT thread of each vector core, and one for all of a core's
+// threads together. It holds the time before which their accesses have been released.
+constexpr int kAllThreads = 2048;
+constexpr int64_t thread_lane(const Event& launch, int thread) {
+  return (int64_t{1} << 16) * kLanes + (int64_t{launch.block} * kCoresPerBlock + launch.core) * (kAllThreads + 1) +
+         thread;
+}
+inline Tick thread_time_in(const LaunchClock& clock, const Event& launch, int thread) {
+  return clock[thread_lane(launch, thread) / kLanes][thread_lane(launch, thread) % kLanes];
+}
 
 struct Clock {
   BlockClock own{};
-  // Null until the block has met others.
+  // Empty until the block has synchronised with others.
   LaunchClock others;
 
   void join(const Clock& other) {

@@ -77,7 +77,7 @@ void HappensBefore::synchronised(const Step& step) {
   CoreClocks& core = cores_[event.core];
   Clock& known = before_next(event);
   const BlockClock own_before = known.own;
-  const void* others_before = known.others.get();
+  const void* others_before = known.others.identity();
   // The rules of counters need to know which sets and waits follow which.
   if (step.channels[0] != nullptr && !step.channels[0]->is_flag) count_step(event);
   for (const Channel* channel : step.channels) {
@@ -100,7 +100,7 @@ void HappensBefore::synchronised(const Step& step) {
     known.join(finished({.core = event.core, .pipe = static_cast<Pipe>(pipe)}));
   if (step.action == Arrive) launch_->arrive(step.membership->arrival, event.block, finished(event));
   if (step.action == Depart) launch_->leave(step.membership->departure, event.block, known);
-  ordered_nothing_ = known.own == own_before && known.others.get() == others_before;
+  ordered_nothing_ = known.own == own_before && known.others.identity() == others_before;
   if (event.pipe == Pipe::S) ++core.issue_version;
 }
 
@@ -116,14 +116,13 @@ void HappensBefore::passed_unit_flags(const Event& event, std::span<const int> f
   for (const int flag : flags) unit_flags_[flag] = clock;
 }
 
-// A SIMT launch is one operation here, so all of it counts as before its fence and after its atomic.
 void HappensBefore::used_atomic(const Event& event, const std::byte* element, bool acquires, bool releases) {
   const TickedEvent now = ticked(event);
   if (acquires) launch_->acquire(element, event.block, now.lane(), before_next(event));
   if (!releases) return;
   Clock clock = before_next(event);
   clock.own[now.lane()] = now.tick;
-  if (event.pipe == Pipe::S) clock.own[issue_lane(event.core)] = now.tick;
+  clock.own[issue_lane(event.core)] = now.tick;
   launch_->release(element, event.block, now.lane(), clock);
 }
 

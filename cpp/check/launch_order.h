@@ -20,7 +20,8 @@ class LaunchOrder {
   void leave(const Meeting& meeting, int block, Clock& known);
 
   // A core that sees another core's atomic update runs after all that the other had waited for by then. Transfers that
-  // it had not waited for stay unordered. The caller holds the element against other threads.
+  // it had not waited for stay unordered. The caller holds the element against other threads. A SIMT thread's `lane` is
+  // -1.
   void release(const std::byte* element, int block, int lane, const Clock& finished);
   void acquire(const std::byte* element, int block, int lane, Clock& known);
 
@@ -33,13 +34,10 @@ class LaunchOrder {
   };
   // The clocks that have been released on one element.
   struct History {
-    // Each releasing block's clock for itself, and the join of their clocks for other blocks.
-    std::map<int, BlockClock> own;
-    LaunchClock others;
-    // Both together. Null until it is needed.
     LaunchClock all;
-    // The blocks and lanes that have acquired all of it already, so that a spin costs nothing.
-    std::vector<std::pair<int, int>> observers;
+    // A block and lane that has acquired all of it but its own releases. It need not learn those, and a core that
+    // uses an element alone then keeps one clock.
+    std::pair<int, int> up_to_date{-1, -1};
   };
 
   const int blocks_;

@@ -22,7 +22,7 @@ int lane_that_ends(const Access& access) {
                                                                    : access.event.lane();
 }
 
-Tick known_of(const LaunchClock& clock, int block, int lane) { return clock ? (*clock)[block][lane] : 0; }
+Tick known_of(const LaunchClock& clock, int block, int lane) { return clock[block][lane]; }
 Tick known_of(const LaunchClock& clock, const Access& access) {
   return known_of(clock, access.event.block, lane_that_ends(access));
 }
@@ -36,44 +36,28 @@ auto program_order(const Access& access) {
 class Epochs {
  public:
   void add(const LaunchClock& clock) {
-    if (clock) numbers_.try_emplace(clock.get());
+    if (clock && numbers_.try_emplace(clock.identity()).second) clocks_.push_back(clock);
   }
   void number() {
-    std::vector<std::pair<int64_t, const Known*>> sorted;
-    for (const auto& entry : numbers_) {
-      int64_t sum = 0;
-      for (const BlockClock& block : *entry.first) {
-        for (const Tick tick : block) sum += tick;
-      }
-      sorted.emplace_back(sum, entry.first);
+    std::ranges::sort(clocks_, [](const LaunchClock& a, const LaunchClock& b) { return compare(a, b) < 0; });
+    for (const LaunchClock& clock : clocks_) {
+      if (floors_.empty() || compare(floors_.back(), clock) != 0) floors_.push_back(clock);
+      numbers_[clock.identity()] = static_cast<Tick>(floors_.size());
     }
-    std::ranges::sort(sorted, [](const auto& a, const auto& b) {
-      return std::tie(a.first, *a.second) < std::tie(b.first, *b.second);
-    });
-    for (const auto& [sum, clock] : sorted) {
-      if (floors_.empty() || floors_.back() != *clock) floors_.push_back(*clock);
-      numbers_[clock] = static_cast<Tick>(floors_.size());
-    }
-    for (size_t epoch = floors_.size(); epoch-- > 1;) {
-      for (size_t block = 0; block < floors_[epoch].size(); ++block) {
-        BlockClock& floor = floors_[epoch - 1][block];
-        for (int lane = 0; lane < kLanes; ++lane) floor[lane] = std::min(floor[lane], floors_[epoch][block][lane]);
-      }
-    }
+    for (size_t epoch = floors_.size(); epoch-- > 1;) floors_[epoch - 1] = meet(floors_[epoch - 1], floors_[epoch]);
   }
-  Tick start(const LaunchClock& clock) const { return clock ? numbers_.at(clock.get()) : 0; }
+  Tick start(const LaunchClock& clock) const { return clock ? numbers_.at(clock.identity()) : 0; }
   Tick end(int block, int lane, Tick tick) const {
     const auto first =
-        std::ranges::partition_point(floors_, [&](const Known& floor) { return floor[block][lane] < tick; });
+        std::ranges::partition_point(floors_, [&](const LaunchClock& floor) { return floor[block][lane] < tick; });
     return static_cast<Tick>(first - floors_.begin()) + 1;
   }
 
  private:
-  using Known = std::vector<BlockClock>;
-
-  std::map<const Known*, Tick> numbers_;
+  std::vector<LaunchClock> clocks_;
+  std::map<const void*, Tick> numbers_;
   // Entry i is what every epoch from i + 1 on knows.
-  std::vector<Known> floors_;
+  std::vector<LaunchClock> floors_;
 };
 
 // The accesses of all blocks to one buffer, whose contents are at `data`.
@@ -116,7 +100,8 @@ class Comparison {
         is_clean = known < event.tick || known >= use.landed;
         if (!is_clean)
           reporter_.report({use.access, other, *bytes, Severity::Warning, kNotCleaned, Race::Cause::NotCleaned});
-      } else if (other.event.tick <= known_of(use.access.others, other)) {
+      } else if (other.event.tick <= known_of(use.access.others, other) || other.is_released_to(use.access.others)) {
+        if (other.is_released_to(use.filled.others)) return true;
         is_clean = false;
         reporter_.report({other, use.access, *bytes, Severity::Warning, kStaleLine, Race::Cause::StaleLine});
       }
@@ -186,6 +171,7 @@ class Comparison {
     auto with_right = [&](const Access& one, const Span& /*bytes*/) {
       return right.visit_after(
           known_of(one.others, right.first()), one.span, [&](const Access& other, const Span& bytes) {
+            if (one.is_released_to(other.others) || other.is_released_to(one.others)) return true;
             report(one, other, bytes,
                    one.mode == Mode::Write && other.mode == Mode::Write && equal_values(*a.whole, *b.whole));
             return false;

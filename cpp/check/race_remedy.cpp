@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "check/placement.h"
 #include "check/race_advice.h"
 #include "ir/sync_sites.h"
 
@@ -18,19 +19,6 @@ struct Remedy {
   std::string help;
   std::vector<Edit> edits;
 };
-
-// Sync cannot stand inside a vector or SIMT function, so for an access there it goes beside the call.
-const LocationRef& statement_of(const Program& program, const Event& event) {
-  const Routine& routine = *program.entries[static_cast<int>(kind_of(event))];
-  const size_t position = position_of(program, kind_of(event), *event.site);
-  return position < routine.code.size() ? routine.code[position].site->op->location : event.location();
-}
-Edit after(const Program& program, const Event& event, Lines lines) {
-  return {.after = statement_of(program, event), .lines = std::move(lines)};
-}
-Edit before(const Program& program, const Event& event, Lines lines) {
-  return {.before = statement_of(program, event), .lines = std::move(lines)};
-}
 
 // An id that is computed while running is most likely a low one.
 std::optional<int> free_id(const std::vector<std::optional<int64_t>>& used, int count, int skipped) {
@@ -81,70 +69,161 @@ Lines within_core(const Program& program, const Event& first, const Event& secon
   return {"pl.system.sync_src" + arguments, "pl.system.sync_dst" + arguments};
 }
 
-Remedy with_barrier(const Program& program, const Event& first, const Event& second, std::string_view lead = {}) {
-  if (kind_of(first) == kind_of(second)) {
-    const char* cores = kind_of(first) == CoreKind::Cube ? "AIC_ONLY" : "AIV_ONLY";
-    return {cat(lead, "where every ", kind_of(first), " core gets equally often, {}"),
-            {before(program, second, {cat("pl.system.sync_all(core_type=pl.SyncCoreType.", cores, ")")})}};
-  }
-  const Lines barrier{"pl.system.sync_all()"};
-  return {"where every core gets equally often, {}",
-          {after(program, first, barrier), before(program, second, barrier)}};
+// The statement that holds `location` in the function that `call` has entered.
+LocationRef statement_in(const LocationRef& call, LocationRef location) {
+  while (!is_same_place(location->caller.get(), call.get())) location = location->caller;
+  return location;
 }
 
-Remedy between_cores(const Program& program, const Race& race, int& events_advised) {
-  const Event& first = race.earlier.event;
-  const Event& second = race.later.event;
-  const bool in_block = first.block == second.block;
-  if (race.earlier.mode == Mode::Write && race.later.mode == Mode::Write && kind_of(first) == kind_of(second) &&
-      first.site == second.site) {
-    return {in_block ? "both vector cores run this line; give each its own part by pl.get_subblock_idx()"
-                     : "give each block its own part by pl.get_block_idx(), or add the parts up with an atomic store"};
+// The two accesses of a race, and the lines that order them.
+class Advice {
+ public:
+  Advice(const Program& program, const Race& race, int& events_advised)
+      : program_(program),
+        race_(race),
+        events_advised_(events_advised),
+        first_(race.earlier.event),
+        second_(race.later.event),
+        at_first_(program, first_),
+        at_second_(program, second_) {}
+
+  Remedy give() {
+    switch (race_.cause) {
+      case Race::Cause::NotCleaned: return clean(race_.earlier, at_first_);
+      case Race::Cause::StaleLine: return clean(race_.later, at_second_);
+      case Race::Cause::SharedLine:
+        return {
+            "give each core whole lines of 64 bytes, or write through a tile with pl.store, which is exact to the "
+            "byte"};
+      case Race::Cause::NoOrder: break;
+    }
+    const bool in_block = first_.block == second_.block;
+    if (in_block && first_.core == second_.core) return on_one_core();
+    if (race_.reason == kScalarWrite) return {"{}", {at_first_.after(at_first_.depth(), {"pl.system.bar_all()"})}};
+    if (kind_of(first_) == kind_of(second_)) return between_like_cores(in_block);
+    const std::optional<int> id = in_block ? free_event(program_, events_advised_) : std::nullopt;
+    return between_cube_and_vector(id);
   }
-  const std::optional<int> id = in_block ? free_event(program, events_advised) : std::nullopt;
-  if (kind_of(first) == kind_of(second)) {
+
+ private:
+  struct Side {
+    const Event& event;
+    const Placement& at;
+    size_t level;
+  };
+
+  Remedy clean(const Access& access, const Placement& at) const {
+    const Declaration& buffer = program_.module->declarations[access.declaration];
+    const bool is_write = race_.cause == Race::Cause::NotCleaned;
+    // Only the kernel itself is sure to know the buffer by its name.
+    const LocationRef statement = statement_in(nullptr, at.own_line(at.depth()));
+    const bool is_in_helper = statement != at.own_line(at.depth());
+    const bool loops_in_helper = at.depth() > 0 && at.own_line(at.depth() - 1)->caller;
+    if (buffer.type.kind != Kind::Tensor || (is_in_helper && loops_in_helper)) {
+      return {cat("add pl.system.dcci(...) of a tensor on ", name_text(buffer), is_write ? " after " : " before ",
+                  line_text(at.own_line(at.depth())))};
+    }
+    const Lines lines{cat("pl.system.dcci(", buffer.name, ")")};
+    return {"{}", {is_write ? Edit{.after = statement, .lines = lines} : Edit{.before = statement, .lines = lines}}};
+  }
+
+  Remedy on_one_core() const {
+    const Lines lines = within_core(program_, first_, second_);
+    const LocationRef &earlier = at_first_.own_line(at_first_.depth()),
+                      &later = at_second_.own_line(at_second_.depth());
+    const LocationRef call = common_call(earlier, later);
+    const LocationRef place = at_second_.statement(at_second_.depth(), call);
+    // A helper among the arguments of the second runs after whatever stands before that statement.
+    const LocationRef holder = statement_in(call, earlier);
+    const bool is_argument = holder != earlier && is_same_place(place->caller.get(), call.get()) &&
+                             place->line == holder->line && at_first_.stands_before(at_second_);
+    return {"{}", {is_argument ? Edit{.after = earlier, .lines = lines} : Edit{.before = place, .lines = lines}}};
+  }
+
+  Remedy between_like_cores(bool in_block) const {
+    if (race_.earlier.mode == Mode::Write && race_.later.mode == Mode::Write && first_.site == second_.site) {
+      return {in_block
+                  ? "both vector cores run this line; give each its own part by pl.get_subblock_idx()"
+                  : "give each block its own part by pl.get_block_idx(), or add the parts up with an atomic store"};
+    }
     const char* lead = in_block ? "give each vector core its own part by pl.get_subblock_idx(), or, "
                                 : "give each block its own part by pl.get_block_idx(), or, ";
-    if (!id) return with_barrier(program, first, second, lead);
+    const size_t common = at_first_.common_depth(at_second_);
+    if (at_second_.first_divergent() < common)
+      return {cat(lead, "with the two accesses in separate `if` statements, put pl.system.sync_all between those")};
+    // Outside a common loop only the order of the text is possible.
+    const bool swaps = at_second_.loops_within(common) == 0 && at_second_.stands_before(at_first_);
+    const Placement& at = swaps ? at_first_ : at_second_;
+    const std::optional<int> id = in_block ? free_event(program_, events_advised_) : std::nullopt;
+    if (!id) {
+      const char* cores = kind_of(first_) == CoreKind::Cube ? "AIC_ONLY" : "AIV_ONLY";
+      return {cat(lead, "where every ", kind_of(first_), " core gets equally often, {}"),
+              {at.before(common, {cat("pl.system.sync_all(core_type=pl.SyncCoreType.", cores, ")")})}};
+    }
     return {cat(lead, "where both get equally often, {}"),
-            {before(program, second,
-                    {event_call("set", first.pipe, *id, "INTER_SUBBLOCK"),
-                     event_call("wait", second.pipe, *id, "INTER_SUBBLOCK")})}};
+            {at.before(common, {event_call("set", (swaps ? second_ : first_).pipe, *id, "INTER_SUBBLOCK"),
+                                event_call("wait", (swaps ? first_ : second_).pipe, *id, "INTER_SUBBLOCK")})}};
   }
-  if (!id) return with_barrier(program, first, second);
-  const char* priming =
-      "\nif the write starts each round, the reader must also set the event once for each buffer before its loop";
-  return {cat("{}", race.earlier.mode == Mode::Read ? priming : ""),
-          {after(program, first, {event_call("set", first.pipe, *id)}),
-           before(program, second, {event_call("wait", second.pipe, *id)})}};
-}
 
-Remedy remedy_for(const Program& program, const Race& race, int& events_advised) {
-  const Event& first = race.earlier.event;
-  const Event& second = race.later.event;
-  auto clean = [&](const Access& access) {
-    const Declaration& buffer = program.module->declarations[access.declaration];
-    if (buffer.type.kind == Kind::Tensor) return cat("pl.system.dcci(", buffer.name, ")");
-    return cat("pl.system.dcci(...)  # of a tensor on `", buffer.name, "`");
-  };
-  switch (race.cause) {
-    case Race::Cause::NotCleaned: return {"{}", {after(program, first, {clean(race.earlier)})}};
-    case Race::Cause::StaleLine: return {"{}", {before(program, second, {clean(race.later)})}};
-    case Race::Cause::SharedLine:
-      return {
-          "give each core whole lines of 64 bytes, or write through a tile with pl.store, which is exact to the byte"};
-    case Race::Cause::NoOrder: break;
+  // Without an event's id, a barrier.
+  Remedy between_cube_and_vector(std::optional<int> id) const {
+    // Both sides must get there equally often: on every core, and in as many loops.
+    size_t from = at_first_.first_divergent(), to = at_second_.first_divergent();
+    const size_t loops = std::min(at_first_.loops_within(from), at_second_.loops_within(to));
+    from = std::min(from, at_first_.level_of_loop(loops));
+    to = std::min(to, at_second_.level_of_loop(loops));
+    if (!id) {
+      const Lines barrier{"pl.system.sync_all()"};
+      return {"where every core gets equally often, {}",
+              {at_first_.after(from, barrier), at_second_.before(to, barrier)}};
+    }
+    const Side one{first_, at_first_, from}, other{second_, at_second_, to};
+    const bool first_reads = race_.earlier.mode == Mode::Read;
+    if (first_reads || race_.later.mode == Mode::Read) {
+      const Side &reader = first_reads ? one : other, &writer = first_reads ? other : one;
+      if (const int lead = rounds_ahead(writer.event, reader.event, loops); lead > 0)
+        return release_buffers(reader, writer, *id, lead);
+    }
+    return {"{}",
+            {at_first_.after(from, {event_call("set", first_.pipe, *id)}),
+             at_second_.before(to, {event_call("wait", second_.pipe, *id)})}};
   }
-  if (first.block == second.block && first.core == second.core)
-    return {"{}", {before(program, second, within_core(program, first, second))}};
-  if (race.reason == kScalarWrite) return {"{}", {after(program, first, {"pl.system.bar_all()"})}};
-  return between_cores(program, race, events_advised);
-}
+
+  // By how much the writer's loop variables are ahead in their first `loops` loops: 1 unless only the innermost differ.
+  static int rounds_ahead(const Event& writer, const Event& reader, size_t loops) {
+    loops = std::min({loops, writer.site->loops.size(), reader.site->loops.size()});
+    for (size_t loop = 0; loop < loops; ++loop) {
+      const int64_t lead = int64_t{writer.loops[loop]} - reader.loops[loop];
+      if (lead != 0)
+        return lead < 0 ? 0 : (loop + 1 < loops ? 1 : static_cast<int>(std::min<int64_t>(lead, kUserEventIds)));
+    }
+    return 0;
+  }
+
+  // The writer overwrites what an earlier round still reads. So it waits for a free buffer, and all start free.
+  Remedy release_buffers(const Side& reader, const Side& writer, int id, int lead) const {
+    const std::vector<Declaration>& all = program_.module->declarations;
+    const Declaration& buffer = all[race_.later.declaration];
+    const auto slots =
+        std::ranges::count_if(all, [&](const Declaration& each) { return each.location == buffer.location; });
+    const size_t free = lead % slots == 0 ? slots : 1;
+    const std::string set = event_call("set", reader.event.pipe, id), wait = event_call("wait", writer.event.pipe, id);
+    return {"{}",
+            {reader.at.before(reader.at.level_of_loop(0), Lines(free, set)), reader.at.after(reader.level, {set}),
+             writer.at.before(writer.level, {wait}), writer.at.after(writer.at.level_of_loop(0), Lines(free, wait))}};
+  }
+
+  const Program& program_;
+  const Race& race_;
+  int& events_advised_;
+  const Event &first_, &second_;
+  const Placement at_first_, at_second_;
+};
 
 }  // namespace
 
 void add_remedy(const Program& program, const Race& race, int& events_advised, Finding& finding) {
-  auto [help, edits] = remedy_for(program, race, events_advised);
+  auto [help, edits] = Advice(program, race, events_advised).give();
   finding.help = std::move(help);
   finding.edits = std::move(edits);
 }

@@ -4,6 +4,7 @@
 
 #include "check/race_advice.h"
 #include "check/task_order.h"
+#include "ir/geometry.h"
 #include "ir/silence.h"
 
 namespace tilepipe {
@@ -20,10 +21,17 @@ const char* verb_of(Mode mode) {
 
 bool on_one_core(const Event& a, const Event& b) { return a.block == b.block && a.core == b.core; }
 
-FindingLog::Key key_of(const Race& race) {
+bool overruns(const Access& access, const Race& race, const Module& module) {
+  const Declaration& buffer = module.declarations[access.declaration];
+  if (access.declaration < module.parameter_count) return access.overruns;
+  return buffer.type.kind == Kind::Tile &&
+         (race.bytes.offset < buffer.address || race.bytes.offset >= buffer.address + tile_extent(buffer.type.tile));
+}
+
+FindingLog::Key key_of(const Race& race, bool is_overrun) {
   const Event& first = race.earlier.event;
   const Event& second = race.later.event;
-  const int cause = static_cast<int>(race.cause) * kPipeCount;
+  const int cause = (2 * static_cast<int>(race.cause) + (is_overrun ? 1 : 0)) * kPipeCount;
   if (on_one_core(first, second))
     return {Code::Race, race.severity, nullptr, second.site, cause + static_cast<int>(first.pipe)};
   // Which of two cores comes first may change from one round to the next.
@@ -38,10 +46,17 @@ bool RaceReporter::report(const Race& race, bool counts) {
   const Event& second = race.later.event;
   if (is_silenced(program_, Code::Race, first.location()) || is_silenced(program_, Code::Race, second.location()))
     return false;
-  Finding& finding = log_.find(key_of(race), second.block);
+  const bool is_overrun =
+      overruns(race.earlier, race, *program_.module) || overruns(race.later, race, *program_.module);
+  Finding& finding = log_.find(key_of(race, is_overrun), second.block);
   auto is_first = [&](const Place& place) { return place.location == first.location(); };
   if (finding.count == 0) {
     FindingLog::adopt(finding, describe(race));
+    if (is_overrun) {
+      finding.follows_from_overrun = true;
+      finding.notes.emplace_back(
+          "one of the two accesses runs past the end of its tile or of a dimension of its tensor");
+    }
   } else if (finding.places.size() < kMaxPlaces && std::ranges::none_of(finding.places, is_first)) {
     finding.places.push_back(first.place(cat(race.earlier.mode)));
     finding.places.back().detail += cat(": ", name_text(program_.module->declarations[race.earlier.declaration]));

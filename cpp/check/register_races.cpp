@@ -1,68 +1,127 @@
 #include "check/register_races.h"
 
-#include "engines/vf/accesses.h"
+#include "check/register_clocks.h"
+#include "engines/vf/body.h"
+#include "machine/exec.h"
 
 namespace tilepipe {
 
 using vf::Order, vf::order_of;
 
+namespace {
+
+// Bounds the time of a replay. An access is compared with this many runs of another.
+constexpr size_t kMaxRuns = 8192;
+
+}  // namespace
+
 void RegisterRaces::load_met_stores(RegisterLog log, size_t load, const RegisterRun& run) {
   for (size_t number = 0; number < log.size(); ++number) {
     const RegisterAccesses& store = log[number];
-    if (!store.writes || order_of(*run.event.site, number) == Order::SameRegister || reported_.contains({load, number}))
+    if (!store.writes || order_of(*run.event.site, number) != Order::None || suspects_.contains({number, load}))
       continue;
     for (size_t i = store.runs.size(); i > store.first_pending; --i) {
       const auto common = first_overlap(store.runs[i - 1].span, run.span);
       if (!common) continue;
-      report(Severity::Error, store.runs[i - 1], run, *common);
-      reported_.emplace(load, number);
+      suspects_[{number, load}] = {store.runs[i - 1], run, *common};
       break;
     }
   }
 }
 
-void RegisterRaces::registers_logged(const Event& /*call*/, RegisterLog log, bool is_last) {
+void RegisterRaces::registers_logged(Exec& call, RegisterLog log, bool is_last) {
   for (size_t store = 0; store < log.size(); ++store) {
     for (size_t other = 0; log[store].writes && other < log.size(); ++other) {
       if (log[other].overlaps(log[store]) && order_of(*log[store].runs[0].event.site, other) == Order::None)
-        judge_store(log, other, store);
+        look_for_suspect(log, other, store);
     }
   }
-  if (is_last) reported_.clear();
+  if (!is_last || suspects_.empty()) return;
+  replay(call, log.size());
+  for (const auto& [numbers, suspect] : suspects_) {
+    const auto [earlier, later] = numbers;
+    // A pair that races both ways is one mistake. The load after a store is its graver half.
+    const auto reverse = suspects_.find({later, earlier});
+    const bool yields = log[later].writes && (!log[earlier].writes || earlier > later);
+    if (yields && reverse != suspects_.end() && reverse->second.races) continue;
+    // Addresses that depend on data may differ in the replay, which then proves nothing.
+    if (suspect.races || !suspect.shares_bytes) report(log, earlier, later, suspect);
+  }
+  suspects_.clear();
 }
 
-void RegisterRaces::judge_store(RegisterLog log, size_t earlier, size_t store) {
-  const RegisterAccesses& first = log[earlier];
-  const Site& site = *first.runs[0].event.site;
-  // Between the same two barriers, runs do not tell which came first. A load did, unless it was found to come second.
-  // Two stores are taken in the order of their lines.
-  const bool may_come_first =
-      order_of(site, store) == Order::None && (first.writes ? earlier < store : !reported_.contains({earlier, store}));
-  Severity severity = first.writes ? Severity::Error : Severity::Warning;
-  // In a loop either store may be the one that comes second, and changes what the other wrote.
-  const bool other_has_changed = first.writes && !site.loops.empty() && first.has_changed;
-  if (!log[store].has_changed && !other_has_changed) severity = Severity::Note;
-  const auto ordering = first.writes ? &RegisterRun::Barriers::store_store : &RegisterRun::Barriers::load_store;
+void RegisterRaces::look_for_suspect(RegisterLog log, size_t earlier, size_t store) {
+  if (suspects_.contains({earlier, store})) return;
+  const auto ordering = log[earlier].writes ? &RegisterRun::Barriers::store_store : &RegisterRun::Barriers::load_store;
   for (const RegisterRun& later : log[store].runs) {
-    for (const RegisterRun& run : first.runs) {
-      if (run.barriers.any > later.barriers.any || (run.barriers.any == later.barriers.any && !may_come_first)) break;
+    // Between the same two barriers, runs do not tell which came first.
+    for (const RegisterRun& run : log[earlier].runs) {
+      if (run.barriers.any > later.barriers.any) break;
       if (run.barriers.*ordering != later.barriers.*ordering) continue;
       if (run.span.end() <= later.span.offset || later.span.end() <= run.span.offset) continue;
-      if (const auto common = first_overlap(run.span, later.span)) return report(severity, run, later, *common);
+      if (const auto common = first_overlap(run.span, later.span)) {
+        suspects_[{earlier, store}] = {run, later, *common};
+        return;
+      }
     }
   }
 }
 
-void RegisterRaces::report(Severity severity, const RegisterRun& earlier, const RegisterRun& later, const Span& bytes) {
+void RegisterRaces::replay(Exec& call, size_t accesses) {
+  RegisterClocks clocks(accesses);
+  // By access, its runs so far, each with the number of the execution that made it.
+  std::vector<std::vector<std::pair<int64_t, RegisterRun>>> history(accesses);
+  vf::Body body;
+  body.replay(call, static_cast<int>(accesses), [&](const Site& site, std::span<const RegisterRun> touched) {
+    clocks.advance(site, body.slots);
+    if (touched.empty()) return;
+    const auto number = static_cast<size_t>(site.op->args[vf::kNumber].integer());
+    for (auto& [numbers, suspect] : suspects_) {
+      if (numbers.second != number || suspect.races) continue;
+      const auto& runs = history[numbers.first];
+      const int64_t ended = clocks.ended_before(number, numbers.first);
+      for (size_t i = runs.size(); i > 0 && runs.size() - i < kMaxRuns && !suspect.races; --i) {
+        const auto& [execution, run] = runs[i - 1];
+        if (execution <= ended && suspect.shares_bytes) break;
+        for (const RegisterRun& later : touched) {
+          const auto common = first_overlap(run.span, later.span);
+          if (!common) continue;
+          suspect.shares_bytes = true;
+          if (execution > ended) suspect = {run, later, *common, true, true};
+        }
+      }
+    }
+    for (const RegisterRun& run : touched) history[number].emplace_back(clocks.ended_before(number, number), run);
+  });
+  // The log cannot tell which of two accesses came first.
+  for (auto& [numbers, suspect] : suspects_) {
+    for (const auto& each : history[numbers.second]) {
+      const auto meets = [&](const auto& other) {
+        return first_overlap(each.second.span, other.second.span).has_value();
+      };
+      if (suspect.shares_bytes) break;
+      suspect.shares_bytes =
+          first_overlap(each.second.span, suspect.bytes) && std::ranges::any_of(history[numbers.first], meets);
+    }
+  }
+}
+
+void RegisterRaces::report(RegisterLog log, size_t first, size_t second, const Suspect& race) {
+  const RegisterRun &earlier = race.earlier, &later = race.later;
+  const Span& bytes = race.bytes;
+  Severity severity = log[first].writes ? Severity::Error : Severity::Warning;
+  // In a loop either store may be the one that comes second, and changes what the other wrote.
+  const bool other_has_changed = log[first].writes && !earlier.event.site->loops.empty() && log[first].has_changed;
+  if (log[second].writes && !log[second].has_changed && !other_has_changed) severity = Severity::Note;
   block_.findings.report(Code::Race, severity, earlier.event, later.event, [&] {
     const bool earlier_writes = vf::is_store(*earlier.event.site->op);
     const bool later_writes = vf::is_store(*later.event.site->op);
     const Declaration& tile = block_.module().declarations[later.declaration];
-    const int64_t first = bytes.offset - tile.address;
+    const int64_t start = bytes.offset - tile.address;
     const std::string barrier =
         cat("vf.mem_bar(mode=pl.MemBarMode.", earlier_writes ? "VST" : "VLD", later_writes ? "_VST)" : "_VLD)");
     return Finding{
-        .message = cat(name_text(tile), " bytes ", first, "..", first + bytes.length, " are ",
+        .message = cat(name_text(tile), " bytes ", start, "..", start + bytes.length, " are ",
                        later_writes ? "written" : "read", " with no ordering after a ",
                        earlier_writes ? "write" : "read", " in the same vector function"),
         .help = "{}",

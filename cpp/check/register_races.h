@@ -1,7 +1,10 @@
 // Finds races between the loads and stores of one call of a vector function, which lack a vf.mem_bar.
+//
+// The log shows which accesses share bytes, and the compiler has said which are ordered on every path. Any other pair
+// is a suspect. A call with suspects is replayed, to see the order on the path that it took.
 #pragma once
 
-#include <set>
+#include <map>
 
 #include "machine/block.h"
 
@@ -10,19 +13,26 @@ namespace tilepipe {
 class RegisterRaces : public Observer {
  public:
   explicit RegisterRaces(Block& block) : Observer(Topic::Registers), block_(block) {}
-  void start() { reported_.clear(); }
+  void start() { suspects_.clear(); }
 
-  // A load is judged as it happens, and the stores when the log is told.
   void load_met_stores(RegisterLog log, size_t load, const RegisterRun& run) override;
-  void registers_logged(const Event& call, RegisterLog log, bool is_last) override;
+  void registers_logged(Exec& call, RegisterLog log, bool is_last) override;
 
  private:
-  void judge_store(RegisterLog log, size_t earlier, size_t store);
-  void report(Severity severity, const RegisterRun& earlier, const RegisterRun& later, const Span& bytes);
+  struct Suspect {
+    RegisterRun earlier, later;
+    Span bytes;
+    // What the replay has seen.
+    bool shares_bytes = false, races = false;
+  };
+
+  void look_for_suspect(RegisterLog log, size_t earlier, size_t store);
+  void replay(Exec& call, size_t accesses);
+  void report(RegisterLog log, size_t first, size_t second, const Suspect& race);
 
   Block& block_;
-  // The loads of this call that have been found to come after a store, each with that store.
-  std::set<std::pair<size_t, size_t>> reported_;
+  // By the numbers of the earlier access and the later one.
+  std::map<std::pair<size_t, size_t>, Suspect> suspects_;
 };
 
 }  // namespace tilepipe

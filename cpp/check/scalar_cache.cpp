@@ -74,8 +74,8 @@ void ScalarCache::release(Line& line, Tick now) {
 void ScalarCache::keep(const LineUse& use) {
   // Of whole lines in a row, the last tells all that the others would.
   if (use.bytes == kWholeLine)
-    uses_.erase({use.memory, use.line() - 1, kWholeLine, use.access.mode, use.access.others.get()});
-  uses_[{use.memory, use.line(), use.bytes, use.access.mode, use.access.others.get()}] = use;
+    uses_.erase({use.memory, use.line() - 1, kWholeLine, use.access.mode, use.access.others.identity()});
+  uses_[{use.memory, use.line(), use.bytes, use.access.mode, use.access.others.identity()}] = use;
 }
 
 void ScalarCache::clean(int memory, int64_t offset, Tick now) {

@@ -91,6 +91,10 @@ void explain_stages(const Module& module, const Event& first, const Event& secon
   } else if (crosses && first.stage >= 0 && second.stage >= 0 && !buffer.has_event_ids &&
              declaration >= module.parameter_count) {
     finding.help = "make it a tile group with `fwd_ids` and `bwd_ids`, so that the pipeline inserts the events";
+  } else if (crosses && first.stage >= 0 && second.stage >= 0 && first.block == second.block &&
+             declaration >= module.parameter_count) {
+    finding.help = cat("give the group at ", line_text(buffer.location),
+                       " both `fwd_ids` and `bwd_ids`, with an id of its own for each slot");
   }
   if (finding.help != usual_help) finding.edits.clear();
 }

@@ -3,29 +3,72 @@
 #include <algorithm>
 #include <bit>
 
+#include "engines/simt/thread.h"
+
 namespace tilepipe {
+namespace {
+
+static_assert(kAllThreads == simt::kMaxThreads && kMaxBlocks < 1 << 16);
+
+bool covers(const Clock& clock, const Clock& other) {
+  return std::ranges::equal(other.own, clock.own, std::less_equal()) &&
+         join(clock.others, other.others) == clock.others;
+}
+
+void add_thread_time(Clock& clock, const Event& launch, int thread, Tick time) {
+  if (thread_time_in(clock.others, launch, thread) >= time) return;
+  BlockClock lanes{};
+  lanes[thread_lane(launch, thread) % kLanes] = time;
+  clock.others = join(clock.others, LaunchClock(thread_lane(launch, thread) / kLanes, lanes));
+}
+
+}  // namespace
+
+void ThreadOrder::Knowledge::join(const Knowledge& other) {
+  if (other.times && times != other.times) {
+    if (!times || std::ranges::equal(*times, *other.times, std::less_equal())) {
+      times = other.times;
+    } else if (!std::ranges::equal(*other.times, *times, std::less_equal())) {
+      Times both(times->size());
+      std::ranges::transform(*times, *other.times, both.begin(), std::ranges::max);
+      times = std::make_shared<const Times>(std::move(both));
+    }
+  }
+  if (!other.outside || outside == other.outside) return;
+  Outside both = *other.outside;
+  if (outside) {
+    both.acquired.join(outside->acquired);
+    both.fenced.join(outside->fenced);
+  }
+  outside = std::make_shared<const Outside>(std::move(both));
+}
+
+void ThreadOrder::threads_synchronised(Exec& launch, const ThreadSync& sync) {
+  using enum ThreadSync::Action;
+  if (sync.action == Meet) return meet(sync.thread, sync.lanes);
+  if (sync.action == Fence || sync.action == FenceAllCores)
+    return fence(launch.event, sync.thread, sync.action == FenceAllCores);
+  barrier();
+  if (sync.action == End && common_.outside) pipes_.before_next(launch.event).join(common_.outside->acquired);
+  if (sync.action != Start) return;
+  const auto [x, y, z] = simt::extents_of(launch);
+  threads_ = x * y * z;
+  common_ = {};
+  if (launch.op().has(Trait::OrdersCores))
+    common_.outside = std::make_shared<const Outside>(Outside{pipes_.finished(launch.event)});
+}
 
 void ThreadOrder::barrier() {
   barrier_ = ++now_;
+  for (const Knowledge& each : known_) common_.join({.outside = each.outside});
   known_.clear();
   fenced_.clear();
   published_.clear();
 }
 
-void ThreadOrder::join(Clock& clock, const Clock& other) {
-  if (!other || clock == other) return;
-  if (!clock || std::ranges::equal(*clock, *other, std::less_equal())) {
-    clock = other;
-  } else if (!std::ranges::equal(*other, *clock, std::less_equal())) {
-    Times both(other->size());
-    std::ranges::transform(*clock, *other, both.begin(), std::ranges::max);
-    clock = std::make_shared<const Times>(std::move(both));
-  }
-}
-
 ThreadOrder::Times ThreadOrder::times_of(int thread) {
   known_.resize(threads_);
-  return known_[thread] ? *known_[thread] : Times(threads_);
+  return known_[thread].times ? *known_[thread].times : Times(threads_);
 }
 
 void ThreadOrder::meet(int first, uint32_t lanes) {
@@ -34,25 +77,48 @@ void ThreadOrder::meet(int first, uint32_t lanes) {
   };
   known_.resize(threads_);
   const int leader = first + std::countr_zero(lanes);
-  for_each_member([&](int thread) { join(known_[leader], known_[thread]); });
+  for_each_member([&](int thread) { known_[leader].join(known_[thread]); });
   Times times = times_of(leader);
   ++now_;
   for_each_member([&](int thread) { times[thread] = now_; });
-  const Clock shared = std::make_shared<const Times>(std::move(times));
+  const Knowledge shared{std::make_shared<const Times>(std::move(times)), known_[leader].outside};
   for_each_member([&](int thread) { known_[thread] = shared; });
 }
 
-void ThreadOrder::fence(int thread) {
+void ThreadOrder::fence(const Event& launch, int thread, bool reaches_other_cores) {
   Times times = times_of(thread);
   times[thread] = ++now_;
+  if (reaches_other_cores && common_.outside) {
+    Outside outside = outside_of(thread);
+
+    add_thread_time(outside.fenced, launch, kAllThreads, barrier_);
+    for (int other = 0; other < threads_; ++other) {
+      if (times[other] > barrier_) add_thread_time(outside.fenced, launch, other, times[other]);
+    }
+    known_[thread].outside = std::make_shared<const Outside>(std::move(outside));
+  }
   fenced_.resize(threads_);
-  fenced_[thread] = std::make_shared<const Times>(std::move(times));
+  fenced_[thread] = {std::make_shared<const Times>(std::move(times)), known_[thread].outside};
 }
 
-void ThreadOrder::atomic(int thread, size_t granule) {
-  if (fenced_.empty()) return;
-  if (fenced_[thread]) join(published_[granule], fenced_[thread]);
-  if (const auto found = published_.find(granule); found != published_.end()) join(known_[thread], found->second);
+void ThreadOrder::thread_used_atomic(Exec& launch, const ThreadAtomic& atomic) {
+  const int thread = atomic.thread;
+  if (!fenced_.empty()) {
+    if (atomic.releases) published_[atomic.granule].join(fenced_[thread]);
+    if (const auto found = published_.find(atomic.granule); atomic.acquires && found != published_.end())
+      known_[thread].join(found->second);
+  }
+  if (atomic.element == nullptr || !common_.outside) return;
+  Outside outside = outside_of(thread);
+  if (atomic.acquires) launch_->acquire(atomic.element, launch.event.block, -1, outside.acquired);
+  if (atomic.releases) {
+    Clock released = outside.fenced;
+    released.join(outside.acquired);
+    launch_->release(atomic.element, launch.event.block, -1, released);
+  }
+  if (covers(outside_of(thread).acquired, outside.acquired)) return;
+  known_.resize(threads_);
+  known_[thread].outside = std::make_shared<const Outside>(std::move(outside));
 }
 
 }  // namespace tilepipe

@@ -1,49 +1,70 @@
-// Happens-before among the threads of one SIMT launch.
+// Happens-before among the threads of a SIMT launch, and between those threads and other cores.
 //
 // Time advances at each synchronisation. A thread knows, for each other thread, the time before which that one's
 // accesses have finished. Threads that met share one clock, so a launch with only barriers keeps none.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <unordered_map>
 #include <vector>
 
+#include "check/happens_before.h"
+
 namespace tilepipe {
 
-class ThreadOrder {
+class ThreadOrder : public Observer {
  public:
-  explicit ThreadOrder(int threads) : threads_(threads) {}
-
-  uint32_t now() const { return now_; }
-  bool precedes_all(uint32_t time) const { return time < barrier_; }
-  // Whether what `thread` did at `time` comes before what `observer` does now. Time 0 comes before everything.
-  bool precedes(int thread, uint32_t time, int observer) const {
-    if (precedes_all(time) || thread == observer) return true;
-    return !known_.empty() && known_[observer] && time < (*known_[observer])[thread];
+  explicit ThreadOrder(HappensBefore& pipes) : Observer(Topic::Threads), pipes_(pipes) {}
+  void start(LaunchOrder& launch) {
+    launch_ = &launch;
+    now_ = 1;
   }
 
-  void barrier();
-  // Thread `first + i` takes part if bit i is set.
-  void meet(int first, uint32_t lanes);
-  // A fence makes a thread's later atomics pass on what it has done, to the threads that use the same element after it.
-  void fence(int thread);
-  void atomic(int thread, size_t granule);
+  // It goes on from one launch of the block to the next.
+  Tick now() const { return now_; }
+  bool precedes_all(Tick time) const { return time < barrier_; }
+  // Whether what `thread` did at `time` comes before what `observer` does now. Time 0 comes before everything.
+  bool precedes(int thread, Tick time, int observer) const {
+    if (precedes_all(time) || thread == observer) return true;
+    return !known_.empty() && known_[observer].times && time < (*known_[observer].times)[thread];
+  }
+  // In a launch that orders cores: what has finished outside the launch before the thread's next access.
+  const Clock& before_next(int thread) const { return outside_of(thread).acquired; }
+
+  void threads_synchronised(Exec& launch, const ThreadSync& sync) override;
+  void thread_used_atomic(Exec& launch, const ThreadAtomic& atomic) override;
 
  private:
-  using Times = std::vector<uint32_t>;
-  using Clock = std::shared_ptr<const Times>;
+  using Times = std::vector<Tick>;
+  struct Outside {
+    // What the thread follows outside its launch, and the accesses that fences before it have made visible there.
+    Clock acquired, fenced;
+  };
+  struct Knowledge {
+    std::shared_ptr<const Times> times;
+    std::shared_ptr<const Outside> outside;
 
-  static void join(Clock& clock, const Clock& other);
+    void join(const Knowledge& other);
+  };
+
+  const Outside& outside_of(int thread) const {
+    return *(known_.empty() || !known_[thread].outside ? common_ : known_[thread]).outside;
+  }
   Times times_of(int thread);
+  void barrier();
+  void meet(int first, uint32_t lanes);
+  void fence(const Event& launch, int thread, bool reaches_other_cores);
 
-  int threads_;
-  uint32_t now_ = 1;
-  uint32_t barrier_ = 1;
-  // By thread, or empty.
-  std::vector<Clock> known_;
-  std::vector<Clock> fenced_;
-  std::unordered_map<size_t, Clock> published_;
+  HappensBefore& pipes_;
+  LaunchOrder* launch_ = nullptr;
+  int threads_ = 0;
+  Tick now_ = 1, barrier_ = 1;
+  // What every thread knew at the last barrier. Its `outside` is null unless the launch orders cores.
+  Knowledge common_;
+  // By thread, or empty: what it has learnt since that barrier, and what it knew at its latest fence.
+  std::vector<Knowledge> known_, fenced_;
+  // By granule, what atomics have released.
+  std::unordered_map<size_t, Knowledge> published_;
 };
 
 }  // namespace tilepipe

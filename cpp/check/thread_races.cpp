@@ -10,23 +10,17 @@
 namespace tilepipe {
 
 void ThreadRaces::threads_synchronised(Exec& launch, const ThreadSync& sync) {
-  switch (sync.action) {
-    case ThreadSync::Action::Barrier: return order_.barrier();
-    case ThreadSync::Action::Meet: return order_.meet(sync.thread, sync.lanes);
-    case ThreadSync::Action::Fence: return order_.fence(sync.thread);
-    default:
-      const auto [x, y, z] = simt::extents_of(launch);
-      order_ = ThreadOrder(x * y * z);
-      group_shift_ = std::countr_zero(launch.bits(simt::kLaunchGroupSize));
-      pages_.clear();
-  }
+  if (sync.action != ThreadSync::Action::Start && sync.action != ThreadSync::Action::End) return;
+  group_shift_ = std::countr_zero(launch.bits(simt::kLaunchGroupSize));
+  pages_.clear();
 }
 
 void ThreadRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
+  if (access.granule == ThreadAccess::kUnchanging) return;
   while (pages_.size() <= access.granule / kPageCells) pages_.emplace_back(kPageCells);
   Cell& cell = pages_[access.granule / kPageCells][access.granule % kPageCells];
   const int id = access.thread;
-  if (access.mode == Mode::Atomic) order_.atomic(id, access.granule);
+
   auto is_ordered = [&](Stamp stamp) { return order_.precedes(stamp.thread, stamp.time, id); };
   auto mode_of = [](Stamp stamp) { return stamp.is_atomic != 0 ? Mode::Atomic : Mode::Read; };
   if (!is_ordered(cell.write)) report(launch, access, cell.write, Mode::Write, access.keeps_value);
@@ -44,7 +38,7 @@ void ThreadRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
     std::ranges::for_each(stamps, compare);
   }
 
-  const Stamp stamp{order_.now(), static_cast<uint64_t>(id), access.mode == Mode::Atomic,
+  const Stamp stamp{static_cast<uint64_t>(order_.now()), static_cast<uint64_t>(id), access.mode == Mode::Atomic,
                     static_cast<uint64_t>(&access.instruction - launch.site.body->code.data())};
   if (access.mode == Mode::Write) {
     cell.write = stamp;

@@ -8,7 +8,7 @@ namespace tilepipe {
 
 class ThreadRaces : public Observer {
  public:
-  ThreadRaces() : Observer(Topic::Threads) {}
+  explicit ThreadRaces(const ThreadOrder& order) : Observer(Topic::Threads), order_(order) {}
 
   void thread_accessed(Exec& launch, const ThreadAccess& access) override;
   void threads_synchronised(Exec& launch, const ThreadSync& sync) override;
@@ -33,7 +33,7 @@ class ThreadRaces : public Observer {
   void add_shared(Cell& cell, Stamp stamp) const;
   static void report(Exec& launch, const ThreadAccess& access, Stamp earlier, Mode earlier_mode, bool is_harmless);
 
-  ThreadOrder order_{0};
+  const ThreadOrder& order_;
   // Threads whose numbers differ above this bit are in different groups: only a barrier can order them.
   int group_shift_ = 0;
   std::vector<std::vector<Cell>> pages_;

@@ -19,10 +19,12 @@ bool meet(std::span<const Span> a, std::span<const Span> b) {
 void TileOverlaps::start() {
   const Module& module = block_.module();
   tiles_.clear();
+  views_.clear();
   extents_.assign(module.declarations.size(), {});
   for (size_t i = module.parameter_count; i < extents_.size(); ++i) {
     const Declaration& tile = module.declarations[i];
-    if (tile.type.kind == Kind::Tile) extents_[i] = {tile.address, tile.address + tile.type.tile.bytes()};
+    if (tile.type.kind == Kind::Tile && !tile.is_hidden)
+      extents_[i] = {tile.address, tile.address + tile.type.tile.bytes()};
   }
 }
 
@@ -31,15 +33,14 @@ const std::vector<int>& TileOverlaps::neighbours_of(int declaration) {
   if (own.neighbours) return *own.neighbours;
   std::vector<int>& found = own.neighbours.emplace();
   const Space space = block_.module().declarations[declaration].type.tile.space;
-  bool differs = false;
+
   for (int i = 0; i < std::ssize(extents_); ++i) {
     const Extent& other = extents_[i];
     if (i == declaration || other.end <= own.begin || own.end <= other.begin) continue;
     if (block_.module().declarations[i].type.tile.space != space) continue;
     found.push_back(i);
-    differs = differs || other.begin != own.begin || other.end != own.end;
   }
-  if (!differs) found.clear();
+
   return found;
 }
 
@@ -64,9 +65,12 @@ void TileOverlaps::read(int memory, int declaration, std::span<const Span> spans
       judge(neighbour, other);
     } else if (std::ranges::find(other.readers, declaration) == other.readers.end() && meet(other.written, spans)) {
       other.readers.push_back(declaration);
+      // With no data of its own, this tile is a view of the other.
+      if (state(memory, declaration).written.empty()) views_.insert(std::minmax(declaration, neighbour));
     }
   }
   Tile& own = state(memory, declaration);
+  own.was_read = true;
   if (!own.damage || !meet(own.damage->spans, spans)) return;
   // A read of only the other tile's bytes is a view of them.
   const Extent& intruder = extents_[own.damage->by];
@@ -84,14 +88,17 @@ void TileOverlaps::write(int memory, int declaration, std::span<const Span> span
   own.write = event;
   own.readers.clear();
   own.damage.reset();
+  own.was_read = false;
   if (own.written.size() + spans.size() <= kMaxSpans) own.written.insert(own.written.end(), spans.begin(), spans.end());
   for (const int neighbour : neighbours_of(declaration)) {
     Tile& other = state(memory, neighbour);
     if (!meet(other.written, spans)) continue;
-    if (extents_[declaration].holds(extents_[neighbour])) {
+    const bool has_read_it = std::ranges::find(other.readers, declaration) != other.readers.end();
+    if (extents_[declaration].holds(extents_[neighbour]) &&
+        (has_read_it || may_replace(declaration, neighbour, other))) {
       other.written.clear();
       other.damage.reset();
-    } else if (std::ranges::find(other.readers, declaration) == other.readers.end()) {
+    } else if (!has_read_it) {
       // What both have written is lost.
       std::vector<Span> lost;
       for (const Span& old : other.written) {
@@ -104,12 +111,19 @@ void TileOverlaps::write(int memory, int declaration, std::span<const Span> span
   }
 }
 
+bool TileOverlaps::may_replace(int declaration, int covered, const Tile& tile) const {
+  if (views_.contains(std::minmax(declaration, covered))) return true;
+  // Once its data has served, a tile may become a view of the one that covers it. Tiles of one type need no such view.
+  const std::vector<Declaration>& all = block_.module().declarations;
+  return (tile.was_read || !tile.readers.empty()) && all[declaration].type.tile != all[covered].type.tile;
+}
+
 void TileOverlaps::judge(int declaration, Tile& tile) {
   if (!tile.damage) return;
   const Damage& damage = *tile.damage;
   const Extent& own = extents_[declaration];
   const Extent& other = extents_[damage.by];
-  if (!damage.read || (own.holds(other) && !damage.is_read_itself)) return;
+  if (!damage.read || ((own.holds(other) || other.holds(own)) && !damage.is_read_itself)) return;
   const Event& read = *damage.read;
   const Declaration& victim = block_.module().declarations[declaration];
   const Declaration& intruder = block_.module().declarations[damage.by];
@@ -122,7 +136,7 @@ void TileOverlaps::judge(int declaration, Tile& tile) {
     FindingLog::adopt(
         finding,
         {.message = cat("the read of ", name_text(victim), " sees bytes last written through ", name_text(intruder),
-                        ", which covers only part of it"),
+                        other.holds(own) ? ", which lies at the same place" : ", which covers only part of it"),
          .help = cat("give the two tiles separate addresses: ", name_text(victim), " takes ", own.end - own.begin,
                      " bytes and ", name_text(intruder), " takes ", other.end - other.begin),
          .places = {read.place("read"), damage.write.place("write"), declared(victim, own), declared(intruder, other)},

@@ -1,11 +1,12 @@
 // Finds two live tiles whose addresses overlap by mistake. Order is not the problem: one simply overwrites the other.
 //
 // Views of one buffer, a buffer reused between phases and a tile assembled through smaller ones are all deliberate.
-// This pattern is not: X is written, Y replaces part of that without having read it, and X is read again. If Y lies
-// wholly in X, it must also be read as Y, or it is only a way to write part of X.
+// This pattern is not: X is written, Y replaces that or part of it without having read it, and X is read again. If one
+// lies wholly in the other, Y must also be read as Y, or it is only a way to write X.
 #pragma once
 
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -34,11 +35,12 @@ class TileOverlaps : public Observer {
     std::vector<Span> written;
     // The tiles through which that write has been read.
     std::vector<int> readers;
+    bool was_read = false;
     std::optional<Damage> damage;
   };
   struct Extent {
     int64_t begin = 0, end = 0;
-    // The tiles with which it shares bytes. Also empty if they all have exactly its extent.
+    // The tiles with which it shares bytes.
     std::optional<std::vector<int>> neighbours;
 
     bool holds(const Extent& other) const { return begin <= other.begin && other.end <= end; }
@@ -48,12 +50,16 @@ class TileOverlaps : public Observer {
   Tile& state(int memory, int declaration);
   void read(int memory, int declaration, std::span<const Span> spans, const Event& event);
   void write(int memory, int declaration, std::span<const Span> spans, const Event& event);
+  // Whether a write that covers all of another tile is meant to replace that one's data.
+  bool may_replace(int declaration, int covered, const Tile& tile) const;
   void judge(int declaration, Tile& tile);
 
   Block& block_;
   // By declaration. The second half of `tiles_` is for the second vector core.
   std::vector<Extent> extents_;
   std::vector<Tile> tiles_;
+  // Pairs of tiles of which one has been used as a view of the other.
+  std::set<std::pair<int, int>> views_;
 };
 
 }  // namespace tilepipe

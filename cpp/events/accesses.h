@@ -64,23 +64,46 @@ using RegisterLog = std::span<const RegisterAccesses>;
 
 // A SIMT thread's access to one granule, which is as wide as the narrowest element that its launch uses.
 struct ThreadAccess {
+  // In place of a granule, in global memory that the kernel never writes. Only a watched thread tells of that.
+  static constexpr size_t kUnchanging = ~size_t{0};
+
   const Instruction& instruction;
+  const Frame& frame;
   int thread;
   Mode mode;
+  // See MemoryAccess.
+  bool replaces;
   // The element's number in the tile or tensor.
   int32_t declaration;
   int64_t index;
+  int32_t memory;
+  Span bytes;
   // Numbers the granules of the launch from 0, with few gaps. Tiles and tensors that overlap share their numbers.
   size_t granule;
-  // For a write: whether the granule had that value already.
+  // For a write: the granule's new value, and whether it had that value already.
+  uint64_t value;
   bool keeps_value;
 };
 
+// A thread's atomic, once it has been made. It acquires if its result is used, and releases if it changed the element.
+struct ThreadAtomic {
+  int thread;
+  size_t granule;
+  // Null in UB.
+  const std::byte* element;
+  bool acquires, releases;
+};
+
+namespace simt {
+struct Thread;
+}
+
 struct ThreadSync {
-  enum class Action : uint8_t { Start, Barrier, Meet, Fence, End } action;
-  // For a fence, its thread. In a meeting, thread + i takes part if bit i of `lanes` is set.
+  enum class Action : uint8_t { Start, Barrier, Meet, Fence, FenceAllCores, End } action;
+  // For a fence, its thread. In a meeting, thread + i takes part if bit i of `lanes` is set, and is then members[i].
   int thread = 0;
   uint32_t lanes = 0;
+  simt::Thread* const* members = nullptr;
 };
 
 }  // namespace tilepipe

@@ -21,11 +21,6 @@ Lines lines_of(const FindingLog::Key& key, const Finding& finding) {
   return lines;
 }
 
-// A read that comes too early, or an operation that was abandoned, leaves the wrong data. That is no second mistake.
-bool is_consequence(const FindingLog::Key& key) {
-  return key.severity != Severity::Error && (key.code == Code::UndefinedData || key.code == Code::TileOverlap);
-}
-
 FindingLog::Key key_of(const Rule& rule, const Site& site) {
   const Rules& rules = site.op->def->rules;
   return {Code::NotPortable, Severity::Warning, &site, &site,
@@ -74,11 +69,8 @@ void FindingLog::merge(FindingLog&& other) {
 }
 
 std::vector<Finding> FindingLog::take() {
-  const bool has_error =
-      std::ranges::any_of(entries_, [](const auto& keyed) { return keyed.first.severity == Severity::Error; });
   std::map<std::tuple<Severity, Lines, std::string_view, int>, Entry> by_lines;
   for (auto& [key, entry] : entries_) {
-    if (has_error && is_consequence(key)) continue;
     const auto [place, fresh] =
         by_lines.try_emplace({key.severity, lines_of(key, entry.finding), name_of(key.code), key.variant}, entry);
     if (fresh) continue;

@@ -48,7 +48,7 @@ class Observer {
   virtual void synchronised(const Step& step) {}
   // An operation with a `phase` has waited for these unit flags of L0C. With a final phase it also changes them.
   virtual void passed_unit_flags(const Event& event, std::span<const int> flags, bool is_final) {}
-  // An atomic on global memory has acquired what earlier ones on that element released, or has released, or both.
+  // A scalar atomic has acquired what earlier ones on that element released, or has released, or both.
   virtual void used_atomic(const Event& event, const std::byte* element, bool acquires, bool releases) {}
   // `dcci`, of the whole cache or of the line with that byte. With neither, it has named no line.
   virtual void cleaned_cache(const Event& event, bool is_whole, std::optional<Pointer> line) {}
@@ -65,15 +65,25 @@ class Observer {
   virtual bool follows(const Event& event, const Matrix& source) { return false; }
   virtual void carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {}
   virtual void left_junk(const Event& event, const Matrix& dst) {}
+  virtual void gave_junk(const Exec& exec) {}
   virtual void decided(const Event& event, const Matrix& source, std::string_view what) {}
 
-  // Registers. In a vector function, a load reads bytes that a pending run of the log has stored.
+  // Registers. A vector function starts. An observer may set the frame's `flagged_units`.
+  virtual void registers_started(Frame& frame) {}
+  // An instruction is about to read flagged units, or, with no bytes, to make garbage itself. An observer that now
+  // starts to watch the frame hears the end of this instruction.
+  virtual void met_flagged_bytes(Frame& frame, const Instruction& instruction, const Span& bytes, RegisterLog log) {}
+  // Only in a watched frame: one access, and an element that several lanes of a scatter give different values.
+  virtual void register_accessed(Frame& frame, const Instruction& instruction, const Span& bytes) {}
+  virtual void lanes_collided(Frame& frame, const Span& element) {}
+  // A load reads bytes that a pending run of the log has stored.
   virtual void load_met_stores(RegisterLog log, size_t load, const RegisterRun& run) {}
   // The log is about to be told as accesses, and emptied. A long function does that more than once.
-  virtual void registers_logged(const Event& call, RegisterLog log, bool is_last) {}
+  virtual void registers_logged(Exec& call, RegisterLog log, bool is_last) {}
 
-  // Threads, of a SIMT function. Global memory that the kernel never writes is left out.
+  // Threads, of a SIMT function.
   virtual void thread_accessed(Exec& launch, const ThreadAccess& access) {}
+  virtual void thread_used_atomic(Exec& launch, const ThreadAtomic& atomic) {}
   virtual void threads_synchronised(Exec& launch, const ThreadSync& sync) {}
 
   // Instructions. They are told only for a frame with `watchers`, which an observer raises for as long as it needs

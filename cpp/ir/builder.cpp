@@ -4,6 +4,7 @@
 
 #include "ir/portability.h"
 #include "ir/signature.h"
+#include "support/float_mode.h"
 
 namespace tilepipe {
 namespace {
@@ -41,6 +42,9 @@ Builder::Builder(std::shared_ptr<Module> module, CoreKind core)
 
 Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keywords keywords,
                       std::vector<RegionRef> regions) {
+  // Calls fold constants.
+  std::optional<DefaultFloatMode> mode;
+  if (depth_ == 0) mode.emplace();
   Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe};
   op.traits = def.traits;
   op.is_implied = implies_;

@@ -6,7 +6,20 @@
 
 namespace tilepipe {
 
-std::string line_text(const LocationRef& location) { return cat("line ", location ? location->line : 0); }
+namespace {
+
+const Location& outermost(const Location& location) { return location.caller ? outermost(*location.caller) : location; }
+
+std::string line_and_file(const Location& location) {
+  return cat("line ", location.line, " of ", location.file.substr(location.file.rfind('/') + 1));
+}
+
+}  // namespace
+
+std::string line_text(const LocationRef& location) {
+  if (location && outermost(*location).file != location->file) return line_and_file(*location);
+  return cat("line ", location ? location->line : 0);
+}
 
 std::string_view name_of(Severity severity) {
   if (severity == Severity::Error) return "error";
@@ -18,12 +31,12 @@ std::string help_text(const Finding& finding) {
   std::set<std::string> files;
   for (const Place& place : finding.places) files.insert(place.location->file);
   for (const Edit& edit : finding.edits) files.insert((edit.before ? edit.before : edit.after)->file);
-  auto where = [&](const LocationRef& at) {
-    return line_text(at) + (files.size() > 1 ? " of " + at->file.substr(at->file.rfind('/') + 1) : "");
-  };
+  auto where = [&](const LocationRef& at) { return files.size() > 1 ? line_and_file(*at) : line_text(at); };
   std::vector<std::string> steps;
-  for (const auto& [after, before, lines] : finding.edits) {
-    const std::string place = after ? "after " + where(after) : "before " + where(before);
+  for (const auto& [after, before, lines, follows_block] : finding.edits) {
+    const std::string place =
+        after ? cat("after ", follows_block ? "the whole statement that starts at " : "", where(after))
+              : "before " + where(before);
     steps.push_back(after && before ? cat("add ", join(lines, "; "), " ", place, " and before ", where(before))
                                     : cat("add ", place, ":\n    ", join(lines, "\n    ")));
   }

@@ -24,7 +24,7 @@ struct Location {
   LocationRef caller;
 };
 
-// "line 52"
+// "line 52", or "line 52 of helpers.py" for a line outside the kernel's own file.
 std::string line_text(const LocationRef& location);
 
 enum class Severity : uint8_t { Error, Warning, Note };
@@ -42,6 +42,8 @@ struct Place {
 struct Edit {
   LocationRef after, before;
   std::vector<std::string> lines;
+  // Whether `after` is the first line of a loop or a branch, so that they go after the whole of it.
+  bool follows_block = false;
 };
 
 struct Finding {
@@ -55,6 +57,8 @@ struct Finding {
   int64_t count = 1;
   // Together they mend the fault.
   std::vector<Edit> edits;
+  // Whether it is a race on bytes that an access reached only by overrunning its tile or tensor.
+  bool follows_from_overrun = false;
 };
 
 // The help as the user reads it. Each edit names its file if the finding involves more than one.

@@ -99,6 +99,8 @@ struct Declaration {
   int slot = -1;
   // Whether its group has `fwd_ids` or `bwd_ids`.
   bool has_event_ids = false;
+  // Whether an operation has placed it for itself, so that the kernel cannot name it.
+  bool is_hidden = false;
 };
 
 struct Function {

@@ -24,6 +24,7 @@ Param Param::also_named(std::string_view other) const { return with(*this, &Para
 Param Param::keyword() const { return with(*this, &Param::is_keyword_only, true); }
 Param Param::positional() const { return with(*this, &Param::is_positional_only, true); }
 Param Param::variadic() const { return with(*this, &Param::is_variadic, true); }
+Param Param::steering() const { return with(*this, &Param::steers, true); }
 Param Param::constant() const { return with(*this, &Param::is_constant, true); }
 Param Param::supplied(Implicit source) const { return with(*this, &Param::implicit, source); }
 Param Param::optional() const { return with(*this, &Param::is_optional, true); }
@@ -78,6 +79,7 @@ Registry& Registry::global() {
 void Registry::add(OpDef def) {
   for (const Param& param : def.params) {
     if (param.enum_type != nullptr) add(*param.enum_type);
+    if (param.role == Role::Scratch) def.traits = def.traits | Trait::HasScratch;
   }
   if (def.scopes.empty()) def.scopes = family_scopes_;
   const auto [entry, is_new] = ops_.emplace(def.name, std::move(def));

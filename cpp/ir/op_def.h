@@ -58,6 +58,8 @@ struct Param {
   bool is_variadic = false;
   // Must be known at compile time.
   bool is_constant = false;
+  // In a vector function: it says which lanes are used, and gives no data.
+  bool steers = false;
   Implicit implicit = Implicit::No;
   // The default of an optional parameter. The default is None if the tag is None.
   Operand::Tag fallback_tag = Operand::Tag::None;
@@ -83,6 +85,7 @@ struct Param {
   Param positional() const;
   Param variadic() const;
   Param constant() const;
+  Param steering() const;
   Param supplied(Implicit source) const;
   // Defaults to None.
   Param optional() const;
@@ -131,6 +134,9 @@ enum class Flow : uint8_t {
   // From each row to a column, or from each column to a row.
   Reduce,
   Matmul,
+  // From each element to its bit in a mask, and back.
+  ToBits,
+  FromBits,
   // By the operation's own rule.
   Custom,
 };

@@ -103,7 +103,7 @@ struct Program {
   // Indexed by CoreKind. Null for a kind of core that the kernel does not use.
   std::array<const Routine*, 2> entries{};
   // By kernel parameter.
-  std::vector<bool> may_write;
+  std::vector<bool> may_read, may_write;
   // Whether a block may spin on global memory, so that blocks must take turns.
   bool polls = false;
   std::vector<Silence> silences;

@@ -29,8 +29,16 @@ enum class Trait : uint8_t {
   MayWarn,
   // It writes no memory and waits for nothing, so a loop of such operations can only poll.
   Quiet,
-  // It reads or updates global memory past the scalar unit's cache.
+  // It reads or updates its first argument indivisibly, and past the scalar unit's cache.
   Atomic,
+  // It is an atomic whose effect does not depend on its place among the others, such as an integer addition.
+  Commutes,
+  // The blocks of a launch run it one at a time, in a fixed order. See machine/launch_state.h.
+  TakesTurn,
+  // It stores a tile to global memory, which the control register can make atomic.
+  StoresTile,
+  // Its result tells the cores of one kind apart.
+  DiffersByCore,
   // It assigns the variables in its list arguments.
   AssignsCells,
   // It changes the valid shape or the strides of its first argument.
@@ -40,14 +48,27 @@ enum class Trait : uint8_t {
   MovesPointer,
   // A barrier between a vector function's loads and stores. Its argument has the bits of engines/vf/accesses.h.
   OrdersAccesses,
-  // Set by `verify`: a load that takes every lane from memory, and a mask in which every lane is active.
-  FillsEveryLane,
-  SelectsEveryLane,
+  // Of (register, mask): the inactive lanes of its result are garbage. Its variant is a LeftLanes.
+  LeavesLanes,
+  // Its indices name blocks of 32 bytes, not elements.
+  IndexesBlocks,
+  // It writes part of its target on purpose, so the rest is not stale.
+  WritesPart,
+  // It has a parameter with Role::Scratch.
+  HasScratch,
+  // The device overwrites the bytes that it writes. Here they keep their values.
+  Stages,
   // The lanes of a SIMT warp run it together.
   WarpCollective,
-  // It orders a SIMT thread's writes before its later atomics.
+  // It orders a SIMT thread's accesses before its later atomics: for the threads of its launch, or for all cores too.
   Fence,
+  FencesAllCores,
+  // A SIMT launch whose fences or atomics may order it with other cores, so that it does not count as one access.
+  OrdersCores,
 };
 using Traits = EnumSet<Trait>;
+
+// Whether such lanes have no value, or are stored although the kernel meant to leave them out.
+enum class LeftLanes : uint8_t { Unfilled, Unmasked };
 
 }  // namespace tilepipe

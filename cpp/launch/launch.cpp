@@ -1,7 +1,12 @@
 #include "launch/launch.h"
 
+#include <algorithm>
 #include <stdexcept>
 
+#include "check/garbage/register_flow.h"
+#include "check/garbage/stale_tails.h"
+#include "check/garbage/thread_flow.h"
+#include "check/garbage/tile_flow.h"
 #include "check/launch_races.h"
 #include "check/pitch.h"
 #include "check/portability.h"
@@ -10,8 +15,8 @@
 #include "check/task_order.h"
 #include "check/thread_races.h"
 #include "check/tile_overlaps.h"
-#include "check/undefined_data.h"
 #include "ir/silence.h"
+#include "launch/undo_log.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
 #include "timing/recorder.h"
@@ -31,29 +36,74 @@ struct BlockObservers {
   Block& block;
   HappensBefore order{block};
   Protocol protocol{block, order};
-  BlockRaces races{block, order};
+  ThreadOrder threads{order};
+  BlockRaces races{block, order, threads};
   RegisterRaces register_races{block};
-  ThreadRaces thread_races;
+  ThreadRaces thread_races{threads};
   TaskOrder tasks;
   TileOverlaps overlaps{block};
   Pitches pitches;
-  UndefinedTracker undefined{block};
+  BlockMarks marks{block};
+  ScalarFlow scalar_flow{marks};
+  TileFlow tile_flow{marks, scalar_flow};
+  StaleTails stale_tails{marks};
+  RegisterFlow register_flow{marks};
+  ThreadFlow thread_flow{marks};
   PortabilityRules rules;
   timing::Recorder recorder{block};
   inspect::CoverageObserver coverage;
 };
 
-}  // namespace
+// What all blocks' observers share.
+struct LaunchObservers {
+  LaunchOrder order;
+  LaunchRaces races;
+  GlobalMarks marks;
+};
 
-LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options,
-                    const Recording& recording) {
-  if (std::ssize(arguments) != program.module->parameter_count || options.block_dim < 1 ||
-      options.block_dim > kMaxBlocks || options.threads < 1) {
-    throw std::invalid_argument("the launch does not match the program");
+void join_checks(BlockObservers& all, LaunchObservers& shared) {
+  // The clocks come first, as others read them.
+  all.join(all.order, shared.order);
+  all.join(all.threads, shared.order);
+  all.join(all.protocol);
+  all.join(all.overlaps);
+  all.join(all.races, shared.races);
+  all.join(all.register_races);
+  all.join(all.pitches);
+  all.marks.start(shared.marks);
+  all.join(all.scalar_flow);
+  all.join(all.tile_flow);
+  all.join(all.stale_tails);
+  all.join(all.register_flow);
+  all.join(all.thread_flow);
+  if (!all.block.module().stages.empty()) all.join(all.tasks);
+  all.block.audience.add(all.thread_races);
+  all.block.audience.add(all.rules);
+}
+
+// Nothing follows garbage in an unchecked launch, so all that it may write counts as sound.
+void trust_outputs(const Grid& grid, const std::vector<ArgumentMarks>& marks) {
+  for (size_t i = 0; i < marks.size(); ++i) {
+    if (marks[i].storage != nullptr && grid.program.may_write[i])
+      marks[i].storage->define(Span::range(marks[i].offset, grid.arguments[i].bytes));
   }
-  LaunchState state({program, arguments, options});
-  LaunchOrder order(options.block_dim);
-  LaunchRaces races(state);
+}
+
+// Whether the user will hear of any of these findings. Who silences a race gets its values as they came.
+bool has_fault(FindingLog races, const Grid& grid) {
+  std::vector<Finding> findings = races.take();
+  drop_silenced(grid.program, grid.options.ignored, false, findings);
+  return std::ranges::any_of(findings, [](const Finding& each) { return each.severity != Severity::Note; });
+}
+
+// Returns nothing if blocks have raced on several threads, and their writes have been undone.
+std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMarks>& marks, const Recording& recording) {
+  const Program& program = grid.program;
+  const LaunchOptions& options = grid.options;
+  LaunchState state(grid);
+  LaunchObservers shared{LaunchOrder(options.block_dim), LaunchRaces(state), GlobalMarks(state, marks)};
+  UndoLog undo_log(state);
+  const bool may_repeat = options.check && state.threads > 1;
   std::shared_ptr<timing::Trace> trace;
   if (recording.trace)
     trace = std::make_shared<timing::Trace>(
@@ -62,36 +112,68 @@ LaunchResult launch(const Program& program, const std::vector<Argument>& argumen
   state.attach_observers = [&](Block& block) {
     if (!block.kept_observers) block.kept_observers = std::make_shared<BlockObservers>(block);
     auto& all = *static_cast<BlockObservers*>(block.kept_observers.get());
-    if (options.check) {
-      // The clocks come first, as others read them.
-      all.join(all.order, order);
-      all.join(all.protocol);
-      all.join(all.overlaps);
-      all.join(all.races, races);
-      all.join(all.register_races);
-      all.join(all.pitches);
-      all.join(all.undefined);
-      if (!program.module->stages.empty()) all.join(all.tasks);
-      block.audience.add(all.thread_races);
-      block.audience.add(all.rules);
-    }
+    if (options.check) join_checks(all, shared);
+    if (may_repeat && undo_log.is_needed()) block.audience.add(undo_log);
     if (trace) all.join(all.recorder, trace->blocks[block.index], options.check ? &all.order : nullptr);
     if (recording.coverage != nullptr) all.join(all.coverage, *recording.coverage);
   };
   const std::optional<Finding> stop = state.run();
 
-  if (options.check && !state.cancelled) state.findings.merge(races.finish());
+  if (options.check && !state.cancelled) {
+    FindingLog races = shared.races.finish();
+    if (may_repeat && has_fault(races, grid) && undo_log.undo()) {
+      shared.marks.undo();
+      return std::nullopt;
+    }
+    state.findings.merge(std::move(races));
+  }
+  if (options.check) shared.marks.finish(state.findings);
   LaunchResult result{state.findings.take(), state.halted || stop.has_value(), trace};
   if (stop) result.findings.insert(result.findings.begin(), *stop);
   if (trace) trace->halted = result.halted;
+  return result;
+}
+
+LaunchResult run_repeatably(const Grid& grid, const std::vector<ArgumentMarks>& marks, const Recording& recording) {
+  if (std::optional<LaunchResult> result = run(grid, marks, recording)) return std::move(*result);
+  // What racing blocks read depends on the host's timing, so the values and findings of one thread count.
+  LaunchOptions options = grid.options;
+  options.threads = 1;
+  options.printout->take();
+  return run({grid.program, grid.arguments, options}, marks, recording).value_or(LaunchResult{});
+}
+
+}  // namespace
+
+LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options,
+                    const Recording& recording, const std::vector<ArgumentMarks>& marks) {
+  if (std::ssize(arguments) != program.module->parameter_count || options.block_dim < 1 ||
+      options.block_dim > kMaxBlocks || options.threads < 1) {
+    throw std::invalid_argument("the launch does not match the program");
+  }
+  const Grid grid{program, arguments, options};
+  if (!options.check) trust_outputs(grid, marks);
+  LaunchResult result;
+  try {
+    result = run_repeatably(grid, marks, recording);
+  } catch (const std::bad_alloc&) {
+    for (const ArgumentMarks& each : marks) {
+      if (each.storage != nullptr) each.storage->forget();
+    }
+    return {
+        {{Code::Limit, Severity::Error, "the host ran out of memory during this launch, so its outputs are incomplete",
+          "launch fewer blocks or a smaller problem, or turn checks and the timeline off"}},
+        true};
+  }
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
-  if (!state.fits_chip()) {
+  if (!grid.fits_chip()) {
     result.findings.push_back({Code::BlockDim, Severity::Note,
                                cat(options.block_dim, " blocks do not fit on ", options.chip->device_name, " at once"),
                                "some releases of PyPTO Pro refuse such a launch, and others clamp it"});
   }
-  drop_silenced(program, result.halted, result.findings);
+  drop_silenced(program, options.ignored, result.halted, result.findings);
+  drop_consequences(result.findings);
   return result;
 }
 

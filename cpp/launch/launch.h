@@ -1,6 +1,7 @@
 // Runs a program on its arguments. This is the one place that knows every observer.
 #pragma once
 
+#include "check/garbage/global_marks.h"
 #include "inspect/coverage.h"
 #include "machine/grid.h"
 #include "timing/trace.h"
@@ -24,6 +25,6 @@ struct LaunchResult {
 };
 
 LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options,
-                    const Recording& recording = {});
+                    const Recording& recording = {}, const std::vector<ArgumentMarks>& marks = {});
 
 }  // namespace tilepipe

@@ -9,8 +9,8 @@
 namespace tilepipe {
 namespace {
 
-// In a kernel that polls, how often a block goes round its cores before other blocks have a turn.
-constexpr int kTurns = 64;
+// In a kernel that polls, how often a block goes round its cores before it lets other blocks run.
+constexpr int kRounds = 64;
 
 void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState& launch) {
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
@@ -33,7 +33,9 @@ void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState
 void Block::assign(LaunchState& owner, int block_index) {
   launch = &owner;
   index = block_index;
-  started_ = completed = halted = sees_other_blocks = is_settled = false;
+  awaits_turn = nullptr;
+  rounds_ = first_core_ = 0;
+  had_turn_ = started_ = completed = halted = sees_other_blocks = is_settled = false;
   checks_ = owner.options.check;
 }
 
@@ -58,36 +60,62 @@ void Block::start() {
   started_ = true;
 }
 
+void Block::start_watching() {
+  has_worked_ = false;
+  wakes_seen = launch->wakes();
+  for (const Core* core : active_cores) idle_before_[core->index] = core->spin.idle;
+}
+
 Block::Status Block::run() {
   if (!started_) start();
-  has_worked_ = false;
-  for (const Core* core : active_cores) idle_before_[core->index] = core->spin.idle;
+  if (!std::exchange(had_turn_, false) || has_worked_) start_watching();
   Status status = Status::Ended;
   try {
     status = interleave();
   } catch (const Halt&) {
     halted = true;
   }
-
   // It may have written what a parked block spins on.
   if (launch->program.polls && has_worked_) launch->wake_parked();
   return status;
 }
 
+Block::Status Block::take_turn() {
+  Core* core = std::exchange(awaits_turn, nullptr);
+  if (core == nullptr) return Status::Ready;
+  wakes_seen = core->turn.needs_another ? launch->wakes() : wakes_seen;
+  try {
+    core->take_turn();
+  } catch (const Halt&) {
+    halted = true;
+    return Status::Ended;
+  }
+  had_turn_ = true;
+  if (launch->program.polls && core->turn.has_worked) launch->wake_parked();
+  if (!core->turn.needs_another) return Status::Ready;
+  awaits_turn = core;
+  return core->turn.if_stuck ? Status::Waiting : Status::Resting;
+}
+
 Block::Status Block::interleave() {
-  for (int turns = 0; !launch->is_cancelled();) {
-    if (advance_cores()) {
-      if (!launch->program.polls) continue;
-      if (only_spins()) {
-        meet_other_blocks();
-        return has_worked_ ? Status::Paused : Status::Waiting;
-      }
-      auto used_its_budget = [](const Core* core) { return core->frame.loop_budget == 0; };
-      if (++turns < kTurns && std::ranges::none_of(active_cores, used_its_budget)) continue;
+  while (!launch->is_cancelled()) {
+    if (awaits_turn != nullptr) return Status::Resting;
+    if (rounds_ >= kRounds) {
+      rounds_ = 0;
       // While one core polls the block never comes to a standstill, which its other cores may be waiting for.
       if (waits_for_other_blocks()) meet_other_blocks();
       widen_backlog();
-      return Status::Paused;
+      return Status::Resting;
+    }
+    if (advance_cores()) {
+      if (!launch->program.polls) continue;
+      auto used_its_budget = [](const Core* core) { return core->frame.loop_budget == 0; };
+      rounds_ = std::ranges::any_of(active_cores, used_its_budget) ? kRounds : rounds_ + 1;
+      if (!only_spins()) continue;
+      // Its other cores cannot leave a rendezvous while a turn is awaited, so the block must not be parked then.
+      if (awaits_turn != nullptr && may_leave_rendezvous()) continue;
+      meet_other_blocks();
+      return has_worked_ ? Status::Resting : Status::Waiting;
     }
     if (std::ranges::all_of(active_cores, &Core::has_ended)) {
       completed = true;
@@ -106,12 +134,16 @@ Block::Status Block::interleave() {
 
 bool Block::advance_cores() {
   bool advanced = false;
-  for (Core* core : active_cores) {
+  for (size_t count = 0, next = first_core_; count < active_cores.size() && awaits_turn == nullptr; ++count) {
+    Core* core = active_cores[next];
+    next = next + 1 == active_cores.size() ? 0 : next + 1;
     const bool was_spinning = core->spin.idle > 0;
     const int backlog = core->backlog();
     if (!core->advance()) continue;
     advanced = true;
     if (std::exchange(core->spin.was_broken, false) || !was_spinning || backlog != core->backlog()) has_worked_ = true;
+    // Otherwise this core could take every turn of the block.
+    if (awaits_turn != nullptr) first_core_ = next;
   }
   return advanced;
 }
@@ -139,22 +171,37 @@ bool Block::advance_settled() {
 }
 
 bool Block::widen_backlog() {
+  if (awaits_turn != nullptr && awaits_turn->turn.needs_another) return false;
   bool widened = false;
   for (Core* core : active_cores) widened = core->widen_backlog() || widened;
   return widened;
 }
 
+bool Block::may_leave_rendezvous() {
+  return any_departure([&](const Meeting& meeting) { return launch->arrivals(meeting) == meeting.members; });
+}
+
 bool Block::waits_for_other_blocks() {
+  return any_departure([](const Meeting& /*meeting*/) { return true; });
+}
+
+bool Block::any_departure(const std::function<bool(const Meeting&)>& test) {
   for (Core* core : active_cores) {
     for (int pipe = 0; pipe < kPipeCount; ++pipe) {
       const Task* task = core->blocked_step(static_cast<Pipe>(pipe));
-      if (task != nullptr && task->action == Step::Action::Depart) return true;
+      if (task != nullptr && task->action == Step::Action::Depart && test(task->membership->departure)) return true;
     }
   }
   return false;
 }
 
 void Block::report_deadlock() {
+  if (awaits_turn != nullptr && awaits_turn->turn.if_stuck) {
+    const Event& event = awaits_turn->blocked_step(Pipe::V)->event;
+    findings.report(Code::Deadlock, Severity::Error, event, event, [&] { return *awaits_turn->turn.if_stuck; });
+    halted = true;
+    return;
+  }
   auto spinner = std::ranges::find_if(active_cores, [](const Core* core) { return core->spin.idle > 0; });
   if (spinner != active_cores.end()) {
     findings.report(Code::Deadlock, Severity::Error, (*spinner)->spin.loop,

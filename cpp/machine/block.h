@@ -21,13 +21,17 @@ class Block {
     Ended,
     // It cannot go on until other blocks have.
     Waiting,
-    // It could go on, but gives other blocks a turn.
-    Paused,
+    // It waits for the end of the round: for its turn at an atomic, or so that other blocks run too.
+    Resting,
+    // It can go on at once.
+    Ready,
   };
 
   // Reuses this object for block `block_index` of the launch.
   void assign(LaunchState& owner, int block_index);
   Status run();
+  // Runs the operation that awaits a turn, if there is one. No other block may be in its turn.
+  Status take_turn();
   bool widen_backlog();
   // Reports that the blocked pipes wait for ever, and halts the block.
   void report_deadlock();
@@ -41,6 +45,8 @@ class Block {
 
   LaunchState* launch = nullptr;
   int index = 0;
+  // LaunchState::wakes() when the block last began to look for progress. It may be parked only if that still holds.
+  int64_t wakes_seen = 0;
   std::array<Core, kCoresPerBlock> cores;
   // The cores that the kernel uses.
   std::vector<Core*> active_cores;
@@ -51,6 +57,8 @@ class Block {
   // Holds observers for the launcher, so that their storage serves the thread's next block too.
   std::shared_ptr<void> kept_observers;
   FindingLog findings;
+  // The core whose next operation needs a turn. Until then nothing in the block runs.
+  Core* awaits_turn = nullptr;
   // Whether every core has reached its end, or an error has ended the block instead.
   bool completed = false, halted = false;
   // Whether cores may leave a rendezvous. That is so only when the block has nothing else to do, so that the order in
@@ -63,16 +71,27 @@ class Block {
  private:
   void start();
   Status interleave();
+  // Starts afresh to look whether the block only spins.
+  void start_watching();
+
   bool advance_cores();
   // Lets the cores see the other blocks. Returns whether any could then go on.
   bool meet_other_blocks();
   bool only_spins() const;
   bool advance_settled();
   bool waits_for_other_blocks();
+  bool may_leave_rendezvous();
+  // Whether the test holds for a rendezvous that some pipe waits to leave.
+  bool any_departure(const std::function<bool(const Meeting&)>& test);
 
-  // During this call of run(): whether any core has done more than spin, and each core's idle iterations as it began.
+  // Since start_watching(): whether any core has done more than spin, and each core's idle iterations back then.
   bool has_worked_ = false;
   std::array<int64_t, kCoresPerBlock> idle_before_{};
+  // How often the cores have been gone round since the block last rested without awaiting a turn, and which is first.
+  int rounds_ = 0;
+  size_t first_core_ = 0;
+  // Whether the block has just had a turn, which is no break in a spin.
+  bool had_turn_ = false;
   bool started_ = false;
   bool checks_ = false;
 };

@@ -25,12 +25,14 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
   for (Ring<Task>& queue : queues_) queue.clear();
   queued_ = last_order_ = backlog_ = 0;
   backlog_limit_ = kBacklog;
+  turn = {};
+  in_turn_.reset();
 }
 
 bool Core::advance() {
   gives_way = false;
   const bool drained = drain();
-  if (frame.resume == nullptr || must_pause()) return drained;
+  if (frame.resume == nullptr || must_pause()) return drained || gives_way;
   told_budget_ = Frame::kLoopBudget;
   frame.interpret();
   tell_of_loops();
@@ -64,10 +66,13 @@ void Core::submit(const Step& step, Frame* source) {
   last_order_ += 2;
   const Values& values = source != nullptr ? *source : frame;
   const int32_t* slots = step.event.site->slots.data();
-  const bool is_queued = !queues_[static_cast<int>(step.event.pipe)].empty() || !is_ready(step, values, slots);
+  const bool needs_turn = takes_turn(step, control);
+  const bool is_queued =
+      needs_turn || !queues_[static_cast<int>(step.event.pipe)].empty() || !is_ready(step, values, slots);
   block->audience.tell<&Observer::issued>(Topic::Issue, step, is_queued);
   if (is_queued) {
     enqueue(step, source);
+    if (needs_turn) drain();
     return;
   }
   step.action == Step::Action::Work ? work(step.event, control, values, slots) : synchronise(step);
@@ -111,6 +116,10 @@ bool Core::drain() {
     }
     if (oldest == nullptr) break;
     Task& task = oldest->front();
+    if (takes_turn(task, task.control)) {
+      ask_for_turn(oldest);
+      break;
+    }
     block->audience.tell<&Observer::resumed>(Topic::Issue, task);
     task.action == Step::Action::Work ? work(task.event, task.control, values_of(task), nullptr) : synchronise(task);
     oldest->pop();
@@ -120,6 +129,42 @@ bool Core::drain() {
   // So that the next standstill is judged afresh.
   if (backlog_ == 0) backlog_limit_ = kBacklog;
   return ran;
+}
+
+bool Core::takes_turn(const Step& step, const Control& at_issue) const {
+  if (step.action != Step::Action::Work || grid->options.block_dim == 1) return false;
+  const Op& op = *step.event.site->op;
+  return op.has(Trait::TakesTurn) || (op.has(Trait::StoresTile) && (at_issue.bits >> Control::kAtomicType & 7) != 0);
+}
+
+void Core::ask_for_turn(Ring<Task>* queue) {
+  turn_queue_ = queue;
+  block->awaits_turn = this;
+  gives_way = true;
+}
+
+void Core::take_turn() {
+  turn = {.state = std::move(turn.state)};
+  if (turn_queue_ == nullptr) {
+    // An atomic that changes memory ends the core's spin, which tells the block that it has worked.
+    turn.has_worked = false;
+    told_budget_ = Frame::kLoopBudget;
+    gives_way = true;
+    return frame.interpret();
+  }
+  Task& task = turn_queue_->front();
+  if (!in_turn_) {
+    block->audience.tell<&Observer::resumed>(Topic::Issue, task);
+    in_turn_.emplace(*this, task.event, values_of(task), nullptr);
+    in_turn_->control = task.control;
+    in_turn_->turn = &turn;
+  }
+  in_turn_->run();
+  if (turn.needs_another) return;
+  turn.state.reset();
+  in_turn_.reset();
+  turn_queue_->pop();
+  --backlog_;
 }
 
 bool Core::is_ready(const Step& step, const Values& values, const int32_t* slots) {

@@ -5,8 +5,7 @@
 
 #include <array>
 
-#include "events/step.h"
-#include "machine/frame.h"
+#include "machine/exec.h"
 #include "support/ring.h"
 
 namespace tilepipe {
@@ -40,6 +39,11 @@ class Core : public CoreState {
   void submit(const Step& step, Frame* source = nullptr);
   bool must_pause() const { return gives_way || backlog_ >= backlog_limit_ || !queues_[0].empty(); }
 
+  // Stops the block until it has a turn. That is for the first step of `queue`, or else for the next instruction.
+  void ask_for_turn(Ring<Task>* queue);
+  // Runs that operation. `turn` then says whether it has finished.
+  void take_turn();
+
   // Whether nothing has been issued after the operation.
   bool is_latest(const Event& event) const { return event.pipe == Pipe::S || event.order == last_order_; }
   // The step that blocks the pipe, or null.
@@ -48,18 +52,23 @@ class Core : public CoreState {
   std::string explain_gate(Task& task);
 
   OwnedFrame frame;
+  Turn turn;
 
  private:
   void enqueue(const Step& step, const Frame* source);
   bool is_ready(const Step& step, const Values& values, const int32_t* slots);
   void work(const Event& event, const Control& at_issue, const Values& values, const int32_t* slots);
   void synchronise(const Step& step);
+  bool takes_turn(const Step& step, const Control& at_issue) const;
   void tell_of_loops();
   // Runs queued steps, the oldest ready one first.
   bool drain();
 
   // By pipe.
   std::array<Ring<Task>, kPipeCount> queues_;
+  // The queue whose first step waits for a turn, and that step's execution once it has begun.
+  Ring<Task>* turn_queue_ = nullptr;
+  std::optional<Exec> in_turn_;
   int64_t queued_ = 0;
   // Event::order of the latest step. Steps take even numbers, and operations on S the odd ones between.
   uint32_t last_order_ = 0;

@@ -51,6 +51,15 @@ struct CoreState {
   // The AR register: the bytes of squeezed lanes that have been stored, and those of the last squeeze if they have not.
   struct Squeezed {
     int64_t stored = 0, waiting = 0;
+    // Whether the launch has reset it.
+    bool is_known = false;
+    // The squeeze whose bytes are waiting, and one before it that was never stored.
+    const Site *squeeze = nullptr, *skipped = nullptr;
+    // The last squeezed store, and the address from which it counted.
+    const Site* store = nullptr;
+    int64_t base = 0;
+    // Whether squeezes and stores have been found not to alternate.
+    bool is_out_of_step = false;
   } squeezed;
   Control control;
   // What `get_cycle` last gave, and the delays since.

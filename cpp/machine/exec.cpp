@@ -48,6 +48,7 @@ void Exec::run() {
     release_holds();
     throw;
   }
+  if (turn != nullptr && turn->needs_another) return;
   if (has_accessed) finish_accesses(completed);
   audience().tell<&Observer::operation_ended>(Topic::Operations, *this, completed);
 }
@@ -203,7 +204,8 @@ void Exec::check_cancelled() const {
   throw Halt{};
 }
 
-void Exec::report(Severity severity, Code code, std::string message, std::string help) const {
+void Exec::report(Severity severity, Code code, std::string message, std::string help) {
+  has_overrun = has_overrun || code == Code::OutOfBounds;
   if (!is_gate_) block().report(code, severity, event, std::move(message), std::move(help));
 }
 
@@ -213,7 +215,7 @@ void Exec::report(const Rule& rule, std::string message, const Site* at) const {
 }
 
 void Exec::fault(Code code, std::string message, std::string help) const {
-  report(Severity::Error, code, std::move(message), std::move(help));
+  if (!is_gate_) block().report(code, Severity::Error, event, std::move(message), std::move(help));
   throw Fault{};
 }
 

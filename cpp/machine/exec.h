@@ -19,6 +19,18 @@ struct BodyCounts {
   int64_t compute = 0, slow_compute = 0, loads = 0, stores = 0;
 };
 
+// An operation that takes turns with other blocks. If it needs another turn, its block stands still until then, and its
+// `run` hook is called again with the same Exec.
+struct Turn {
+  bool needs_another = false;
+  // Whether this turn has changed memory, which another block may be waiting for.
+  bool has_worked = true;
+  // Set if further turns will do nothing until another block has worked: the deadlock to report if none does.
+  std::optional<Finding> if_stuck;
+  // Whatever the operation keeps from one turn to the next.
+  std::shared_ptr<void> state;
+};
+
 class Exec {
  public:
   // `slots` maps each leaf to its slot in `values`. Null maps leaf i to slot i.
@@ -77,6 +89,8 @@ class Exec {
   }
   // The device leaves values in `dst` that it does not promise.
   void leave_junk(const Matrix& dst) const { audience().tell<&Observer::left_junk>(Topic::DataFlow, event, dst); }
+  // The operation's result comes from a special register that the launch has not set.
+  void give_junk() const { audience().tell<&Observer::gave_junk>(Topic::DataFlow, *this); }
   // The elements of `source` decide `what`, such as "an address".
   void decide_by(const Matrix& source, std::string_view what) const {
     audience().tell<&Observer::decided>(Topic::DataFlow, event, source, what);
@@ -95,7 +109,7 @@ class Exec {
   // Throws Halt if the launch has been stopped. Call it at each pause of a body.
   void check_cancelled() const;
 
-  void report(Severity severity, Code code, std::string message, std::string help = {}) const;
+  void report(Severity severity, Code code, std::string message, std::string help = {});
   // For a rule that only the meaning can judge. The record must list it all the same.
   void report(const Rule& rule, std::string message, const Site* at = nullptr) const;
   // Reports an error and abandons the operation. The kernel goes on.
@@ -121,6 +135,10 @@ class Exec {
   // An operation sets it if the hardware finishes its accesses before the pipe's next operation touches their bytes.
   bool keeps_order = false;
   bool has_accessed = false;
+  // Whether an access has left its tile or a dimension of its tensor.
+  bool has_overrun = false;
+  // Null unless the operation runs in a turn.
+  Turn* turn = nullptr;
 
  private:
   Slot leaf(int index) const { return values.slots[slots_ != nullptr ? slots_[index] : index]; }

@@ -26,6 +26,7 @@ struct LaunchOptions {
   int threads = 1;
   // Without it, the only findings are those that stop a block.
   bool check = true;
+  EnumSet<Code> ignored;
   const Chip* chip = &find_chip("950-32");
   // Called on the launching thread some twenty times a second, with the number of blocks that have ended. Returns
   // whether to stop, which gives the finding `stopped`.

@@ -24,6 +24,12 @@ const Instruction* run_operation(Frame& frame, const Instruction* instruction) {
   return frame.watchers > 0 && !was_watched ? frame.step(instruction + 1) : instruction + 1;
 }
 
+const Instruction* await_turn(Frame& frame, const Instruction* instruction) {
+  if (frame.core->grid->options.block_dim == 1) return instruction + 1;
+  static_cast<Core&>(*frame.core).ask_for_turn(nullptr);
+  return frame.pause(instruction + 1);
+}
+
 const Instruction* jump(Frame& /*frame*/, const Instruction* instruction) { return instruction + instruction->jump; }
 
 const Instruction* jump_back(Frame& frame, const Instruction* instruction) {

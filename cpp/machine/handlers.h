@@ -7,6 +7,8 @@ namespace tilepipe {
 
 namespace handlers {
 const Instruction* run_operation(Frame& frame, const Instruction* instruction);
+// Stands before an operation of the scalar unit that takes a turn. It has no site.
+const Instruction* await_turn(Frame& frame, const Instruction* instruction);
 const Instruction* jump(Frame& frame, const Instruction* instruction);
 const Instruction* jump_back(Frame& frame, const Instruction* instruction);
 // Slot 0 is the condition.

@@ -1,15 +1,21 @@
 #include "machine/launch_state.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "machine/block.h"
 #include "machine/positions.h"
 #include "machine/thread_pool.h"
+#include "support/float_mode.h"
 
 namespace tilepipe {
 namespace {
 
 constexpr std::chrono::milliseconds kPollInterval{50};
+// For blocks that never come to rest while they wait for one that has halted.
+constexpr std::chrono::seconds kPatienceAfterHalt{1};
+
+// Blocks that poll may wait for one that has not started, so one more may start after this many rounds with no end.
+constexpr int64_t kRoundsPerExtraBlock = 4;
 
 // Each thread keeps a block between launches, for its memories.
 std::unique_ptr<Block>& spare_block() {
@@ -32,27 +38,22 @@ std::optional<Finding> LaunchState::run() {
   if (failure_) std::rethrow_exception(failure_);
   // Only a cancelled launch leaves any.
   for (std::unique_ptr<Block>& block : ready_) retire(std::move(block));
+  for (std::unique_ptr<Block>& block : resting_) retire(std::move(block));
   for (std::unique_ptr<Block>& block : parked_) retire(std::move(block));
   return stopped_ ? std::optional(describe_stop(positions_, ended_blocks_, options.block_dim)) : std::nullopt;
 }
 
 void LaunchState::work() {
+  const DefaultFloatMode mode;
   Lock lock(mutex_);
   try {
     while (std::unique_ptr<Block> block = next_block(lock)) {
-      const int64_t wakes = wakes_;
       ++running_;
       lock.unlock();
       const Block::Status status = block->run();
       lock.lock();
       --running_;
-      if (status == Block::Status::Ended) {
-        retire(std::move(block));
-      } else if (status == Block::Status::Waiting && wakes == wakes_) {
-        parked_.push_back(std::move(block));
-      } else {
-        ready_.push_back(std::move(block));
-      }
+      file(std::move(block), status);
     }
   } catch (...) {
     if (!lock) lock.lock();
@@ -62,23 +63,59 @@ void LaunchState::work() {
   changed_.notify_all();
 }
 
+void LaunchState::file(std::unique_ptr<Block> block, Block::Status status) {
+  if (status == Block::Status::Ended) {
+    retire(std::move(block));
+  } else if (status == Block::Status::Waiting && block->wakes_seen == wakes_) {
+    parked_.push_back(std::move(block));
+  } else if (status == Block::Status::Resting) {
+    resting_.push_back(std::move(block));
+  } else {
+    ready_.push_back(std::move(block));
+  }
+}
+
+// As many blocks take turns as the chip could run at once, which bounds the memory that they need.
+bool LaunchState::may_start_block() const {
+  const int64_t seats = options.chip->vector_cores + (program.polls ? idle_rounds_ / kRoundsPerExtraBlock : 0);
+  return started_ < options.block_dim && running_ + std::ssize(ready_) + std::ssize(resting_) < seats;
+}
+
+void LaunchState::give_turns(Lock& lock) {
+  std::vector<std::unique_ptr<Block>> round = std::exchange(resting_, {});
+  std::ranges::sort(round, {}, &Block::index);
+  std::vector<Block::Status> statuses;
+  statuses.reserve(round.size());
+  gives_turns_ = true;
+  lock.unlock();
+  for (const std::unique_ptr<Block>& block : round) statuses.push_back(block->take_turn());
+  is_cancelled();
+  lock.lock();
+  gives_turns_ = false;
+  ++idle_rounds_;
+  for (size_t i = 0; i < round.size(); ++i) file(std::move(round[i]), statuses[i]);
+  if (ready_.size() > 1) changed_.notify_all();
+}
+
 std::unique_ptr<Block> LaunchState::next_block(Lock& lock) {
   while (!cancelled) {
-    // New blocks come first: those that are ready have paused for them.
-    if (started_ < options.block_dim) {
+    if (!gives_turns_ && may_start_block()) {
       std::unique_ptr<Block> block = spare_block() ? std::move(spare_block()) : std::make_unique<Block>();
       block->assign(*this, started_++);
       return block;
     }
-    if (!ready_.empty()) {
+    if (!gives_turns_ && !ready_.empty()) {
       std::unique_ptr<Block> block = std::move(ready_.front());
       ready_.pop_front();
       return block;
     }
-    if (running_ == 0) {
-      if (parked_.empty()) break;
-      resolve_standstill();
-    } else if (changed_.wait_for(lock, kPollInterval) == std::cv_status::timeout) {
+    if (running_ == 0 && !gives_turns_) {
+      if (resting_.empty() && parked_.empty()) break;
+      // A block that spins on a halted one would never end. Giving up only here keeps the findings repeatable.
+      if (halted && program.polls) cancelled = true;
+      if (!cancelled) resting_.empty() ? resolve_standstill() : give_turns(lock);
+    } else {
+      changed_.wait_for(lock, kPollInterval);
       lock.unlock();
       is_cancelled();
       lock.lock();
@@ -111,14 +148,14 @@ void LaunchState::resolve_standstill() {
 void LaunchState::retire(std::unique_ptr<Block> block) {
   block->audience.tell<&Observer::block_ended>(Topic::End);
   findings.merge(std::move(block->findings));
+  idle_rounds_ = 0;
   if (stopped_) {
     append_positions(*block, positions_);
   } else {
     ++ended_blocks_;
   }
-  if (block->halted) halted = true;
-  // A block that spins on the halted one would never end.
-  if (block->halted && program.polls) cancelled = true;
+  if (block->halted && !std::exchange(halted, true) && program.polls)
+    gives_up_at_ = std::chrono::steady_clock::now() + kPatienceAfterHalt;
 
   spare_block() = std::move(block);
 }
@@ -154,6 +191,7 @@ bool LaunchState::is_cancelled() {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_poll_) {
       next_poll_ = now + kPollInterval;
       if (options.watch(ended_blocks_)) cancelled = stopped_ = true;
+      if (now >= gives_up_at_.load()) cancelled = true;
     }
   }
   return cancelled;

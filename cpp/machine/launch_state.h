@@ -1,4 +1,8 @@
 // Runs the blocks of one launch on a pool of threads, and holds what they share.
+//
+// Atomics whose order matters take turns, in rounds. Blocks run side by side until each has ended, waits for others or
+// rests. The resting ones then run one atomic each, in the order of their numbers. So the order is fair, and is the
+// same on any number of threads.
 #pragma once
 
 #include <atomic>
@@ -7,13 +11,9 @@
 #include <map>
 #include <thread>
 
-#include "events/finding_log.h"
-#include "events/step.h"
-#include "machine/memory.h"
+#include "machine/block.h"
 
 namespace tilepipe {
-
-class Block;
 
 class LaunchState : public Grid {
  public:
@@ -26,8 +26,10 @@ class LaunchState : public Grid {
   // A round is complete when each of its members has arrived.
   void arrive(const Meeting& meeting);
   int arrivals(const Meeting& meeting);
-  // Gives the blocks that wait for others another turn.
+  // Lets the blocks that wait for others look again.
   void wake_parked();
+  // Counts the calls of wake_parked().
+  int64_t wakes() const { return wakes_; }
   // Whether blocks should give up. Cheap enough to ask at every pause.
   bool is_cancelled();
 
@@ -51,6 +53,9 @@ class LaunchState : public Grid {
 
   void work();
   std::unique_ptr<Block> next_block(Lock& lock);
+  bool may_start_block() const;
+  void file(std::unique_ptr<Block> block, Block::Status status);
+  void give_turns(Lock& lock);
   // When no block can run: lets the parked ones issue further, or else ends them as deadlocked.
   void resolve_standstill();
   void retire(std::unique_ptr<Block> block);
@@ -59,10 +64,13 @@ class LaunchState : public Grid {
   std::condition_variable changed_;
   int started_ = 0;
   int running_ = 0;
-  // Counts the calls of wake_parked(), so that a block is not parked just after its wake-up.
-  int64_t wakes_ = 0;
+  std::atomic<int64_t> wakes_ = 0;
+  // Rounds since a block last ended.
+  int64_t idle_rounds_ = 0;
+  // Whether a thread is giving the resting blocks their turns.
+  bool gives_turns_ = false;
   std::deque<std::unique_ptr<Block>> ready_;
-  std::vector<std::unique_ptr<Block>> parked_;
+  std::vector<std::unique_ptr<Block>> parked_, resting_;
   // By key and members. A deadlock is described under `mutex_`, so these need a lock of their own.
   std::mutex rendezvous_mutex_;
   std::map<std::pair<int, int>, Rendezvous> rendezvous_;
@@ -75,6 +83,7 @@ class LaunchState : public Grid {
   std::atomic<bool> stopped_ = false;
   const std::thread::id launcher_ = std::this_thread::get_id();
   std::chrono::steady_clock::time_point next_poll_;
+  std::atomic<std::chrono::steady_clock::time_point> gives_up_at_ = std::chrono::steady_clock::time_point::max();
 };
 
 }  // namespace tilepipe

@@ -13,7 +13,7 @@ void OnChipMemory::extend(Space space, int64_t end) {
   const int64_t size = info_of(space).size;
   data_ = storage_.reserve(size);
   end = std::min(round_up(end, kStep), size);
-  std::fill(data_ + prepared_, data_ + end, kPoison);
+  std::fill(data_ + prepared_, data_ + end, fresh_byte);
   prepared_ = end;
 }
 

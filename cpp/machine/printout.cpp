@@ -27,6 +27,8 @@ std::string Printout::take() {
   for (const auto& [block, part] : by_block_) text += part;
   if (first_cut_ != kUncut) text += cat("\n[the output of a launch is cut after ", kLimit >> 20, " MiB]\n");
   by_block_.clear();
+  size_ = 0;
+  first_cut_ = kUncut;
   return text;
 }
 

@@ -20,8 +20,10 @@ void for_each_global_operand(const Op& op, Visit visit) {
 void summarise_effects(const Function& function, const Provenance& provenance, Program& program) {
   walk(*function.body, [&](const Op& op) {
     for_each_global_operand(op, [&](const Param& param, Value value) {
-      if (!param.may_write()) return;
-      for (const int argument : provenance.declarations(value)) program.may_write.at(argument) = true;
+      for (const int argument : provenance.declarations(value)) {
+        if (param.may_write()) program.may_write.at(argument) = true;
+        if (param.role != Role::Write || op.has(Trait::Atomic)) program.may_read.at(argument) = true;
+      }
     });
   });
 }

@@ -46,6 +46,7 @@ class Lowering {
       if (op.def->decode != nullptr) {
         emit(op.def->decode(op), site_of(op));
       } else if (op.def->run != nullptr) {
+        if (op.has(Trait::TakesTurn) && op.pipe == Pipe::S) routine_.code.push_back({handlers::await_turn});
         emit(handlers::run_operation, site_of(op));
       } else {
         lower_control(op);

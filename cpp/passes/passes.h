@@ -30,8 +30,11 @@ bool mark_polling(const std::shared_ptr<Module>& module, const std::shared_ptr<F
 void insert_auto_mutex(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function,
                        const Provenance& provenance);
 
-// Adds to the program which arguments the function may write.
+// Adds to the program which arguments the function may read and write.
 void summarise_effects(const Function& function, const Provenance& provenance, Program& program);
+
+// Marks the operations for which blocks take turns, and the SIMT launches that order cores. Needs the effects.
+void order_atomics(const Module& module, Program& program);
 
 // Adds the function's routines to the program, and returns its entry. Must run last: the program points into the IR.
 const Routine* lower(const Function& function, Program& program);

@@ -19,7 +19,7 @@ bool is_quiet(const Op& op) {
   // Arithmetic, variables and cells. An operation without operands may read a clock.
   bool is_arithmetic = op.def->decode != nullptr && !op.args.empty();
   for_each_mention(op, [&](const Operand& leaf) { is_arithmetic = is_arithmetic && leaf.is_scalar(); });
-  return is_arithmetic || op.has(Trait::Quiet) || op.has(Trait::Atomic) ||
+  return is_arithmetic || op.has(Trait::Quiet) || (op.has(Trait::Atomic) && op.pipe == Pipe::S) ||
          EnumSet{If, For, Scope, Exit, Section}.has(op.def->construct);
 }
 

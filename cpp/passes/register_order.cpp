@@ -1,32 +1,12 @@
-// Finds which of a vector function's accesses to UB the hardware keeps in order without a further vf.mem_bar.
+// Finds which of a vector function's accesses to UB the hardware keeps in order on every path.
 #include <algorithm>
 #include <map>
-#include <set>
+#include <utility>
 
 #include "passes/registers.h"
 
 namespace tilepipe::vf {
 namespace {
-
-// Of accesses, by number.
-class Set {
- public:
-  bool has(size_t member) const { return member / 64 < words_.size() && (words_[member / 64] >> member % 64 & 1) != 0; }
-  void add(size_t member) {
-    words_.resize(std::max(words_.size(), member / 64 + 1));
-    words_[member / 64] |= uint64_t{1} << member % 64;
-  }
-  void add(const Set& other) {
-    words_.resize(std::max(words_.size(), other.words_.size()));
-    for (size_t i = 0; i < other.words_.size(); ++i) words_[i] |= other.words_[i];
-  }
-  void remove(size_t member) {
-    if (has(member)) words_[member / 64] ^= uint64_t{1} << member % 64;
-  }
-
- private:
-  std::vector<uint64_t> words_;
-};
 
 // A register is known by its name, as the device's compiler knows it.
 std::vector<std::string> registers_of(const Op& access) {
@@ -41,158 +21,169 @@ std::vector<std::string> registers_of(const Op& access) {
   return names;
 }
 
-// Which loads every lane of a value is computed from. It never guesses: variables, partial masks and operations that
-// move lanes end a chain.
-class Sources {
- public:
-  explicit Sources(Region& body) {
-    walk(body, [&](const Op& op) {
-      if (op.has(Trait::FillsEveryLane)) loaded_[op.results[0]].add(op.args[kNumber].integer());
-      if (op.has(Trait::SelectsEveryLane)) full_masks_.insert(op.results[0]);
-      if (is_unmasked_arithmetic(op)) inherit(op);
-    });
-  }
-
-  bool feeds(size_t load, const Op& store) const {
-    // A store through an unalign register holds some bytes back.
-    if (!is_store(store) || std::ranges::any_of(store.args, [](const Operand& arg) { return arg.is(Kind::Stream); }))
-      return false;
-    const auto found = computed_.find(store.args[kOwn].value());
-    const bool has_second = store.args.size() > kOwn + 1 && store.args[kOwn + 1].is(Kind::Register);
-    return !has_second && found != computed_.end() && found->second.has(load);
-  }
-
- private:
-  bool is_unmasked_arithmetic(const Op& op) const {
-    return op.def->flow == Flow::Lanewise && std::ranges::any_of(op.args, [&](const Operand& arg) {
-             return full_masks_.contains(arg.value()) && bytes_of(arg.dtype()) <= bytes_of(op.args[0].dtype());
-           });
-  }
-
-  void inherit(const Op& op) {
-    Set sources;
-    for (const Operand& arg : op.args) {
-      if (!arg.is(Kind::Register)) continue;
-      sources.add(loaded_[arg.value()]);
-      sources.add(computed_[arg.value()]);
-    }
-    computed_[op.results[0]] = sources;
-  }
-
-  std::set<Value> full_masks_;
-  std::map<Value, Set> loaded_, computed_;
-};
-
-// Follows the body in program order, each loop twice, and notes for each value the accesses that end before it exists.
+// Follows the body in program order. Each row of its state is a set of accesses: those that may still be running at
+// some moment, such as when a value exists. Paths that meet unite their sets, and the empty state stands for no path.
 class Analysis {
  public:
   explicit Analysis(Region& body) {
     walk(body, [&](Op& op) {
       if (!is_access(op)) return;
       op.args[kNumber] = static_cast<int>(accesses_.size());
-      for (const std::string& name : registers_of(op)) users_[name].add(accesses_.size());
       accesses_.push_back(&op);
     });
-    before_access_.resize(accesses_.size());
-    visit(body, 0);
+    find_shared_registers();
+    size_t rows = kFirstAccess + accesses_.size();
+    auto give_row = [&](Value value) {
+      if (rows_.emplace(value, rows).second) ++rows;
+    };
+    walk(body, [&](const Op& op) {
+      if (op.is(Construct::Assign) && kCarriers.has(op.args[0].type().kind)) give_row(op.args[0].value());
+      for (Value result : op.results) {
+        if (kCarriers.has(result->type.kind) || (!op.args.empty() && op.args[0].is(Kind::Register))) give_row(result);
+      }
+    });
+    words_ = (accesses_.size() + 63) / 64;
+    state_.resize(rows * words_);
+    unordered_.assign(accesses_.size(), Bits(words_));
+    if (words_ > 0) visit(body);
   }
 
-  int finish(const Sources& sources) {
+  int finish() {
     for (size_t number = 0; number < accesses_.size(); ++number) {
-      const Set same = sharing_a_register(*accesses_[number]);
-      std::string order(2 * accesses_.size(), static_cast<char>(Order::None));
+      std::string order(accesses_.size(), static_cast<char>(Order::Follows));
       for (size_t other = 0; other < accesses_.size(); ++other) {
-        if (sources.feeds(other, *accesses_[number])) order[accesses_.size() + other] = kComputedFrom;
-        if (before_access_[number].has(other)) order[other] = static_cast<char>(Order::Follows);
-        if (same.has(other) || other == number) order[other] = static_cast<char>(Order::SameRegister);
+        if ((unordered_[number][other / 64] >> other % 64 & 1) != 0) order[other] = static_cast<char>(Order::None);
       }
+      for (const size_t other : sharers_[number]) order[other] = static_cast<char>(Order::SameRegister);
       accesses_[number]->args[kOrder] = Operand::of_string(std::move(order));
     }
     return static_cast<int>(accesses_.size());
   }
 
  private:
-  // Loops nested deeper than the hardware allows are followed once, which keeps this linear.
-  static constexpr int kRepeatedDepth = 4;
+  using Bits = std::vector<uint64_t>;
+  // The rows: now; when the barriers so far let a load start, and a store; when each access has ended; the values.
+  enum : uint8_t { kNow, kNextLoad, kNextStore, kFirstAccess };
+  static constexpr KindSet kCarriers{Kind::Register, Kind::Mask, Kind::Stream};
 
-  Set sharing_a_register(const Op& access) {
-    Set sharing;
-    for (const std::string& name : registers_of(access)) sharing.add(users_[name]);
-    return sharing;
+  void find_shared_registers() {
+    std::map<std::string, std::vector<size_t>> users;
+    for (size_t number = 0; number < accesses_.size(); ++number) {
+      for (const std::string& name : registers_of(*accesses_[number])) users[name].push_back(number);
+    }
+    for (size_t number = 0; number < accesses_.size(); ++number) {
+      std::vector<size_t>& sharers = sharers_.emplace_back(1, number);
+      for (const std::string& name : registers_of(*accesses_[number]))
+        std::ranges::copy(users[name], std::back_inserter(sharers));
+    }
   }
 
-  void visit(const Region& region, int depth) {
+  // Returns whether `into` has grown.
+  static bool unite(Bits& into, const Bits& other) {
+    into.resize(std::max(into.size(), other.size()));
+    bool has_grown = false;
+    for (size_t i = 0; i < other.size(); ++i) {
+      has_grown = has_grown || (other[i] & ~into[i]) != 0;
+      into[i] |= other[i];
+    }
+    return has_grown;
+  }
+  uint64_t* row(size_t index) { return &state_[index * words_]; }
+  void wait_for(uint64_t* running, size_t index) {
+    for (size_t i = 0; i < words_; ++i) running[i] &= row(index)[i];
+  }
+
+  void visit(const Region& region) {
     for (const Op& op : region.ops) {
-      const bool loops = op.is_loop();
-      for (const RegionRef& inner : op.regions) {
-        for (int run = loops && depth < kRepeatedDepth ? 2 : 1; run > 0; --run) visit(*inner, depth + (loops ? 1 : 0));
+      if (op.is(Construct::Exit)) {
+        unite(exits_[op.label()], std::exchange(state_, Bits(state_.size())));
+      } else if (op.is(Construct::If)) {
+        visit_branch(op);
+      } else if (op.regions.empty()) {
+        visit_instruction(op);
+      } else {
+        op.is_loop() ? visit_loop(op) : visit(*op.regions[0]);
+        unite(state_, std::exchange(exits_[op.label()], {}));
       }
-      if (op.regions.empty()) visit(op);
     }
   }
 
-  void visit(const Op& op) {
-    Set before;
-    for_each_mention(op, [&](const Operand& leaf) {
-      if (const auto found = before_value_.find(leaf.value()); found != before_value_.end()) before.add(found->second);
-    });
-    if (op.has(Trait::OrdersAccesses)) pass_barrier(static_cast<int>(op.args[0].integer()));
-    if (op.is(Construct::Assign) && !op.args[0].is_scalar()) before_value_[op.args[0].value()] = before;
-    if (is_access(op)) run_access(op, before);
-    for (Value result : op.results) {
-      if (result->type.kind != Kind::Scalar || op.args[0].is(Kind::Register)) before_value_[result] = before;
-    }
+  void visit_branch(const Op& branch) {
+    Bits other = state_;
+    visit(*branch.regions[0]);
+    state_.swap(other);
+    if (branch.regions.size() > 1) visit(*branch.regions[1]);
+    unite(state_, other);
   }
 
-  void run_access(const Op& op, Set& before) {
-    const auto number = static_cast<size_t>(op.args[kNumber].integer());
-    before.add(is_store(op) ? before_stores_ : before_loads_);
-    const Set same = sharing_a_register(op);
-    for (size_t other = 0; other < accesses_.size(); ++other) {
-      if (same.has(other) && started_.has(other)) add_with_past(before, other);
+  // A loop's first state is kept from one visit to the next, so that nested loops do not multiply the visits.
+  void visit_loop(const Op& loop) {
+    const Bits before = state_;
+    Bits& first = loop_starts_[&loop];
+    unite(first, before);
+    do {
+      state_ = first;
+      visit(*loop.regions[0]);
+    } while (unite(first, state_));
+    if (!loop.is(Construct::For)) {
+      std::ranges::fill(state_, 0);
+      return;
     }
-    before_access_[number] = before;
-    started_.add(number);
-    // What was known of its last run does not hold for this one.
-    before_loads_.remove(number);
-    before_stores_.remove(number);
-    if (is_store(op)) {
-      for (auto& entry : before_value_) entry.second.remove(number);
+    const auto start = loop.args[1].known_integer(), stop = loop.args[2].known_integer();
+    if (!start || !stop || *start >= *stop || loop.args[3].known_integer().value_or(0) <= 0) unite(state_, before);
+  }
+
+  void visit_instruction(const Op& op) {
+    if (op.has(Trait::OrdersAccesses)) return pass_barrier(static_cast<int>(op.args[0].integer()));
+    Bits running(row(kNow), row(kNow) + words_);
+    auto wait_for_value = [&](const Operand& leaf) {
+      if (const auto found = rows_.find(leaf.value()); found != rows_.end()) wait_for(running.data(), found->second);
+    };
+    auto give = [&](Value value) {
+      if (const auto found = rows_.find(value); found != rows_.end()) std::ranges::copy(running, row(found->second));
+    };
+    if (op.is(Construct::Assign)) {
+      if (op.args[1].is_value()) wait_for_value(op.args[1]);
+      return give(op.args[0].value());
+    }
+    // Which value a selection takes is not known yet.
+    if (!op.is(Construct::Select)) for_each_mention(op, wait_for_value);
+    if (is_access(op)) {
+      const auto number = static_cast<size_t>(op.args[kNumber].integer());
+      wait_for(running.data(), is_store(op) ? kNextStore : kNextLoad);
+      for (const size_t other : sharers_[number]) wait_for(running.data(), kFirstAccess + other);
+      unite(unordered_[number], running);
       for (const Operand& arg : op.args) {
-        if (arg.is(Kind::Stream)) before_value_[arg.value()] = before;
+        if (is_store(op) && arg.is(Kind::Stream)) give(arg.value());
       }
+      for (size_t word = number / 64; word < state_.size(); word += words_) state_[word] |= uint64_t{1} << number % 64;
+      running[number / 64] &= ~(uint64_t{1} << number % 64);
+      std::ranges::copy(running, row(kFirstAccess + number));
     }
-    before.add(number);
-  }
-
-  void add_with_past(Set& set, size_t access) const {
-    set.add(access);
-    set.add(before_access_[access]);
+    std::ranges::for_each(op.results, give);
   }
 
   void pass_barrier(int orders) {
     for (size_t access = 0; access < accesses_.size(); ++access) {
-      if (!started_.has(access)) continue;
       const bool stores = is_store(*accesses_[access]);
-      if (stores && (orders & kStoreThenLoad) != 0) add_with_past(before_loads_, access);
-      if ((orders & (stores ? kStoreThenStore : kLoadThenStore)) != 0) add_with_past(before_stores_, access);
+      if (stores && (orders & kStoreThenLoad) != 0) wait_for(row(kNextLoad), kFirstAccess + access);
+      if ((orders & (stores ? kStoreThenStore : kLoadThenStore)) != 0) wait_for(row(kNextStore), kFirstAccess + access);
     }
   }
 
   std::vector<Op*> accesses_;
-  std::map<std::string, Set> users_;
-  std::map<Value, Set> before_value_;
-  std::vector<Set> before_access_;
-  Set started_;
-  // What the barriers so far put before each later load, and before each later store.
-  Set before_loads_, before_stores_;
+  // By access: those that use one of its registers, and those that may be running when it starts.
+  std::vector<std::vector<size_t>> sharers_;
+  std::vector<Bits> unordered_;
+  std::map<Value, size_t> rows_;
+  size_t words_ = 0;
+  Bits state_;
+  std::map<int64_t, Bits> exits_;
+  std::map<const Op*, Bits> loop_starts_;
 };
 
 }  // namespace
 
-int order_accesses(Region& body) {
-  Analysis analysis(body);
-  return analysis.finish(Sources(body));
-}
+int order_accesses(Region& body) { return Analysis(body).finish(); }
 
 }  // namespace tilepipe::vf

@@ -64,6 +64,8 @@ constexpr Space space_of_memory(int memory) {
 
 // What fresh memory holds: a NaN in every float type that has one, and -1 in every integer type.
 constexpr std::byte kPoison{0xFF};
+// Studies of the checker replace it, to see whether a result depends on fresh memory.
+inline std::byte fresh_byte = kPoison;
 
 struct SpaceInfo {
   // As the hardware documents spell it.

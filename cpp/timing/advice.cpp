@@ -266,7 +266,7 @@ std::vector<Finding> advise(const Timeline& timeline) {
   if (!timeline.is_complete) return advice;
   advise_on_buffers(timeline, advice);
   advise_on_syncs(timeline, advice);
-  drop_silenced(*timeline.trace->program, false, advice);
+  drop_silenced(*timeline.trace->program, {}, false, advice);
   return advice;
 }
 

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import re
 import sys
 import textwrap
 from pathlib import Path
@@ -12,17 +11,8 @@ import pytest
 
 from kit.twins import launch, source_of
 from tilepipe.report.data import from_data, to_data
+from tools.edits import applied
 from tools.kernel_text import findings_of
-
-
-def applied(source, edits):
-    lines = source.splitlines()
-    for edit in sorted(edits, key=lambda edit: (edit.line, edit.side == "after"), reverse=True):
-        indent = re.match(" *", lines[edit.line - 1])[0]
-        position = edit.line - (edit.side == "before")
-        lines[position:position] = [indent + line for line in edit.lines]
-    return "\n".join(lines) + "\n"
-
 
 FAULTY = {
     "two pipes": "pl.load(a, x, [0, 0])\npl.add(b, a, a)",
@@ -88,3 +78,63 @@ def test_edits_survive_json_and_the_first_release_s_findings_still_load():
     assert from_data(data) == finding
     del data["edits"]
     assert (from_data(data).help, from_data(data).edits) == (finding.help, ())
+
+
+HELPERS = """\
+def fetch(tile, x):
+    pl.load(tile, x, [0, 0])
+    return tile
+def double(target, tile):
+    pl.add(target, tile, tile)
+def poke(tensor):
+    pl.setval(tensor, 0, 1.0)
+"""
+
+MIXED = """\
+result = pl.make_tile(SQUARE, addr=0)
+with pl.section_cube():
+    acc = square_of(h)
+    sync(M, FIX)
+{}
+with pl.section_vector():
+{}"""
+
+HARD_TO_PLACE = {
+    "a helper with two callers": "pl.expands(b, 0.0)\ndouble(c, b)\nfetch(a, x)\ndouble(c, a)",
+    "a helper among the arguments": "pl.expands(b, 0.0)\npl.add(b, b, fetch(a, x))",
+    "a scalar write in a helper": "poke(work)\nsync(S, MTE2)\npl.load(a, work, [0, 0])",
+    "a reader's loop": MIXED.format(
+        "    pl.move(result, acc)", "    for i in pl.range(n):\n        pl.add(a, result[0:1, 0:64], 1.0)"
+    ),
+    "one vector core writes": MIXED.format(
+        "    pl.load(pl.make_tile(pl.TileType([64, 64], pl.DT_FP32, Space.Mat), addr=0x8000), work, [0, 0])",
+        "    if pl.get_subblock_idx() == 0:\n        pl.expands(a, 1.0)\n        sync(V, MTE3)\n        pl.store(work, a, [0, 0])",
+    ),
+    "each vector core has its branch": MIXED.format(
+        "    pass",
+        "    pl.expands(a, 1.0)\n    sync(V, MTE3)\n    if pl.get_subblock_idx() == 1:\n        pl.store(work, a, [0, 0])\n"
+        "    if pl.get_subblock_idx() == 0:\n        pl.load(b, work, [0, 0])",
+    ),
+    "a buffer that is used again": MIXED.format(
+        "    for i in pl.range(n):\n        pl.move(result, acc)\n        pl.system.set_cross_core(pipe=FIX, event_id=0)",
+        "    for i in pl.range(n):\n        pl.system.wait_cross_core(pipe=V, event_id=0)\n        pl.add(a, result[0:1, 0:64], 1.0)",
+    ),
+}
+
+
+@pytest.mark.parametrize("body", HARD_TO_PLACE.values(), ids=HARD_TO_PLACE)
+def test_edits_stand_where_both_sides_get_equally_often(body):
+    source = source_of(body).replace("@pl.jit()", HELPERS + "@pl.jit()")
+    races = [each for each in launch(source) if each.code == "race"]
+    assert races and all(each.edits for each in races)
+    assert [each for each in launch(applied(source, races[0].edits)) if each.code != "undefined-data"] == []
+
+
+def test_an_overrun_is_not_also_a_race():
+    findings = launch(
+        source_of(
+            "pl.expands(a, pl.get_block_idx())\nsync(V, MTE3)\npl.store(out, a, [pl.get_block_idx(), 8 - 8 * pl.get_block_idx()])"
+        ),
+        2,
+    )
+    assert [each.code for each in findings] == ["out-of-bounds"]

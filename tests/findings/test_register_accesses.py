@@ -58,7 +58,7 @@ def test_a_mask_that_is_too_wide_for_the_odd_lanes(mask_type):
         )
 
     a, is_faulty = np.arange(128, dtype=np.float16), mask_type == pl.DT_FP32
-    kernel, *arrays = prepare(body, a, out=(64, np.float32))
+    kernel, *arrays = prepare(body, a, np.zeros(64, np.float32), out=(64, np.float32))
     assert grades_of(kernel, *arrays) == [("warning", "vector-mask")] * is_faulty
     np.testing.assert_array_equal(arrays[-1][0], 0 if is_faulty else a[1::2])
 

@@ -17,6 +17,8 @@ def test_bins_must_be_cleared_before_atomics_count_in_them(cleared):
             shared[0, i] = 0
         simt.syncthreads()
         simt.atomic_add(shared[0, i % 4], 1)
+        simt.syncthreads()
+        out[i] = shared[0, i % 4]
 
     assert [finding.code for finding in findings(body, 64)] == ["undefined-data"] * (4 - cleared)
 

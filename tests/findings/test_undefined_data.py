@@ -1,5 +1,7 @@
 """Data that nothing wrote is reported where it matters, and only there."""
 
+from pathlib import Path
+
 import numpy as np
 import pypto_pro.language as pl
 import pytest
@@ -174,3 +176,10 @@ def test_scalars_carry_it(use, is_written):
     else:
         assert [(each.severity, each.code) for each in findings] == WARNING
         assert_blames(findings[0], "pl.getval(table, 3)")
+
+
+def test_device_tensors(python):
+    pytest.importorskip("torch")
+    cases = Path(__file__).with_name("undefined_tensor_cases.py")
+    result = python("-m", "pytest", "-p", "tilepipe.pytest_plugin", "-p", "no:cacheprovider", "--tilepipe", cases)
+    assert result.returncode == 0, result.stdout + result.stderr

@@ -75,7 +75,8 @@ def test_each_barrier_of_the_cube_orders_its_own_pipe(omitted):
 
     x, out = arrays()
     x %= 7
-    assert grades_of(kernel, x, out) == ([("warning", "race")] if omitted else [])
+    grade = "note" if omitted == "bar_m" else "warning"
+    assert grades_of(kernel, x, out, notes=omitted == "bar_m") == ([(grade, "race")] if omitted else [])
     np.testing.assert_array_equal(out[:16, :16], 2 * x[16:, :16] @ x[:16, :16])
 
 

@@ -158,3 +158,26 @@ def test_auto_mutex_locks_the_tiles_of_a_call():
     a = A.reshape(4, 64).copy()
     pl.jit()(kernel)(a)
     np.testing.assert_array_equal(a.ravel(), 2 * A)
+
+
+@pytest.mark.parametrize("shape", ["branch", "loop"])
+@pytest.mark.parametrize("count", [0, 1])
+def test_only_a_barrier_that_runs_orders(shape, count):
+    @pl.vector_function
+    def fill(row, count):
+        every = vf.create_mask()
+        zeros, ones = vf.full(0.0), vf.full(1.0)
+        vf.store_align(row, zeros, every)
+        if shape == "loop":
+            for _ in pl.range(count):
+                vf.mem_bar(pl.MemBarMode.VST_VST)
+        elif count > 0:
+            vf.mem_bar(pl.MemBarMode.VST_VST)
+        vf.store_align(row, ones, every)
+
+    @pl.jit()
+    def kernel(count: pl.DT_INT32):
+        with pl.section_vector():
+            fill(tile([1, 64], pl.DT_FP32), count)
+
+    assert [each.code for each in findings_of(kernel, count)] == ["race"] * (1 - count)

@@ -138,3 +138,28 @@ def test_ten_thousand_launches_leave_memory_flat():
 
     before = resident_after(500)
     assert resident_after(10_000) - before < 2 << 20
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_floating_point_mode_of_the_host_changes_no_result(threads):
+    torch = pytest.importorskip("torch")
+
+    @pl.jit()
+    def double(x: pl.Tensor[[2, 8], pl.DT_FP32]):
+        row = tile([1, 8], pl.DT_FP32)
+        pl.load(row, x, [pl.get_block_idx(), 0])
+        sync(MTE2, V)
+        pl.add(row, row, row)
+        sync(V, MTE3)
+        pl.store(x, row, [pl.get_block_idx(), 0])
+
+    subnormals = np.arange(1, 17, dtype=np.int32).reshape(2, 8)
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor has no such mode")
+    try:
+        with tilepipe.options(threads=threads):
+            double[None, 2](subnormals.view(np.float32))
+        assert not (subnormals.view(np.float32) * np.float32(1)).view(np.int32).any(), "the mode is kept"
+    finally:
+        torch.set_flush_denormal(False)
+    assert subnormals.ravel().tolist() == list(range(2, 34, 2))

@@ -134,7 +134,7 @@ def launches(text):
         # A thread needs no fence to pass on what it has acquired, but does for its own accesses.
         (["write fence signal0", "spin0 signal1", "spin1 read"], CLEAN),
         (["write fence signal0", "spin0 sync | sync signal1", "spin1 read"], CLEAN),
-        (["write near signal0 | spin0 signal1", "spin1 read"], CLEAN),
+        (["write near signal0 | spin0 signal1", "spin1 read"], RACE),
         (["write fence signal0", "spin0 | signal1", "spin1 read"], RACE),
         (["signal0", "write spin0 signal1", "spin1 read"], RACE),
     ],

@@ -77,20 +77,18 @@ uint64_t SharedMemory::update(Thread& thread, const Instruction& instruction, co
     const uint64_t bits = low_bytes(update(old, thread, instruction), element.width);
     poke(element.data, element.width, bits);
     changes_ += bits != old ? 1 : 0;
-    if (!is_global) return;
-    // After a fence, the first change of an element releases the launch's earlier writes to other cores.
-    const bool releases = has_fenced_ && bits != old && signals_.insert(element.data).second;
-    audience_.tell<&Observer::used_atomic>(Topic::Sync, team_.exec.event, element.data, true, releases);
+    if (!follows_) return;
+    Page& page = page_of(element.data);
+    // A result that nothing uses has been dropped, and then nothing can depend on what the thread saw.
+    audience_.tell<&Observer::thread_used_atomic>(
+        Topic::Threads, team_.exec,
+        ThreadAtomic{thread.id, page.first_granule + granule_in(page, element.data), is_global ? element.data : nullptr,
+                     !instruction.site->results.empty(), bits != old});
   };
   is_global ? port_.exclusively(element.declaration, Span::range(element.data - element.base, element.width),
                                 std::ref(exchange))
             : exchange();
   return old;
-}
-
-void SharedMemory::fence() {
-  has_fenced_ = true;
-  publish();
 }
 
 SharedMemory::Page& SharedMemory::page_of(std::byte* data) {
@@ -110,15 +108,15 @@ uint64_t SharedMemory::visit(const Visit& access, int offset, uint64_t new_value
   const size_t granule = granule_in(page, data);
   const bool is_held = page.held[granule];
   if (!is_held || access.mode != Mode::Read) note_footprint(access, page, granule);
-  if (!access.element.may_change) return peek(data, 1 << shift_);
+  if (!access.element.may_change) {
+    if (access.thread.watchers > 0) tell(access, offset, ThreadAccess::kUnchanging, 0, 0);
+    return peek(data, 1 << shift_);
+  }
 
   if (page.held_values.empty()) page.first_granule = std::exchange(granules_, granules_ + kPageGranules);
   page.held_values.resize(kPageGranules);
   const uint64_t value = is_held ? page.held_values[granule] : peek(data, 1 << shift_);
-  audience_.tell<&Observer::thread_accessed>(
-      Topic::Threads, team_.exec,
-      ThreadAccess{access.instruction, access.thread.id, access.mode, access.element.declaration, access.element.index,
-                   page.first_granule + granule, access.mode == Mode::Write && value == new_value});
+  tell(access, offset, page.first_granule + granule, value, new_value);
   if (access.mode == Mode::Atomic) write_back(page, granule);
   if (access.mode == Mode::Write) {
     changes_ += value != new_value ? 1 : 0;
@@ -127,6 +125,16 @@ uint64_t SharedMemory::visit(const Visit& access, int offset, uint64_t new_value
     if (!std::exchange(page.is_listed, true)) holding_.push_back(&page);
   }
   return value;
+}
+
+void SharedMemory::tell(const Visit& access, int offset, size_t granule, uint64_t old_value, uint64_t new_value) const {
+  const Element& element = access.element;
+  audience_.tell<&Observer::thread_accessed>(
+      Topic::Threads, team_.exec,
+      ThreadAccess{access.instruction, access.thread, access.thread.id, access.mode, element.replaces,
+                   element.declaration, element.index, element.memory,
+                   Span::range(element.data + offset - element.base, 1 << shift_), granule, new_value,
+                   access.mode == Mode::Write && old_value == new_value});
 }
 
 void SharedMemory::note_footprint(const Visit& access, Page& page, size_t granule) {
@@ -149,12 +157,15 @@ void SharedMemory::write_back(Page& page, size_t granule) const {
   page.held[granule] = false;
 }
 
-void SharedMemory::publish() {
+bool SharedMemory::publish() {
+  if (holding_.empty()) return false;
   for (Page* page : holding_) {
     for (size_t granule = 0; granule < kPageGranules; ++granule) write_back(*page, granule);
     page->is_listed = false;
   }
   holding_.clear();
+  ++changes_;
+  return true;
 }
 
 void SharedMemory::Footprint::add(int64_t offset, int64_t length) {

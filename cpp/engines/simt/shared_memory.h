@@ -9,7 +9,6 @@
 #include <bitset>
 #include <map>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "engines/port.h"
@@ -45,10 +44,8 @@ class SharedMemory {
   // Returns the old value.
   uint64_t update(Thread& thread, const Instruction& instruction, const Element& element, Update update);
 
-  // Lets other cores see the writes so far.
-  void publish();
-  // The same, and makes later atomics order this launch before the cores that see them.
-  void fence();
+  // Lets other cores see the writes so far. Returns whether any had been held back.
+  bool publish();
   // Publishes, and tells the observers of the runs.
   void finish();
   // How many accesses have changed a value.
@@ -96,6 +93,7 @@ class SharedMemory {
   size_t granule_in(const Page& page, const std::byte* data) const { return (data - page.start) >> shift_; }
   // Tells of and records the access to one granule, and returns its value.
   uint64_t visit(const Visit& access, int offset, uint64_t new_value);
+  void tell(const Visit& access, int offset, size_t granule, uint64_t old_value, uint64_t new_value) const;
   void note_footprint(const Visit& access, Page& page, size_t granule);
   void write_back(Page& page, size_t granule) const;
   void report_footprint(Footprint& footprint);
@@ -106,15 +104,13 @@ class SharedMemory {
   const bool follows_;
   // A granule has 2^shift_ bytes.
   const int shift_;
-  bool has_fenced_ = false;
+
   size_t granules_ = 0;
   uint64_t changes_ = 0;
   std::unordered_map<uintptr_t, Page> pages_;
   // The pages used lately, by a hash of the address.
   std::array<Page*, 64> recent_{};
   std::vector<Page*> holding_;
-  // The elements through which other cores can learn of this launch.
-  std::unordered_set<const std::byte*> signals_;
   std::map<std::pair<const Instruction*, int32_t>, Footprint> footprints_;
 };
 

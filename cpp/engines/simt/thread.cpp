@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <chrono>
 #include <map>
 
 #include "machine/block.h"
@@ -17,8 +16,6 @@ constexpr int kIterationsPerTurn = 8;
 // Meetings of one warp before the next warp has a turn.
 constexpr int kMeetingsPerTurn = 64;
 constexpr int64_t kMaxFaults = 1 << 18;
-// How long spinning threads are given for a block on another CPU to release them.
-constexpr double kPatienceSeconds = 3;
 
 // Frames keep their storage, so a launch whose threads never wait uses just one.
 thread_local std::vector<std::unique_ptr<Thread>> spare_threads;
@@ -67,9 +64,9 @@ ThreadBlock::ThreadBlock(Exec& exec) : exec(exec), extents(extents_of(exec)), me
 ThreadBlock::~ThreadBlock() = default;
 
 void ThreadBlock::run() {
-  tell({ThreadSync::Action::Start});
+  if (started_ == 0) tell({ThreadSync::Action::Start});
   try {
-    run_threads();
+    if (!run_threads()) return;
   } catch (const Halt&) {
     memory.publish();
     throw;
@@ -84,15 +81,21 @@ void ThreadBlock::run() {
                       .stores = ceil_div(counts.stores, kWarpSize)};
 }
 
-void ThreadBlock::run_threads() {
+bool ThreadBlock::run_threads() {
+  const uint64_t changes = memory.changes();
   while (ended_ < size() && faults_ < kMaxFaults) {
     bool is_busy = false;
     for (int first = 0; first < size(); first += kWarpSize) is_busy = run_warp(first) || is_busy;
-    if (ended_ == size()) return;
+    if (ended_ == size()) break;
     if (!is_busy) pass_barrier();
     exec.check_cancelled();
     watch_for_spinning();
+    if (exec.turn == nullptr) continue;
+    exec.turn->needs_another = true;
+    exec.turn->has_worked = memory.changes() != changes;
+    return false;
   }
+  return true;
 }
 
 bool ThreadBlock::run_warp(int first) {
@@ -149,7 +152,7 @@ bool ThreadBlock::meet_in_warp(int first) {
   }
   if (leader->collective == nullptr) return true;
   leader->collective(lanes, leader->resume[-1]);
-  tell({ThreadSync::Action::Meet, first, mask});
+  tell({ThreadSync::Action::Meet, first, mask, lanes.data()});
   return true;
 }
 
@@ -181,7 +184,8 @@ void ThreadBlock::report_divergence() const {
 void ThreadBlock::watch_for_spinning() {
   constexpr int64_t kRoundsPerLook = 8;
   if (++watch_.rounds % kRoundsPerLook != 0) return;
-  uint64_t state = memory.changes();
+  // In turns, what other blocks have done counts too.
+  uint64_t state = memory.changes() + (exec.turn != nullptr ? exec.block().launch->wakes() : 0);
   auto mix = [&state](uint64_t word) { state = (std::rotl(state, 23) ^ word) * 0x9E3779B97F4A7C15; };
   const Thread* spinner = nullptr;
   for (const auto& thread : threads_) {
@@ -194,14 +198,14 @@ void ThreadBlock::watch_for_spinning() {
     if (watch_.rounds >= watch_.next_sample) watch_ = {watch_.rounds, 2 * watch_.rounds, state};
     return;
   }
-  const double now = std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-  if (watch_.stuck_since == 0) watch_.stuck_since = now;
-  if (exec.block().launch->threads > 1 && now - watch_.stuck_since < kPatienceSeconds) return;
-  exec.block().halt(Code::Deadlock, exec.event,
-                    {.message = "the threads of a SIMT function repeat a loop without changing anything",
-                     .help = "threads may wait for each other, but Tilepipe runs a launch to its end before other "
-                             "pipes and cores go on, so it cannot let them wait for those",
-                     .places = {thread_place(exec, *spinner->resume, "loops", thread_name(exec, spinner->id))}});
+  Finding deadlock{.message = "the threads of a SIMT function repeat a loop without changing anything",
+                   .help =
+                       "check who should write the value. Threads may wait for each other and for other blocks, but "
+                       "Tilepipe cannot let them wait for the other pipes and cores of their own block",
+                   .places = {thread_place(exec, *spinner->resume, "loops", thread_name(exec, spinner->id))}};
+  if (exec.turn == nullptr) exec.block().halt(Code::Deadlock, exec.event, std::move(deadlock));
+  // Another block may be waiting for a write that has been held back.
+  if (!memory.publish()) exec.turn->if_stuck = std::move(deadlock);
 }
 
 }  // namespace tilepipe::simt

@@ -61,6 +61,7 @@ class ThreadBlock {
   explicit ThreadBlock(Exec& exec);
   ~ThreadBlock();
 
+  // Runs to the end, or in a turn for one round of the threads.
   void run();
   int size() const { return extents[0] * extents[1] * extents[2]; }
   void tell(const ThreadSync& sync) const {
@@ -77,7 +78,8 @@ class ThreadBlock {
   BodyCounts counts;
 
  private:
-  void run_threads();
+  // Returns whether the threads have ended.
+  bool run_threads();
   // Returns whether any lane can go on without the barrier.
   bool run_warp(int first);
   void run_thread(int id);
@@ -96,7 +98,7 @@ class ThreadBlock {
   struct Watch {
     int64_t rounds = 0, next_sample = 1;
     uint64_t state = 0;
-    double stuck_since = 0;
+
   } watch_;
 };
 

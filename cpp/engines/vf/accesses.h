@@ -23,17 +23,15 @@ inline bool is_store(const Op& op) { return op.def->params[kPointer].role == Rol
 
 // `order` is a string. Its character j says why the hardware keeps this access after earlier executions of access j.
 enum class Order : char {
+  // It does not, or only on some paths.
   None = '.',
-  // Its data comes from that access, or from one that a barrier put after it.
+  // On every path its data comes from that access, or a barrier lies between them, or a chain of such steps.
   Follows = 'f',
   SameRegister = 'r',
 };
 inline Order order_of(const Site& access, size_t other) {
   return static_cast<Order>(access.op->args[kOrder].string()[other]);
 }
-// As many characters again follow. Character j of those is kComputedFrom if every lane that this store writes is the
-// result of arithmetic on what load j read.
-constexpr char kComputedFrom = 'c';
 
 // What a vf.mem_bar orders, as bits.
 constexpr int kStoreThenLoad = 1, kLoadThenStore = 2, kStoreThenStore = 4;

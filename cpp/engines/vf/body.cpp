@@ -11,6 +11,9 @@ namespace {
 // Bounds the log. Accesses further apart than this many runs are not compared with each other.
 constexpr size_t kMaxRuns = 8192;
 
+// As many as the 256 KiB of UB have.
+constexpr std::array<uint8_t, 256 * 1024 / kBlockBytes> kZeroUnits{};
+
 // `count` runs of `length` bytes, `step` apart.
 Span strided(int64_t first, int64_t length, int64_t step, int64_t count) {
   if (step < 0) return strided(first + (count - 1) * step, length, -step, count);
@@ -68,8 +71,12 @@ void warn_of_leaving(Frame& frame, Touch touch, int64_t address, int64_t bytes) 
 
 }  // namespace
 
-void Body::run(Exec& exec, int accesses) {
+const uint8_t* const kNoUnits = kZeroUnits.data();
+
+void Body::start_run(Exec& exec, int accesses) {
   exec.start_body(*this);
+  flagged_units = kNoUnits;
+  is_diverted = false;
   saturates_floats = !exec.control.has(Control::kFloatsPass) || !exec.control.has(Control::kGlobalSaturation);
   saturates_integers = exec.control.has(Control::kIntegersSaturate);
   streams.clear();
@@ -90,6 +97,42 @@ void Body::run(Exec& exec, int accesses) {
     barriers_ = {};
     runs_ = 0;
   }
+}
+
+void Body::replay(Exec& exec, int accesses,
+                  const std::function<void(const Site&, std::span<const RegisterRun>)>& visit) {
+  const int64_t size = info_of(Space::Vec).size;
+  std::byte* memory = Port(exec).ub(size);
+  const std::vector<std::byte> kept_memory(memory, memory + size);
+  const CoreState::Squeezed kept_squeezed = exec.core.squeezed;
+  const BodyCounts kept_counts = exec.body_counts;
+  FindingLog kept_findings = std::exchange(exec.block().findings, {});
+  is_replay_ = true;
+  start_run(exec, accesses);
+  watchers = 0;
+  while (resume != nullptr) {
+    loop_budget = kLoopBudget;
+    for (const Instruction* next = resume; next != nullptr;) {
+      const Site* site = next->site;
+      next = next->handler(*this, next);
+      if (site == nullptr) continue;
+      std::vector<RegisterRun> touched;
+      if (is_access(*site->op)) {
+        close_trail(site->op->args[kNumber].integer());
+        touched.swap(log_[site->op->args[kNumber].integer()].runs);
+      }
+      visit(*site, touched);
+    }
+  }
+  std::ranges::copy(kept_memory, memory);
+  exec.core.squeezed = kept_squeezed;
+  exec.body_counts = kept_counts;
+  exec.block().findings = std::move(kept_findings);
+}
+
+void Body::run(Exec& exec, int accesses) {
+  start_run(exec, accesses);
+  if (trails != nullptr) exec.audience().tell<&Observer::registers_started>(Topic::Registers, *this);
   for (interpret(); resume != nullptr; interpret()) {
     exec.check_cancelled();
     if (trails != nullptr && runs_ > kMaxRuns) tell_observers(false);
@@ -167,12 +210,20 @@ void Body::pass_barrier(int orders) {
   if ((orders & kStoreThenLoad) != 0) complete_stores();
 }
 
+void Body::meet_flagged(const Instruction& instruction, const Span& bytes) {
+  const bool was_watched = watchers > 0;
+  close_trails();
+  owner->audience().tell<&Observer::met_flagged_bytes>(Topic::Registers, *this, instruction, bytes, log());
+  is_diverted = is_diverted || (!was_watched && watchers > 0);
+}
+
 void Body::meet_stores(Touch touch, int64_t address, int64_t bytes) {
+  if (is_replay_) return;
   const Slot load = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
   log_[load].met_stores = true;
-  // A store from the load's own register is never overtaken, so its trail can stay open.
+  // The trail of a store that is never overtaken can stay open.
   for (size_t number = 0; number < trail_storage_.size(); ++number) {
-    if (log_[number].writes && order_of(*touch.instruction->site, number) != Order::SameRegister) close_trail(number);
+    if (log_[number].writes && order_of(*touch.instruction->site, number) == Order::None) close_trail(number);
   }
   const RegisterRun run{Span::range(address, bytes), event_at(*this, *touch.instruction->site),
                         static_cast<int32_t>(pointer_of(*this, touch).declaration)};
@@ -182,7 +233,7 @@ void Body::meet_stores(Touch touch, int64_t address, int64_t bytes) {
 void Body::tell_observers(bool is_last) {
   close_trails();
   complete_stores();
-  owner->audience().tell<&Observer::registers_logged>(Topic::Registers, owner->event, log(), is_last);
+  owner->audience().tell<&Observer::registers_logged>(Topic::Registers, *owner, log(), is_last);
   const Port port(*owner);
   for (size_t number = 0; number < trail_storage_.size(); ++number) {
     RegisterAccesses& own = log_[number];
@@ -225,6 +276,7 @@ bool admit(Frame& frame, Touch touch, int64_t address, int64_t bytes, int alignm
   if (bytes == 0) return false;
   BodyFrame& body = body_of(frame);
   const TilePointer& pointer = pointer_of(frame, touch);
+  const int64_t reach = bytes;
   if (address < pointer.begin || address > pointer.end - bytes) {
     if (pointer.end == 0)
       halt_at(frame, touch.instruction, Code::UndefinedName,
@@ -246,6 +298,9 @@ bool admit(Frame& frame, Touch touch, int64_t address, int64_t bytes, int alignm
   }
   if (body.trails == nullptr) return true;
   check_alignment(frame, touch, address, alignment);
+  if (!touch.writes && std::any_of(body.flagged_units + address / kBlockBytes,
+                                   body.flagged_units + (address + reach - 1) / kBlockBytes + 1, std::identity()))
+    meet_flagged(frame, touch.instruction, address, reach);
   unsigned found = 0;
   for_each_mark(body.stored, address, bytes, [&](uint8_t& marks, unsigned bits) {
     found |= marks & bits;
@@ -254,6 +309,23 @@ bool admit(Frame& frame, Touch touch, int64_t address, int64_t bytes, int alignm
   if (found != 0 && !touch.writes) meet_stores(frame, touch, address, bytes);
   extend_trail(frame, touch, address, shape_of(bytes));
   return true;
+}
+
+void meet_flagged(Frame& frame, const Instruction* instruction, int64_t address, int64_t bytes) {
+  if (body_of(frame).flagged_units != kNoUnits)
+    static_cast<Body&>(frame).meet_flagged(*instruction, Span::range(address, bytes));
+}
+
+const Instruction* divert(Frame& frame, const Instruction* instruction) {
+  body_of(frame).is_diverted = false;
+  frame.owner->audience().tell<&Observer::instruction_ended>(Topic::Instructions, frame, *instruction, instruction + 1);
+  return frame.step(instruction + 1);
+}
+
+void tell_access(Frame& frame, Touch touch, int64_t address, int64_t shape) {
+  const int64_t pitch = shape >> 32;
+  const Span bytes = strided(address, shape & 0xFFFFFFFF, pitch, pitch == 0 ? 1 : kBlocks);
+  frame.owner->audience().tell<&Observer::register_accessed>(Topic::Registers, frame, *touch.instruction, bytes);
 }
 
 void restart_trail(Frame& frame, Touch touch, int64_t address, int64_t shape) {

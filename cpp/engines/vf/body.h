@@ -4,6 +4,8 @@
 // bitmap of the pending stores shows when a load meets one. All else is told when the function ends.
 #pragma once
 
+#include <functional>
+
 #include "engines/port.h"
 #include "engines/vf/registers.h"
 
@@ -24,9 +26,13 @@ struct Stream {
 class Body : public BodyFrame {
  public:
   void run(Exec& exec, int accesses);
+  // Runs a function that has ended once more, with no effect and without the observers. Calls `visit` after each
+  // instruction, with what it has touched.
+  void replay(Exec& exec, int accesses, const std::function<void(const Site&, std::span<const RegisterRun>)>& visit);
 
   void restart_trail(Touch touch, int64_t address, int64_t shape);
   void meet_stores(Touch touch, int64_t address, int64_t bytes);
+  void meet_flagged(const Instruction& instruction, const Span& bytes);
   // `orders` has the bits of accesses.h.
   void pass_barrier(int orders);
   // Reports the bytes that a stream still holds, and drops them.
@@ -35,6 +41,7 @@ class Body : public BodyFrame {
   std::vector<Stream> streams;
 
  private:
+  void start_run(Exec& exec, int accesses);
   void close_trail(size_t number);
   void add_run(size_t number, const Span& span);
   void close_trails();
@@ -53,6 +60,7 @@ class Body : public BodyFrame {
   size_t runs_ = 0;
   // Whether a run was abandoned with bits set in `stored`.
   bool is_dirty_ = false;
+  bool is_replay_ = false;
 };
 
 }  // namespace tilepipe::vf

@@ -44,12 +44,19 @@ struct Trail {
   bool has_changed = false;
 };
 
+// For BodyFrame::flagged_units, with none set.
+extern const uint8_t* const kNoUnits;
+
 struct BodyFrame : OwnedFrame {
   uint8_t* ub = nullptr;
   // By instruction. Null if no observer wants the accesses.
   Trail* trails = nullptr;
   // One bit for each byte of UB with a pending store: one made since the last barrier between stores and loads.
   uint8_t* stored = nullptr;
+  // A byte for each block of UB. The observers are told before a load reads one that is not 0.
+  const uint8_t* flagged_units = kNoUnits;
+  // Whether an observer has started to watch in the middle of the running instruction.
+  bool is_diverted = false;
   // Whether conversions to floats may saturate, and whether integer arithmetic does.
   bool saturates_floats = false;
   bool saturates_integers = false;
@@ -69,6 +76,12 @@ void check_alignment(Frame& frame, Touch touch, int64_t address, int alignment);
 void restart_trail(Frame& frame, Touch touch, int64_t address, int64_t shape);
 // For a load within its tile that meets set bits of `stored`.
 void meet_stores(Frame& frame, Touch touch, int64_t address, int64_t bytes);
+// For a load that reads flagged units. Without `bytes`, for an instruction that is about to make garbage. The handler
+// must then end with after_load().
+void meet_flagged(Frame& frame, const Instruction* instruction, int64_t address = 0, int64_t bytes = 0);
+const Instruction* divert(Frame& frame, const Instruction* instruction);
+void tell_access(Frame& frame, Touch touch, int64_t address, int64_t shape);
+
 // Each SIMD target has its own copy of these.
 namespace {  // NOLINT(cert-dcl59-cpp, misc-anonymous-namespace-in-header)
 
@@ -78,6 +91,12 @@ inline T& operand(Frame& frame, const Instruction* instruction, int slot) {
 }
 
 inline BodyFrame& body_of(Frame& frame) { return static_cast<BodyFrame&>(frame); }
+
+inline const Instruction* after_load(Frame& frame, const Instruction* instruction) {
+  if (body_of(frame).is_diverted) [[unlikely]]
+    return divert(frame, instruction);
+  return instruction + 1;
+}
 
 // In place of an address that has overflowed, and must not wrap back into UB.
 constexpr int64_t kOverflowed = INT64_MIN;
@@ -104,6 +123,8 @@ inline Trail& trail_of(Frame& frame, Touch touch) {
 }
 
 inline void extend_trail(Frame& frame, Touch touch, int64_t address, int64_t shape) {
+  if (frame.watchers > 0) [[unlikely]]
+    tell_access(frame, touch, address, shape);
   Trail& trail = trail_of(frame, touch);
   if (address != trail.next || shape != trail.shape) [[unlikely]] {
     restart_trail(frame, touch, address, shape);

@@ -110,6 +110,7 @@ void load_merging(Exec& exec, const Matrix& window, WindowAxes axes) {
   const Matrix dst = flips ? written.transposed() : written;
   for (int64_t row = 0; const Matrix& piece : pieces) {
     copy(dst.window(row, 0, piece.rows, piece.cols), piece);
+    exec.carry(dst.window(row, 0, piece.rows, piece.cols), piece, Flow::Copy);
     row += piece.rows;
   }
   complete_blocks(exec, written, loaded);
@@ -129,6 +130,7 @@ void run_load(Exec& exec) {
   const Matrix src = exec.read(window);
   const Matrix written = exec.access(kTile, extent);
   copy(written.resized(src.rows, src.cols), src);
+  exec.carry(written.resized(src.rows, src.cols), src, Flow::Copy);
   complete_blocks(exec, written, {src.rows, src.cols});
 }
 
@@ -141,7 +143,7 @@ const Family family([](Registry& registry) {
                              integers("order").keyword().optional(),
                              choice("l2_cache_mode", kCacheHint).keyword().optional().only_in(kToday)},
                   .pipe = Pipe::MTE2,
-                  .flow = Flow::Copy,
+                  .flow = Flow::Custom,
                   .cost = Cost::Transfer,
                   .variant = static_cast<int>(unit),
                   .verify = verify_load,

@@ -77,6 +77,7 @@ void verify_layouts(const Call& call, const std::string& route) {
 }
 
 void verify_move(Call& call) {
+  if (inserts(call.op)) call.op.traits = Trait::WritesPart;
   const TileType& dst = call.tile(kDst);
   const TileType& src = call.tile(kSrc);
   const std::string route = cat("from ", info_of(src.space).hardware_name, " to ", info_of(dst.space).hardware_name);

@@ -48,6 +48,7 @@ void verify_store(Call& call) {
   }
   if (call[kAtomic].as<Atomic>() == Atomic::None) return;
   call.require_dtype(kTensor, kArithmetic);
+  call.op.traits = is_float(call[kTensor].dtype()) ? Traits{Trait::Atomic} : Traits{Trait::Atomic, Trait::Commutes};
 }
 
 // How a store combines with what the tensor holds.
@@ -157,6 +158,7 @@ const Family family([](Registry& registry) {
                   .pipe = Pipe::MTE3,
                   .flow = Flow::Copy,
                   .cost = Cost::Transfer,
+                  .traits = Trait::StoresTile,
                   .variant = static_cast<int>(unit),
                   .verify = verify_store,
                   .verify_late = [](const Op& op,

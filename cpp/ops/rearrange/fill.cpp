@@ -156,7 +156,7 @@ const Family family([](Registry& registry) {
                                 .cost = Cost::SlowVector,
                                 .verify = verify_transpose,
                                 .run = run_transpose,
-                                .rules = {&kNoColumnSource}});
+                                .rules = {&kNoColumnSource, &kTransposeOverSource}});
 });
 
 }  // namespace

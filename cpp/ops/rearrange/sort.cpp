@@ -69,7 +69,7 @@ bool merge(std::vector<Run> runs, DType dtype, bool stops_early, std::vector<Rec
   return ordered;
 }
 
-void warn_of_disorder(const Exec& exec, std::string help) {
+void warn_of_disorder(Exec& exec, std::string help) {
   exec.report(Severity::Warning, Code::InvalidArgument,
               cat("`", exec.op().short_name(), "` merges a run that is not in descending order"), std::move(help));
 }

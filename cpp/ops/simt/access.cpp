@@ -147,13 +147,16 @@ const Instruction* update(Frame& frame, const Instruction* instruction) {
   if (!instruction->site->results.empty()) result(frame, *instruction) = extend(old, operand_dtype(*instruction));
   ++thread.team->counts.loads;
   ++thread.team->counts.stores;
-  return instruction + 1;
+  // Other blocks get their turn between two atomics of a thread.
+  return frame.owner->turn != nullptr && element.memory >= kOnChipMemories ? frame.pause(instruction + 1)
+                                                                           : instruction + 1;
 }
 
 void verify_update(Call& call) {
   verify_element_index(call, kContainer, kIndex);
   const DType dtype = call[kContainer].dtype();
   for (const int index : {kValue, kReplacement}) call.cast(index, dtype);
+  if (commutes(call[kAtomic].as<Atomic>(), dtype)) call.op.traits = call.op.traits | Trait::Commutes;
   if (bits_of(dtype) > 16) call.returns(Type::scalar(dtype));
 }
 
@@ -206,8 +209,9 @@ Operand expand_atomic(Call& call) {
 template <bool reaches_other_cores>
 const Instruction* fence(Frame& frame, const Instruction* instruction) {
   ThreadBlock& team = *Thread::of(frame).team;
-  team.tell({ThreadSync::Action::Fence, Thread::of(frame).id});
-  if (reaches_other_cores) team.memory.fence();
+  team.tell(
+      {reaches_other_cores ? ThreadSync::Action::FenceAllCores : ThreadSync::Action::Fence, Thread::of(frame).id});
+  if (reaches_other_cores) team.memory.publish();
   return instruction + 1;
 }
 
@@ -221,6 +225,7 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
   registry.add(
       {.name = "ir.simt_atomic",
        .params = {container.updates(), index, scalar("value"), scalar("replacement"), integer("kind").constant()},
+       .traits = Trait::Atomic,
        .verify = verify_update,
        .decode = always<update>});
 
@@ -247,7 +252,7 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
 
   registry.add({.name = "simt.threadfence",
                 .doc = "Every core sees this thread's earlier writes before its later ones.",
-                .traits = Trait::Fence,
+                .traits = {Trait::Fence, Trait::FencesAllCores},
                 .decode = always<fence<true>>});
   registry.add({.name = "simt.threadfence_block",
                 .doc = "The launch's threads see this thread's earlier writes before its later ones.",

@@ -37,6 +37,12 @@ void verify_launch(Call& call) {
   std::erase_if(call.op.args[kLaunchArguments].items(), [](const Operand& each) { return !each.is(Kind::Tile); });
 }
 
+void run_launch(Exec& exec) {
+  if (exec.turn == nullptr) return ThreadBlock(exec).run();
+  if (!exec.turn->state) exec.turn->state = std::make_shared<ThreadBlock>(exec);
+  static_cast<ThreadBlock*>(exec.turn->state.get())->run();
+}
+
 const Family family([](Registry& registry) {
   registry.add(
       {.name = "ir.simt_launch",
@@ -46,7 +52,7 @@ const Family family([](Registry& registry) {
        .cost = Cost::Vector,
        .body = Scope::SimtFunction,
        .verify = verify_launch,
-       .run = [](Exec& exec) { ThreadBlock(exec).run(); }});
+       .run = run_launch});
 });
 
 }  // namespace

@@ -183,6 +183,7 @@ void add_collectives(Registry& registry) {
     registry.add({.name = name,
                   .doc = doc,
                   .params = {scalar("value"), integer(selector), integer("width").defaults_to(kWarpSize)},
+                  .flow = Flow::Copy,
                   .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_shuffle,

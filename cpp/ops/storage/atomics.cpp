@@ -25,7 +25,10 @@ void run_atomic(Exec& exec) {
   // A result that nothing uses has been dropped, and then nothing can depend on what the core saw.
   const bool observes = !exec.site.results.empty();
   if (observes) exec.set_result(0);
-  const Matrix element = exec.atomic(element_at(exec, kTensor, kOffset));
+  const Matrix element = exec.touch({.event = exec.event,
+                                     .matrix = element_at(exec, kTensor, kOffset),
+                                     .mode = Mode::Atomic,
+                                     .replaces = atomic == Atomic::Store || atomic == Atomic::Exchange});
   const Slot old = element.get(0, 0);
   const Slot fresh = atomic == Atomic::Load ? old : updated(exec, atomic, old);
   if (observes) exec.set_result(old);
@@ -43,7 +46,9 @@ void verify_atomic(Call& call) {
       call.fail(Code::DTypeMismatch, cat("needs an integer for a tensor of ", dtype, ", not ", call[i].describe()));
     call.cast(i, dtype);
   }
-  if (static_cast<Atomic>(call.op.def->variant) != Atomic::Store) call.returns(Type::scalar(dtype));
+  const auto atomic = static_cast<Atomic>(call.op.def->variant);
+  if (commutes(atomic, dtype)) call.op.traits = call.op.traits | Trait::Commutes;
+  if (atomic != Atomic::Store) call.returns(Type::scalar(dtype));
 }
 
 void run_spin(Exec& exec) {

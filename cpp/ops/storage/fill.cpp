@@ -11,12 +11,44 @@ namespace {
 
 using namespace param;
 
-enum : uint8_t { kTensor, kOffset, kSize, kValue };
+enum : uint8_t { kTensor, kOffset, kSize, kValue, kBuffer };
 
-void verify_init_output(Call& call) {
+// The device fills the start of UB on V and stores from there, each under mutex 0.
+Operand expand_init_output(Call& call) {
   call.require_range(kOffset, 0, Pointer::kMaxOffset, Code::OutOfBounds);
   call.require_range(kSize, 0, Pointer::kMaxOffset, Code::OutOfBounds);
-  call.op.args[kValue] = call.builder.cast(call[kValue].is_none() ? Operand(0) : call[kValue], call[kTensor].dtype());
+  Builder& builder = call.builder;
+  const DType dtype = call[kTensor].dtype();
+  const Operand value = builder.cast(call[kValue].is_none() ? Operand(0) : call[kValue], dtype);
+  const Operand buffer = builder.call("ir.make_staging", {bytes_of(dtype) == 8 ? 512 : 8192});
+  auto locked = [&](Pipe pipe, std::string_view name, std::vector<Operand> arguments) {
+    builder.call("ir.lock", {pipe, std::vector{buffer}});
+    builder.call(name, std::move(arguments));
+    builder.call("ir.unlock", {pipe, std::vector{buffer}});
+  };
+  locked(Pipe::V, "ir.fill_staging", {buffer});
+  locked(Pipe::MTE3, "ir.init_output", {call[kTensor], call[kOffset], call[kSize], value, buffer});
+  return {};
+}
+
+void verify_make_staging(Call& call) {
+  const Shape2 shape{1, call[0].integer()};
+  TileType type;
+  type.shape = type.valid = shape;
+  type.dtype = DType::UInt8;
+  call.declare({.name = "init_output's buffer", .type = Type::of_tile(type), .is_hidden = true});
+  call.returns(Type::of_tile(type));
+}
+
+void run_make_staging(Exec& exec) {
+  const Shape2 shape = exec.op().results[0]->type.tile.shape;
+  exec.values.tiles[exec.site.descriptor] = {
+      .valid = shape, .packed = shape, .mutexes = 1, .declaration = exec.op().declaration, .depth = 1};
+  exec.set_result(exec.site.descriptor);
+}
+
+void run_stage(Exec& exec) {
+  exec.touch({.event = exec.event, .matrix = exec.matrix(0), .mode = Mode::Write, .has_changed = true});
 }
 
 void run_init_output(Exec& exec) {
@@ -30,6 +62,7 @@ void run_init_output(Exec& exec) {
                                       exec.name(kTensor), " has ", reach));
   }
   const DType dtype = exec[kTensor].dtype();
+  exec.access(kBuffer, {1, std::min(exec.tile(kBuffer).valid.cols, bytes_of(dtype, size))});
   const Matrix run =
       exec.write(exec.in_global_memory({.origin = first, .rows = 1, .cols = size, .dtype = dtype}, tensor.start));
   run.set(0, 0, exec.bits(kValue));
@@ -45,7 +78,22 @@ const Family family([](Registry& registry) {
                 .cores = CoreKind::Vector,
                 .pipe = Pipe::MTE3,
                 .cost = Cost::Transfer,
-                .verify = verify_init_output,
+                .expand = expand_init_output});
+  registry.add({.name = "ir.make_staging",
+                .params = {integer("bytes")},
+                .verify = verify_make_staging,
+                .run = run_make_staging});
+  registry.add({.name = "ir.fill_staging",
+                .params = {tile("buffer").writes()},
+                .pipe = Pipe::V,
+                .cost = Cost::Vector,
+                .traits = {Trait::Stages, Trait::WritesPart},
+                .run = run_stage});
+  registry.add({.name = "ir.init_output",
+                .params = {tensor("tensor").writes(), integer("offset"), integer("size"), scalar("value"),
+                           tile("buffer").reads()},
+                .pipe = Pipe::MTE3,
+                .cost = Cost::Transfer,
                 .run = run_init_output});
 });
 

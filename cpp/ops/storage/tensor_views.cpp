@@ -34,7 +34,7 @@ bool is_sane(const std::array<int64_t, kMaxRank>& numbers) {
 }
 
 // Reports a view that no memory could hold, and leaves it empty.
-void keep_sane(const Exec& exec, TensorValue& tensor) {
+void keep_sane(Exec& exec, TensorValue& tensor) {
   if (is_sane(tensor.shape) && is_sane(tensor.stride) && last_offset(tensor) <= kMaxReach) return;
   const std::string strides = is_sane(tensor.shape) ? cat(" and the strides ", text_of(tensor, tensor.stride)) : "";
   exec.report(Severity::Error, Code::OutOfBounds,
@@ -48,13 +48,13 @@ void read_shape(const Exec& exec, int param, TensorValue& tensor) {
   if (tensor.counts_pairs) tensor.shape[tensor.rank - 1] = saturating_mul(tensor.shape[tensor.rank - 1], 2);
 }
 
-void read_strides(const Exec& exec, int param, TensorValue& tensor) {
+void read_strides(Exec& exec, int param, TensorValue& tensor) {
   for (int axis = 0; axis < tensor.rank; ++axis)
     tensor.stride[axis] =
         saturating_mul(exec.integer(param, axis), tensor.counts_pairs && axis < tensor.rank - 1 ? 2 : 1);
 }
 
-void return_view(const Exec& exec, TensorValue view) {
+void return_view(Exec& exec, TensorValue view) {
   keep_sane(exec, view);
   view.is_view = true;
   exec.values.tensors[exec.site.descriptor] = view;

@@ -73,7 +73,7 @@ const Family family([](Registry& registry) {
               .verify = verify_broadcast,
               .run = run_broadcast};
     if (!copies) def.params.push_back(ub_tile("scalar", dtypes).reads());
-    if (!copies) def.rules = {&kBroadcastExtents};
+    def.rules = copies ? Rules{&kResultOverVector} : Rules{&kBroadcastExtents, &kResultOverVector};
     add_along_each_dim(registry, each.names, def);
   }
 });

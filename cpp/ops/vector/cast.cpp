@@ -70,7 +70,7 @@ const Family family([](Registry& registry) {
                                 .flow = Flow::Lanewise,
                                 .verify = verify_cast,
                                 .run = run_cast,
-                                .rules = {&kRoundingOfBytes}});
+                                .rules = {&kRoundingOfBytes, &kWideningInPlace}});
 });
 
 }  // namespace

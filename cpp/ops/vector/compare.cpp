@@ -26,6 +26,8 @@ void run(Exec& exec) {
   const Matrix rhs = read_operand(exec, kRhs, extent, scalar);
   const Matrix mask = exec.access(kOut, mask_extent(extent));
   if (mask.empty()) return;
+  exec.carry(mask, lhs, Flow::ToBits);
+  if (!exec[kRhs].is_scalar()) exec.carry(mask, rhs, Flow::ToBits);
   simd::Rows problem = rows_of(mask, {lhs, rhs});
   problem.cols = extent.cols;
   simd::kernels<simd::MaskKernels>().compare(lhs.dtype)(problem, operation_of(exec.op()));
@@ -68,6 +70,7 @@ void run(Exec& exec) {
   if (out.empty()) return;
   carry_picked(exec, out, lhs, mask, true);
   if (!exec[kRhs].is_scalar()) carry_picked(exec, out, rhs, mask, false);
+  exec.carry(out, mask, Flow::FromBits);
   simd::kernels<simd::MaskKernels>().select(out.dtype)(rows_of(out, {lhs, rhs, mask}));
 }
 
@@ -99,7 +102,7 @@ const Family family([](Registry& registry) {
                                 .flow = Flow::Custom,
                                 .verify = choose::verify,
                                 .run = choose::run,
-                                .rules = {&kNoColumnOperand, &kOneTileType}});
+                                .rules = {&kNoColumnOperand, &kOneTileType, &kResultOverMask}});
 });
 
 }  // namespace

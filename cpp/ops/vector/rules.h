@@ -15,4 +15,10 @@ extern const Rule kUnsignedRowExtremes;
 extern const Rule kScaleColumn;
 extern const Rule kPaddedRows;
 
+// A result that is written over a source which the device has yet to read.
+extern const Rule kWideningInPlace;
+extern const Rule kTransposeOverSource;
+extern const Rule kResultOverVector;
+extern const Rule kResultOverMask;
+
 }  // namespace tilepipe

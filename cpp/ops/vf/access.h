@@ -10,6 +10,14 @@ Param place(std::string_view name = "tile");
 Param copy_mode();
 enum class CopyMode : uint8_t { Normal, BlockLoad, BlockCopy };
 
+// Whether a load puts neighbouring elements in neighbouring lanes, or one element in all.
+bool loads_densely(const Op& load);
+// How many bytes of each lane a store of data writes, and how wide it takes the lanes to be.
+struct StoredLanes {
+  int kept, width;
+};
+StoredLanes stored_lanes(const Op& store);
+
 // `def` lists only the instruction's own parameters.
 void add_access(Registry& registry, Role role, OpDef def);
 // `offset` is None, a number of the tile's elements, [row, column] or an address register.

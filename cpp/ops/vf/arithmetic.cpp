@@ -146,17 +146,15 @@ void define_lanewise(Registry& registry) {
     if (params.back().name == "scalar" && (operation == Mul || operation == Prelu)) rules = {&kTypedScalar};
     params.insert(params.end(), {mask(), merge_mode()});
     params.insert(params.end(), options);
-    add_instruction(
-        registry,
-        {.name = name,
-         .doc = doc,
-         .params = std::move(params),
-         .flow = kBitwise.has(operation) || kShifts.has(operation) || operation == Prelu ? Flow::None : Flow::Lanewise,
-         .cost = kSlow.has(operation) ? Cost::SlowVector : Cost::Vector,
-         .variant = static_cast<int>(operation),
-         .verify = verify_arithmetic,
-         .decode = decode_arithmetic,
-         .rules = std::move(rules)});
+    add_instruction(registry, {.name = name,
+                               .doc = doc,
+                               .params = std::move(params),
+                               .flow = Flow::Lanewise,
+                               .cost = kSlow.has(operation) ? Cost::SlowVector : Cost::Vector,
+                               .variant = static_cast<int>(operation),
+                               .verify = verify_arithmetic,
+                               .decode = decode_arithmetic,
+                               .rules = std::move(rules)});
   };
   const Param precision = Param{"precision", {Kind::String, Kind::Bool}}.constant().optional().only_in(kToday);
   const Param view = dtype("dtype").optional().only_in(kAugust);

@@ -134,11 +134,13 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                   {.name = "vf.truncate",
                    .doc = "Rounds each lane to a whole number of its own dtype.",
                    .params = {reg("src", kFloats), mask(), merge_mode(), round_mode().keyword().only_in(kToday)},
+                   .flow = Flow::Lanewise,
                    .verify = verify_truncate,
                    .decode = always<round_to_whole>});
   add_operation(registry, {.name = "vf.bit_cast",
                            .doc = "The same bytes as a register of another dtype.",
                            .params = {reg("src"), dtype("dtype").defaults_to(FP32).needed_in(kAugust)},
+                           .flow = Flow::Copy,
                            .traits = Trait::Pure,
                            .verify = [](Call& call) { call.returns(register_type(call[1].as<DType>())); },
                            .decode = [](const Op& /*op*/) { return move_kernels().copy(slot_count(Kind::Register)); }});

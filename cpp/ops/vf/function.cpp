@@ -2,6 +2,7 @@
 
 #include "engines/vf/body.h"
 #include "machine/exec.h"
+#include "ops/vf/lane_use.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"
 
@@ -66,6 +67,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
        .cost = Cost::Vector,
        .scopes = Scope::Kernel,
        .body = Scope::VectorFunction,
+       .verify = warn_of_misused_lanes,
        .run = run_function,
        .rules = {&kLoopBounds, &kLiveStreams}});
   add_operation(registry, {.name = "vf.mem_bar",

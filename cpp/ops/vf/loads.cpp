@@ -72,7 +72,7 @@ const Instruction* load_spread(Frame& frame, const Instruction* instruction) {
     if constexpr (spread == Block) to[i] = from[i % kBlockBytes];
     if constexpr (spread == ToBlocks) to[i] = from[i / kBlockBytes * width + within];
   }
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 template <bool doubles>
@@ -83,7 +83,7 @@ const Instruction* load_mask(Frame& frame, const Instruction* instruction) {
   read_bytes(frame, touch, address_of(frame, touch), words, kBytes, kBytes);
   for (int i = 3; doubles && i >= 0; --i) words[i] = spread_bits(words[i / 2] >> i % 2 * 32) * 3;
   set_mask(operand<Mask>(frame, instruction, 0), words);
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 Handler decode_load(const Op& op) {
@@ -112,7 +112,6 @@ void verify_load(Call& call) {
   call.returns(type);
   const auto spread = call[kSpread].as<Spread>();
   if (spread == DeInterleave) call.returns(type);
-  if (type.kind == Kind::Register && (spread == Normal || spread == Broadcast)) call.op.traits = Trait::FillsEveryLane;
 }
 
 const Instruction* load_blocks(Frame& frame, const Instruction* instruction) {
@@ -126,7 +125,7 @@ const Instruction* load_blocks(Frame& frame, const Instruction* instruction) {
                result.bytes + ptrdiff_t{block} * kBlockBytes, kBlockBytes, kBlockBytes);
   }
   operand<Register>(frame, instruction, 0) = result;
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 Operand expand_load(Call& call) {
@@ -170,7 +169,7 @@ const Instruction* gather_lanes(Frame& frame, const Instruction* instruction) {
     read_bytes(frame, touch, address, result.bytes + ptrdiff_t{lane} * pitch, width, width);
   });
   operand<Register>(frame, instruction, 0) = result;
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 const Instruction* gather_blocks(Frame& frame, const Instruction* instruction) {
@@ -183,7 +182,7 @@ const Instruction* gather_blocks(Frame& frame, const Instruction* instruction) {
                result.bytes + ptrdiff_t{block} * kBlockBytes, kBlockBytes, kBlockBytes);
   }
   operand<Register>(frame, instruction, 0) = result;
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 Operand expand_gather(Call& call) {
@@ -222,12 +221,13 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
               .decode = always<load_blocks>});
   add_access(registry, Role::Read,
              {.name = "ir.vf_gather",
-              .params = {reg("indices"), mask(), dtype("dtype")},
+              .params = {reg("indices").steering(), mask(), dtype("dtype")},
               .verify = returns_last_dtype,
               .decode = always<gather_lanes>});
   add_access(registry, Role::Read,
              {.name = "ir.vf_gather_blocks",
-              .params = {reg("offsets"), mask(), dtype("dtype")},
+              .params = {reg("offsets").steering(), mask(), dtype("dtype")},
+              .traits = Trait::IndexesBlocks,
               .verify = returns_last_dtype,
               .decode = always<gather_blocks>});
   add_operation(registry,
@@ -250,4 +250,12 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
 });
 
 }  // namespace
+
+bool loads_densely(const Op& load) {
+  if (load.def->decode != decode_load)
+    return !std::ranges::any_of(load.args, [](const Operand& arg) { return arg.is(Kind::Register); });
+  const auto spread = load.args[kSpread].as<Spread>();
+  return spread != Unpack && spread != Unpack4 && spread != Up;
+}
+
 }  // namespace tilepipe::vf

@@ -4,6 +4,7 @@
 
 #include "machine/exec.h"
 #include "ops/vf/records.h"
+#include "ops/vf/rules.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -18,9 +19,23 @@ const EnumDef kMaskWidth{"MaskWidth", {"B32", "B16"}};
 
 int mask_width(const Instruction* instruction) { return width_of(op_of(instruction).results[0]->type.dtype); }
 
+void report_negative_count(Frame& frame, const Instruction* instruction, int64_t count) {
+  // As an unsigned number, a count of the widest dtype is only large.
+  if (is_unsigned(op_of(instruction).args[0].dtype())) return;
+  frame.owner->report(kNegativeCount, negative_count_text(count), instruction->site);
+}
+
+void verify_first_lanes(Call& call) {
+  if (call[0].known_integer().value_or(-1) < 0) call.op.traits = {Trait::Pure, Trait::MayWarn};
+  call.returns(mask_type(call[1].as<DType>()));
+}
+
 template <int width>
 const Instruction* first_lanes(Frame& frame, const Instruction* instruction) {
-  const int64_t bytes = std::clamp<int64_t>(static_cast<int64_t>(operand<Slot>(frame, instruction, 1)), 0, 256) * width;
+  const auto count = static_cast<int64_t>(operand<Slot>(frame, instruction, 1));
+  if (count < 0) [[unlikely]]
+    report_negative_count(frame, instruction, count);
+  const int64_t bytes = std::clamp<int64_t>(count, 0, 256) * width;
   auto word = [&](int i) {
     const int64_t left = std::max<int64_t>(bytes - int64_t{64} * i, 0);
     return lane_starts(width) & (left >= 64 ? ~uint64_t{0} : (uint64_t{1} << left) - 1);
@@ -56,7 +71,7 @@ void verify_pattern(Call& call) {
   items.reserve(words.size());
   for (const uint64_t word : words) items.emplace_back(static_cast<int64_t>(word));
   call.op.args[0] = std::move(items);
-  if (std::ranges::count(words, lane_starts(width)) == 4) call.op.traits = {Trait::Pure, Trait::SelectsEveryLane};
+
   call.returns(mask_type(dtype));
 }
 
@@ -117,8 +132,9 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.update_mask",
                              .doc = "A mask whose first `scalar` lanes are active.",
                              .params = {integer("scalar"), lane_type},
-                             .verify = [](Call& call) { call.returns(mask_type(call[1].as<DType>())); },
-                             .decode = decode_first_lanes});
+                             .verify = verify_first_lanes,
+                             .decode = decode_first_lanes,
+                             .rules = {&kNegativeCount}});
   add_instruction(
       registry,
       {.name = "vf.get_mask_spr",
@@ -138,6 +154,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                                .doc = doc,
                                .params = {reg("a", kArithmetic), reg("b").or_else({Kind::Integer, Kind::Float}), mask(),
                                           dtype("cmp_dtype").of(kArithmetic).optional().only_in(kAugust)},
+                               .flow = Flow::ToBits,
                                .variant = static_cast<int>(comparison),
                                .verify = verify_comparison,
                                .decode = decode_comparison});

@@ -1,4 +1,6 @@
 // Filling registers, and moving lanes within and between them.
+#include <utility>
+
 #include "machine/exec.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"
@@ -49,7 +51,8 @@ const Instruction* read_end_lane(Frame& frame, const Instruction* instruction) {
   const uint8_t* bytes = operand<Register>(frame, instruction, 1).bytes;
   Slot bits = 0;
   std::memcpy(&bits, bytes + (operand<Slot>(frame, instruction, 2) != 0 ? kRegisterBytes - 8 : 0), sizeof(bits));
-  operand<Slot>(frame, instruction, 0) = operand<Slot>(frame, instruction, 2) != 0 ? bits >> (64 - 8 * width) : bits;
+  operand<Slot>(frame, instruction, 0) =
+      operand<Slot>(frame, instruction, 2) != 0 ? bits >> (64 - 8 * width) : bits & ~Slot{0} >> (64 - 8 * width);
   return instruction + 1;
 }
 
@@ -99,6 +102,24 @@ const Instruction* select_mask_bits(Frame& frame, const Instruction* instruction
 
 Handler decode_select(const Op& op) {
   return op.args[0].is(Kind::Mask) ? select_mask_bits : move_kernels().select(width_of(op.args[0]));
+}
+
+const Instruction* leave_lanes(Frame& frame, const Instruction* instruction) {
+  const Op& op = op_of(instruction);
+  const int width = width_of(op.args[0]);
+  const auto& active = operand<Mask>(frame, instruction, 2);
+  const bool is_unfilled = static_cast<LeftLanes>(op.def->variant) == LeftLanes::Unfilled;
+  Register result = operand<Register>(frame, instruction, 1);
+  // A mask that is whole for its own dtype shows no wish to leave lanes out of a store.
+  const uint64_t wanted = lane_starts(is_unfilled ? width : std::max(width, width_of(op.args[1])));
+  if ((~(active.bits[0] & active.bits[1] & active.bits[2] & active.bits[3]) & wanted) != 0) {
+    meet_flagged(frame, instruction);
+    for (int byte = 0; is_unfilled && byte < kRegisterBytes; byte += width) {
+      if (!has_bit(active, byte)) std::memset(result.bytes + byte, static_cast<int>(fresh_byte), width);
+    }
+  }
+  operand<Register>(frame, instruction, 0) = result;
+  return after_load(frame, instruction);
 }
 
 void verify_select(Call& call) {
@@ -197,7 +218,10 @@ const Instruction* squeeze(Frame& frame, const Instruction* instruction) {
   for_each_active(operand<Mask>(frame, instruction, 2), width, [&](int lane) {
     for (int i = 0; i < width; ++i) result.bytes[bytes++] = source.bytes[lane * width + i];
   });
-  if (op.args[2].integer() != 0) frame.core->squeezed.waiting = bytes;
+  if (CoreState::Squeezed& state = frame.core->squeezed; op.args[2].integer() != 0) {
+    state.waiting = bytes;
+    state.skipped = std::exchange(state.squeeze, instruction->site);
+  }
   operand<Register>(frame, instruction, 0) = result;
   return instruction + 1;
 }
@@ -231,8 +255,14 @@ const Instruction* permute(Frame& frame, const Instruction* instruction) {
 }
 
 const Instruction* clear_squeezed(Frame& frame, const Instruction* instruction) {
-  frame.core->squeezed = {};
+  frame.core->squeezed = {.is_known = true};
   return instruction + 1;
+}
+
+void run_get_count(Exec& exec) {
+  const CoreState::Squeezed& state = exec.core.squeezed;
+  if (!state.is_known) exec.give_junk();
+  exec.set_result(state.stored + state.waiting);
 }
 
 void keep_type(Call& call) { call.returns(call[0].type()); }
@@ -276,11 +306,25 @@ void define_selections(Registry& registry) {
   add_instruction(registry, {.name = "vf.select",
                              .doc = "The first source in the active lanes and the second elsewhere.",
                              .params = {first.in_august(kShortLanes), second, mask(), merge_mode().only_in(kAugust)},
+                             .flow = Flow::Copy,
                              .verify = verify_select,
                              .decode = decode_select});
-  add_instruction(
-      registry,
-      {.name = "ir.vf_merge", .params = {first, second, mask()}, .verify = keep_type, .decode = decode_select});
+  for (const auto& [name, left] :
+       {std::pair{"ir.vf_fill_active", LeftLanes::Unfilled}, {"ir.vf_ignore_mask", LeftLanes::Unmasked}}) {
+    registry.add({.name = name,
+                  .params = {reg("src"), mask()},
+                  .flow = Flow::Copy,
+                  .cost = left == LeftLanes::Unfilled ? Cost::Vector : Cost::Scalar,
+                  .traits = {Trait::Pure, Trait::LeavesLanes},
+                  .variant = static_cast<int>(left),
+                  .verify = keep_type,
+                  .decode = always<leave_lanes>});
+  }
+  add_instruction(registry, {.name = "ir.vf_merge",
+                             .params = {first, second, mask()},
+                             .flow = Flow::Copy,
+                             .verify = keep_type,
+                             .decode = decode_select});
   add_operation(
       registry,
       {.name = "vf.move",
@@ -291,9 +335,11 @@ void define_selections(Registry& registry) {
                            .doc = "`src` in the active lanes and `dst` elsewhere.",
                            .params = {reg_or_mask("dst"), reg_or_mask("src"), mask(), merging},
                            .expand = expand_move_merging});
-  add_instruction(
-      registry,
-      {.name = "ir.vf_permute", .params = {reg("src"), reg("index")}, .verify = keep_type, .decode = always<permute>});
+  add_instruction(registry, {.name = "ir.vf_permute",
+                             .params = {reg("src"), reg("index").steering()},
+                             .flow = Flow::Copy,
+                             .verify = keep_type,
+                             .decode = always<permute>});
 }
 
 const Family family(Scope::VectorFunction, [](Registry& registry) {
@@ -304,17 +350,20 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.interleave",
                              .doc = "The lanes of two registers or masks taken in turn, as two.",
                              .params = pair,
+                             .flow = Flow::Copy,
                              .verify = verify_pair,
                              .decode = decode_pair<true>});
   add_instruction(registry, {.name = "vf.de_interleave",
                              .doc = "The even lanes of two registers or masks, and the odd ones.",
                              .params = pair,
+                             .flow = Flow::Copy,
                              .verify = verify_pair,
                              .decode = decode_pair<false>});
   const std::vector halves{reg_or_mask("src"), lane_type, choice("part", kPackPart).defaults_to(0)};
   add_instruction(registry, {.name = "vf.pack",
                              .doc = "The low half of each lane, or the even bits of a mask, in one half of the result.",
                              .params = halves,
+                             .flow = Flow::Copy,
                              .verify = verify_change_width<true>,
                              .decode = always<change_width<true>>});
   add_instruction(registry, {.name = "vf.unpack",
@@ -328,6 +377,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
        .doc = "Moves the active lanes to the front, and notes their bytes for the unaligned store that follows.",
        .params = {reg("src").in_august(kShortLanes - DType::BF16), mask(),
                   choice("gather_mode", kSqueezeMode).defaults_to(1), lane_type.only_in(kAugust)},
+       .flow = Flow::Copy,
        .verify = verify_squeeze,
        .decode = always<squeeze>});
   add_instruction(registry,
@@ -345,7 +395,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                 .doc = "The AR register: the bytes that vf.squeeze has selected since vf.clear_spr.",
                 .scopes = Scope::Kernel,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
-                .run = [](Exec& exec) { exec.set_result(exec.core.squeezed.stored + exec.core.squeezed.waiting); }});
+                .run = run_get_count});
 });
 
 }  // namespace

@@ -35,7 +35,7 @@ Operand expand_instruction(Call& call) {
 
 Param reg(std::string_view name, DTypeSet allowed) { return Param{name, Kind::Register}.of(allowed); }
 Param reg_or_mask(std::string_view name) { return {name, {Kind::Register, Kind::Mask}}; }
-Param mask(std::string_view name) { return {name, Kind::Mask}; }
+Param mask(std::string_view name) { return Param{name, Kind::Mask}.steering(); }
 Param merge_mode(std::string_view name) { return param::choice(name, merge_enum()).defaults_to(Merge::Zeroing); }
 Param target(Implicit when) { return reg_or_mask("dst").keyword().optional().supplied(when); }
 
@@ -98,6 +98,7 @@ Value all_lanes(Builder& builder, DType dtype) {
 }
 
 Operand merged(Builder& builder, const Operand& old, const Operand& fresh, const Operand& active) {
+  if (!old.is(Kind::Register) && fresh.is(Kind::Register)) return builder.call("ir.vf_fill_active", {fresh, active});
   const Operand kept = old.is(Kind::Register) ? old : splat(builder, -1, DType::Int32);
   return builder.call("ir.vf_merge", {fresh, kept, active});
 }

@@ -111,6 +111,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                                .doc = doc,
                                .params = {reg("src", words | kFloats).in_august(kWithoutBF16), mask(),
                                           flag("datablock").defaults_to(false), merge_mode("merge_mode")},
+                               .flow = Flow::Reduce,
                                .variant = static_cast<int>(reduction),
                                .verify = keep_type,
                                .decode = decode_reduction});

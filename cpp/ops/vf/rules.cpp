@@ -117,6 +117,21 @@ const Rule kLiveStreams{
       return {};
     }};
 
+std::string negative_count_text(int64_t count) {
+  return cat("the device takes the count ", count, " as unsigned, and so turns every lane on, not off");
+}
+
+const Rule kNegativeCount{
+    .name = "negative-mask-count",
+    .enforcer = Enforcer::Chip,
+    .evidence = "P",
+    .statement = "A negative count in `vf.update_mask`. The device takes it as unsigned, so every lane is active.",
+    .help = "pass pl.max(count, 0), or end the loop at the tail",
+    .example = R"(# in a vector function
+-tail = vf.update_mask(n - 64, dtype=pl.DT_FP32)
++tail = vf.update_mask(pl.max(n - 64, 0), dtype=pl.DT_FP32)
+ vf.store_align(b, r, tail))"};
+
 const Rule kOneDType{
     .name = "registers-of-one-dtype",
     .dialects = kAugust,

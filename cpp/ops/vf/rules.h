@@ -9,6 +9,7 @@ namespace tilepipe::vf {
 extern const Rule kLoopBounds;
 extern const Rule kLiveStreams;
 
+extern const Rule kNegativeCount;
 extern const Rule kOneDType;
 extern const Rule kTypedScalar;
 extern const Rule kConversionOptions;
@@ -26,5 +27,6 @@ extern const Rule kAddressStrides;
 // The device counts a loop in 16 bits.
 constexpr bool is_loop_bound(int64_t bound) { return bound >= 0 && bound <= 65535; }
 std::string loop_bound_text(int64_t bound);
+std::string negative_count_text(int64_t count);
 
 }  // namespace tilepipe::vf

@@ -1,6 +1,7 @@
 // Aligned stores with each distribution, and scatters.
 #include <algorithm>
 
+#include "machine/exec.h"
 #include "ops/vf/access.h"
 #include "ops/vf/rules.h"
 
@@ -118,8 +119,7 @@ Handler decode_store(const Op& op) {
     case Normal: return move_kernels().store(lane_width(op));
     case First: return store_first;
     case Pack: return store_packed<2>;
-    case Pack4: return store_packed<4>;
-    default: return store_interleaved;
+    default: return store_packed<4>;
   }
 }
 
@@ -171,8 +171,20 @@ Operand expand_store(Call& call) {
   }
   const Operand offset = rest.take_or(call[kOffset]);
   rest.require_end(call);
-  emit_access(call, "ir.vf_store", call[kTile], updates ? Operand() : offset,
-              {call[kValue], spread == Interleave ? second : active, static_cast<int>(spread), width});
+  auto unmasked = [&](const Operand& source) {
+    if (active.is_none()) return source;
+    const Operand result = call.builder.call("ir.vf_ignore_mask", {source, active});
+    // It is still the same register, which is known by its name.
+    result.value()->name = source.value()->name;
+    return result;
+  };
+  if (spread == Interleave) {
+    emit_access(call, "ir.vf_store_pair", call[kTile], updates ? Operand() : offset,
+                {unmasked(call[kValue]), unmasked(second), width});
+  } else {
+    emit_access(call, "ir.vf_store", call[kTile], updates ? Operand() : offset,
+                {call[kValue], active, static_cast<int>(spread), width});
+  }
   if (updates) emit_step(call, call[kTile], offset, width_of(call[kTile]));
   return {};
 }
@@ -186,11 +198,26 @@ const Instruction* scatter(Frame& frame, const Instruction* instruction) {
   const int pitch = std::max(width, width_of(index_type));
   const auto& indices = operand<Register>(frame, instruction, kSource + 2);
   const uint8_t* from = operand<Register>(frame, instruction, kSource).bytes;
-  for_each_active(operand<Mask>(frame, instruction, kSource + 1), pitch, [&](int lane) {
-    const int64_t address = advanced(address_of(frame, touch), get_lane(indices, lane, index_type), width);
-    write_bytes(frame, touch, address, from + ptrdiff_t{lane} * pitch, width, width);
+  auto for_each_element = [&](auto visit) {
+    for_each_active(operand<Mask>(frame, instruction, kSource + 1), pitch, [&](int lane) {
+      visit(advanced(address_of(frame, touch), get_lane(indices, lane, index_type), width),
+            from + ptrdiff_t{lane} * pitch);
+    });
+  };
+  for_each_element(
+      [&](int64_t address, const uint8_t* value) { write_bytes(frame, touch, address, value, width, width); });
+  if (body_of(frame).trails == nullptr) return instruction + 1;
+  // A lane whose value is no longer there has been overwritten by another.
+  const auto& tile = operand<TilePointer>(frame, instruction, kPointer);
+  for_each_element([&](int64_t address, const uint8_t* value) {
+    if (address < tile.begin || address > tile.end - width ||
+        std::memcmp(body_of(frame).ub + address, value, width) == 0)
+      return;
+    meet_flagged(frame, instruction);
+    if (frame.watchers > 0)
+      frame.owner->audience().tell<&Observer::lanes_collided>(Topic::Registers, frame, Span::range(address, width));
   });
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 Operand expand_scatter(Call& call) {
@@ -202,14 +229,19 @@ Operand expand_scatter(Call& call) {
 const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Write,
              {.name = "ir.vf_store",
-              .params = {reg_or_mask("src"), reg_or_mask("second").optional(), integer("spread"), integer("width")},
+              .params = {reg_or_mask("src"), mask().optional(), integer("spread"), integer("width")},
               .decode = decode_store});
+  add_access(registry, Role::Write,
+             {.name = "ir.vf_store_pair",
+              .params = {reg("src"), reg("second"), integer("width")},
+              .decode = always<store_interleaved>});
   add_access(registry, Role::Write,
              {.name = "ir.vf_store_blocks",
               .params = {reg("src"), mask(), integer("stride").defaults_to(1), integer("width")},
               .decode = [](const Op& op) { return move_kernels().store_blocks(lane_width(op)); }});
-  add_access(registry, Role::Write,
-             {.name = "ir.vf_scatter", .params = {reg("src"), mask(), reg("indices")}, .decode = always<scatter>});
+  add_access(
+      registry, Role::Write,
+      {.name = "ir.vf_scatter", .params = {reg("src"), mask(), reg("indices").steering()}, .decode = always<scatter>});
   add_operation(
       registry,
       {.name = "vf.store_align",
@@ -230,6 +262,15 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
 });
 
 }  // namespace
+
+StoredLanes stored_lanes(const Op& store) {
+  const int own = width_of(store.args[kOwn]);
+  if (store.def->decode != decode_store) return {own, own};
+  const auto spread = store.args[kOwn + 2].as<Spread>();
+  const int width = lane_width(store);
+  if (spread == First) return {width, kRegisterBytes};
+  return {width / (spread == Pack ? 2 : (spread == Pack4 ? 4 : 1)), width};
+}
 
 const Instruction* store_lanes(Frame& frame, const Instruction* instruction) {
   const int width = lane_width(op_of(instruction));

@@ -43,7 +43,7 @@ const Instruction* load_anywhere(Frame& frame, const Instruction* instruction) {
   Register result{};
   read_bytes(frame, touch, address, &result, bytes_to_move(frame, instruction, 1 + kAccessOperands, width), width);
   operand<Register>(frame, instruction, 0) = result;
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 const Instruction* prime(Frame& frame, const Instruction* instruction) {
@@ -87,11 +87,45 @@ const Instruction* append_lanes(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
+void check_squeezed_store(Frame& frame, const Instruction* instruction, int64_t base) {
+  const CoreState::Squeezed& state = frame.core->squeezed;
+  auto warn = [&](Code code, const std::string& message, const char* help) {
+    report_at(frame, instruction, Severity::Warning, code, message, help);
+  };
+  constexpr const char* kAlternate =
+      "let each vf.squeeze with STORE_REG be followed by its store; give the others "
+      "gather_mode=pl.SqueezeMode.NO_STORE_REG";
+  if (!state.is_known) {
+    warn(Code::UndefinedData,
+         "this store takes its offset from the AR register, which holds what an earlier kernel left in it",
+         "call vf.clear_spr() before the first vf.squeeze of each list");
+  } else if (state.store != nullptr && state.base != base && state.stored > 0) {
+    warn(Code::InvalidOperation,
+         cat("this store lands ", state.stored, " bytes past its place, as the one AR register also counts what ",
+             line_text(state.store->op->location), " stored elsewhere"),
+         "finish one list with its `_post` store and call vf.clear_spr() before the next starts");
+  }
+  if (state.skipped != nullptr) {
+    warn(Code::InvalidOperation,
+         cat("two squeezes run before this store, at ", line_text(state.skipped->op->location), " and ",
+             line_text(state.squeeze->op->location), ", and the core may hang"),
+         kAlternate);
+  } else if (state.squeeze == nullptr && !state.is_out_of_step) {
+    warn(Code::InvalidOperation, "no squeeze has left a count for this store, and the core may hang", kAlternate);
+  }
+}
+
 const Instruction* append_squeezed(Frame& frame, const Instruction* instruction) {
-  auto& [stored, waiting] = frame.core->squeezed;
-  append(frame, instruction, static_cast<int64_t>(static_cast<uint64_t>(address_of(frame, {instruction, 0})) + stored),
-         &operand<Register>(frame, instruction, kAccessOperands), waiting);
-  stored += std::exchange(waiting, 0);
+  CoreState::Squeezed& state = frame.core->squeezed;
+  const int64_t base = address_of(frame, {instruction, 0});
+  check_squeezed_store(frame, instruction, base);
+  append(frame, instruction, static_cast<int64_t>(static_cast<uint64_t>(base) + state.stored),
+         &operand<Register>(frame, instruction, kAccessOperands), state.waiting);
+  state = {.stored = state.stored + state.waiting,
+           .is_known = state.is_known,
+           .store = instruction->site,
+           .base = base,
+           .is_out_of_step = state.is_out_of_step || state.skipped != nullptr};
   return instruction + 1;
 }
 

@@ -13,6 +13,7 @@ from torch._ops import OpOverload
 from tilepipe.errors import unsupported
 from tilepipe.npu.fractal import from_fractal, to_fractal
 from tilepipe.npu.selection import resolve
+from tilepipe.runtime import marks
 
 _CPU = torch.device("cpu")
 _DEVICE_KEY = torch._C.DispatchKey.PrivateUse1
@@ -117,6 +118,8 @@ class _Traits:
 
     #: Position and name of each argument that the operator writes.
     written: tuple[tuple[int, str], ...]
+    #: False for an operator that changes only their shape or strides.
+    writes_elements: bool
     name: str
     #: An operator of the user's own that expects device tensors, and may launch kernels on them.
     custom: bool
@@ -127,6 +130,7 @@ def _traits(func: OpOverload) -> _Traits:
     arguments = enumerate(func._schema.arguments)
     return _Traits(
         written=tuple((at, each.name) for at, each in arguments if each.alias_info and each.alias_info.is_write),
+        writes_elements=torch.Tag.inplace_view not in func.tags,
         name=func._opname,
         custom=func.namespace not in ("aten", "prims")
         and torch._C._dispatch_has_computed_kernel_for_dispatch_key(func._name, "PrivateUse1"),
@@ -194,12 +198,15 @@ def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
                 tensor._tilepipe_host.copy_(to_fractal(logical))
         for output in written:
             _refresh_shape(output)
+            if isinstance(output, NpuTensor) and traits.writes_elements:
+                marks.define(output._tilepipe_host)
         return _wrap_results(result, device, written)
     if device is None:
         return result
     if traits.name in _ALLOCATORS:
         # All ones is NaN in the float types, so that an output which no kernel wrote cannot look right.
         result.untyped_storage().fill_(1 if result.dtype == torch.bool else 0xFF)
+        marks.mark_undefined(result.untyped_storage())
     return _wrap_results(result, device, ())
 
 

@@ -16,6 +16,7 @@ from tilepipe.frontend.annotations import Extent
 from tilepipe.frontend.enums import DType, Layout
 from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.tiling import Tiling
+from tilepipe.runtime.marks import marks_of
 
 _RAW_BYTES = ("uint8", "int8")
 
@@ -48,13 +49,15 @@ class HostArray:
     dtype: str
     is_contiguous: bool
     is_writable: bool = True
+    #: For a device tensor: the marks of its storage, and its offset there.
+    marks: tuple[Any, ...] = ()
 
 
 @dataclass
 class BoundArgument:
     """One argument, ready for the core."""
 
-    #: What `Program.launch` takes: a scalar's bits, or an array's (address, bytes, shape, counts_pairs).
+    #: What `Program.launch` takes: a scalar's bits, or an array's (address, bytes, shape, counts_pairs, *marks).
     value: Any
     #: The extents that are compiled in, and -1 for the others.
     static_shape: tuple[int, ...] = ()
@@ -80,7 +83,7 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
         message = f"`{parameter.name}` is not contiguous, and the device would ignore its strides"
         raise launch_error(message, "pass .contiguous() or np.ascontiguousarray(...), and copy an output back")
     if parameter.kind == "pointer":
-        return BoundArgument((array.address, array.size, (), False), (), array.is_writable)
+        return BoundArgument((array.address, array.size, (), False, *array.marks), (), array.is_writable)
 
     accepted = _HOST_DTYPES.get(parameter.dtype.name, _RAW_BYTES)
     if array.dtype not in accepted:
@@ -94,7 +97,9 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
         counts_pairs = parameter.shape[-1:] != elements[-1:]
         shape = shape if counts_pairs else elements
     return BoundArgument(
-        (array.address, array.size, elements, counts_pairs), _static_shape(parameter, shape), array.is_writable
+        (array.address, array.size, elements, counts_pairs, *array.marks),
+        _static_shape(parameter, shape),
+        array.is_writable,
     )
 
 
@@ -135,7 +140,11 @@ def _host_array(parameter: Parameter, value: Any) -> HostArray:
     _require_memory(parameter.name, tensor)
     is_contiguous = tensor.is_contiguous() or (by_columns and tensor.dim() > 1 and tensor.mT.is_contiguous())
     dtype = str(tensor.dtype).removeprefix("torch.")
-    return HostArray(tensor.data_ptr(), tensor.nbytes, tuple(tensor.shape), dtype, is_contiguous)
+    marks: tuple[Any, ...] = ()
+    # Writes to a CPU tensor cannot be seen, so only a device tensor can stay undefined between launches.
+    if tensor is not value and tensor.nbytes > 0:
+        marks = (marks_of(tensor.untyped_storage()), tensor.storage_offset() * tensor.element_size())
+    return HostArray(tensor.data_ptr(), tensor.nbytes, tuple(tensor.shape), dtype, is_contiguous, marks=marks)
 
 
 def _has_memory(tensor: Any) -> bool:

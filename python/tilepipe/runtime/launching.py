@@ -37,7 +37,15 @@ def run(
     coverage = _core.Coverage(compiled.program) if measurement else None
     try:
         findings, halted, trace, interrupt = compiled.program.launch(
-            arguments, block_dim, threads, check != "off", current("chip"), wants_timeline(), watchdog, coverage
+            arguments,
+            block_dim,
+            threads,
+            check != "off",
+            current("chip"),
+            wants_timeline(),
+            watchdog,
+            list(current("ignore")),
+            coverage,
         )
     finally:
         watchdog.close()

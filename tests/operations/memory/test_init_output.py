@@ -28,7 +28,7 @@ def test_a_load_must_wait_for_init_output():
         pl.init_output(x, size=8)
         if waits:
             sync(MTE3, MTE2)
-        pl.load(group([1, 8]).next(), x, [0, 0])
+        pl.load(group([1, 8], addrs=0x2000, ids=[1]).next(), x, [0, 0])
 
     assert grades_of(kernel, ramp(1, 8), 0) == [("error", "race")]
     assert grades_of(kernel, ramp(1, 8), 1) == []

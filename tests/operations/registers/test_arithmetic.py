@@ -4,7 +4,7 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import FLOATS, INTEGERS, assert_same_values
+from kit import FLOATS, INTEGERS, NUMPY, assert_same_values
 from kit.registers import BY_WIDTH, MASKS, SIGNED, active, lanewise, mask_bits, numbers, register, run, wide, zeroed
 
 vf = pl.Vf
@@ -204,3 +204,18 @@ def test_comparisons_set_the_first_bit_of_each_active_lane(name):
         expected = np.zeros((2, 256), bool)
         expected[:, :: a.itemsize] = [reference(wide(a), wide(b)), reference(wide(a), 1)] & active(MASKS[1], a)
         np.testing.assert_array_equal(mask_bits(run(body, a, b, bits=MASKS[1], out=(64, np.uint8))), expected.ravel())
+
+
+@pytest.mark.parametrize("dtype, bits", [(pl.DT_FP16, 11), (pl.DT_BF16, 8)], ids=str)
+def test_a_multiply_add_of_halves_is_not_rounded_through_fp32(dtype, bits):
+    def body(a, b, mask, out):
+        total = vf.load_align(b)
+        total = vf.mul_add_dst(vf.load_align(a), vf.load_align(a, 128), mask)
+        vf.store_align(out, total, mask)
+
+    # The product lies halfway between two values, and the addend, too small for FP32 to keep, decides the side.
+    unit, host = 2.0 ** (1 - bits), NUMPY[dtype]
+    factors = np.repeat([1 + unit, 1.5 * 2**8], 128).astype(host)
+    tiny = np.resize([2.0**-24, -(2.0**-24)], 128).astype(host)
+    below, above = (1.5 + unit) * 2**8, (1.5 + 2 * unit) * 2**8
+    assert run(body, factors, tiny, out=(128, host)).astype(np.float64).tolist() == [above, below] * 64

@@ -200,7 +200,7 @@ def test_squeezed_stores_append_across_functions_until_clear_spr():
     def kernel(out: pl.Tensor[[1, 64], pl.DT_INT32], count: pl.Tensor[[1], pl.DT_INT64]):
         kept = tile([1, 64], pl.DT_INT32)
         pl.expands(kept, 0)
-        keep(kept, 0, 5, False)
+        keep(kept, 0, 5, True)
         keep(kept, 48, 64, True)
         keep(kept, 0, 3, False)
         keep(kept, 3, 16, False)

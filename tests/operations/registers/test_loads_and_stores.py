@@ -5,8 +5,8 @@ import pypto_pro.language as pl
 import pytest
 
 import tilepipe
-from kit import MTE2, MTE3, V, assert_same_values, sync, tile
-from kit.registers import BY_WIDTH, active, lanes_of, mask_bits, random_mask, register, run, untouched
+from kit import MTE2, MTE3, V, assert_same_values, grades_of, sync, tile
+from kit.registers import BY_WIDTH, active, lanes_of, mask_bits, prepare, random_mask, register, run, untouched
 
 vf = pl.Vf
 BITS = random_mask()
@@ -64,7 +64,9 @@ def test_store_distributions(dtype):
             expected[0] = lanes[0]
         else:
             np.copyto(expected[: lanes.size], kept, where=active(BITS, lanes))
-        assert_same_values(run(body, a, b, bits=BITS, out=(512, np.uint8)), expected.view(np.uint8))
+        kernel, *arrays = prepare(body, a, b, bits=BITS, out=(512, np.uint8))
+        assert grades_of(kernel, *arrays) == [("warning", "undefined-data")] * (name == "INTLV")
+        assert_same_values(arrays[-1][0], expected.view(np.uint8))
 
 
 def test_masks_are_loaded_and_stored_as_bits():

@@ -43,6 +43,8 @@ class Spin(NamedTuple):
     #: The node that is to follow all that it acquires.
     acquires: int
     launch: int | None = None
+    #: The same for what was released only within its launch, which it cannot pass on to other cores.
+    acquires_in_launch: int = NEVER
 
 
 class Atomics:
@@ -66,7 +68,7 @@ class Atomics:
                 self._graph.awaits[spin.node].append(signal.node)
                 self._graph.before[spin.acquires] += signal.releases
                 if signal.launch == spin.launch:
-                    self._graph.before[spin.acquires] += signal.releases_in_launch
+                    self._graph.before[spin.acquires_in_launch] += signal.releases_in_launch
 
     def require_progress(self, edges: Sequence[Sequence[int]], causes: Mapping[int, int]) -> None:
         """Tilepipe may halt a block while its SIMT threads spin, so no such spin may depend on the halted work."""

@@ -52,8 +52,9 @@ def _run_to_barrier(graph: Graph, atomics: Atomics, launch: Placed, thread: _Thr
             atomics.add_signal(Signal(step.element, node, thread.releases, launch.start, thread.releases_in_launch))
         elif step.kind == "spin":
             # A node apart from program order, so that passing it on does not release the thread's own accesses.
-            acquired = graph.node(launch.core, launch.start)
-            graph.before[node].append(acquired)
+            acquired, in_launch = graph.node(launch.core, launch.start), graph.node(launch.core, launch.start)
+            graph.before[node] += [acquired, in_launch]
             thread.releases |= {acquired}
-            atomics.spins.append(Spin(step.element, step.goal, node, acquired, launch.start))
+            thread.releases_in_launch |= {in_launch}
+            atomics.spins.append(Spin(step.element, step.goal, node, acquired, launch.start, in_launch))
     return None

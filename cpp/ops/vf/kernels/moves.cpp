@@ -156,6 +156,15 @@ inline bool any_stored(const uint8_t* stored, int64_t address) {
   return found != 0;
 }
 
+template <int bytes>
+inline bool any_flagged(const uint8_t* units, int64_t address) {
+  const uint8_t* first = units + (address >> 5);
+  if constexpr (bytes <= kBlockBytes) return *first != 0;
+  if constexpr (bytes == 2 * kBlockBytes) return load<uint16_t>(first) != 0;
+  if constexpr (bytes == 4 * kBlockBytes) return load<uint32_t>(first) != 0;
+  return (load<uint64_t>(first) | (bytes > kRegisterBytes ? load<uint64_t>(first + 8) : 0)) != 0;
+}
+
 alignas(64) constexpr struct Undefined {
   uint8_t bytes[2 * kRegisterBytes]{};
   constexpr Undefined() {
@@ -172,6 +181,8 @@ template <int bytes>
   if (!is_plain(frame, touch, address, bytes, kAlignment)) [[unlikely]]
     return admit(frame, touch, address, bytes, kAlignment) ? body.ub + address : kUndefined.bytes;
   if (body.trails != nullptr) {
+    if (any_flagged<bytes>(body.flagged_units, address)) [[unlikely]]
+      meet_flagged(frame, instruction, address, bytes);
     if (any_stored<bytes>(body.stored, address)) [[unlikely]]
       meet_stores(frame, touch, address, bytes);
     extend_trail(frame, touch, address, shape_of(bytes));
@@ -183,21 +194,21 @@ const Instruction* load_register(Frame& frame, const Instruction* instruction) {
   const uint8_t* from = source_of<kRegisterBytes>(frame, instruction);
   auto& result = operand<Register>(frame, instruction, 0);
   for_each_part([&](int part) { set_part(result, part, load<U32>(from + part * kVectorBytes)); });
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 template <class T>
 const Instruction* load_broadcast(Frame& frame, const Instruction* instruction) {
   const T value = load<T>(source_of<sizeof(T)>(frame, instruction));
   fill(operand<Register>(frame, instruction, 0), value);
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 template <class T>
 const Instruction* load_de_interleaved(Frame& frame, const Instruction* instruction) {
   const uint8_t* from = source_of<2 * kRegisterBytes>(frame, instruction, 2);
   split_alternately<T>(frame, instruction, from, from + kRegisterBytes);
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 template <class T>
@@ -209,7 +220,7 @@ const Instruction* load_unpacked(Frame& frame, const Instruction* instruction) {
     const V packed = load<V>(from + part / 2 * kVectorBytes);
     set_part(result, part, part % 2 == 0 ? zip<0>(packed, V{}) : zip<1>(packed, V{}));
   });
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 const Instruction* load_halved_mask(Frame& frame, const Instruction* instruction) {
@@ -218,7 +229,7 @@ const Instruction* load_halved_mask(Frame& frame, const Instruction* instruction
     return even_bits(load<uint64_t>(from + 16 * i)) | even_bits(load<uint64_t>(from + 16 * i + 8)) << 32;
   };
   set_mask(operand<Mask>(frame, instruction, 0), {word(0), word(1), word(2), word(3)});
-  return instruction + 1;
+  return after_load(frame, instruction);
 }
 
 inline void note_change(Trail& trail, const uint8_t* to, int64_t pitch, const Register& source) {

@@ -1,4 +1,4 @@
-#include "check/marks.h"
+#include "check/garbage/marks.h"
 
 #include <algorithm>
 #include <cstring>

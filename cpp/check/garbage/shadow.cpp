@@ -1,8 +1,11 @@
-#include "check/shadow.h"
+#include "check/garbage/shadow.h"
 
 #include <algorithm>
 #include <cstring>
+#include <span>
 
+#include "simd/bytes.h"
+#include "simd/dispatch.h"
 #include "support/integers.h"
 #include "target/chip.h"
 
@@ -15,7 +18,14 @@ bool all_zero(const void* bytes, int64_t count) {
 
 void Shadow::reach(int64_t end) {
   constexpr int64_t kStep = 128;
-  if (end > std::ssize(units_) * kUnitBytes) units_.resize(round_up(ceil_div(end, kUnitBytes), kStep), kFreshUnit);
+  if (end > std::ssize(units_) * kUnitBytes) units_.resize(round_up(ceil_div(end, kUnitBytes), kStep), initial_);
+}
+
+void Shadow::restore(const std::vector<uint8_t>& before) {
+  for (size_t unit = 0; unit < units_.size(); ++unit) {
+    const uint8_t state = unit < before.size() ? before[unit] : static_cast<uint8_t>(initial_);
+    if (state != kMixedUnit) units_[unit] = state;
+  }
 }
 
 bool Shadow::units_are_defined(int64_t begin, int64_t end) const {
@@ -74,6 +84,51 @@ Mark* Shadow::mix(int64_t unit) {
   if (units_[unit] != kMixedUnit) std::memset(marks, units_[unit] == kFreshUnit ? kFresh : 0, kUnitBytes);
   units_[unit] = kMixedUnit;
   return marks;
+}
+
+const uint8_t* Shadow::units() {
+  reach(size_);
+  return units_.data();
+}
+
+void Shadow::spoil(const Span& span, Mark mark) {
+  reach(span.end());
+  for (int64_t run = 0, begin = span.offset; run < span.count; ++run, begin += span.stride) {
+    const auto first = units_.begin() + begin / kUnitBytes,
+               last = units_.begin() + ceil_div(begin + span.length, kUnitBytes);
+    if (*first == kFreshUnit && std::equal(first + 1, last, first)) continue;
+    auto* marks = reinterpret_cast<Mark*>(open(Span::range(begin, span.length)));
+    simd::kernels<simd::ByteKernels>().replace(marks + begin, 0, mark, span.length);
+  }
+}
+
+void Shadow::for_each_fresh(const Span& range, const std::function<void(const Span&)>& visit) {
+  reach(range.end());
+  Span run = Span::range(range.offset, 0);
+  auto add = [&](int64_t begin, int64_t end) {
+    if (run.end() != begin) {
+      if (run.length > 0) visit(run);
+      run.offset = begin;
+    }
+    run = Span::range(run.offset, end - run.offset);
+  };
+  for (int64_t begin = range.offset, end = 0; begin < range.end(); begin = end) {
+    const int64_t unit = begin / kUnitBytes;
+    end = std::min(range.end(), (unit + 1) * kUnitBytes);
+    if (units_[unit] == kFreshUnit) add(begin, end);
+    for (int64_t byte = begin; units_[unit] == kMixedUnit && byte < end; ++byte) {
+      if (mix(unit)[byte % kUnitBytes] == kFresh) add(byte, byte + 1);
+    }
+  }
+  if (run.length > 0) visit(run);
+}
+
+std::array<bool, 256> Shadow::marks_in_use() {
+  std::array<bool, 256> in_use{};
+  for (auto unit = units_.begin(); (unit = std::find(unit, units_.end(), kMixedUnit)) != units_.end(); ++unit) {
+    for (const Mark mark : std::span(mix(unit - units_.begin()), kUnitBytes)) in_use[mark] = true;
+  }
+  return in_use;
 }
 
 std::byte* Shadow::open(const Span& span) {

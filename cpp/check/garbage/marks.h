@@ -1,9 +1,10 @@
-// A copy of the marks of undefined data for one matrix, with the ways in which operations spread them.
+// A copy of the marks of one matrix, with the ways in which operations spread them.
 #pragma once
 
+#include <span>
 #include <vector>
 
-#include "check/shadow.h"
+#include "check/garbage/shadow.h"
 
 namespace tilepipe {
 
@@ -17,12 +18,13 @@ class Marks {
 
   int64_t rows() const { return rows_; }
   int64_t cols() const { return cols_; }
-  // The highest mark of an element's bytes. Data that went through arithmetic ranks above data that was only moved.
+  // The highest mark of an element's bytes.
   Mark at(int64_t row, int64_t col) const;
   void set(int64_t row, int64_t col, Mark mark);
   Mark highest() const;
   bool has_fresh() const;
 
+  std::span<Mark> bytes() { return marks_; }
   void replace_fresh(Mark origin);
   void note_arithmetic();
   // Adds the marks of `other`, which has this shape, or one row or column that is repeated.

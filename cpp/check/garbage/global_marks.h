@@ -1,0 +1,86 @@
+// The marks of global memory, and the findings about garbage that a launch leaves there.
+//
+// A store of garbage is judged only when the launch has ended. By then it may have been overwritten, or part of
+// that store may have been loaded again, which shows that it was only parked in a workspace.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "check/garbage/marks.h"
+#include "machine/launch_state.h"
+
+namespace tilepipe {
+
+// The marks of one allocation. The emulated device keeps one with each storage, from one launch to the next.
+class StorageMarks {
+ public:
+  StorageMarks(int64_t bytes, bool is_fresh) : bytes_(bytes), is_sound_(!is_fresh) { shadow_.reset(bytes, is_fresh); }
+
+  int64_t bytes() const { return bytes_; }
+  // True only if no byte has a mark. It takes no lock.
+  bool is_sound() const { return is_sound_; }
+  void define(const Span& span);
+  // After a launch that broke off: all bytes count as sound.
+  void forget();
+
+ private:
+  friend class GlobalMarks;
+  // Garbage of one origin that one line has stored. Its marks are 4 * (its index + 1), plus kComputed and kLoaded.
+  struct Deposit {
+    Origin origin;
+    LocationRef location;
+    // The first store of the current launch, and how many it has made.
+    Event store;
+    int declaration = -1;
+    int64_t count = 0;
+    // Those of its stores of which nothing has been loaded since.
+    std::vector<Span> unread;
+  };
+
+  const int64_t bytes_;
+  std::atomic<bool> is_sound_;
+  std::mutex mutex_;
+  Shadow shadow_;
+  std::vector<Deposit> deposits_;
+};
+
+// Where an argument lies in an allocation that has marks. Without any, its bytes start sound.
+struct ArgumentMarks {
+  StorageMarks* storage = nullptr;
+  int64_t offset = 0;
+};
+
+// The blocks of a launch share this. Matrices and spans are those of Exec, and marks are numbered by `origins`.
+class GlobalMarks {
+ public:
+  GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> arguments);
+
+  bool is_sound(int memory) const { return of(memory).storage->is_sound(); }
+  void define(int memory, std::span<const Span> spans);
+  // Nothing if all of the matrix is sound.
+  std::optional<Marks> load(const Matrix& matrix, std::span<const Span> spans, Origins& origins);
+  void store(const Matrix& matrix, std::span<const Span> spans, Marks marks, const Origins& origins,
+             const Event& event);
+
+  // When all blocks have ended: one of these. After undo(), the launch runs again.
+  void finish(FindingLog& findings);
+  void undo();
+
+ private:
+  const ArgumentMarks& of(int memory) const { return arguments_[memory - kOnChipMemories]; }
+  // The same matrix in the shadow. Needs the lock.
+  Matrix open(Matrix matrix, std::span<const Span> spans) const;
+  void judge_deposits(StorageMarks& storage, FindingLog& findings) const;
+  void note_unwritten(int argument, FindingLog& findings) const;
+
+  const LaunchState& launch_;
+  std::vector<ArgumentMarks> arguments_;
+  // For the buffers that came without marks.
+  std::vector<std::unique_ptr<StorageMarks>> own_;
+  // By argument, for undo(): the state of each unit before the launch. Nothing if all were sound.
+  std::vector<std::optional<std::vector<uint8_t>>> units_before_;
+};
+
+}  // namespace tilepipe

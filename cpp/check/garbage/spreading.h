@@ -1,0 +1,19 @@
+// How marks pass from a source of a tile operation to its result, for each Flow.
+#pragma once
+
+#include "check/garbage/marks.h"
+
+namespace tilepipe {
+
+// Adds the marks of one source, which lies in `space`. A copy with two results gives the first the start of its source,
+// and the second its end; `part` is then 0 or 1.
+void spread(Marks& result, Flow flow, const Marks& source, Space space, std::optional<int> part = {});
+
+// Clears the marks of a matmul's factor that meet only zeros in the other factor. Zeros may so pad the inner extent of
+// both, if the garbage cannot be a NaN: if it is stale, or an integer.
+void drop_zero_products(Marks& marks, const Matrix& other_factor);
+
+// Clears the stale marks of results that a mask has made 0 or vast, so that they no longer depend on the stale value.
+void drop_masked(Marks& marks, const Matrix& result);
+
+}  // namespace tilepipe

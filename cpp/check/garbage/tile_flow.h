@@ -1,0 +1,63 @@
+// Follows garbage through the operations that work on tiles, tensors and their single elements.
+#pragma once
+
+#include "check/garbage/scalar_flow.h"
+
+namespace tilepipe {
+
+class TileFlow : public Observer {
+ public:
+  TileFlow(BlockMarks& marks, ScalarFlow& scalars)
+      : Observer({Topic::Accesses, Topic::DataFlow}), marks_(marks), scalars_(scalars) {}
+  void start() { forget_operation(); }
+
+  // The marks of what an operation writes change when its accesses end.
+  void accessed(Exec& exec, const MemoryAccess& access) override;
+  void accesses_ended(Exec& exec, bool completed) override;
+
+  bool follows(const Event& event, const Matrix& source) override { return mark_of(source, event) != 0; }
+  void carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) override;
+  void left_junk(const Event& event, const Matrix& dst) override;
+  void gave_junk(const Exec& exec) override {
+    scalars_.mark_results(exec, marks_.origins.mark(Origin::Kind::Unset, exec.module(), exec.event, -1));
+  }
+  void decided(const Event& event, const Matrix& source, std::string_view what) override {
+    marks_.report_use(event, mark_of(source, event), what);
+  }
+
+ private:
+  struct Marked {
+    Matrix matrix;
+    Marks marks;
+  };
+  struct Target {
+    Matrix matrix;
+    // Its spans end here in spans_.
+    size_t spans_end;
+    // For an atomic update, the marks of what the memory held.
+    bool accumulates;
+    std::optional<Marks> held;
+  };
+
+  Mark mark_of(const Matrix& matrix, const Event& event);
+  // The marks so far of a part of the result that the operation describes itself.
+  Marks& carried_to(const Matrix& dst);
+  void carry_to_bits(const Matrix& mask, const Marks& source);
+  void carry_from_bits(const Matrix& dst, const Matrix& mask, const Marks& source);
+  void mark_targets(const Event& event);
+  Marks marks_for(const Target& target, Flow flow) const;
+  void spoil_scratch(Exec& exec);
+  void forget_operation();
+
+  BlockMarks& marks_;
+  ScalarFlow& scalars_;
+  // Of the current operation. Only sources with garbage are kept.
+  std::vector<Marked> sources_, carried_;
+  std::vector<Target> targets_;
+  std::vector<Span> spans_;
+  // What a matmul reads of L0A and L0B.
+  std::vector<Matrix> factors_;
+  int reads_ = 0;
+};
+
+}  // namespace tilepipe

@@ -1,0 +1,160 @@
+#include "ops/vf/lane_use.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "numerics/lanewise.h"
+#include "ops/vf/access.h"
+
+namespace tilepipe::vf {
+namespace {
+
+// What is known of a register from the way it was made.
+struct History {
+  // Its lanes may stand for something else than numbers of its dtype, as after vf.bit_cast.
+  bool is_bits = false;
+  // It is a constant, whose bits may suit any tile.
+  bool is_constant = true;
+  // Its elements may lie in wider slots, as after an unpacking load or a conversion.
+  bool has_gaps = false;
+  // An operation that has skipped some of its elements because its mask was made for wider ones.
+  const Op* thinned_by = nullptr;
+
+  void add(const History& other) {
+    is_bits = is_bits || other.is_bits;
+    is_constant = is_constant && other.is_constant;
+    has_gaps = has_gaps || other.has_gaps;
+    if (thinned_by == nullptr) thinned_by = other.thinned_by;
+  }
+};
+
+class LaneUse {
+ public:
+  LaneUse(Builder& builder, Region& body) : builder_(builder) {
+    // The second walk sees what later iterations assign.
+    for (int pass = 0; pass < 2; ++pass) walk(body, [&](const Op& op) { learn(op); });
+    walk(body, [&](const Op& op) {
+      if (is_access(op) && is_store(op) && op.args[kOwn].is(Kind::Register) && !judge_types(op)) judge_store_mask(op);
+      if (op.def->flow == Flow::Reduce) judge_mask(op, op.args[0], width_of(op.args[0]));
+    });
+  }
+
+ private:
+  // The mask of an operation, if it was made for lanes wider than `width`.
+  const Operand* wide_mask(const Op& op, int width) const {
+    const auto found = std::ranges::find_if(op.args, [&](const Operand& arg) {
+      return arg.is(Kind::Mask) && width_of(arg) > width && mask_makers_.contains(arg.value());
+    });
+    return found != op.args.end() ? &*found : nullptr;
+  }
+
+  void learn(const Op& op) {
+    if (op.is(Construct::Assign) && op.args[0].is(Kind::Register))
+      histories_[op.args[0].value()].add(histories_[op.args[1].value()]);
+    if (op.results.empty() || !op.regions.empty()) return;
+    History history;
+    bool has_register = false, changes_width = false;
+    for_each_mention(op, [&](const Operand& leaf) {
+      if (!leaf.is(Kind::Register)) return;
+      has_register = true;
+      changes_width = changes_width || width_of(leaf) != width_of(op.results[0]->type.dtype);
+      history.add(histories_[leaf.value()]);
+    });
+    if (op.results[0]->type.kind == Kind::Mask) {
+      // Masks that are loaded or combined have no certain width.
+      const bool is_made =
+          !is_access(op) && std::ranges::none_of(op.args, [](const Operand& arg) { return arg.is(Kind::Mask); });
+      if (is_made || op.def->flow == Flow::ToBits) mask_makers_[op.results[0]] = &op;
+      return;
+    }
+    const DType dtype = op.results[0]->type.dtype;
+    if (is_access(op)) {
+      history = {.is_bits = dtype != op.args[kPointer].dtype(), .is_constant = false, .has_gaps = !loads_densely(op)};
+      history.has_gaps = history.has_gaps || history.is_bits;
+    } else if (op.def->flow == Flow::Lanewise) {
+      if (!history.has_gaps && !history.is_constant && history.thinned_by == nullptr &&
+          wide_mask(op, width_of(dtype)) != nullptr)
+        history.thinned_by = &op;
+      const auto operation = static_cast<Lanewise>(op.def->variant);
+      const bool works_on_bits = op.def->variant != 0 && (lanewise::kBitwise | lanewise::kShifts).has(operation);
+      if (works_on_bits || (op.args[0].is(Kind::Register) && op.args[0].dtype() != dtype)) history.is_bits = true;
+    } else if (has_register && op.def->construct == Construct::None) {
+      // Anything else may move lanes. A reduction also puts a lane's number beside its result.
+      const bool reinterprets = op.def->flow == Flow::Copy && op.args[0].dtype() != dtype;
+      const bool converts = op.def->flow == Flow::None && op.args[0].dtype() != dtype;
+      history = {.is_bits = !converts && (history.is_bits || reinterprets || op.def->flow == Flow::Reduce),
+                 .is_constant = history.is_constant,
+                 .has_gaps = history.has_gaps || changes_width || op.def->flow != Flow::Copy};
+    } else if (!has_register) {
+      history.is_constant = op.def->cost == Cost::Scalar;
+    }
+    for (Value result : op.results) histories_[result] = history;
+  }
+
+  // Returns whether it has warned.
+  bool judge_types(const Op& store) {
+    const DType from = store.args[kOwn].dtype(), to = store.args[kPointer].dtype();
+    const History& history = histories_[store.args[kOwn].value()];
+    if (history.is_bits || history.is_constant) return false;
+    const auto [kept, width] = stored_lanes(store);
+    const bool has_gaps = history.has_gaps && width_of(from) == 2;
+    if (is_float(from) && kept < width_of(from) && kept < width &&
+        (has_gaps || (is_float(to) && width_of(to) == kept))) {
+      warn(store, Code::DTypeMismatch,
+           cat("this store keeps only the low ", kept == 1 ? "byte" : "bytes", " of each ", from,
+               " lane, which is no number"),
+           has_gaps ? "StoreDist.PACK takes its width from the register; after a conversion from FP32, write "
+                      "StoreDist.PACK_B32"
+                    : "convert with vf.astype first; if the bits are meant, say so with vf.bit_cast");
+      return true;
+    }
+    const bool are_integers = is_integer(from) && is_integer(to);
+    // Narrow data in wide slots may be stored as the slots.
+    if (history.has_gaps && width_of(to) > width_of(from)) return false;
+    // Tiles of bytes hold all kinds of data.
+    if (from == to || width_of(to) == 1 || (are_integers && (kept == width_of(to) || history.has_gaps))) return false;
+    warn(
+        store, Code::DTypeMismatch,
+        cat("this store copies the bits of ", from, " lanes into a tile of ", to, ", and converts nothing"),
+        cat("convert with vf.astype(..., dtype=pl.DT_", to, ") first; if the bits are meant, say so with vf.bit_cast"));
+    return true;
+  }
+
+  void judge_store_mask(const Op& store) {
+    const auto [kept, width] = stored_lanes(store);
+    const bool has_indices = store.args.back().is(Kind::Register);
+    if (kept == width && !has_indices) judge_mask(store, store.args[kOwn], width);
+  }
+
+  void judge_mask(const Op& user, const Operand& data, int width) {
+    const History& history = histories_[data.value()];
+    const Op* thinned_by = history.thinned_by;
+    if (thinned_by == nullptr && !history.has_gaps && wide_mask(user, width) != nullptr) thinned_by = &user;
+    const Operand* mask = thinned_by != nullptr ? wide_mask(*thinned_by, width_of(data)) : nullptr;
+    if (mask == nullptr || std::ranges::count(reported_, mask->value()) > 0) return;
+    reported_.push_back(mask->value());
+    const Op& maker = *mask_makers_.at(mask->value());
+    warn(*thinned_by, Code::VectorMask,
+         cat("the mask from ", line_text(maker.location), " is for ", mask->dtype(), ", so it reaches only one in ",
+             width_of(*mask) / width_of(data), " of these ", data.dtype(), " lanes"),
+         cat("make the mask with dtype=pl.DT_", data.dtype(), "; without `dtype` it is for FP32"));
+  }
+
+  void warn(const Op& op, Code code, std::string message, std::string help) {
+    const LocationRef call = std::exchange(builder_.location, op.location);
+    builder_.remark(Severity::Warning, code, std::move(message), std::move(help));
+    builder_.location = call;
+  }
+
+  Builder& builder_;
+  std::map<Value, History> histories_;
+  std::map<Value, const Op*> mask_makers_;
+  std::vector<Value> reported_;
+};
+
+}  // namespace
+
+void warn_of_misused_lanes(Call& call) { const LaneUse judged(call.builder, *call.op.regions.at(0)); }
+
+}  // namespace tilepipe::vf

@@ -1,0 +1,106 @@
+"""Masks of another width and stores across types, each beside the forms that resemble it and are right."""
+
+import numpy as np
+import pypto_pro.language as pl
+import pytest
+
+from kit import NUMPY, grades_of
+from kit.registers import prepare
+
+vf = pl.Vf
+F16, BF16, F32, I8, I16, I32, U32 = (
+    getattr(pl, f"DT_{name}") for name in "FP16 BF16 FP32 INT8 INT16 INT32 UINT32".split()
+)
+PACK, PACK_B32 = pl.StoreDist.PACK, pl.StoreDist.PACK_B32
+
+
+def grades(body, source, target):
+    a = np.ones(2048 // source.bits(), NUMPY[source])
+    return grades_of(*prepare(body, a, out=(2048 // target.bits(), NUMPY[target])))
+
+
+@pytest.mark.parametrize("data", [I8, F16, BF16, F32], ids=str)
+@pytest.mark.parametrize("made_for", [I8, F16, F32], ids=str)
+@pytest.mark.parametrize("governs", ["store", "add"])
+def test_a_mask_for_wider_lanes(data, made_for, governs):
+    def body(a, b, mask, out):
+        lanes, values = vf.update_mask(40, dtype=made_for), vf.load_align(a)
+        if governs == "add":
+            vf.store_align(out, vf.add(values, values, lanes), mask)
+        else:
+            vf.store_align(out, values, lanes)
+
+    assert grades(body, data, data) == [("warning", "vector-mask")] * (made_for.bits() > data.bits())
+
+
+def summed_under_the_default_mask(a, b, mask, out):
+    vf.store_align(out, vf.reduce_sum(vf.load_align(a), vf.create_mask()), mask)
+
+
+def unpacked(a, b, mask, out):
+    wide, values = vf.create_mask(), vf.load_align(a, 0, dist=pl.LoadDist.UNPK_B16)
+    vf.store_align(out, vf.add(values, values, wide), wide, dist=PACK_B32)
+
+
+def even_lanes_widened(a, b, mask, out):
+    wide, values = vf.create_mask(), vf.load_align(a)
+    vf.store_align(out, vf.astype(vf.add(values, values, wide), wide, dtype=F32), wide)
+
+
+def narrowed(dist):
+    def body(a, b, mask, out):
+        wide = vf.create_mask()
+        vf.store_align(out, vf.astype(vf.load_align(a), wide, dtype=F16), wide, dist=dist)
+
+    return body
+
+
+def packed_without_a_conversion(a, b, mask, out):
+    vf.store_align(out, vf.load_align(a), mask, dist=PACK_B32)
+
+
+def doubled(a, b, mask, out):
+    values = vf.load_align(a)
+    vf.store_align(out, vf.add(values, values, mask), mask)
+
+
+def viewed(a, b, mask, out):
+    vf.store_align(out, vf.bit_cast(vf.load_align(a), dtype=I32), mask)
+
+
+def viewed_and_changed(a, b, mask, out):
+    vf.store_align(out, vf.adds(vf.load_align(a, dtype=I32), 1, mask), mask)
+
+
+def zeroed(a, b, mask, out):
+    vf.store_align(out, vf.full(0.0), mask)
+
+
+def with_the_lane_of_the_maximum(a, b, mask, out):
+    vf.store_align(out, vf.reduce_max(vf.load_align(a), mask), mask)
+
+
+@pytest.mark.parametrize(
+    "body, source, target, code",
+    [
+        (summed_under_the_default_mask, F16, F16, "vector-mask"),
+        (unpacked, F16, F16, None),
+        (even_lanes_widened, F16, F32, None),
+        (narrowed(PACK_B32), F32, F16, None),
+        (narrowed(PACK), F32, F16, "dtype-mismatch"),
+        (narrowed(PACK_B32), F32, BF16, "dtype-mismatch"),
+        (packed_without_a_conversion, F32, F16, "dtype-mismatch"),
+        (packed_without_a_conversion, I32, I16, None),
+        (doubled, F32, I32, "dtype-mismatch"),
+        (doubled, I32, F32, "dtype-mismatch"),
+        (doubled, F32, F16, "dtype-mismatch"),
+        (doubled, I32, I16, "dtype-mismatch"),
+        (doubled, I32, U32, None),
+        (viewed, F32, I32, None),
+        (viewed_and_changed, F32, F32, None),
+        (zeroed, F32, I32, None),
+        (with_the_lane_of_the_maximum, F32, I32, None),
+    ],
+)
+def test_lanes_and_types(body, source, target, code):
+    assert grades(body, source, target) == [("warning", code)] * bool(code)

@@ -1,0 +1,123 @@
+"""Data that looks plausible and is wrong: what a short write leaves over, and what another tile has overwritten."""
+
+import pytest
+
+from kit.twins import assert_twins, launch, run, source_of, twin
+
+BAR = "pl.system.bar_all()"
+
+
+def stepwise(diff):
+    """With a barrier after each line, so that only the data can be wrong."""
+    lines = [line for line in diff.strip("\n").splitlines()]
+    return "\n".join(f"{line}\n{line[: len(line) - len(line.lstrip('-+ '))]}{BAR}" for line in lines)
+
+
+SHORT_LOAD = """
+ pl.load(a, x, [0, 0])
+ pl.add(b, a, a)
+{cure}
+ pl.set_validshape(a, [1, 40])
+ pl.load(a, x, [1, 0])
+ pl.set_validshape(a, [1, 64])
+{late_cure}
+ pl.add(b, b, a)
+ pl.store(out, b, [0, 0])
+"""
+
+
+@pytest.mark.parametrize(
+    "cure, late_cure", [("+pl.expands(a, 0.0)", " pass"), (" pass", "+pl.set_validshape(b, [1, 40])")]
+)
+def test_the_rest_of_a_short_load_is_stale(cure, late_cure):
+    diff = stepwise(SHORT_LOAD.format(cure=cure, late_cure=late_cure))
+    assert_twins(diff, "warning[undefined-data]", "stale data", "pl.load(a, x, [1, 0])", "writes only part of `a`")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param(
+            " pl.load(a, x, [0, 0])\n pl.set_validshape(a, [1, 40])\n pl.load(a, x, [1, 0])\n"
+            " pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
+            id="a background that was never read",
+        ),
+        pytest.param(
+            " pl.load(a, x, [0, 0])\n pl.add(b, a, a)\n pl.set_validshape(a, [1, 40])\n pl.add(a, a, b)\n"
+            " pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
+            id="an update in place",
+        ),
+        pytest.param(
+            " pl.load(a, x, [0, 0])\n pl.add(b, a, a)\n pl.load(a[0:1, 0:32], x, [1, 0])\n pl.store(out, a, [0, 0])",
+            id="a write through a slice",
+        ),
+    ],
+)
+def test_a_tile_that_is_changed_in_part_on_purpose(body):
+    assert launch(source_of(twin(stepwise(body) + "\n+pass", True))) == []
+
+
+@pytest.mark.parametrize("shape", ["ROW", "pl.TileType([2, 64], pl.DT_FP32)"])
+def test_a_tile_that_is_overwritten_through_another_while_still_needed(shape):
+    diff = f"""
+-d = pl.make_tile({shape}, addr=0x10100)
++d = pl.make_tile({shape}, addr=0x10300)
+ pl.set_validshape(d, [1, 64])
+ pl.load(a, x, [0, 0])
+ pl.add(b, a, a)
+ pl.mul(d, a, a)
+ pl.add(c, d, b)
+ pl.store(out, c, [0, 0])
+"""
+    assert_twins(stepwise(diff), "warning[tile-overlap]", "the read of `b`", "written through `d`")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param("pl.add(b, a, a)\npl.add(c, b, b)\npl.mul(d, a, a)\npl.add(c, c, d)", id="reuse"),
+        pytest.param("pl.add(b, a, a)\npl.add(d, d, d)\npl.add(c, b, b)", id="a view that changes it"),
+        pytest.param("pl.add(b, a, a)\npl.add(d, b, b)\npl.add(c, d, d)", id="a result over its source"),
+        pytest.param("pl.add(b, a, a)\npl.add(c, d, d)\npl.mul(b, a, a)\npl.add(c, c, d)", id="two names"),
+    ],
+)
+def test_tiles_that_share_an_address_on_purpose(body):
+    start = "d = pl.make_tile(ROW, addr=0x10100)\npl.load(a, x, [0, 0])"
+    assert run(stepwise(f"{start}\n{body}\npl.store(out, c, [0, 0])")) == []
+
+
+def test_a_scratch_tile_holds_nothing_afterwards(monkeypatch):
+    monkeypatch.delenv("TILEPIPE_IGNORE")
+    diff = """
+ sums = pl.make_tile(pl.TileType([1, 1], pl.DT_FP32), addr=0)
+ pl.load(a, x, [0, 0])
+ pl.add(b, a, a)
+-pl.row_sum(sums, a, b)
++pl.row_sum(sums, a, c)
+ pl.store(out, b, [0, 0])
+"""
+    lost = [
+        [each for each in launch(source_of(twin(stepwise(diff), repaired))) if "device overwrites" in each.message]
+        for repaired in (False, True)
+    ]
+    assert [[each.code for each in findings] for findings in lost] == [["not-portable"], []]
+
+
+def test_an_ignored_error_hides_no_warning():
+    source = source_of("pl.add(b, a, a)\npl.store(out, b, [0, 0])")
+    assert [each.code for each in launch(source)] == ["race"]
+    assert [each.code for each in launch(source, ignore=["race", "not-portable"])] == ["undefined-data"]
+
+
+@pytest.mark.parametrize("reads_padding", [False, True])
+def test_padding_may_pass_through_a_workspace(reads_padding):
+    body = f"""
+pl.set_validshape(a, [1, 40])
+pl.load(a, x, [0, 0])
+pl.add(b, a, a)
+pl.store(work, b, [0, 0])
+pl.set_validshape(c, [1, {48 if reads_padding else 40}])
+pl.load(c, work, [0, 0])
+pl.store(out, c, [0, 0])
+"""
+    assert [each.message.split()[0] for each in run(stepwise(body))] == ["`out`"] * reads_padding

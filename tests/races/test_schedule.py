@@ -1,0 +1,103 @@
+"""Blocks take their atomics in turn, so values and findings are the same on any number of threads."""
+
+import numpy as np
+import pypto_pro.language as pl
+import pytest
+
+import tilepipe
+from kit import findings_of
+from kit.memory import group
+
+Rows = pl.Tensor[[pl.DYNAMIC, 8], pl.DT_FP32]
+Counter = pl.Tensor[[1], pl.DT_INT32]
+
+
+@pl.jit()
+def work_queue(queue: Counter, work: Rows, out: Rows, shares: pl.DT_INT32):
+    with pl.section_vector():
+        tile, me = group([1, 8]).current(), pl.get_block_idx()
+        own = 0 if shares else me
+        row = pl.atomic_add(queue, 0, 1)
+        while row < out.shape[0]:
+            pl.expands(tile, me)
+            pl.store(work, tile, [own, 0])
+            pl.load(tile, work, [own, 0])
+            pl.store(out, tile, [row, 0])
+            row = pl.atomic_add(queue, 0, 1)
+
+
+@pl.jit()
+def add_to_one_row(out: Rows):
+    with pl.section_vector():
+        tile = group([1, 8]).current()
+        for _ in pl.range(200):
+            pl.load(tile, out, [0, 0])
+            pl.add(tile, tile, 1.0)
+            pl.store(out, tile, [0, 0])
+
+
+def launch_queue(threads, shares):
+    out = np.zeros((64, 8), np.float32)
+    with tilepipe.options(threads=threads):
+        findings = findings_of(work_queue[None, 4], np.zeros(1, np.int32), np.zeros((4, 8), np.float32), out, shares)
+    return out[:, 0].tolist(), findings
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_a_work_queue_is_dealt_out_in_turn(threads):
+    assert launch_queue(threads, False) == ([0, 1, 2, 3] * 16, [])
+
+
+def test_its_races_do_not_depend_on_the_threads():
+    values, findings = launch_queue(1, True)
+    assert {(each.severity, each.code) for each in findings} == {("error", "race")}
+    for threads in (2, 2, 4):
+        assert launch_queue(threads, True) == (values, findings)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 4])
+def test_racing_blocks_give_the_values_of_one_after_the_other(threads):
+    out = np.zeros((1, 8), np.float32)
+    with tilepipe.options(threads=threads):
+        assert findings_of(add_to_one_row[None, 8], out)
+    np.testing.assert_array_equal(out, 8 * 200)
+
+
+SCRIPT = """
+    import resource
+    import numpy as np
+    import pypto_pro.language as pl
+    import tilepipe
+
+    @pl.jit()
+    def kernel(tickets: pl.Tensor[[1], pl.DT_INT32], out: pl.Tensor[[pl.DYNAMIC, 8], pl.DT_FP32], rounds: pl.DT_INT64):
+        with pl.section_vector():
+            tile = pl.make_tile_group(type=pl.TileType([1, 8], pl.DT_FP32), addrs=0, mutex_ids=[0]).current()
+            row = pl.atomic_add(tickets, 0, 1)
+            for _ in pl.range(rounds):
+                pl.expands(tile, 1.0)
+            pl.store(out, tile, [row, 0])
+
+    def launch(blocks, rounds):
+        out = np.zeros((blocks, 8), np.float32)
+        with tilepipe.options(threads=1, ignore=["not-portable"]):
+            kernel[None, blocks](np.zeros(1, np.int32), out, rounds)
+        return out
+
+    launch(1, 1)
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20), -1))
+    assert launch(16000, 1).all()
+    try:
+        with tilepipe.record(timeline=True):
+            launch(1, 1 << 40)
+    except tilepipe.KernelError as error:
+        print(*(each.code for each in error.findings))
+    assert launch(2, 1).all()
+"""
+
+
+@pytest.mark.skipif(not tilepipe._core.__file__.endswith("linux-gnu.so"), reason="needs Linux's limit on memory")
+def test_tickets_fit_in_bounded_memory_and_running_out_is_a_finding(python):
+    result = python("script.py", files={"script.py": SCRIPT})
+    assert (result.returncode, result.stdout) == (0, "limit\n"), result.stderr
