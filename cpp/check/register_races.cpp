@@ -1,5 +1,7 @@
 #include "check/register_races.h"
 
+#include <deque>
+
 #include "check/register_clocks.h"
 #include "engines/vf/body.h"
 #include "machine/exec.h"
@@ -45,7 +47,7 @@ void RegisterRaces::registers_logged(Exec& call, RegisterLog log, bool is_last) 
     const bool yields = log[later].writes && (!log[earlier].writes || earlier > later);
     if (yields && reverse != suspects_.end() && reverse->second.races) continue;
     // Addresses that depend on data may differ in the replay, which then proves nothing.
-    if (suspect.races || !suspect.shares_bytes) report(log, earlier, later, suspect);
+    if (suspect.races || !suspect.earlier_is_seen || !suspect.later_is_seen) report(log, earlier, later, suspect);
   }
   suspects_.clear();
 }
@@ -69,41 +71,30 @@ void RegisterRaces::look_for_suspect(RegisterLog log, size_t earlier, size_t sto
 
 void RegisterRaces::replay(Exec& call, size_t accesses) {
   RegisterClocks clocks(accesses);
-  // By access, its runs so far, each with the number of the execution that made it.
-  std::vector<std::vector<std::pair<int64_t, RegisterRun>>> history(accesses);
+  // By access, its latest runs, each with the number of the execution that made it.
+  std::vector<std::deque<std::pair<int64_t, RegisterRun>>> history(accesses);
+  auto judge = [&](Suspect& suspect, size_t earlier, size_t later, const RegisterRun& now) {
+    const int64_t ended = clocks.ended_before(later, earlier);
+    for (auto run = history[earlier].rbegin(); run != history[earlier].rend() && run->first > ended && !suspect.races;
+         ++run) {
+      if (const auto common = first_overlap(run->second.span, now.span)) suspect = {run->second, now, *common, true};
+    }
+  };
   vf::Body body;
   body.replay(call, static_cast<int>(accesses), [&](const Site& site, std::span<const RegisterRun> touched) {
     clocks.advance(site, body.slots);
-    if (touched.empty()) return;
-    const auto number = static_cast<size_t>(site.op->args[vf::kNumber].integer());
-    for (auto& [numbers, suspect] : suspects_) {
-      if (numbers.second != number || suspect.races) continue;
-      const auto& runs = history[numbers.first];
-      const int64_t ended = clocks.ended_before(number, numbers.first);
-      for (size_t i = runs.size(); i > 0 && runs.size() - i < kMaxRuns && !suspect.races; --i) {
-        const auto& [execution, run] = runs[i - 1];
-        if (execution <= ended && suspect.shares_bytes) break;
-        for (const RegisterRun& later : touched) {
-          const auto common = first_overlap(run.span, later.span);
-          if (!common) continue;
-          suspect.shares_bytes = true;
-          if (execution > ended) suspect = {run, later, *common, true, true};
-        }
+    for (const RegisterRun& run : touched) {
+      const auto number = static_cast<size_t>(site.op->args[vf::kNumber].integer());
+      for (auto& [numbers, suspect] : suspects_) {
+        if (numbers.second == number) judge(suspect, numbers.first, number, run);
+        if (!first_overlap(run.span, suspect.bytes)) continue;
+        suspect.earlier_is_seen = suspect.earlier_is_seen || numbers.first == number;
+        suspect.later_is_seen = suspect.later_is_seen || numbers.second == number;
       }
+      history[number].emplace_back(clocks.ended_before(number, number), run);
+      if (history[number].size() > kMaxRuns) history[number].pop_front();
     }
-    for (const RegisterRun& run : touched) history[number].emplace_back(clocks.ended_before(number, number), run);
   });
-  // The log cannot tell which of two accesses came first.
-  for (auto& [numbers, suspect] : suspects_) {
-    for (const auto& each : history[numbers.second]) {
-      const auto meets = [&](const auto& other) {
-        return first_overlap(each.second.span, other.second.span).has_value();
-      };
-      if (suspect.shares_bytes) break;
-      suspect.shares_bytes =
-          first_overlap(each.second.span, suspect.bytes) && std::ranges::any_of(history[numbers.first], meets);
-    }
-  }
 }
 
 void RegisterRaces::report(RegisterLog log, size_t first, size_t second, const Suspect& race) {

@@ -22,8 +22,8 @@ class RegisterRaces : public Observer {
   struct Suspect {
     RegisterRun earlier, later;
     Span bytes;
-    // What the replay has seen.
-    bool shares_bytes = false, races = false;
+    // What the replay has seen: a race, and each access at those bytes.
+    bool races = false, earlier_is_seen = false, later_is_seen = false;
   };
 
   void look_for_suspect(RegisterLog log, size_t earlier, size_t store);

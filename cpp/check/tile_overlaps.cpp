@@ -70,8 +70,17 @@ void TileOverlaps::read(int memory, int declaration, std::span<const Span> spans
     }
   }
   Tile& own = state(memory, declaration);
-  own.was_read = true;
-  if (!own.damage || !meet(own.damage->spans, spans)) return;
+  const bool is_repeat = std::ranges::count(own.read_at, event.site) > 0;
+  if (!own.damage || !meet(own.damage->spans, spans)) {
+    if (!is_repeat && !own.written.empty()) own.read_at.push_back(event.site);
+    return;
+  }
+  // Once its data has served, a tile may become a view of another type. Not so for a line that has read that data.
+  const std::vector<Declaration>& all = block_.module().declarations;
+  const bool has_served = !own.read_at.empty() || !own.readers.empty();
+  if (has_served && !is_repeat && extents_[declaration].is_same(extents_[own.damage->by]) &&
+      all[declaration].type.tile != all[own.damage->by].type.tile)
+    return;
   // A read of only the other tile's bytes is a view of them.
   const Extent& intruder = extents_[own.damage->by];
   auto is_view = [&](const Span& span) { return intruder.holds({span.offset, span.end()}); };
@@ -88,14 +97,14 @@ void TileOverlaps::write(int memory, int declaration, std::span<const Span> span
   own.write = event;
   own.readers.clear();
   own.damage.reset();
-  own.was_read = false;
+  own.read_at.clear();
   if (own.written.size() + spans.size() <= kMaxSpans) own.written.insert(own.written.end(), spans.begin(), spans.end());
   for (const int neighbour : neighbours_of(declaration)) {
     Tile& other = state(memory, neighbour);
     if (!meet(other.written, spans)) continue;
     const bool has_read_it = std::ranges::find(other.readers, declaration) != other.readers.end();
     if (extents_[declaration].holds(extents_[neighbour]) &&
-        (has_read_it || may_replace(declaration, neighbour, other))) {
+        (has_read_it || views_.contains(std::minmax(declaration, neighbour)))) {
       other.written.clear();
       other.damage.reset();
     } else if (!has_read_it) {
@@ -109,13 +118,6 @@ void TileOverlaps::write(int memory, int declaration, std::span<const Span> span
       other.damage = {declaration, event, std::move(lost)};
     }
   }
-}
-
-bool TileOverlaps::may_replace(int declaration, int covered, const Tile& tile) const {
-  if (views_.contains(std::minmax(declaration, covered))) return true;
-  // Once its data has served, a tile may become a view of the one that covers it. Tiles of one type need no such view.
-  const std::vector<Declaration>& all = block_.module().declarations;
-  return (tile.was_read || !tile.readers.empty()) && all[declaration].type.tile != all[covered].type.tile;
 }
 
 void TileOverlaps::judge(int declaration, Tile& tile) {

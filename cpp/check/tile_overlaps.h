@@ -30,12 +30,13 @@ class TileOverlaps : public Observer {
     std::optional<Event> read;
   };
   struct Tile {
-    // Its latest write, or nothing if a tile that holds all of it has been written since.
+    // Its latest write, or nothing if a view of it has replaced all of that.
     Event write;
     std::vector<Span> written;
     // The tiles through which that write has been read.
     std::vector<int> readers;
-    bool was_read = false;
+    // The lines that have read that write through this tile.
+    std::vector<const Site*> read_at;
     std::optional<Damage> damage;
   };
   struct Extent {
@@ -43,6 +44,7 @@ class TileOverlaps : public Observer {
     // The tiles with which it shares bytes.
     std::optional<std::vector<int>> neighbours;
 
+    bool is_same(const Extent& other) const { return begin == other.begin && end == other.end; }
     bool holds(const Extent& other) const { return begin <= other.begin && other.end <= end; }
   };
 
@@ -50,8 +52,6 @@ class TileOverlaps : public Observer {
   Tile& state(int memory, int declaration);
   void read(int memory, int declaration, std::span<const Span> spans, const Event& event);
   void write(int memory, int declaration, std::span<const Span> spans, const Event& event);
-  // Whether a write that covers all of another tile is meant to replace that one's data.
-  bool may_replace(int declaration, int covered, const Tile& tile) const;
   void judge(int declaration, Tile& tile);
 
   Block& block_;

@@ -90,34 +90,49 @@ def poke(tensor):
     pl.setval(tensor, 0, 1.0)
 """
 
-MIXED = """\
-result = pl.make_tile(SQUARE, addr=0)
-with pl.section_cube():
-    acc = square_of(h)
-    sync(M, FIX)
-{}
-with pl.section_vector():
-{}"""
+
+def mixed(cube, vector):
+    start = "result = pl.make_tile(SQUARE, addr=0)\nwith pl.section_cube():\n    acc = square_of(h)\n    sync(M, FIX)"
+    cube, vector = (textwrap.indent(textwrap.dedent(text).strip("\n"), "    ") for text in (cube, vector))
+    return f"{start}\n{cube}\nwith pl.section_vector():\n{vector}"
+
 
 HARD_TO_PLACE = {
     "a helper with two callers": "pl.expands(b, 0.0)\ndouble(c, b)\nfetch(a, x)\ndouble(c, a)",
     "a helper among the arguments": "pl.expands(b, 0.0)\npl.add(b, b, fetch(a, x))",
     "a scalar write in a helper": "poke(work)\nsync(S, MTE2)\npl.load(a, work, [0, 0])",
-    "a reader's loop": MIXED.format(
-        "    pl.move(result, acc)", "    for i in pl.range(n):\n        pl.add(a, result[0:1, 0:64], 1.0)"
+    "a reader's loop": mixed("pl.move(result, acc)", "for i in pl.range(n):\n    pl.add(a, result[0:1, 0:64], 1.0)"),
+    "one vector core writes": mixed(
+        "pl.load(pl.make_tile(pl.TileType([64, 64], pl.DT_FP32, Space.Mat), addr=0x8000), work, [0, 0])",
+        """
+        if pl.get_subblock_idx() == 0:
+            pl.expands(a, 1.0)
+            sync(V, MTE3)
+            pl.store(work, a, [0, 0])
+        """,
     ),
-    "one vector core writes": MIXED.format(
-        "    pl.load(pl.make_tile(pl.TileType([64, 64], pl.DT_FP32, Space.Mat), addr=0x8000), work, [0, 0])",
-        "    if pl.get_subblock_idx() == 0:\n        pl.expands(a, 1.0)\n        sync(V, MTE3)\n        pl.store(work, a, [0, 0])",
+    "each vector core has its branch": mixed(
+        "pass",
+        """
+        pl.expands(a, 1.0)
+        sync(V, MTE3)
+        if pl.get_subblock_idx() == 1:
+            pl.store(work, a, [0, 0])
+        if pl.get_subblock_idx() == 0:
+            pl.load(b, work, [0, 0])
+        """,
     ),
-    "each vector core has its branch": MIXED.format(
-        "    pass",
-        "    pl.expands(a, 1.0)\n    sync(V, MTE3)\n    if pl.get_subblock_idx() == 1:\n        pl.store(work, a, [0, 0])\n"
-        "    if pl.get_subblock_idx() == 0:\n        pl.load(b, work, [0, 0])",
-    ),
-    "a buffer that is used again": MIXED.format(
-        "    for i in pl.range(n):\n        pl.move(result, acc)\n        pl.system.set_cross_core(pipe=FIX, event_id=0)",
-        "    for i in pl.range(n):\n        pl.system.wait_cross_core(pipe=V, event_id=0)\n        pl.add(a, result[0:1, 0:64], 1.0)",
+    "a buffer that is used again": mixed(
+        """
+        for i in pl.range(n):
+            pl.move(result, acc)
+            pl.system.set_cross_core(pipe=FIX, event_id=0)
+        """,
+        """
+        for i in pl.range(n):
+            pl.system.wait_cross_core(pipe=V, event_id=0)
+            pl.add(a, result[0:1, 0:64], 1.0)
+        """,
     ),
 }
 
@@ -131,10 +146,5 @@ def test_edits_stand_where_both_sides_get_equally_often(body):
 
 
 def test_an_overrun_is_not_also_a_race():
-    findings = launch(
-        source_of(
-            "pl.expands(a, pl.get_block_idx())\nsync(V, MTE3)\npl.store(out, a, [pl.get_block_idx(), 8 - 8 * pl.get_block_idx()])"
-        ),
-        2,
-    )
-    assert [each.code for each in findings] == ["out-of-bounds"]
+    body = "me = pl.get_block_idx()\npl.expands(a, me)\nsync(V, MTE3)\npl.store(out, a, [me, 8 - 8 * me])"
+    assert [each.code for each in launch(source_of(body), 2)] == ["out-of-bounds"]

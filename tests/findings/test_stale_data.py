@@ -9,7 +9,7 @@ BAR = "pl.system.bar_all()"
 
 def stepwise(diff):
     """With a barrier after each line, so that only the data can be wrong."""
-    lines = [line for line in diff.strip("\n").splitlines()]
+    lines = diff.strip("\n").splitlines()
     return "\n".join(f"{line}\n{line[: len(line) - len(line.lstrip('-+ '))]}{BAR}" for line in lines)
 
 
@@ -70,6 +70,20 @@ def test_a_tile_that_is_overwritten_through_another_while_still_needed(shape):
  pl.store(out, c, [0, 0])
 """
     assert_twins(stepwise(diff), "warning[tile-overlap]", "the read of `b`", "written through `d`")
+
+
+def test_a_constant_that_a_tile_of_another_type_overwrites_in_a_loop():
+    diff = """
+-d = pl.make_tile(pl.TileType([1, 64], pl.DT_INT32), addr=0x10000)
++d = pl.make_tile(pl.TileType([1, 64], pl.DT_INT32), addr=0x10300)
+ pl.load(a, x, [0, 0])
+ sync(MTE2, V)
+ for i in pl.range(2):
+     pl.add(b, a, 1.0)
+     pl.cast(d, b)
+     pl.cast(c, d)
+"""
+    assert_twins(diff, "warning[tile-overlap]", "the read of `a`", "written through `d`")
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,11 @@ def there_and_back(values, every):
     return vf.astype(vf.astype(values, every, dtype=pl.DT_FP16), every, dtype=F32)
 
 
+def cancelled(values, every):
+    bits = vf.bit_cast(values, dtype=pl.DT_INT32)
+    return vf.bit_cast(vf.xor(bits, bits, every), dtype=F32)
+
+
 def carried_by_a_loop(values, every):
     total = vf.full(0.0)
     for _ in pl.range(3):
@@ -111,6 +116,7 @@ SPOILED = {
     interleaved: LANES >= 2 * LOADED,
     reversed_lanes: UNLOADED[::-1],
     there_and_back: UNLOADED,
+    cancelled: LANES < 0,
     carried_by_a_loop: UNLOADED,
     moved_to_a_new_name: LANES >= 8,
     moved_over_a_value: LANES < 0,

@@ -101,3 +101,18 @@ SCRIPT = """
 def test_tickets_fit_in_bounded_memory_and_running_out_is_a_finding(python):
     result = python("script.py", files={"script.py": SCRIPT})
     assert (result.returncode, result.stdout) == (0, "limit\n"), result.stderr
+
+
+def test_a_launch_that_is_repeated_adds_its_atomic_stores_once():
+    @pl.jit()
+    def kernel(sums: Rows, shared: Rows):
+        with pl.section_vector():
+            tile = group([1, 8]).current()
+            pl.expands(tile, pl.get_block_idx())
+            pl.store(sums, tile, [0, 0], atomic=pl.AtomicType.AtomicAdd)
+            pl.store(shared, tile, [0, 0])
+
+    sums, shared = np.ones((1, 8), np.float32), np.zeros((1, 8), np.float32)
+    with tilepipe.options(threads=2):
+        assert [each.code for each in findings_of(kernel[None, 8], sums, shared)] == ["race"]
+    assert (sums[0, 0], shared[0, 0]) == (1 + sum(range(8)), 7)

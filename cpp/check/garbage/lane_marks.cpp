@@ -57,6 +57,9 @@ void LaneMarks::save(const vf::Body& body, const Instruction& instruction) {
     instruction_.slot[index] = first_slot_ + index * kRegisterSlots;
     if (index < results_) continue;
     while (site.first_leaf[param + 1] <= index - results_) ++param;
+    twins_[index] =
+        static_cast<int>(std::find(&instruction.slot[results_], &instruction.slot[index], instruction.slot[index]) -
+                         instruction.slot.data());
     steers_[index] = site.op->def->params[param].steers;
     std::memcpy(&saved_[index], body.slots + instruction.slot[index], slot_count(kind(index)) * sizeof(Slot));
   }
@@ -127,9 +130,12 @@ void LaneMarks::probe(bool only_steering) {
   for (size_t round = 0; round < fillings; ++round) {
     for (int index = results_, varied = 0; index < count_; ++index) {
       scratch(index) = saved_[index];
-      // Operands get different fillings, or a difference of two would look constant.
-      if (is_varied(index))
+      // Different operands get different fillings, or a difference of two would look constant.
+      if (twins_[index] != index) {
+        scratch(index) = scratch(twins_[index]);
+      } else if (is_varied(index)) {
         fill_garbage(index, kFillings[varied++ == 0 || round == 0 ? round : round % (fillings - 1) + 1]);
+      }
     }
     run();
     for (int result = 0; result < results_; ++result) {

@@ -60,6 +60,8 @@ class LaneMarks {
   Instruction instruction_;
   int results_ = 0, count_ = 0;
   std::array<bool, kMaxValues> steers_{};
+  // For each operand, the first that is the same value.
+  std::array<int, kMaxValues> twins_{};
   std::array<vf::Register, kMaxValues> saved_;
   CoreState::Squeezed squeezed_;
   AlignedBuffer storage_;
