@@ -51,7 +51,9 @@ class Explanation {
     const Module& module = *program_.module;
     const Declaration& first = buffer(race_.earlier);
     const Declaration& second = buffer(race_.later);
-    if (second.type.kind != Kind::Tile) {
+    if (first.is_hidden || second.is_hidden) {
+      note("`init_output` stores from the first 8 KiB of UB, and guards them only with mutex 0");
+    } else if (second.type.kind != Kind::Tile) {
       if (module.auto_mutex && std::ranges::any_of(module.declarations, &Declaration::mutexes))
         note("auto mutex orders the uses of tiles; it does not cover global memory");
     } else if (!module.auto_mutex) {

@@ -15,6 +15,8 @@ constexpr size_t kMaxDeposits = kFresh / 4 - 1;
 // Bounds the work for each load. A workspace has fewer stores in flight.
 constexpr size_t kMaxUnread = 1024;
 
+std::atomic<int64_t> launches = 0;
+
 Span shifted(Span span, int64_t offset) {
   span.offset += offset;
   return span;
@@ -52,7 +54,11 @@ void StorageMarks::forget() {
 }
 
 GlobalMarks::GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> arguments)
-    : launch_(launch), arguments_(std::move(arguments)), own_(launch.arguments.size()), units_before_(own_.size()) {
+    : launch_(launch),
+      number_(++launches),
+      arguments_(std::move(arguments)),
+      own_(launch.arguments.size()),
+      units_before_(own_.size()) {
   arguments_.resize(own_.size());
   std::vector<int64_t> sizes(own_.size());
   for (int i = 0; i < std::ssize(own_); ++i) {
@@ -122,9 +128,10 @@ void GlobalMarks::store(const Matrix& matrix, std::span<const Span> spans, Marks
     const size_t index = std::min<size_t>(deposit - deposits.begin(), kMaxDeposits - 1);
     if (index == deposits.size()) deposits.emplace_back();
     StorageMarks::Deposit& kept = deposits[index];
+    if (kept.launch != number_) kept = {};
     // The lowest block describes it, so that the finding does not depend on the host's threads.
     if (kept.count == 0 || event.block < kept.store.block)
-      kept = {origin, event.location(), event, matrix.declaration, kept.count, std::move(kept.unread)};
+      kept = {origin, event.location(), event, matrix.declaration, kept.count, std::move(kept.unread), number_};
     if (!std::exchange(is_counted[index], true)) {
       ++kept.count;
       if (kept.unread.size() < kMaxUnread) kept.unread.push_back(shifted(spans.front(), of(matrix.memory).offset));
@@ -171,7 +178,7 @@ void GlobalMarks::undo() {
 void GlobalMarks::judge_deposits(StorageMarks& storage, FindingLog& findings) const {
   std::vector<size_t> made;
   for (size_t index = 0; index < storage.deposits_.size(); ++index) {
-    if (storage.deposits_[index].count > 0) made.push_back(index);
+    if (storage.deposits_[index].launch == number_ && storage.deposits_[index].count > 0) made.push_back(index);
   }
   if (made.empty()) return;
   std::ranges::sort(made, {}, [&](size_t index) {
@@ -181,7 +188,7 @@ void GlobalMarks::judge_deposits(StorageMarks& storage, FindingLog& findings) co
   const std::array<bool, 256> in_use = storage.shadow_.marks_in_use();
   std::set<std::tuple<const Site*, int, Code, Severity>> reported;
   for (const size_t index : made) {
-    auto& [origin, location, store, declaration, count, unread] = storage.deposits_[index];
+    auto& [origin, location, store, declaration, count, unread, launch] = storage.deposits_[index];
     const bool* left = &in_use[4 * (index + 1)];
     // Padding that was never written is often stored along, and shows as NaN. Other garbage looks like data.
     const bool looks_like_data = origin.kind > Origin::Kind::Unfilled;

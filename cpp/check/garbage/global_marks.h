@@ -37,6 +37,8 @@ class StorageMarks {
     int64_t count = 0;
     // Those of its stores of which nothing has been loaded since.
     std::vector<Span> unread;
+    // The number of that launch. Python's threads may run several on one storage at once.
+    int64_t launch = 0;
   };
 
   const int64_t bytes_;
@@ -76,6 +78,7 @@ class GlobalMarks {
   void note_unwritten(int argument, FindingLog& findings) const;
 
   const LaunchState& launch_;
+  const int64_t number_;
   std::vector<ArgumentMarks> arguments_;
   // For the buffers that came without marks.
   std::vector<std::unique_ptr<StorageMarks>> own_;
