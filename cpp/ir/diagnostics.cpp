@@ -8,7 +8,9 @@ namespace tilepipe {
 
 namespace {
 
-const Location& outermost(const Location& location) { return location.caller ? outermost(*location.caller) : location; }
+std::string outermost_file(const Location& location) {
+  return location.caller ? outermost_file(*location.caller) : location.file;
+}
 
 std::string line_and_file(const Location& location) {
   return cat("line ", location.line, " of ", location.file.substr(location.file.rfind('/') + 1));
@@ -17,7 +19,7 @@ std::string line_and_file(const Location& location) {
 }  // namespace
 
 std::string line_text(const LocationRef& location) {
-  if (location && outermost(*location).file != location->file) return line_and_file(*location);
+  if (location && outermost_file(*location) != location->file) return line_and_file(*location);
   return cat("line ", location ? location->line : 0);
 }
 
