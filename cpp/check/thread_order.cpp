@@ -52,6 +52,7 @@ void ThreadOrder::threads_synchronised(Exec& launch, const ThreadSync& sync) {
   if (sync.action == End && common_.outside) pipes_.before_next(launch.event).join(common_.outside->acquired);
   if (sync.action != Start) return;
   const auto [x, y, z] = simt::extents_of(launch);
+  running_ = launch.event;
   threads_ = x * y * z;
   common_ = {};
   if (launch.op().has(Trait::OrdersCores))
@@ -90,7 +91,6 @@ void ThreadOrder::fence(const Event& launch, int thread, bool reaches_other_core
   times[thread] = ++now_;
   if (reaches_other_cores && common_.outside) {
     Outside outside = outside_of(thread);
-
     add_thread_time(outside.fenced, launch, kAllThreads, barrier_);
     for (int other = 0; other < threads_; ++other) {
       if (times[other] > barrier_) add_thread_time(outside.fenced, launch, other, times[other]);

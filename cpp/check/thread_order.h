@@ -26,7 +26,11 @@ class ThreadOrder : public Observer {
   // Whether what `thread` did at `time` comes before what `observer` does now. Time 0 comes before everything.
   bool precedes(int thread, Tick time, int observer) const {
     if (precedes_all(time) || thread == observer) return true;
-    return !known_.empty() && known_[observer].times && time < (*known_[observer].times)[thread];
+    if (known_.empty()) return false;
+    const Knowledge& known = known_[observer];
+    if (known.times && time < (*known.times)[thread]) return true;
+    // The news may have left the launch and come back through another core.
+    return known.outside && time < thread_time_in(known.outside->acquired.others, running_, thread);
   }
   // In a launch that orders cores: what has finished outside the launch before the thread's next access.
   const Clock& before_next(int thread) const { return outside_of(thread).acquired; }
@@ -57,6 +61,7 @@ class ThreadOrder : public Observer {
 
   HappensBefore& pipes_;
   LaunchOrder* launch_ = nullptr;
+  Event running_;
   int threads_ = 0;
   Tick now_ = 1, barrier_ = 1;
   // What every thread knew at the last barrier. Its `outside` is null unless the launch orders cores.

@@ -62,6 +62,25 @@ def test_the_last_core_may_read_what_the_others_fenced(fence, threads):
         assert grades == [("error", "race")]
 
 
+@pytest.mark.parametrize(("fence", "grades"), [(simt.threadfence, []), (simt.threadfence_block, [("error", "race")])])
+def test_another_core_may_pass_order_from_one_thread_to_its_neighbour(fence, grades):
+    def body(i, x, out, shared):
+        if simt.block_idx().x == 1:
+            while simt.atomic_add(out[0], 0) == 0:
+                pass
+            simt.atomic_add(out[1], 1)
+        elif i == 0:
+            x[0] = 42
+            fence()
+            simt.atomic_add(out[0], 1)
+        else:
+            while simt.atomic_add(out[1], 0) == 0:
+                pass
+            x[1] = x[0]
+
+    assert grades_of(kernel_of(body, 2)[None, 2], np.zeros(2, np.int64), np.zeros(2, np.int64)) == grades
+
+
 @pytest.mark.parametrize(("partner", "meets", "races"), [(1, False, True), (1, True, False), (32, True, True)])
 def test_a_warp_operation_orders_only_its_own_lanes(partner, meets, races):
     def body(i, x, out, shared):
