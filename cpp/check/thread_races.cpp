@@ -20,7 +20,6 @@ void ThreadRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
   while (pages_.size() <= access.granule / kPageCells) pages_.emplace_back(kPageCells);
   Cell& cell = pages_[access.granule / kPageCells][access.granule % kPageCells];
   const int id = access.thread;
-
   auto is_ordered = [&](Stamp stamp) { return order_.precedes(stamp.thread, stamp.time, id); };
   auto mode_of = [](Stamp stamp) { return stamp.is_atomic != 0 ? Mode::Atomic : Mode::Read; };
   if (!is_ordered(cell.write)) report(launch, access, cell.write, Mode::Write, access.keeps_value);

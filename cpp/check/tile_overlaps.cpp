@@ -33,14 +33,12 @@ const std::vector<int>& TileOverlaps::neighbours_of(int declaration) {
   if (own.neighbours) return *own.neighbours;
   std::vector<int>& found = own.neighbours.emplace();
   const Space space = block_.module().declarations[declaration].type.tile.space;
-
   for (int i = 0; i < std::ssize(extents_); ++i) {
     const Extent& other = extents_[i];
     if (i == declaration || other.end <= own.begin || own.end <= other.begin) continue;
     if (block_.module().declarations[i].type.tile.space != space) continue;
     found.push_back(i);
   }
-
   return found;
 }
 

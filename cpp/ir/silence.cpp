@@ -19,7 +19,6 @@ void drop_silenced(const Program& program, EnumSet<Code> ignored, bool halted, s
     if (ignored.has(finding.code)) return true;
     // Races are silenced as they are found, by the lines of their two accesses.
     if (finding.code == Code::Race && finding.places.size() > 2) return false;
-
     return std::ranges::any_of(finding.places,
                                [&](const Place& place) { return is_silenced(program, finding.code, place.location); });
   });

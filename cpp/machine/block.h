@@ -73,7 +73,6 @@ class Block {
   Status interleave();
   // Starts afresh to look whether the block only spins.
   void start_watching();
-
   bool advance_cores();
   // Lets the cores see the other blocks. Returns whether any could then go on.
   bool meet_other_blocks();

@@ -104,7 +104,6 @@ class SharedMemory {
   const bool follows_;
   // A granule has 2^shift_ bytes.
   const int shift_;
-
   size_t granules_ = 0;
   uint64_t changes_ = 0;
   std::unordered_map<uintptr_t, Page> pages_;

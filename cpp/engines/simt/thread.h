@@ -98,7 +98,6 @@ class ThreadBlock {
   struct Watch {
     int64_t rounds = 0, next_sample = 1;
     uint64_t state = 0;
-
   } watch_;
 };
 

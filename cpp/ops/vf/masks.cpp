@@ -71,7 +71,6 @@ void verify_pattern(Call& call) {
   items.reserve(words.size());
   for (const uint64_t word : words) items.emplace_back(static_cast<int64_t>(word));
   call.op.args[0] = std::move(items);
-
   call.returns(mask_type(dtype));
 }
 
