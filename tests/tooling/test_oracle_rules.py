@@ -194,6 +194,8 @@ def read(phase, offset=0, length=1024):
         ([matmul("Final"), read("Partial"), read("Final")] * 2, CLEAN),
         ([read("Final"), matmul("Final")], CLEAN),
         ([matmul("Final"), read("")], RACE),
+        ([matmul("", 1024), matmul("Final"), read("Final"), read("", 1024)], CLEAN),
+        ([matmul("Final"), matmul("", 1024), read("Final"), read("", 1024)], RACE),
         ([matmul("Partial"), matmul("Final"), read("Final")], RACE),
         ([matmul("Partial"), Instruction("barrier", "M"), matmul("Final"), read("Final")], CLEAN),
         ([matmul("Partial"), read("Final")], DEADLOCK),

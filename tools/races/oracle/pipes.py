@@ -113,7 +113,10 @@ def _add_mutexes(graph: Graph, placed: Sequence[Placed]) -> None:
 
 
 def _add_unit_flags(graph: Graph, placed: Sequence[Placed]) -> None:
-    """On each unit of L0C, matmuls and the reads of their sums take turns, matmuls first. `Final` ends a turn."""
+    """On each unit of L0C, matmuls and the reads of their sums take turns, matmuls first.
+
+    `Final` ends a turn. Like a set, it follows all earlier work of its pipe.
+    """
     users: dict[int, list[Placed]] = defaultdict(list)
     for each in placed:
         if each.instruction.kind == "work" and each.instruction.detail:
@@ -128,7 +131,11 @@ def _add_unit_flags(graph: Graph, placed: Sequence[Placed]) -> None:
         for earlier, later in itertools.pairwise(turns):
             has_ended = earlier and earlier[-1].instruction.detail == "Final"
             for each in later:
-                graph.before[each.start] += [other.end for other in earlier] if has_ended else [NEVER]
+                graph.before[each.start] += _ends_up_to(earlier[-1], placed) if has_ended else [NEVER]
+
+
+def _ends_up_to(last: Placed, placed: Sequence[Placed]) -> list[int]:
+    return [each.end for each in placed if each.instruction.pipe == last.instruction.pipe and each.end <= last.end]
 
 
 def _turns(operations: Sequence[Placed]) -> list[list[Placed]]:

@@ -53,8 +53,8 @@ class VectorCall(Line):
         self._tile = setting.tile("[1, 256]", "I32", "Vec", 0)
         self._registers = setting.pick("ab", "abc")
         self._used: set[str] = set()
-        # The checker is exact only for a body that branches on a run-time value, so each has such a branch.
-        parts = [self._access(False), self._branch(False), self._access(False)]
+        between = self._branch(False) if setting.chance(0.75) else self._action(False) + self._action(False)
+        parts = [self._access(False), between, self._access(False)]
         if setting.chance(0.3):
             setting.random.shuffle(parts)
         if setting.chance(0.4):
