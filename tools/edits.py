@@ -33,10 +33,11 @@ def applied(text: str, edits: Iterable[Edit]) -> str:
         statement = _statement_on(tree, edit.line)
         indent = lines[statement.lineno - 1][: statement.col_offset]
         position = statement.lineno - 1 if edit.side == "before" else statement.end_lineno or statement.lineno
-        additions.append((position, edit.side == "before", [indent + line for line in edit.lines]))
-    # In one gap, what follows a statement comes before what leads the next.
-    additions.sort(key=lambda each: each[:2])
+        depth = 0 if edit.side == "before" else -statement.col_offset
+        additions.append((position, edit.side == "before", depth, [indent + line for line in edit.lines]))
+    # In one gap, what follows a statement comes before what follows its block, and that before what leads the next.
+    additions.sort(key=lambda each: each[:3])
     # From the end, so that positions stay true.
-    for position, _, added in reversed(additions):
+    for position, _, _, added in reversed(additions):
         lines[position:position] = added
     return "\n".join(lines) + "\n"

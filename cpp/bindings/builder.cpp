@@ -176,8 +176,12 @@ void bind_builder(nb::module_& module) {
            })
       .def("assign", [](PythonBuilder& self, ValueHandle variable,
                         nb::handle value) { self.assign(variable.value, self.operand(value)); })
-      .def("name",
-           [](PythonBuilder& self, ValueHandle value, const std::string& name) { self.name(value.value, name); })
+      .def(
+          "name",
+          [](PythonBuilder& self, ValueHandle value, const std::string& name, int call_depth) {
+            self.name(value.value, name, call_depth);
+          },
+          nb::arg("value"), nb::arg("name"), nb::arg("call_depth") = 0)
       .def("new_label", [](PythonBuilder& self) { return self.new_label(); })
       .def("fail", [](const PythonBuilder& self, std::string_view code, std::string message, std::string help) {
         self.fail(code_named(code), std::move(message), std::move(help));

@@ -1,5 +1,6 @@
 #include "launch/launch.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -93,7 +94,7 @@ void bind_launch(nb::module_& module) {
       .def("launch", run, "arguments"_a, "block_dim"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
            "ignored"_a, "coverage"_a = nb::none());
   nb::class_<StorageMarks>(module, "StorageMarks")
-      .def(nb::init<int64_t, bool>(), "size"_a, "is_fresh"_a)
+      .def(nb::init<int64_t, std::optional<uint8_t>>(), "size"_a, "filling"_a = nb::none())
       .def_prop_ro("size", &StorageMarks::bytes)
       .def_prop_ro("is_sound", &StorageMarks::is_sound)
       .def("define", [](StorageMarks& marks, int64_t offset, int64_t length, int64_t stride, int64_t count) {

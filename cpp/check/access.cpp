@@ -52,8 +52,13 @@ uint64_t fingerprint_of_copy(const std::byte* first_run, int64_t step, const Spa
 
 Series::Step Series::Step::times(int64_t count) const {
   const auto factor = static_cast<uint32_t>(count);
-  Step total{bytes * count,  static_cast<Tick>(ticks * count),      orders * factor,
-             tasks * factor, static_cast<int32_t>(threads * count), static_cast<Tick>(thread_times * count)};
+  Step total{bytes * count,
+             static_cast<Tick>(ticks * count),
+             orders * factor,
+             tasks * factor,
+             static_cast<int32_t>(threads * count),
+             static_cast<Tick>(thread_times * count),
+             static_cast<int32_t>(atomics * count)};
   for (int i = 0; i < kShownLoops; ++i) total.loops[i] = loops[i] * factor;
   return total;
 }
@@ -66,7 +71,8 @@ Series::Step Series::step_to(const Series& next) const {
             to.order - from.order,
             static_cast<uint32_t>(to.task) - static_cast<uint32_t>(from.task),
             next.first_.thread - first_.thread,
-            next.first_.thread_time - first_.thread_time};
+            next.first_.thread_time - first_.thread_time,
+            next.first_.atomics_seen - first_.atomics_seen};
   for (int i = 0; i < kShownLoops; ++i)
     step.loops[i] = static_cast<uint32_t>(to.loops[i]) - static_cast<uint32_t>(from.loops[i]);
   return step;
@@ -132,6 +138,7 @@ Series Series::round(int64_t number) const {
   part.first_.fingerprint = 0;
   part.first_.thread += step.threads;
   part.first_.thread_time += step.thread_times;
+  part.first_.atomics_seen += step.atomics;
   event.tick += step.ticks;
   event.order += step.orders;
   event.task = static_cast<int32_t>(event.task + step.tasks);

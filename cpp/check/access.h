@@ -28,7 +28,13 @@ struct Access {
   // In a SIMT launch that orders cores: the thread, and its time by ThreadOrder. Otherwise the thread is -1.
   int32_t thread = -1;
   Tick thread_time = 0;
+  // See ThreadOrder::atomics_seen().
+  int32_t atomics_seen = 0;
 
+  // Whether this atomic of a SIMT thread is over for `later`, whose thread has used the result of one after it.
+  bool is_seen_by(const Access& later) const {
+    return mode == Mode::Atomic && later.mode != Mode::Atomic && atomics_seen > 0 && atomics_seen <= later.atomics_seen;
+  }
   // Whether a fence and an atomic have put this access of a SIMT thread before whatever has that clock.
   bool is_released_to(const LaunchClock& clock) const {
     return thread >= 0 &&
@@ -93,6 +99,7 @@ class Series {
     uint32_t orders = 0, tasks = 0;
     int32_t threads = 0;
     Tick thread_times = 0;
+    int32_t atomics = 0;
     std::array<uint32_t, kShownLoops> loops{};
 
     bool operator==(const Step&) const = default;

@@ -88,7 +88,8 @@ void BlockRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
          .mode = access.mode,
          .declaration = access.declaration,
          .thread = access.thread,
-         .thread_time = threads_.now()},
+         .thread_time = threads_.now(),
+         .atomics_seen = threads_.atomics_seen()},
         known);
   for (Conflict& conflict : conflicts_) conflict.is_changed = !access.keeps_value;
   pending_.back().source = reinterpret_cast<const std::byte*>(&access.value);
@@ -104,7 +105,8 @@ void BlockRaces::check(const Watched& memory, Access access, const Clock& known)
     if (!conflict(lane.mode, access.mode) || (lane.lane == event.lane() && hardware_orders)) continue;
     lane.log.visit_after(finished_in(known, lane.lane, lane.mode), access.span,
                          [&](const Access& earlier, const Span& bytes) {
-                           return earlier.is_released_to(known.others) || note_conflict(memory, earlier, access, bytes);
+                           return earlier.is_released_to(known.others) || earlier.is_seen_by(access) ||
+                                  note_conflict(memory, earlier, access, bytes);
                          });
   }
   if (memory.space == Space::DDR) {

@@ -1,6 +1,7 @@
 #include "check/launch_clock.h"
 
 #include <algorithm>
+#include <atomic>
 #include <numeric>
 
 namespace tilepipe {
@@ -25,11 +26,23 @@ struct Leaf : Node {
   BlockClock lanes;
 };
 struct Branch : Node {
+  Branch(Node node, Children below) : Node(node), children(std::move(below)) {}
+
+  // Two chains of atomics can each keep a clock with all blocks, of which one covers the other. Remembering that spares
+  // each join a walk over all that they have already compared.
+  bool is_known_to_cover(const Branch& other) const { return covered[0] == other.id || covered[1] == other.id; }
+  void note_cover(const Branch& other) const { covered[1] = covered[0].exchange(other.id); }
+
   Children children;
+  // Unlike an address, it is never used again.
+  const uint64_t id = ++count;
+  mutable std::array<std::atomic<uint64_t>, 2> covered{};
+  static inline std::atomic<uint64_t> count = 0;
 };
 
 const BlockClock& lanes_of(const Tree& leaf) { return static_cast<const Leaf&>(*leaf).lanes; }
-const Children& children_of(const Tree& branch) { return static_cast<const Branch&>(*branch).children; }
+const Branch& branch_of(const Tree& tree) { return static_cast<const Branch&>(*tree); }
+const Children& children_of(const Tree& branch) { return branch_of(branch).children; }
 int64_t sum_of(const Tree& tree) { return tree ? tree->sum : 0; }
 
 Tree leaf(const BlockClock& lanes) {
@@ -41,7 +54,7 @@ Tree branch(int height, Children children) {
   int64_t sum = 0;
   for (const Tree& child : children) sum += sum_of(child);
   if (sum == sum_of(children[0])) return children[0];
-  return std::make_shared<const Branch>(Branch{{height, sum}, std::move(children)});
+  return std::make_shared<const Branch>(Node{height, sum}, std::move(children));
 }
 
 Tree tree_of(std::span<const BlockClock> blocks) {
@@ -60,6 +73,9 @@ Tree combined(const Tree& a, const Tree& b) {
   if (a == b) return a;
   if (!a || !b) return joins ? (a ? a : b) : nullptr;
   const int height = std::max(a->height, b->height);
+  const auto [small, large] = a->sum < b->sum ? std::tie(a, b) : std::tie(b, a);
+  const bool are_branches = a->height > 0 && b->height > 0;
+  if (are_branches && branch_of(large).is_known_to_cover(branch_of(small))) return joins ? large : small;
   BlockClock lanes;
   Children children;
   int64_t sum = 0;
@@ -78,7 +94,10 @@ Tree combined(const Tree& a, const Tree& b) {
     sum += sum_of(children[i]);
   }
   // The result covers both or is covered by both, so it equals one that has the same sum.
-  if (sum == a->sum || sum == b->sum) return sum == a->sum ? a : b;
+  if (sum == (joins ? large : small)->sum) {
+    if (are_branches) branch_of(large).note_cover(branch_of(small));
+    return sum == a->sum ? a : b;
+  }
   return height == 0 ? leaf(lanes) : branch(height, std::move(children));
 }
 

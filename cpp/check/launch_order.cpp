@@ -34,4 +34,10 @@ void LaunchOrder::acquire(const std::byte* element, int block, int lane, Clock& 
   known.join({history.all[block], history.all});
 }
 
+int32_t LaunchOrder::count_atomic(const std::byte* granule) {
+  const std::scoped_lock lock(mutex_);
+  int32_t& count = atomics_[granule];
+  return count < INT32_MAX ? ++count : count;
+}
+
 }  // namespace tilepipe

@@ -24,6 +24,8 @@ class LaunchOrder {
   // -1.
   void release(const std::byte* element, int block, int lane, const Clock& finished);
   void acquire(const std::byte* element, int block, int lane, Clock& known);
+  // Counts an atomic of a SIMT thread, and returns its number among those on that granule, from 1.
+  int32_t count_atomic(const std::byte* granule);
 
  private:
   struct Round {
@@ -44,6 +46,7 @@ class LaunchOrder {
   std::mutex mutex_;
   std::map<Meeting, Round> rounds_;
   std::unordered_map<const std::byte*, History> histories_;
+  std::unordered_map<const std::byte*, int32_t> atomics_;
 };
 
 }  // namespace tilepipe

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <functional>
 #include <map>
 #include <span>
 
@@ -48,12 +49,30 @@ class Epochs {
   }
   Tick start(const LaunchClock& clock) const { return clock ? numbers_.at(clock.identity()) : 0; }
   Tick end(int block, int lane, Tick tick) const {
-    const auto first =
-        std::ranges::partition_point(floors_, [&](const LaunchClock& floor) { return floor[block][lane] < tick; });
-    return static_cast<Tick>(first - floors_.begin()) + 1;
+    return first_with([&](const LaunchClock& floor) { return floor[block][lane] >= tick; });
+  }
+  Tick end(const Series& series) const {
+    const Access& first = series.first();
+    const Tick of_pipe = end(first.event.block, lane_that_ends(first), series.last_tick());
+    return first.thread < 0 ? of_pipe : release_of(series, of_pipe);
   }
 
  private:
+  template <class Test>
+  Tick first_with(Test test) const {
+    return static_cast<Tick>(std::ranges::partition_point(floors_, std::not_fn(test)) - floors_.begin()) + 1;
+  }
+  // The epoch to which fences have released all these accesses of SIMT threads, or `limit` if that is earlier.
+  Tick release_of(const Series& series, Tick limit) const {
+    if (series.rounds() == 1)
+      return std::min(limit,
+                      first_with([&](const LaunchClock& floor) { return series.first().is_released_to(floor); }));
+    Tick last = 0;
+    for (int64_t round = 0; round < series.rounds() && last < limit; ++round)
+      last = std::max(last, release_of(series.round(round), limit));
+    return last;
+  }
+
   std::vector<LaunchClock> clocks_;
   std::map<const void*, Tick> numbers_;
   // Entry i is what every epoch from i + 1 on knows.
@@ -133,9 +152,8 @@ class Comparison {
   void add(const Series& series, const Series& whole) {
     const Access& first = series.first();
     if (series.is_exact()) {
-      parts_[static_cast<int>(first.mode)].push_back(
-          {&series == &whole ? &whole : &rounds_.emplace_back(series), &whole, epochs_.start(first.others),
-           epochs_.end(first.event.block, lane_that_ends(first), series.last_tick())});
+      parts_[static_cast<int>(first.mode)].push_back({&series == &whole ? &whole : &rounds_.emplace_back(series),
+                                                      &whole, epochs_.start(first.others), epochs_.end(series)});
       return;
     }
     for (int64_t round = 0; round < series.rounds(); ++round) add(series.round(round), whole);
@@ -172,6 +190,7 @@ class Comparison {
       return right.visit_after(
           known_of(one.others, right.first()), one.span, [&](const Access& other, const Span& bytes) {
             if (one.is_released_to(other.others) || other.is_released_to(one.others)) return true;
+            if (one.is_seen_by(other) || other.is_seen_by(one)) return true;
             report(one, other, bytes,
                    one.mode == Mode::Write && other.mode == Mode::Write && equal_values(*a.whole, *b.whole));
             return false;
@@ -194,7 +213,7 @@ class Comparison {
   // Cores of one kind run one text, which shows the order. Otherwise a write is taken to be for the read.
   bool is_meant_first(const Access& a, const Access& b) {
     const CoreKind kind = kind_of_core(a.event.core);
-    if (kind == kind_of_core(b.event.core) && a.event.site != b.event.site)
+    if (kind == kind_of_core(b.event.core) && position(a.event) != position(b.event))
       return position(a.event) < position(b.event);
     return a.mode != b.mode ? a.mode == Mode::Write || b.mode == Mode::Read : program_order(a) < program_order(b);
   }

@@ -40,12 +40,13 @@ LocationRef common_call(const LocationRef& a, const LocationRef& b) {
   return nullptr;
 }
 
-Placement::Placement(const Program& program, const Event& event)
+Placement::Placement(const Program& program, CoreKind kind, const Site& site)
     : program_(program),
-      function_(*program.module->functions[static_cast<int>(kind_of_core(event.core))]),
-      position_(position_of(program, kind_of_core(event.core), *event.site)) {
-  const std::vector<Instruction>& code = program.entries[static_cast<int>(function_.core)]->code;
-  const Op& op = position_ < std::ssize(code) ? *code[position_].site->op : *event.site->op;
+      function_(*program.module->functions[static_cast<int>(kind)]),
+      position_(position_of(program, kind, site)) {
+  const std::vector<Instruction>& code = program.entries[static_cast<int>(kind)]->code;
+  site_ = position_ < std::ssize(code) ? code[position_].site : &site;
+  const Op& op = *site_->op;
   find(*function_.body, op);
   std::ranges::reverse(levels_);
   levels_.push_back(&op);
@@ -61,6 +62,11 @@ bool Placement::find(const Region& region, const Op& wanted) {
     }
   }
   return false;
+}
+
+bool Placement::has(Construct construct, size_t begin, size_t end) const {
+  while (begin < end && !levels_[begin]->is(construct)) ++begin;
+  return begin < end;
 }
 
 size_t Placement::common_depth(const Placement& other) const {

@@ -11,13 +11,20 @@ namespace tilepipe {
 // an access there counts as its call.
 class Placement {
  public:
-  Placement(const Program& program, const Event& event);
+  Placement(const Program& program, CoreKind kind, const Site& site);
+  Placement(const Program& program, const Event& event) : Placement(program, kind_of_core(event.core), *event.site) {}
+
+  // The operation, or the call that holds it.
+  const Site& site() const { return *site_; }
 
   // Level 0 is the outermost loop or branch, and level depth() the operation itself.
   size_t depth() const { return levels_.size() - 1; }
   // The number of levels that also hold `other`.
   size_t common_depth(const Placement& other) const;
   bool is_loop(size_t level) const { return levels_[level]->is_loop(); }
+  // Whether any level from `begin` to before `end` is a `while`, or an `if`.
+  bool has_while(size_t begin, size_t end) const { return has(Construct::Loop, begin, end); }
+  bool has_branch(size_t begin, size_t end) const { return has(Construct::If, begin, end); }
   // How many of the first `count` levels are loops.
   size_t loops_within(size_t count) const;
   // The level of the loop with that many around it, or depth() if there is none.
@@ -38,11 +45,13 @@ class Placement {
 
  private:
   bool find(const Region& region, const Op& wanted);
+  bool has(Construct construct, size_t begin, size_t end) const;
   bool has_other_callers(const Location& location) const;
 
   const Program& program_;
   const Function& function_;
   int position_;
+  const Site* site_;
   std::vector<const Op*> levels_;
 };
 

@@ -153,8 +153,9 @@ class Explanation {
     } else if (in_block && kind_of_core(first_.core) == kind_of_core(second_.core)) {
       note("both vector cores of a block run the vector section, and nothing keeps them in step");
     } else {
-      note(in_block ? "mutexes, flags and bar_all act within one core; only cross-core events and sync_all order two"
-                    : "blocks run in any order; only sync_all and INTER_BLOCK events order them");
+      note(in_block
+               ? "mutexes, flags and bar_all act within one core; only cross-core events and sync_all order two"
+               : "blocks run in any order; only sync_all, INTER_BLOCK events and the results of atomics order them");
     }
   }
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "check/placement.h"
+#include "check/atomic_handovers.h"
 #include "check/race_advice.h"
 #include "ir/sync_sites.h"
 
@@ -140,7 +140,46 @@ class Advice {
     return {"{}", {is_argument ? Edit{.after = earlier, .lines = lines} : Edit{.before = place, .lines = lines}}};
   }
 
+  Remedy fence_threads(const Event& event) const {
+    return {cat("if an atomic is to order the two, each thread needs pl.simt.threadfence() after ",
+                line_text(event.location()),
+                " and before that atomic, then pl.simt.syncthreads() if another thread makes it, and the other core "
+                "must wait for its result; otherwise give each block its own part by pl.get_block_idx()")};
+  }
+
+  // A sync_all cannot stand where only one block gets at a time.
+  Remedy mend_handover(const Handover& handover, const Side& first, const Side& second) const {
+    if (handover.kind == Handover::Kind::Queue)
+      return {"blocks take their work in any order, so give each block or each piece of work a part of its own"};
+    const Side& giver = handover.kind == Handover::Kind::Lock ? second : first;
+    if (giver.at.site().op->has(Trait::OrdersCores)) return fence_threads(giver.event);
+    const Placement release(program_, kind_of(first_), *handover.release);
+    const Pipe source = giver.event.pipe, target = handover.release->op->pipe;
+    const bool is_awaited = std::ranges::any_of(sync_sites(program_, kind_of(first_)), [&](const SyncSite& site) {
+      const Placement wait(program_, kind_of(first_), *site.site);
+      return site.kind == SyncKind::WaitFlag && site.peer == source && (site.pipe == target || site.pipe == Pipe::S) &&
+             giver.at.stands_before(wait) && wait.stands_before(release);
+    });
+    const std::string line = line_text(release.statement(release.depth()));
+    if (release.has_while(release.common_depth(giver.at), release.depth()))
+      return {cat(line_text(giver.event.location()), " runs before the wait at ", line, "; move it after that loop")};
+    if (source == target || source == Pipe::S || is_awaited) {
+      return {cat("check that the atomic at ", line,
+                  " follows every such access, and that the other core waits for it, ", "as by the right count")};
+    }
+    return {cat("the atomic at ", line, " does not wait for ", source, "; {}"),
+            {release.before(release.common_depth(giver.at),
+                            within_core(program_, giver.event, {.core = giver.event.core, .pipe = target}))}};
+  }
+
   Remedy between_like_cores(bool in_block) const {
+    const Side one{first_, at_first_, 0}, other{second_, at_second_, 0};
+    const bool is_turned = at_second_.stands_before(at_first_);
+    const Side &upper = is_turned ? other : one, &lower = is_turned ? one : other;
+    const bool in_one_call = &at_first_.site() == &at_second_.site() && at_first_.site().body != nullptr;
+    const Handover handover =
+        in_one_call ? Handover{} : handover_between(program_, kind_of(first_), upper.at, lower.at);
+    if (handover.kind != Handover::Kind::None) return mend_handover(handover, upper, lower);
     if (race_.earlier.mode == Mode::Write && race_.later.mode == Mode::Write && first_.site == second_.site) {
       return {in_block
                   ? "both vector cores run this line; give each its own part by pl.get_subblock_idx()"
@@ -148,11 +187,20 @@ class Advice {
     }
     const char* lead = in_block ? "give each vector core its own part by pl.get_subblock_idx(), or, "
                                 : "give each block its own part by pl.get_block_idx(), or, ";
+    if (in_one_call && at_first_.site().op->has(Trait::OrdersCores))
+      return fence_threads(race_.earlier.mode == Mode::Read ? second_ : first_);
+    // No barrier can stand between two accesses of one call.
+    if (in_one_call)
+      return {
+          cat(lead, "put the two accesses in separate SIMT functions, with pl.system.sync_all between their calls")};
+    // Nor in a loop whose end depends on the racing values.
+    if (first_.pipe == Pipe::S && second_.pipe == Pipe::S && lower.at.has_while(0, lower.at.depth()))
+      return {cat(lead, "for a counter or a flag that cores share, use atomics such as pl.atomic_add")};
     const size_t common = at_first_.common_depth(at_second_);
     if (at_second_.first_divergent() < common)
       return {cat(lead, "with the two accesses in separate `if` statements, put pl.system.sync_all between those")};
     // Outside a common loop only the order of the text is possible.
-    const bool swaps = at_second_.loops_within(common) == 0 && at_second_.stands_before(at_first_);
+    const bool swaps = at_second_.loops_within(common) == 0 && is_turned;
     const Placement& at = swaps ? at_first_ : at_second_;
     const std::optional<int> id = in_block ? free_event(program_, events_advised_) : std::nullopt;
     if (!id) {
@@ -208,9 +256,17 @@ class Advice {
         std::ranges::count_if(all, [&](const Declaration& each) { return each.location == buffer.location; });
     const size_t free = lead % slots == 0 ? slots : 1;
     const std::string set = event_call("set", reader.event.pipe, id), wait = event_call("wait", writer.event.pipe, id);
-    return {"{}",
-            {reader.at.before(reader.at.level_of_loop(0), Lines(free, set)), reader.at.after(reader.level, {set}),
-             writer.at.before(writer.level, {wait}), writer.at.after(writer.at.level_of_loop(0), Lines(free, wait))}};
+    std::vector edits{reader.at.before(reader.at.level_of_loop(0), Lines(free, set)),
+                      reader.at.after(reader.level, {set}), writer.at.before(writer.level, {wait}),
+                      writer.at.after(writer.at.level_of_loop(0), Lines(free, wait))};
+    // With no event from the writer at all, the reader does not wait for a full buffer either.
+    if (std::ranges::count(sync_sites(program_, kind_of(writer.event)), SyncKind::SetEvent, &SyncSite::kind) > 0)
+      return {"{}", edits};
+    if (const std::optional<int> full = free_event(program_, events_advised_)) {
+      edits.push_back(writer.at.after(writer.level, {event_call("set", writer.event.pipe, *full)}));
+      edits.push_back(reader.at.before(reader.level, {event_call("wait", reader.event.pipe, *full)}));
+    }
+    return {"{}", edits};
   }
 
   const Program& program_;

@@ -1,6 +1,7 @@
 #include "check/race_report.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "check/race_advice.h"
 #include "check/task_order.h"
@@ -35,8 +36,11 @@ FindingLog::Key key_of(const Race& race, bool is_overrun) {
   if (on_one_core(first, second))
     return {Code::Race, race.severity, nullptr, second.site, cause + static_cast<int>(first.pipe)};
   // Which of two cores comes first may change from one round to the next.
-  return {Code::Race, race.severity, std::min(first.site, second.site, std::less{}),
-          std::max(first.site, second.site, std::less{}), cause};
+  auto place = [](const Site* site) {
+    return std::tuple(site->op->location->line, site->op->location->column, std::bit_cast<uintptr_t>(site));
+  };
+  const auto [low, high] = std::ranges::minmax(first.site, second.site, {}, place);
+  return {Code::Race, race.severity, low, high, cause};
 }
 
 }  // namespace
@@ -52,6 +56,8 @@ bool RaceReporter::report(const Race& race, bool counts) {
   auto is_first = [&](const Place& place) { return place.location == first.location(); };
   if (finding.count == 0) {
     FindingLog::adopt(finding, describe(race));
+    finding.is_between_like_cores =
+        !on_one_core(first, second) && kind_of_core(first.core) == kind_of_core(second.core);
     if (is_overrun) {
       finding.follows_from_overrun = true;
       finding.notes.emplace_back(

@@ -43,6 +43,20 @@ void ThreadOrder::Knowledge::join(const Knowledge& other) {
   outside = std::make_shared<const Outside>(std::move(both));
 }
 
+void ThreadOrder::thread_accessed(Exec& launch, const ThreadAccess& access) {
+  if (!common_.outside || access.memory < kOnChipMemories) return;
+  const std::byte* granule = launch.core.grid->arguments[access.memory - kOnChipMemories].data + access.bytes.offset;
+  if (access.mode == Mode::Atomic) {
+    atomics_seen_ = launch_->count_atomic(granule);
+    if (access.is_used()) sightings_[granule] = {launch.event.core, access.thread, now_, atomics_seen_};
+    return;
+  }
+  const auto found = sightings_.find(granule);
+  const Sighting* seen =
+      found != sightings_.end() && found->second.core == launch.event.core ? &found->second : nullptr;
+  atomics_seen_ = seen != nullptr && precedes(seen->thread, seen->time, access.thread) ? seen->number : 0;
+}
+
 void ThreadOrder::threads_synchronised(Exec& launch, const ThreadSync& sync) {
   using enum ThreadSync::Action;
   if (sync.action == Meet) return meet(sync.thread, sync.lanes);

@@ -18,6 +18,7 @@ class ThreadOrder : public Observer {
   void start(LaunchOrder& launch) {
     launch_ = &launch;
     now_ = 1;
+    if (!sightings_.empty()) sightings_.clear();
   }
 
   // It goes on from one launch of the block to the next.
@@ -34,7 +35,11 @@ class ThreadOrder : public Observer {
   }
   // In a launch that orders cores: what has finished outside the launch before the thread's next access.
   const Clock& before_next(int thread) const { return outside_of(thread).acquired; }
+  // In such a launch, for the latest access to global memory: how many atomics on its granule have been made, if it is
+  // one. Otherwise, how many the thread knows of, through an atomic there whose result was used.
+  int32_t atomics_seen() const { return atomics_seen_; }
 
+  void thread_accessed(Exec& launch, const ThreadAccess& access) override;
   void threads_synchronised(Exec& launch, const ThreadSync& sync) override;
   void thread_used_atomic(Exec& launch, const ThreadAtomic& atomic) override;
 
@@ -49,6 +54,12 @@ class ThreadOrder : public Observer {
     std::shared_ptr<const Outside> outside;
 
     void join(const Knowledge& other);
+  };
+  // An atomic whose result was used.
+  struct Sighting {
+    int core, thread;
+    Tick time;
+    int32_t number;
   };
 
   const Outside& outside_of(int thread) const {
@@ -70,6 +81,9 @@ class ThreadOrder : public Observer {
   std::vector<Knowledge> known_, fenced_;
   // By granule, what atomics have released.
   std::unordered_map<size_t, Knowledge> published_;
+  // By granule of global memory, the block's latest.
+  std::unordered_map<const std::byte*, Sighting> sightings_;
+  int32_t atomics_seen_ = 0;
 };
 
 }  // namespace tilepipe

@@ -43,9 +43,14 @@ void ThreadRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
     cell.write = stamp;
     cell.shared = {};
     cell.more.reset();
-  } else {
-    add_shared(cell, stamp);
+    return;
   }
+  if (access.mode == Mode::Atomic && access.is_used()) {
+    // Its result shows that the earlier atomics are over, so it stands for them all.
+    for (Stamp& earlier : cell.shared) earlier = earlier.is_atomic != 0 ? Stamp{} : earlier;
+    if (cell.more) (*cell.more)[1].clear();
+  }
+  add_shared(cell, stamp);
 }
 
 void ThreadRaces::add_shared(Cell& cell, Stamp stamp) const {

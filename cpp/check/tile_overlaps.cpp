@@ -61,6 +61,9 @@ void TileOverlaps::read(int memory, int declaration, std::span<const Span> spans
     if (other.damage && other.damage->by == declaration) {
       other.damage->is_read_itself = true;
       judge(neighbour, other);
+    } else if (other.damage && meet(other.damage->spans, spans)) {
+      // It reads the intruder's data.
+      continue;
     } else if (std::ranges::find(other.readers, declaration) == other.readers.end() && meet(other.written, spans)) {
       other.readers.push_back(declaration);
       // With no data of its own, this tile is a view of the other.
@@ -100,6 +103,8 @@ void TileOverlaps::write(int memory, int declaration, std::span<const Span> span
   for (const int neighbour : neighbours_of(declaration)) {
     Tile& other = state(memory, neighbour);
     if (!meet(other.written, spans)) continue;
+    // A view that updates the intruder's data changes nothing about the damage.
+    if (other.damage && std::ranges::count(state(memory, other.damage->by).readers, declaration) > 0) continue;
     const bool has_read_it = std::ranges::find(other.readers, declaration) != other.readers.end();
     if (extents_[declaration].holds(extents_[neighbour]) &&
         (has_read_it || views_.contains(std::minmax(declaration, neighbour)))) {

@@ -83,6 +83,9 @@ struct ThreadAccess {
   // For a write: the granule's new value, and whether it had that value already.
   uint64_t value;
   bool keeps_value;
+
+  // Whether the thread uses what it has read.
+  bool is_used() const { return !instruction.site->results.empty(); }
 };
 
 // A thread's atomic, once it has been made. It acquires if its result is used, and releases if it changed the element.

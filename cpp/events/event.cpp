@@ -13,8 +13,10 @@ Place Event::place(std::string role) const {
 }
 
 std::string name_text(const Declaration& declaration) {
-  return declaration.name.empty() ? cat("the tile declared at ", line_text(declaration.location))
-                                  : cat("`", declaration.name, "`");
+  if (!declaration.name.empty()) return cat("`", declaration.name, "`");
+  LocationRef in_kernel = declaration.location;
+  while (in_kernel && in_kernel->caller) in_kernel = in_kernel->caller;
+  return cat("the tile declared at ", line_text(in_kernel));
 }
 
 }  // namespace tilepipe

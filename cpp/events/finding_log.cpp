@@ -76,7 +76,9 @@ std::vector<Finding> FindingLog::take() {
     if (fresh) continue;
     Entry& kept = place->second;
     const int64_t count = kept.finding.count + entry.finding.count;
-    if (std::tie(entry.block, entry.order) < std::tie(kept.block, kept.order)) kept = std::move(entry);
+    // Entries from two logs may have the same order, and their keys are sorted by address.
+    auto rank = [](const Entry& each) { return std::tie(each.block, each.order, each.finding.message); };
+    if (rank(entry) < rank(kept)) kept = std::move(entry);
     kept.finding.count = count;
   }
   entries_.clear();

@@ -66,6 +66,12 @@ Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keyword
   if (def.expand != nullptr) return result;
 
   if (op.declaration >= 0 && !op.results.empty()) declared_[op.results[0]] = {op.declaration, op.declaration_count};
+  if (op.results.size() == 1 && op.results[0]->type.kind == Kind::Tile && !op.args.empty() &&
+      op.args[0].is(Kind::Group)) {
+    // The only tile of a group may give it a name.
+    const auto group = declared_.find(op.args[0].value());
+    if (group != declared_.end() && group->second.second == 1) declared_[op.results[0]] = group->second;
+  }
   if (op.results.size() == 1) result = op.results[0];
   if (op.results.size() > 1) result = std::vector<Operand>(op.results.begin(), op.results.end());
   region->ops.push_back(std::move(op));
@@ -123,13 +129,15 @@ void Builder::assign(Value variable, const Operand& value) {
        {variable, variable->type.kind == Kind::Scalar ? cast(value, variable->type.dtype) : value});
 }
 
-void Builder::name(Value value, const std::string& name) {
-  if (!value->name.empty()) return;
-  value->name = name;
-  if (const auto found = declared_.find(value); found != declared_.end()) {
-    const auto [first, count] = found->second;
-    for (int i = 0; i < count; ++i) module_->declarations[first + i].name = count > 1 ? cat(name, "[", i, "]") : name;
-  }
+void Builder::name(Value value, const std::string& name, int call_depth) {
+  if (value->name.empty()) value->name = name;
+  const auto found = declared_.find(value);
+  if (found == declared_.end()) return;
+  const auto [first, count] = found->second;
+  int& depth = name_depths_.try_emplace(first, call_depth + 1).first->second;
+  if (call_depth >= depth) return;
+  depth = call_depth;
+  for (int i = 0; i < count; ++i) module_->declarations[first + i].name = count > 1 ? cat(name, "[", i, "]") : name;
 }
 
 void Builder::fail(Code code, std::string message, std::string help) const {

@@ -44,8 +44,9 @@ class Builder {
   Value variable_for(const std::vector<Operand>& values, const std::string& name);
   void assign(Value variable, const Operand& value);
   int new_label() { return function_->labels++; }
-  // The first name given to a value, or to the buffer that it declares, is the one that findings use.
-  void name(Value value, const std::string& name);
+  // Findings use the first name given to a value. For the buffer that it declares they use the name in the outermost
+  // function, which has the lowest `call_depth`, as a helper calls all its tiles the same.
+  void name(Value value, const std::string& name, int call_depth = 0);
 
   [[noreturn]] void fail(Code code, std::string message, std::string help = {}) const;
   // A warning or note that every launch of the kernel repeats.
@@ -60,6 +61,8 @@ class Builder {
   std::shared_ptr<Function> function_;
   // For each value that declares buffers, the first of them and their number.
   std::map<Value, std::pair<int, int>> declared_;
+  // By the first of such buffers, the call depth of its name.
+  std::map<int, int> name_depths_;
   int depth_ = 0;
   bool implies_ = true;
 };

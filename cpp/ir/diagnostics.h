@@ -59,6 +59,8 @@ struct Finding {
   std::vector<Edit> edits;
   // Whether it is a race on bytes that an access reached only by overrunning its tile or tensor.
   bool follows_from_overrun = false;
+  // Whether it is a race between two cores of one kind, whose parts may overlap because they are too large.
+  bool is_between_like_cores = false;
 };
 
 // The help as the user reads it. Each edit names its file if the finding involves more than one.

@@ -37,6 +37,8 @@ enum class Trait : uint8_t {
   TakesTurn,
   // It stores a tile to global memory, which the control register can make atomic.
   StoresTile,
+  // It multiplies a scalar, or shifts one to the left.
+  Multiplies,
   // Its result tells the cores of one kind apart.
   DiffersByCore,
   // It assigns the variables in its list arguments.

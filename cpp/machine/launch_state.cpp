@@ -84,6 +84,14 @@ bool LaunchState::may_start_block() const {
 void LaunchState::give_turns(Lock& lock) {
   std::vector<std::unique_ptr<Block>> round = std::exchange(resting_, {});
   std::ranges::sort(round, {}, &Block::index);
+  // In a fixed order a block's tickets would all be equal modulo the number of blocks, which hides some races. The
+  // steps grow, so that no number of atomics in a loop brings the same order back each time.
+  const auto others =
+      std::ranges::stable_partition(round, [](const auto& block) { return block->awaits_turn != nullptr; });
+  if (const int64_t takers = others.begin() - round.begin(); takers > 0) {
+    std::rotate(round.begin(), round.begin() + first_taker_ % takers, others.begin());
+    first_taker_ += ++turn_rounds_;
+  }
   std::vector<Block::Status> statuses;
   statuses.reserve(round.size());
   gives_turns_ = true;

@@ -1,8 +1,8 @@
 // Runs the blocks of one launch on a pool of threads, and holds what they share.
 //
 // Atomics whose order matters take turns, in rounds. Blocks run side by side until each has ended, waits for others or
-// rests. The resting ones then run one atomic each, in the order of their numbers. So the order is fair, and is the
-// same on any number of threads.
+// rests. The resting ones then run one atomic each, in the order of their numbers, from a first block that changes.
+// So the order is fair, and is the same on any number of threads.
 #pragma once
 
 #include <atomic>
@@ -67,6 +67,8 @@ class LaunchState : public Grid {
   std::atomic<int64_t> wakes_ = 0;
   // Rounds since a block last ended.
   int64_t idle_rounds_ = 0;
+  // Rounds in which a block has had a turn, and the sum of their numbers.
+  uint32_t turn_rounds_ = 0, first_taker_ = 0;
   // Whether a thread is giving the resting blocks their turns.
   bool gives_turns_ = false;
   std::deque<std::unique_ptr<Block>> ready_;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <condition_variable>
+#include <exception>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -10,6 +11,13 @@
 
 namespace tilepipe {
 namespace {
+
+// A thread gets its thread-local storage when it first uses any, and the process aborts if memory has run out by then.
+// Throwing std::bad_alloc is such a use.
+void claim_thread_storage() {
+  [[maybe_unused]] thread_local volatile int own = 0;
+  own = std::uncaught_exceptions();
+}
 
 class Pool {
  public:
@@ -37,6 +45,7 @@ class Pool {
   };
 
   [[noreturn]] void serve() {
+    claim_thread_storage();
     std::unique_lock lock(mutex_);
     while (true) {
       offered_.wait(lock, [&] { return !offers_.empty(); });
@@ -73,6 +82,7 @@ Pool& pool() {
 }  // namespace
 
 void run_on_threads(int count, const std::function<void()>& job) {
+  claim_thread_storage();
   if (count > 1) {
     pool().run(count - 1, job);
   } else {

@@ -145,6 +145,58 @@ def test_edits_stand_where_both_sides_get_equally_often(body):
     assert [each for each in launch(applied(source, races[0].edits)) if each.code != "undefined-data"] == []
 
 
+def test_a_loop_with_no_event_gets_one_in_each_direction():
+    reader = "for i in pl.range(n):\n    pl.add(a, result[0:1, 0:64], 1.0)"
+    source = source_of(mixed("for i in pl.range(n):\n    pl.move(result, acc)", reader))
+    (finding,) = launch(source)
+    assert [each for each in launch(applied(source, finding.edits)) if each.code != "undefined-data"] == []
+
+
+COUNTER = "counter = pl.make_tensor(pl.make_ptr(h, dtype=pl.DT_INT32), [1], [1])\nme = pl.get_block_idx()\n"
+HANDOVERS = {
+    "a lock": """\
+while pl.atomic_cas(counter, 0, 0, 1) != 0:
+    pass
+pl.load(a, out, [0, 0])
+sync(MTE2, V)
+pl.add(a, a, 1.0)
+sync(V, MTE3)
+pl.store(out, a, [0, 0])
+pl.atomic_store(counter, 0, 0)""",
+    "a flag": """\
+if me == 0:
+    pl.expands(a, 1.0)
+    sync(V, MTE3)
+    pl.store(work, a, [0, 0])
+    pl.atomic_store(counter, 0, 1)
+else:
+    while pl.atomic_load(counter, 0) == 0:
+        pass
+    pl.load(b, work, [0, 0])""",
+    "the last ticket": """\
+pl.expands(a, 1.0)
+sync(V, MTE3)
+pl.store(work, a, [me, 0])
+if pl.atomic_add(counter, 0, 1) == 2:
+    pl.load(b, work, [(me + 1) % 3, 0])""",
+}
+
+
+@pytest.mark.parametrize("body", HANDOVERS.values(), ids=HANDOVERS)
+def test_an_atomic_that_does_not_wait_for_a_store_gets_a_flag(body):
+    start = "pl.atomic_store(counter, 0, 0)\npl.system.sync_all(core_type=Cores.AIV_ONLY)\n"
+    source = source_of(COUNTER + start + body)
+    (finding,) = launch(source, 3)
+    assert "does not wait for MTE3" in finding.help
+    assert launch(applied(source, finding.edits), 3) == []
+
+
+def test_a_tile_too_large_for_each_block_s_part_is_only_an_overrun():
+    body = "me = pl.get_block_idx()\npl.expands(a, me)\nsync(V, MTE3)\npl.store(out, a[0:1, 0:32], [0, 24 * me])"
+    assert [each.code for each in launch(source_of(body), 2)] == ["race"]
+    assert [each.code for each in launch(source_of(body), 3)] == ["out-of-bounds"]
+
+
 def test_an_overrun_is_not_also_a_race():
     body = "me = pl.get_block_idx()\npl.expands(a, me)\nsync(V, MTE3)\npl.store(out, a, [me, 8 - 8 * me])"
     assert [each.code for each in launch(source_of(body), 2)] == ["out-of-bounds"]

@@ -22,7 +22,7 @@ def grades(body, source, target):
 @pytest.mark.parametrize("data", [I8, F16, BF16, F32], ids=str)
 @pytest.mark.parametrize("made_for", [I8, F16, F32], ids=str)
 @pytest.mark.parametrize("governs", ["store", "add"])
-def test_a_mask_for_wider_lanes(data, made_for, governs):
+def test_a_mask_for_other_lanes(data, made_for, governs):
     def body(a, b, mask, out):
         lanes, values = vf.update_mask(40, dtype=made_for), vf.load_align(a)
         if governs == "add":
@@ -30,7 +30,48 @@ def test_a_mask_for_wider_lanes(data, made_for, governs):
         else:
             vf.store_align(out, values, lanes)
 
-    assert grades(body, data, data) == [("warning", "vector-mask")] * (made_for.bits() > data.bits())
+    # A count of bytes is taken to be deliberate.
+    misfits = made_for.bits() != data.bits() and made_for.bits() > 8
+    assert grades(body, data, data) == [("warning", "vector-mask")] * misfits
+
+
+def compared_under(made_for):
+    def body(a, b, mask, out):
+        values = vf.load_align(a)
+        large = vf.gt(values, 3.0, vf.create_mask(dtype=made_for))
+        vf.store_align(out, vf.select(values, vf.full(0.0, mask, dtype=F16), large), mask)
+
+    return body
+
+
+def filled_under_the_default_mask(value):
+    def body(a, b, mask, out):
+        vf.store_align(out, vf.add(vf.load_align(a), vf.full(value, vf.create_mask(), dtype=F16), mask), mask)
+
+    return body
+
+
+def selected_by_a_wide_count(a, b, mask, out):
+    vf.store_align(out, vf.select(vf.load_align(a), vf.load_align(b), vf.update_mask(40)), mask)
+
+
+def even_lanes_merged_with_odd_ones(a, b, mask, out):
+    vf.store_align(out, vf.select(vf.load_align(a), vf.load_align(b), vf.create_mask()), mask)
+
+
+def unpacked_and_scaled(a, b, mask, out):
+    wide, values = vf.create_mask(), vf.load_align(a, 0, dist=pl.LoadDist.UNPK_B16)
+    vf.store_align(out, vf.mul(values, vf.full(2.0, wide, dtype=F16), wide), mask)
+
+
+def counted_in_halves_on_purpose(a, b, mask, out):
+    for i in pl.range(1, 2):
+        vf.store_align(out, vf.load_align(a), vf.update_mask(80 * i, dtype=F16))
+
+
+def every_second_element_summed(a, b, mask, out):
+    even, _ = vf.load_align(a, 0, dist=pl.LoadDist.DINTLV_B32)
+    vf.store_align(out, vf.reduce_sum(even, vf.update_mask(40, dtype=F16)), mask)
 
 
 def summed_under_the_default_mask(a, b, mask, out):
@@ -84,6 +125,15 @@ def with_the_lane_of_the_maximum(a, b, mask, out):
     "body, source, target, code",
     [
         (summed_under_the_default_mask, F16, F16, "vector-mask"),
+        (compared_under(F32), F16, F16, "vector-mask"),
+        (compared_under(F16), F16, F16, None),
+        (filled_under_the_default_mask(2.0), F16, F16, "vector-mask"),
+        (filled_under_the_default_mask(0.0), F16, F16, None),
+        (selected_by_a_wide_count, F16, F16, "vector-mask"),
+        (even_lanes_merged_with_odd_ones, F16, F16, None),
+        (unpacked_and_scaled, F16, F16, None),
+        (counted_in_halves_on_purpose, F32, F32, None),
+        (every_second_element_summed, F32, F32, None),
         (unpacked, F16, F16, None),
         (even_lanes_widened, F16, F32, None),
         (narrowed(PACK_B32), F32, F16, None),

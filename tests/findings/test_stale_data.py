@@ -34,9 +34,72 @@ def test_the_rest_of_a_short_load_is_stale(cure, late_cure):
     assert_twins(diff, "warning[undefined-data]", "stale data", "pl.load(a, x, [1, 0])", "writes only part of `a`")
 
 
+FUNCTIONS = """\
+@pl.vector_function
+def in_registers(target, source, count):
+    vf.store_align(target, vf.load_align(source), vf.update_mask(count))
+@pl.vector_function(mode="simt", max_threads=64)
+def in_threads(target, source, count):
+    i = pl.simt.linear_thread_idx()
+    if i < count:
+        target[0, i] = source[0, i]
+@pl.vector_function
+def add_in_registers(target, left, right):
+    every = vf.create_mask()
+    vf.store_align(target, vf.add(vf.load_align(left), vf.load_align(right), every), every)
+"""
+
+
+def messages(body):
+    source = source_of(twin(stepwise(body), True)).replace("@pl.jit()", FUNCTIONS + "@pl.jit()")
+    return [each.message for each in launch(source)]
+
+
+STALE = ["`out` gets values that were computed from stale data"]
+SHORT_WRITES = {
+    "a vector function": "in_registers(a, c, {count})",
+    "threads": "in_threads[64](a, c, {count})",
+    "a slice": "pl.load(a[0:1, 0:{count}], x, [1, 0])",
+}
+
+
+@pytest.mark.parametrize("write", SHORT_WRITES.values(), ids=SHORT_WRITES)
+@pytest.mark.parametrize("tail", [40, 64])
+def test_a_line_that_writes_less_than_before_leaves_a_stale_tail(write, tail):
+    step = f"    {write.format(count=f'64 - {64 - tail} * i')}\n    pl.add(b, b, a)"
+    body = f"pl.load(c, x, [0, 0])\npl.expands(b, 0.0)\nfor i in pl.range(2):\n{step}\npl.store(out, b, [0, 0])"
+    source = source_of(body.replace("\npl", f"\n{BAR}\npl").replace("\n    pl.add", f"\n    {BAR}\n    pl.add"))
+    source = source.replace("pl.add(b, b, a)", f"pl.add(b, b, a); {BAR}").replace("@pl.jit()", FUNCTIONS + "@pl.jit()")
+    assert [each.message for each in launch(source)] == STALE * (tail < 64)
+
+
+def test_so_does_a_second_call_of_one_function():
+    calls = "in_registers(a, c, 64)\npl.add(b, a, a)\nin_registers(a, c, 40)\npl.add(b, b, a)"
+    assert messages(f"pl.load(c, x, [0, 0])\n{calls}\npl.store(out, b, [0, 0])") == STALE
+
+
+def test_so_does_a_second_tile_at_the_same_address():
+    start = "d = pl.make_tile(ROW, addr=0x10000)\npl.load(a, x, [0, 0])\npl.add(b, a, a)"
+    tail = "pl.set_validshape(d, [1, 40])\npl.load(d, x, [1, 0])\npl.set_validshape(d, [1, 64])"
+    assert messages(f"{start}\n{tail}\npl.add(b, b, d)\npl.store(out, b, [0, 0])") == STALE
+
+
+@pytest.mark.parametrize("add", ["pl.add", "add_in_registers"])
+@pytest.mark.parametrize("mask", [-1e4, -65504.0, -1e30, -1.0])
+def test_an_attention_mask_removes_a_stale_tail(add, mask):
+    masked = f"pl.expands(c, {mask})\npl.expands(c[0:1, 0:40], 0.0)\n{add}(b, a, c)\npl.exp(b, b)"
+    body = SHORT_LOAD.format(cure=" pass", late_cure=" pass").replace("\n ", "\n").replace("pl.add(b, b, a)", masked)
+    assert messages(body) == STALE * (mask == -1)
+
+
 @pytest.mark.parametrize(
     "body",
     [
+        pytest.param(
+            " pl.load(a, x, [0, 0])\n pl.add(b, a, a)\n pl.add(c, b, b)\n pl.set_validshape(a, [1, 40])\n"
+            " pl.add(a, c, 1.0)\n pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
+            id="an update through other tiles",
+        ),
         pytest.param(
             " pl.load(a, x, [0, 0])\n pl.set_validshape(a, [1, 40])\n pl.load(a, x, [1, 0])\n"
             " pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
@@ -70,6 +133,33 @@ def test_a_tile_that_is_overwritten_through_another_while_still_needed(shape):
  pl.store(out, c, [0, 0])
 """
     assert_twins(stepwise(diff), "warning[tile-overlap]", "the read of `b`", "written through `d`")
+
+
+def test_a_view_of_the_intruder_does_not_hide_it():
+    diff = """
+-d = pl.make_tile(ROW, addr=0x10100)
+-view = pl.make_tile(pl.TileType([8, 8], pl.DT_FP32), addr=0x10100)
++d = pl.make_tile(ROW, addr=0x10300)
++view = pl.make_tile(pl.TileType([8, 8], pl.DT_FP32), addr=0x10300)
+ pl.load(a, x, [0, 0])
+ pl.add(b, a, a)
+ pl.mul(d, a, a)
+ pl.add(view, view, view)
+ pl.add(c, b, d)
+ pl.store(out, c, [0, 0])
+"""
+    assert_twins(stepwise(diff), "warning[tile-overlap]", "the read of `b`", "written through `d`")
+
+
+def test_tiles_from_a_helper_have_the_names_that_the_kernel_gives_them():
+    helper = """\
+def row_at(address):
+    group = pl.make_tile_group(type=ROW, addrs=address, mutex_ids=[0])
+    return group.current()
+"""
+    body = "gate, up = row_at(0), row_at(0)\npl.expands(gate, 1.0)\npl.expands(up, 2.0)\npl.add(c, gate, up)"
+    (finding,) = launch(source_of(body).replace("@pl.jit()", helper + "@pl.jit()"))
+    assert "the read of `gate` sees bytes last written through `up`" in finding.message
 
 
 def test_a_constant_that_a_tile_of_another_type_overwrites_in_a_loop():

@@ -141,14 +141,14 @@ def test_the_finding_names_the_load_that_met_it():
 def stores_in(body, count):
     @pl.jit()
     def kernel(x: Row, out: Row):
-        src, dst = tile([1, 64], F32), tile([1, 64], F32, 256)
+        src, dst = tile([1, 64], F32), tile([1, 128], F32, 256)
         pl.set_validshape(src, [1, LOADED])
         pl.load(src, x, [0, 0])
         pl.expands(dst, 0.0)
         sync(MTE2, V)
         body(dst, src, count)
         sync(V, MTE3)
-        pl.store(out, dst, [0, 0])
+        pl.store(out, dst[0:1, 0:64], [0, 0])
 
     x = np.arange(64, dtype=np.float32).reshape(1, 64)
     return findings_of(kernel, x, np.zeros_like(x))
@@ -164,6 +164,23 @@ def gather_by_loaded_indices(dst, src, count):
 @pl.vector_function
 def store_under_a_comparison(dst, src, count):
     vf.store_align(dst, vf.full(1.0), vf.gt(vf.load_align(src), 3.0, vf.update_mask(count)))
+
+
+@pl.vector_function
+def store_under_a_comparison_that_fails(dst, src, count):
+    vf.store_align(dst, vf.full(1.0), vf.gt(vf.load_align(src), 100.0, vf.update_mask(count)))
+
+
+@pl.vector_function
+def store_what_a_move_has_left(dst, src, count):
+    kept = vf.move(vf.load_align(src), vf.update_mask(LOADED))
+    vf.store_align(dst, kept, vf.update_mask(count))
+
+
+@pl.vector_function
+def interleave_beyond_the_mask(dst, src, count):
+    values = vf.full(1.0, vf.update_mask(count - LOADED + 8))
+    vf.store_align(dst, values, values, vf.update_mask(8), dist=pl.StoreDist.INTLV_B32)
 
 
 @pl.vector_function
@@ -183,8 +200,44 @@ def scatter_to_eight_places(dst, src, count):
 
 
 @pytest.mark.parametrize(
-    "body", [gather_by_loaded_indices, store_under_a_comparison, squeeze_by_a_comparison, scatter_to_eight_places]
+    "body",
+    [
+        gather_by_loaded_indices,
+        store_under_a_comparison,
+        store_under_a_comparison_that_fails,
+        store_what_a_move_has_left,
+        interleave_beyond_the_mask,
+        squeeze_by_a_comparison,
+        scatter_to_eight_places,
+    ],
 )
 def test_one_lane_too_many_spoils_an_index_a_mask_or_a_count(body):
     assert stores_in(body, LOADED) == []
     assert {(each.severity, each.code) for each in stores_in(body, LOADED + 1)} == {("warning", "undefined-data")}
+
+
+@pl.vector_function(mode="simt", max_threads=64)
+def choose_in_threads(dst, src):
+    i = pl.simt.linear_thread_idx()
+    value = 1.0
+    if src[0, i] > 0.0:
+        value = 2.0
+    dst[0, i] = value if i < 32 else (3.0 if src[0, i] != 5.0 else 4.0)
+
+
+def test_a_thread_that_only_chooses_a_value_passes_it_on():
+    @pl.jit()
+    def kernel(x: Row, out: Row, first: pl.DT_INT64):
+        src, dst = tile([1, 64], F32), tile([1, 64], F32, 256)
+        pl.set_validshape(src, [1, LOADED])
+        pl.load(src, x, [0, 0])
+        pl.set_validshape(src, [1, 64])
+        sync(MTE2, V)
+        choose_in_threads[64](dst, src)
+        sync(V, MTE3)
+        pl.store(out, dst[0:1, first : first + 8], [0, 0])
+
+    x = np.ones((1, 64), np.float32)
+    for first in range(0, 64, 8):
+        messages = [finding.message for finding in findings_of(kernel, x, np.zeros_like(x), first)]
+        assert messages == ["`out` gets values that were computed from undefined data"] * (first >= LOADED), first

@@ -49,6 +49,7 @@ def findings(x, out, rows=4):
         (lambda x: (x[:, ::2].fill_(1), x[:3, 1::2].fill_(1)), 3),
         (lambda x: x.view(torch.int8).t().zero_(), 4),
         (lambda x: double(ones(), x, 3), 3),
+        (lambda x: x.untyped_storage()[:512].fill_(0), 2),
     ],
 )
 def test_empty_is_undefined_until_it_is_written(write, sound_rows):
@@ -58,6 +59,22 @@ def test_empty_is_undefined_until_it_is_written(write, sound_rows):
     if sound_rows < 4:
         (finding,) = findings(x, ones(), sound_rows + 1)
         assert finding.severity == "warning" and "since torch allocated them" in finding.notes[0]
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_plain_copy_is_a_warning_unless_it_goes_back_where_it_was(in_place):
+    @pl.jit()
+    def copy(x: Rows, out: Rows):
+        with pl.section_vector():
+            row = pl.make_tile_group(type=pl.TileType([1, 64], pl.DT_FP32), addrs=0, mutex_ids=[0]).current()
+            pl.load(row, x, [0, 0])
+            pl.store(x if in_place else out, row, [0, 0])
+
+    with tilepipe.record() as run, pytest.MonkeyPatch.context() as patch:
+        patch.setattr("warnings.warn", lambda *args, **kwargs: None)
+        copy(empty(), ones())
+    severities = [each.severity for each in run.launches[0].findings if each.code == "undefined-data"]
+    assert severities == ["note" if in_place else "warning"]
 
 
 def test_a_view_has_the_marks_of_its_own_part():

@@ -13,12 +13,12 @@ Counter = pl.Tensor[[1], pl.DT_INT32]
 
 
 @pl.jit()
-def work_queue(queue: Counter, work: Rows, out: Rows, shares: pl.DT_INT32):
+def work_queue(queue: Counter, work: Rows, out: Rows, slots: pl.DT_INT32):
     with pl.section_vector():
         tile, me = group([1, 8]).current(), pl.get_block_idx()
-        own = 0 if shares else me
         row = pl.atomic_add(queue, 0, 1)
         while row < out.shape[0]:
+            own = row % slots if slots > 0 else me
             pl.expands(tile, me)
             pl.store(work, tile, [own, 0])
             pl.load(tile, work, [own, 0])
@@ -36,23 +36,27 @@ def add_to_one_row(out: Rows):
             pl.store(out, tile, [0, 0])
 
 
-def launch_queue(threads, shares):
+def launch_queue(threads, slots):
+    """With no `slots`, each block has its own row of the workspace."""
     out = np.zeros((64, 8), np.float32)
     with tilepipe.options(threads=threads):
-        findings = findings_of(work_queue[None, 4], np.zeros(1, np.int32), np.zeros((4, 8), np.float32), out, shares)
+        findings = findings_of(work_queue[None, 4], np.zeros(1, np.int32), np.zeros((4, 8), np.float32), out, slots)
     return out[:, 0].tolist(), findings
 
 
-@pytest.mark.parametrize("threads", [1, 2, 4])
-def test_a_work_queue_is_dealt_out_in_turn(threads):
-    assert launch_queue(threads, False) == ([0, 1, 2, 3] * 16, [])
-
-
-def test_its_races_do_not_depend_on_the_threads():
-    values, findings = launch_queue(1, True)
-    assert {(each.severity, each.code) for each in findings} == {("error", "race")}
+def test_a_work_queue_is_dealt_out_in_turn():
+    takers, findings = launch_queue(1, 0)
+    assert (np.sort(np.reshape(takers, (16, 4))).tolist(), findings) == ([[0, 1, 2, 3]] * 16, [])
     for threads in (2, 2, 4):
-        assert launch_queue(threads, True) == (values, findings)
+        assert launch_queue(threads, 0) == (takers, [])
+
+
+@pytest.mark.parametrize("slots", [1, 4])
+def test_its_races_do_not_depend_on_the_threads(slots):
+    values, findings = launch_queue(1, slots)
+    assert {(each.severity, each.code, each.edits) for each in findings} == {("error", "race", ())}
+    for threads in (2, 2, 4):
+        assert launch_queue(threads, slots) == (values, findings)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 4])
@@ -78,9 +82,9 @@ SCRIPT = """
                 pl.expands(tile, 1.0)
             pl.store(out, tile, [row, 0])
 
-    def launch(blocks, rounds):
+    def launch(blocks, rounds, threads=1):
         out = np.zeros((blocks, 8), np.float32)
-        with tilepipe.options(threads=1, ignore=["not-portable"]):
+        with tilepipe.options(threads=threads, ignore=["not-portable"]):
             kernel[None, blocks](np.zeros(1, np.int32), out, rounds)
         return out
 
@@ -88,11 +92,12 @@ SCRIPT = """
     used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (used + (256 << 20), -1))
     assert launch(16000, 1).all()
-    try:
-        with tilepipe.record(timeline=True):
-            launch(1, 1 << 40)
-    except tilepipe.KernelError as error:
-        print(*(each.code for each in error.findings))
+    for threads in (1, 4):
+        try:
+            with tilepipe.record(timeline=True):
+                launch(threads, 1 << 40, threads)
+        except tilepipe.KernelError as error:
+            print(*(each.code for each in error.findings))
     assert launch(2, 1).all()
 """
 
@@ -100,7 +105,7 @@ SCRIPT = """
 @pytest.mark.skipif(not tilepipe._core.__file__.endswith("linux-gnu.so"), reason="needs Linux's limit on memory")
 def test_tickets_fit_in_bounded_memory_and_running_out_is_a_finding(python):
     result = python("script.py", files={"script.py": SCRIPT})
-    assert (result.returncode, result.stdout) == (0, "limit\n"), result.stderr
+    assert (result.returncode, result.stdout) == (0, "limit\nlimit\n"), result.stderr
 
 
 def test_a_launch_that_is_repeated_adds_its_atomic_stores_once():

@@ -62,6 +62,27 @@ def test_the_last_core_may_read_what_the_others_fenced(fence, threads):
         assert grades == [("error", "race")]
 
 
+@pytest.mark.parametrize(("blocks", "threads"), [(6, 1), (1, 6), (2, 3)])
+@pytest.mark.parametrize(("ticket", "grades"), [(5, set()), (2, {("error", "race")})])
+def test_only_the_last_ticket_may_reset_the_counter(blocks, threads, ticket, grades):
+    def body(i, x, out, shared):
+        if simt.atomic_add(out[0], 1) == ticket:
+            out[0] = 100
+
+    assert set(grades_of(kernel_of(body, threads)[None, blocks], np.arange(1), np.arange(1))) == grades
+
+
+def test_a_missing_fence_is_named_and_no_barrier_is_advised():
+    def body(i, x, out, shared):
+        x[simt.block_idx().x] = 7
+        if simt.atomic_add(out[0], 1) == 1:
+            out[1] = x[0] + x[1]
+
+    (finding,) = findings_of(kernel_of(body, 1)[None, 2], np.arange(2), np.zeros(2, np.int64))
+    assert "are read with no ordering after a write" in finding.message
+    assert "threadfence()" in finding.help and "sync_all" not in finding.help and not finding.edits
+
+
 @pytest.mark.parametrize(("fence", "grades"), [(simt.threadfence, []), (simt.threadfence_block, [("error", "race")])])
 def test_another_core_may_pass_order_from_one_thread_to_its_neighbour(fence, grades):
     def body(i, x, out, shared):

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from tilepipe import _core
+from tilepipe.runtime.marks import mark_undefined
 
 #: What users get, which is NaN or -1, and a byte that gives an ordinary number in every dtype.
 USUAL, FINITE = 0xFF, 0x3C
@@ -32,6 +33,5 @@ def empty(rows: int, cols: int) -> Any:
     import torch
 
     tensor: Any = torch.empty(rows, cols, device="npu")
-    # Filling the tensor itself would count as a write, and define it.
-    tensor._tilepipe_host.untyped_storage().fill_(_filling.get())
+    mark_undefined(tensor.untyped_storage(), _filling.get())
     return tensor

@@ -29,6 +29,7 @@ void BlockMarks::start(GlobalMarks& global) {
   for (int memory = 0; memory < kOnChipMemories; ++memory)
     shadows_[memory].reset(info_of(space_of_memory(memory)).size);
   origins.clear();
+  choices.clear();
   operands.clear();
   if (!garbage_bits_.empty()) garbage_bits_.clear();
 }

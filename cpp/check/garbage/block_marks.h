@@ -7,6 +7,7 @@
 
 #include <unordered_map>
 
+#include "check/garbage/choices.h"
 #include "check/garbage/global_marks.h"
 
 namespace tilepipe {
@@ -48,6 +49,7 @@ class BlockMarks {
 
   Block& block;
   Origins origins;
+  Choices choices;
   std::vector<Operand> operands;
   // Whether the running vector or SIMT function is followed instruction by instruction. If not, it writes sound data.
   bool follows_body = false;

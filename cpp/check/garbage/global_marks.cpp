@@ -65,7 +65,7 @@ GlobalMarks::GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> a
     const auto [buffer, span] = launch.memory.range_of(i, Span::range(0, launch.arguments[i].bytes));
     sizes[buffer] = std::max(sizes[buffer], span.end());
   }
-  static StorageMarks unchanging(0, false);
+  static StorageMarks unchanging(0);
   for (int i = 0; i < std::ssize(own_); ++i) {
     if (StorageMarks* storage = arguments_[i].storage) {
       const std::scoped_lock lock(storage->mutex_);
@@ -73,8 +73,7 @@ GlobalMarks::GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> a
       continue;
     }
     const auto [buffer, span] = launch.memory.range_of(i, {});
-    if (launch.memory.may_change(i) && !own_[buffer])
-      own_[buffer] = std::make_unique<StorageMarks>(sizes[buffer], false);
+    if (launch.memory.may_change(i) && !own_[buffer]) own_[buffer] = std::make_unique<StorageMarks>(sizes[buffer]);
     arguments_[i] = {own_[buffer] ? own_[buffer].get() : &unchanging, span.offset};
   }
 }
@@ -87,6 +86,19 @@ Matrix GlobalMarks::open(Matrix matrix, std::span<const Span> spans) const {
   const auto& [storage, offset] = of(matrix.memory);
   for (const Span& span : spans) matrix.data = storage->shadow_.open(shifted(span, offset)) + offset;
   return matrix;
+}
+
+void GlobalMarks::notice_unseen_writes(int argument, const Span& span) const {
+  StorageMarks& storage = *arguments_[argument].storage;
+  const int64_t offset = arguments_[argument].offset;
+  std::vector<Span> written;
+  for (int64_t run = 0, first = offset + span.offset; run < span.count; ++run, first += span.stride) {
+    storage.shadow_.for_each_fresh(Span::range(first, span.length), [&](const Span& fresh) {
+      const std::span bytes(launch_.arguments[argument].data + (fresh.offset - offset), fresh.length);
+      if (std::ranges::count(bytes, storage.filling_) != fresh.length) written.push_back(fresh);
+    });
+  }
+  for (const Span& each : written) storage.shadow_.define(each);
 }
 
 std::optional<Marks> GlobalMarks::load(const Matrix& matrix, std::span<const Span> spans, Origins& origins) {
@@ -103,6 +115,8 @@ std::optional<Marks> GlobalMarks::load(const Matrix& matrix, std::span<const Spa
   auto is_defined = [&](const Span& span) {
     return storage.shadow_.is_defined(shifted(span, of(matrix.memory).offset));
   };
+  if (std::ranges::all_of(spans, is_defined)) return std::nullopt;
+  for (const Span& span : spans) notice_unseen_writes(matrix.memory - kOnChipMemories, span);
   if (std::ranges::all_of(spans, is_defined)) return std::nullopt;
   const Matrix shadow = open(matrix, spans);
   Marks marks = Marks::load(shadow);
@@ -191,8 +205,12 @@ void GlobalMarks::judge_deposits(StorageMarks& storage, FindingLog& findings) co
     auto& [origin, location, store, declaration, count, unread, launch] = storage.deposits_[index];
     const bool* left = &in_use[4 * (index + 1)];
     // Padding that was never written is often stored along, and shows as NaN. Other garbage looks like data.
-    const bool looks_like_data = origin.kind > Origin::Kind::Unfilled;
-    const bool matters = left[kComputed] || (left[0] && looks_like_data);
+    const bool looks_like_data = origin.kind > Origin::Kind::Padding;
+    // What was loaded from another tensor is no padding.
+    const bool is_from_another_tensor = origin.site != nullptr && origin.kind == Origin::Kind::Unwritten &&
+                                        origin.declaration < std::ssize(arguments_) &&
+                                        origin.declaration != declaration;
+    const bool matters = left[kComputed] || (left[0] && (looks_like_data || is_from_another_tensor));
     const Severity severity = matters && !unread.empty() ? Severity::Warning : Severity::Note;
     // All uses of one origin are one mistake.
     const Site* site = origin.site != nullptr ? origin.site : store.site;
@@ -218,6 +236,7 @@ void GlobalMarks::note_unwritten(int argument, FindingLog& findings) const {
   const Argument& array = launch_.arguments[argument];
   const Span whole = Span::range(offset, array.bytes);
   if (array.bytes == 0 || storage->shadow_.is_defined(whole)) return;
+  notice_unseen_writes(argument, Span::range(0, array.bytes));
   int64_t first = -1, last = -1, bytes = 0;
   storage->shadow_.for_each_fresh(whole, [&, offset = offset](const Span& run) {
     if (first < 0) first = run.offset - offset;

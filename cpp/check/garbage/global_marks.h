@@ -16,7 +16,11 @@ namespace tilepipe {
 // The marks of one allocation. The emulated device keeps one with each storage, from one launch to the next.
 class StorageMarks {
  public:
-  StorageMarks(int64_t bytes, bool is_fresh) : bytes_(bytes), is_sound_(!is_fresh) { shadow_.reset(bytes, is_fresh); }
+  // A fresh allocation holds `filling` in every byte. Without one, it is sound.
+  explicit StorageMarks(int64_t bytes, std::optional<uint8_t> filling = {})
+      : bytes_(bytes), filling_(std::byte{filling.value_or(0)}), is_sound_(!filling) {
+    shadow_.reset(bytes, filling.has_value());
+  }
 
   int64_t bytes() const { return bytes_; }
   // True only if no byte has a mark. It takes no lock.
@@ -42,6 +46,7 @@ class StorageMarks {
   };
 
   const int64_t bytes_;
+  const std::byte filling_;
   std::atomic<bool> is_sound_;
   std::mutex mutex_;
   Shadow shadow_;
@@ -74,6 +79,9 @@ class GlobalMarks {
   const ArgumentMarks& of(int memory) const { return arguments_[memory - kOnChipMemories]; }
   // The same matrix in the shadow. Needs the lock.
   Matrix open(Matrix matrix, std::span<const Span> spans) const;
+  // Defines the fresh bytes of `span` that no longer hold their filling, as after a write through the raw storage.
+  // Needs the lock.
+  void notice_unseen_writes(int argument, const Span& span) const;
   void judge_deposits(StorageMarks& storage, FindingLog& findings) const;
   void note_unwritten(int argument, FindingLog& findings) const;
 

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "check/garbage/spreading.h"
 #include "machine/block.h"
 #include "support/integers.h"
 
@@ -168,6 +169,22 @@ void LaneMarks::add_differences(int result, const Register& first, Mark mark) {
     if (a != b && !are_zeros) std::fill_n(own.detail.bytes + byte, width, mark);
   }
   finish_register(result);
+}
+
+void LaneMarks::drop_masked(const Register& result) {
+  bool has_sound_register = false;
+  for (int index = results_; index < count_; ++index)
+    has_sound_register = has_sound_register || (kind(index) == Kind::Register && marks[index].mark == 0);
+  const DType dtype = instruction_.site->op->results[0]->type.dtype;
+  if (!has_sound_register || !is_float(dtype)) return;
+  const auto width = static_cast<int>(bytes_of(dtype));
+  for (int byte = 0; byte < kRegisterBytes; byte += width) {
+    const uint64_t bits = lane_at(result, byte, width);
+    // Probing has already found the zeros that do not depend on the stale lane.
+    if (is_stale(marks[0].detail.bytes[byte]) && bits != 0 && is_masked_out(bits, dtype))
+      std::fill_n(marks[0].detail.bytes + byte, width, 0);
+  }
+  finish_register(0);
 }
 
 // Few values make a test for equality come out differently, so a comparison is not probed.

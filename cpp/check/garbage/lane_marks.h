@@ -44,6 +44,8 @@ class LaneMarks {
   // Adds the lanes that depend on garbage in any operand, or only in one that steers.
   void probe(bool only_steering);
   void compare();
+  // Clears the stale lanes of `result` that a sound register has masked out.
+  void drop_masked(const vf::Register& result);
 
   std::array<ValueMarks, kMaxValues> marks;
 

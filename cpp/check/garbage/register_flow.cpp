@@ -63,8 +63,7 @@ void RegisterFlow::met_flagged_bytes(Frame& frame, const Instruction& instructio
   instruction_begins(frame, instruction);
   if (bytes.length == 0) return;
   // A gather may have read other bytes of its tile already.
-  const auto& pointer = reinterpret_cast<const vf::TilePointer&>(lanes_.saved(lanes_.results()));
-  accessed_.push_back(Span::range(pointer.begin, pointer.end - pointer.begin));
+  accessed_.push_back(Span::range(pointer().begin, pointer().end - pointer().begin));
   open_accessed();
   accessed_.clear();
 }
@@ -120,6 +119,13 @@ void RegisterFlow::instruction_begins(Frame& frame, const Instruction& instructi
     if (own.mark != 0)
       std::memcpy(&own.detail, detail_of(instruction.slot[index]), slot_count(lanes_.kind(index)) * sizeof(Slot));
   }
+  tile_before_.clear();
+  if (vf::is_access(op) && vf::is_store(op) && is_unmasked(lanes_.marks[vf::kAccessOperands].mark))
+    tile_before_.assign(body_->ub + pointer().begin, body_->ub + pointer().end);
+}
+
+bool RegisterFlow::is_unmasked(Mark mark) const {
+  return mark != 0 && mark < kFresh && marks_.origins[mark].kind == Origin::Kind::Unmasked;
 }
 
 void RegisterFlow::instruction_ended(Frame& frame, const Instruction& instruction, const Instruction* /*next*/) {
@@ -184,23 +190,22 @@ std::byte* RegisterFlow::open_accessed() {
 }
 
 Mark RegisterFlow::name_fresh(const Site& site) {
-  const auto& pointer = reinterpret_cast<const vf::TilePointer&>(lanes_.saved(lanes_.results()));
-  return marks_.origins.mark(
-      Origin::Kind::Unwritten, marks_.block.module(), event_at(*body_, site), static_cast<int>(pointer.declaration),
-      [&] {
-        int64_t first = pointer.end;
-        for (const Span& span : accessed_) {
-          marks_.shadow(memory_).for_each_fresh(Span::range(span.offset, span.length),
-                                                [&](const Span& run) { first = std::min(first, run.offset); });
-        }
-        return first < pointer.end ? cat(", first at byte ", first - pointer.begin) : std::string(", beyond its end");
-      });
+  return marks_.origins.mark(Origin::Kind::Unwritten, marks_.block.module(), event_at(*body_, site),
+                             static_cast<int>(pointer().declaration), [&] {
+                               int64_t first = pointer().end;
+                               for (const Span& span : accessed_) {
+                                 marks_.shadow(memory_).for_each_fresh(
+                                     Span::range(span.offset, span.length),
+                                     [&](const Span& run) { first = std::min(first, run.offset); });
+                               }
+                               return first < pointer().end ? cat(", first at byte ", first - pointer().begin)
+                                                            : std::string(", beyond its end");
+                             });
 }
 
 void RegisterFlow::load(const Site& site) {
-  const auto& pointer = reinterpret_cast<const vf::TilePointer&>(lanes_.saved(lanes_.results()));
   auto may_pass_the_end = [&](const Span& span) {
-    return span.end() == pointer.end && span.length % kRegisterBytes != 0;
+    return span.end() == pointer().end && span.length % kRegisterBytes != 0;
   };
   if (!marks_.is_defined(memory_, accessed_) || std::ranges::any_of(accessed_, may_pass_the_end) ||
       accessed_.size() != 1)
@@ -249,8 +254,20 @@ void RegisterFlow::store(const Site& site) {
   ValueMarks& source = lanes_.marks[vf::kAccessOperands];
   const bool stores_bits = lanes_.kind(vf::kAccessOperands) == Kind::Mask && source.mark != 0;
   if (stores_bits && has_stream) std::ranges::replace_if(source.detail.bytes, std::identity(), source.mark);
+  // A mask with garbage may reach lanes although this store has touched none.
+  if (accessed_.empty()) marks_.shadow(memory_).open(Span::range(pointer().begin, pointer().end - pointer().begin));
   std::byte* ub = open_accessed();
+  // Where a store that ignores its mask changes nothing, it does no harm.
+  std::vector<int64_t> unchanged;
+  for_each_byte(tile_before_.empty() ? std::vector<Span>() : accessed_, [&](int64_t address) {
+    const auto index = static_cast<size_t>(address - pointer().begin);
+    if (index < tile_before_.size() && tile_before_[index] == body_->ub[address] && ub[address] == std::byte{0})
+      unchanged.push_back(address);
+  });
   lanes_.replay(ub);
+  for (const int64_t address : unchanged) {
+    if (is_unmasked(static_cast<Mark>(ub[address]))) ub[address] = std::byte{0};
+  }
   if (!stores_bits || has_stream) return;
   for_each_byte(accessed_, [&](int64_t address) {
     marks_.set_garbage_bits(memory_, address, static_cast<uint8_t>(ub[address]));
@@ -265,6 +282,8 @@ void RegisterFlow::compute(const Site& site) {
   const bool moves_bytes = op.def->flow == Flow::Copy && !gives_mask;
   if (moves_bytes) lanes_.replay(nullptr);
   lanes_.probe(moves_bytes);
+  if (op.def->flow == Flow::Lanewise && lanes_.kind(0) == Kind::Register && is_stale(lanes_.marks[0].mark))
+    lanes_.drop_masked(reinterpret_cast<const vf::Register&>(body_->slots[site.results[0]]));
   if (!op.has(Trait::LeavesLanes)) return;
   enum : uint8_t { kResult, kSource, kMask };
   ValueMarks& result = lanes_.marks[kResult];

@@ -27,6 +27,11 @@ class RegisterFlow : public Observer {
   std::byte* detail_of(int32_t slot) {
     return detail_.reserve(std::ssize(slots_) * sizeof(Slot)) + slot * sizeof(Slot);
   }
+  // Of the running load or store.
+  const vf::TilePointer& pointer() const {
+    return reinterpret_cast<const vf::TilePointer&>(lanes_.saved(lanes_.results()));
+  }
+  bool is_unmasked(Mark mark) const;
   void copy_value(int32_t to, int32_t from, Kind kind);
   void check_addresses(const Site& site);
   void load(const Site& site);
@@ -53,6 +58,8 @@ class RegisterFlow : public Observer {
   // Of the running instruction: whether `lanes_` has its operands, and the bytes that it has touched.
   bool is_saved_ = false;
   std::vector<Span> accessed_, collisions_;
+  // For a store that ignores its mask, the bytes that its tile had before.
+  std::vector<uint8_t> tile_before_;
 };
 
 }  // namespace tilepipe

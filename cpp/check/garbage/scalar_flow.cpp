@@ -9,13 +9,15 @@ namespace {
 
 class ScalarRules {
  public:
-  ScalarRules(BlockMarks& marks, const Frame& frame, const Site& site, std::vector<Mark>& slots)
-      : marks_(marks), frame_(frame), site_(site), slots_(slots) {}
+  ScalarRules(BlockMarks& marks, const Frame& frame, const Instruction& instruction, std::vector<Mark>& slots)
+      : marks_(marks), frame_(frame), instruction_(instruction), site_(*instruction.site), slots_(slots) {}
 
   void apply() {
     const Op& op = *site_.op;
     if (op.is(Construct::Assign)) {
-      slots_[site_.slots[0]] = slots_[site_.slots[1]];
+      slots_[site_.slots[0]] = std::max(slots_[site_.slots[1]], marks_.choices.mark_around(site_, slots_));
+    } else if (op.is(Construct::If)) {
+      if (of_all() != 0 && !marks_.choices.pass_condition(instruction_, slots_)) use(of_all(), "a branch");
     } else if (op.is(Construct::Select)) {
       use(of_param(0), "an index");
       const Slot index = frame_.slots[site_.slots[0]];
@@ -26,7 +28,7 @@ class ScalarRules {
       pass_operands();
       set_results(0);
     } else if (op.def->decode == nullptr) {
-      use(of_all(), op.is(Construct::If) ? "a branch" : "how often a loop runs");
+      use(of_all(), "how often a loop runs");
     } else if (!op.results.empty() && op.results[0]->type.kind != Kind::Scalar) {
       use(of_all(), "an address");
     } else {
@@ -83,6 +85,7 @@ class ScalarRules {
 
   BlockMarks& marks_;
   const Frame& frame_;
+  const Instruction& instruction_;
   const Site& site_;
   std::vector<Mark>& slots_;
 };
@@ -91,7 +94,7 @@ class ScalarRules {
 
 void follow_scalars(BlockMarks& marks, const Frame& frame, const Instruction& instruction, std::vector<Mark>& slots) {
   if (instruction.site != nullptr && instruction.handler != handlers::jump)
-    ScalarRules(marks, frame, *instruction.site, slots).apply();
+    ScalarRules(marks, frame, instruction, slots).apply();
 }
 
 Mark mark_of_param(const Site& site, size_t param, const std::vector<Mark>& slots) {

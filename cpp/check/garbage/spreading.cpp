@@ -1,7 +1,5 @@
 #include "check/garbage/spreading.h"
 
-#include <cmath>
-
 #include "numerics/convert.h"
 
 namespace tilepipe {
@@ -68,15 +66,17 @@ void drop_zero_products(Marks& marks, const Matrix& other_factor) {
   }
 }
 
+bool is_masked_out(uint64_t bits, DType dtype) {
+  const double value = to_double(bits, dtype);
+  // Masks add -10000 or less, and the one before a minimum adds a number near the end of the range.
+  return value == 0 || (is_float(dtype) && (value <= -5e3 || value >= (dtype == DType::FP16 ? 6e4 : 1e9)));
+}
+
 void drop_masked(Marks& marks, const Matrix& result) {
-  // Masks add a number such as -1e9, or in FP16 one near the end of its range.
-  const double vast = result.dtype == DType::FP16 ? 6e4 : 1e9;
   const Marks rows = marks.by_row();
   for (int64_t row = 0; row < marks.rows(); ++row) {
     for (int64_t col = 0; rows.at(row, 0) != 0 && col < marks.cols(); ++col) {
-      if (!is_stale(marks.at(row, col))) continue;
-      const double value = to_double(result.get(row, col), result.dtype);
-      if (value == 0 || (is_float(result.dtype) && std::abs(value) >= vast)) marks.set(row, col, 0);
+      if (is_stale(marks.at(row, col)) && is_masked_out(result.get(row, col), result.dtype)) marks.set(row, col, 0);
     }
   }
 }

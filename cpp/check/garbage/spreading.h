@@ -13,7 +13,9 @@ void spread(Marks& result, Flow flow, const Marks& source, Space space, std::opt
 // both, if the garbage cannot be a NaN: if it is stale, or an integer.
 void drop_zero_products(Marks& marks, const Matrix& other_factor);
 
-// Clears the stale marks of results that a mask has made 0 or vast, so that they no longer depend on the stale value.
+// Whether a result looks as if a mask has made it 0 or vast, so that it no longer depends on a stale operand.
+bool is_masked_out(uint64_t bits, DType dtype);
+// Clears the stale marks of such results.
 void drop_masked(Marks& marks, const Matrix& result);
 
 }  // namespace tilepipe

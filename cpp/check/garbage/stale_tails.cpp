@@ -1,6 +1,7 @@
 #include "check/garbage/stale_tails.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/geometry.h"
 #include "layout/runs.h"
@@ -32,22 +33,49 @@ std::vector<Span> difference(const std::vector<Span>& all, const std::vector<Spa
   return left;
 }
 
+int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
+
+bool share_space(const Declaration& a, const Declaration& b) {
+  return a.type.kind == Kind::Tile && b.type.kind == Kind::Tile && a.type.tile.space == b.type.tile.space;
+}
+
+bool is_same_line(const Site& a, const Site& b) {
+  return a.op->location->line == b.op->location->line && a.op->location->file == b.op->location->file;
+}
+
+template <class T>
+void add_once(std::vector<T>& list, T item) {
+  if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+}
+
 }  // namespace
 
 void StaleTails::start() {
+  first_twins_.assign(marks_.block.module().declarations.size(), -1);
   // Tiles keep the storage of their lists.
-  tiles_.resize(2 * marks_.block.module().declarations.size());
+  tiles_.resize(2 * first_twins_.size());
   for (Tile& tile : tiles_) {
-    tile.contents.clear();
-    tile.writing.clear();
+    tile.contents.spans.clear();
+    tile.writing.spans.clear();
+    tile.sources.clear();
     tile.read_at = tile.written_at = -1;
   }
   written_.clear();
+  read_.clear();
   has_read_ = false;
 }
 
 StaleTails::Tile& StaleTails::tile_of(int memory, int declaration) {
-  return tiles_[declaration + (memory == on_chip_memory(Space::Vec, 1) ? tiles_.size() / 2 : 0)];
+  int& first = first_twins_[declaration];
+  if (first < 0) {
+    const std::vector<Declaration>& all = marks_.block.module().declarations;
+    const Declaration& own = all[declaration];
+    auto is_twin = [&](const Declaration& other) {
+      return other.address == own.address && share_space(own, other) && end_of(other) == end_of(own);
+    };
+    first = static_cast<int>(std::find_if(all.begin(), all.begin() + declaration, is_twin) - all.begin());
+  }
+  return tiles_[first + (memory == on_chip_memory(Space::Vec, 1) ? first_twins_.size() : 0)];
 }
 
 void StaleTails::accessed(Exec& /*exec*/, const MemoryAccess& access) {
@@ -57,68 +85,95 @@ void StaleTails::accessed(Exec& /*exec*/, const MemoryAccess& access) {
   Tile& tile = tile_of(memory, declaration);
   if (access.mode != Mode::Write) {
     tile.was_read = true;
-    tile.read_at = now_;
+    if (std::exchange(tile.read_at, now_) != now_) read_.push_back(&tile);
     return;
   }
-  if (tile.writing.empty()) written_.emplace_back(memory, declaration);
-  tile.writing.insert(tile.writing.end(), access.spans.begin(), access.spans.end());
+  if (tile.writing.spans.empty()) {
+    written_.emplace_back(memory, declaration);
+    tile.writing.store = access.event.site;
+  }
+  tile.writing.spans.insert(tile.writing.spans.end(), access.spans.begin(), access.spans.end());
 }
 
-void StaleTails::accesses_ended(Exec& exec, bool completed) {
-  for (const auto& [memory, declaration] : written_) {
-    Tile& tile = tile_of(memory, declaration);
-    if (tile.read_at != now_) {
-      const bool replaces = completed && replaces_contents(exec, declaration, tile);
-      const bool may_shrink = !tile.contents.empty() && tile.was_read && tile.contents != tile.writing;
-      // Two different vector functions may each keep their own part of a tile.
-      const bool is_comparable = exec.site.body == nullptr || tile.writer == &exec.site;
-      if (replaces && may_shrink && is_comparable && !has_been_overwritten(memory, declaration))
-        mark_rest(exec.event, memory, declaration, tile);
-      tile.contents.clear();
-      if (replaces && has_read_) tile.contents.swap(tile.writing);
-      tile.writer = &exec.site;
-      tile.was_read = false;
-    }
-    tile.written_at = now_;
-    tile.writing.clear();
-  }
+void StaleTails::operation_ended(Exec& exec, bool completed) {
+  if (!exec.has_accessed) return;
+  for (const auto& [memory, declaration] : written_) finish_write(exec, completed, memory, declaration);
   written_.clear();
+  read_.clear();
   has_read_ = false;
   ++now_;
 }
 
-bool StaleTails::replaces_contents(Exec& exec, int declaration, const Tile& tile) const {
+void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declaration) {
+  Tile& tile = tile_of(memory, declaration);
+  if (tile.writing.spans.empty()) return;
+  tile.writing.call = &exec.site;
+  tile.writing.reach = completed ? reach_of(exec, declaration, tile) : Reach::None;
+  bool is_update = tile.read_at == now_;
+  if (!is_update && tile.was_read && leaves_rest(tile.contents, tile.writing) &&
+      !has_been_overwritten(memory, declaration)) {
+    is_update = is_computed_from(tile);
+    auto earlier_line = [&] { return line_text(tile.contents.call->op->location); };
+    for (const Span& span : is_update ? std::vector<Span>() : difference(tile.contents.spans, tile.writing.spans)) {
+      marks_.shadow(memory).spoil(
+          span, marks_.origins.mark(Origin::Kind::Stale, exec.module(), exec.event, declaration, earlier_line));
+    }
+  }
+  if (!is_update) {
+    std::swap(tile.contents, tile.writing);
+    if (tile.contents.reach == Reach::None || !has_read_) tile.contents.spans.clear();
+    tile.was_read = false;
+    tile.sources.clear();
+  }
+  for (const Tile* source : read_) add_once(tile.sources, source);
+  tile.written_at = now_;
+  tile.writing.spans.clear();
+}
+
+StaleTails::Reach StaleTails::reach_of(Exec& exec, int declaration, const Tile& tile) {
   const Op& op = exec.op();
-  if (op.has(Trait::WritesPart) || op.pipe == Pipe::S || op.def->body == Scope::SimtFunction) return false;
-  if (start_of(tile.writing) != exec.module().declarations[declaration].address) return false;
+  if (op.has(Trait::WritesPart) || op.pipe == Pipe::S) return Reach::None;
+  if (op.def->body == Scope::SimtFunction) return Reach::Part;
+  if (start_of(tile.writing.spans) != exec.module().declarations[declaration].address) return Reach::Part;
   for (int param = 0; param < std::ssize(op.args); ++param) {
     if (op.def->params[param].role == Role::Write && op.args[param].is(Kind::Tile) &&
         exec.values.tiles[static_cast<int32_t>(exec.bits(param))].is_slice())
-      return false;
+      return Reach::Part;
   }
-  return true;
+  return Reach::Whole;
+}
+
+// Whether `later` takes the place of `earlier`, and may not cover it.
+bool StaleTails::leaves_rest(const Write& earlier, const Write& later) {
+  if (earlier.spans.empty() || later.reach == Reach::None || earlier.spans == later.spans) return false;
+  const bool is_repeat = earlier.call == later.call || is_same_line(*earlier.store, *later.store);
+  // Two different vector functions may each keep their own part of a tile.
+  if (earlier.reach == Reach::Whole && later.reach == Reach::Whole) return is_repeat || later.call->body == nullptr;
+  return is_repeat && start_of(earlier.spans) == start_of(later.spans) &&
+         difference(later.spans, earlier.spans).empty();
 }
 
 // Whether a write through another tile may have changed the bytes since.
 bool StaleTails::has_been_overwritten(int memory, int declaration) {
   const std::vector<Declaration>& all = marks_.block.module().declarations;
-  auto end_of = [](const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); };
   const Declaration& own = all[declaration];
   for (int other = 0; other < std::ssize(all); ++other) {
-    if (tile_of(memory, other).written_at > tile_of(memory, declaration).written_at &&
-        all[other].type.kind == Kind::Tile && all[other].type.tile.space == own.type.tile.space &&
-        all[other].address < end_of(own) && own.address < end_of(all[other]))
+    if (share_space(own, all[other]) && all[other].address < end_of(own) && own.address < end_of(all[other]) &&
+        tile_of(memory, other).written_at > tile_of(memory, declaration).written_at)
       return true;
   }
   return false;
 }
 
-void StaleTails::mark_rest(const Event& event, int memory, int declaration, const Tile& tile) {
-  for (const Span& span : difference(tile.contents, tile.writing)) {
-    const Mark mark = marks_.origins.mark(Origin::Kind::Stale, marks_.block.module(), event, declaration,
-                                          [&] { return line_text(tile.writer->op->location); });
-    marks_.shadow(memory).spoil(span, mark);
+// Whether the current operation reads what has been made of the tile's latest data, as with a running total.
+bool StaleTails::is_computed_from(const Tile& tile) const {
+  std::vector<const Tile*> reached = read_;
+  for (size_t next = 0; next < reached.size(); ++next) {
+    if (reached[next] == &tile) return true;
+    if (reached[next]->written_at <= tile.written_at) continue;
+    for (const Tile* source : reached[next]->sources) add_once(reached, source);
   }
+  return false;
 }
 
 }  // namespace tilepipe

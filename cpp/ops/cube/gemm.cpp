@@ -85,6 +85,28 @@ void run_valid_extent(Exec& exec) {
   exec.set_result(exec.integer(1) == 0 ? valid.rows : valid.cols);
 }
 
+const Rule kOmittedExtent{
+    .name = "gemm-extent-from-valid-shape",
+    .enforcer = Enforcer::Chip,
+    .dialects = kToday,
+    .evidence = "R",
+    .statement =
+        "A `gemm` without `m`, `n` or `k`, on a tile whose valid shape is narrower. The device takes the declared "
+        "extent, and multiplies whatever lies beyond the valid shape.",
+    .help = "pass the extents of a tail as `m=`, `n=` and `k=`",
+    .example = R"(# in a cube section
+ kind = pl.TileType(shape=[32, 32], dtype=pl.DT_FP16, target_memory=Mat)
+ tail = pl.make_tile(kind, addr=0)
+ pl.set_validshape(tail, [32, 16])
+-pl.gemm(acc, tail, pl.make_tile(kind, addr=0x800), l0a=left, l0b=right)
++pl.gemm(acc, tail, pl.make_tile(kind, addr=0x800), l0a=left, l0b=right, k=16))",
+    .while_running = [](Exec& exec) -> Verdict {
+      const Shape2 valid = exec.tile(0).valid, declared = exec[0].tile().shape;
+      if (exec.integer(1) == 0 ? valid.rows == declared.rows : valid.cols == declared.cols) return {};
+      return Breach{cat("the device multiplies the declared ", declared.text(), " of ", exec.name(0),
+                        ", not its valid shape ", valid.text())};
+    }};
+
 const Family family([](Registry& registry) {
   auto in_l1 = [](std::string_view name) { return tile(name).reads().in(Space::Mat).by_position(); };
   auto staging = [](std::string_view name, Space space) {
@@ -113,7 +135,8 @@ const Family family([](Registry& registry) {
   registry.add({.name = "ir.valid_extent",
                 .params = {tile("tile"), integer("axis")},
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
-                .run = run_valid_extent});
+                .run = run_valid_extent,
+                .rules = {&kOmittedExtent}});
 });
 
 }  // namespace

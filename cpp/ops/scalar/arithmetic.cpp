@@ -113,6 +113,7 @@ void verify_binary(Call& call) {
   if (kDivisions.has(op) && call[kRhs].known_integer() == 0)
     call.builder.fail(Code::DivisionByZero, "an integer is divided by zero");
   if (Set{Add, Sub, Mul, Max, Min}.has(op)) call.op.traits = Trait::Pure;
+  if (op == Mul || op == Shl) call.op.traits = call.op.traits | Trait::Multiplies;
   call.returns(Type::scalar(kComparisons.has(op) ? DType::Bool : call[kLhs].dtype()));
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "numerics/lanewise.h"
@@ -18,13 +19,16 @@ struct History {
   bool is_constant = true;
   // Its elements may lie in wider slots, as after an unpacking load or a conversion.
   bool has_gaps = false;
-  // An operation that has skipped some of its elements because its mask was made for wider ones.
+  // It holds every second element of a run, for which a mask of half the width has the right count.
+  bool is_halved = false;
+  // An operation that has skipped some of its elements because its mask was made for another width.
   const Op* thinned_by = nullptr;
 
   void add(const History& other) {
     is_bits = is_bits || other.is_bits;
     is_constant = is_constant && other.is_constant;
     has_gaps = has_gaps || other.has_gaps;
+    is_halved = is_halved || other.is_halved;
     if (thinned_by == nullptr) thinned_by = other.thinned_by;
   }
 };
@@ -41,40 +45,75 @@ class LaneUse {
   }
 
  private:
-  // The mask of an operation, if it was made for lanes wider than `width`.
-  const Operand* wide_mask(const Op& op, int width) const {
+  // The mask of an operation on lanes of `width`, if it leaves out lanes because it was made for another width.
+  const Operand* misfit_mask(const Op& op, int width, const History& data) const {
     const auto found = std::ranges::find_if(op.args, [&](const Operand& arg) {
-      return arg.is(Kind::Mask) && width_of(arg) > width && mask_makers_.contains(arg.value());
+      const auto maker = arg.is(Kind::Mask) ? mask_makers_.find(arg.value()) : mask_makers_.end();
+      if (maker == mask_makers_.end()) return false;
+      return width_of(arg) > width ||
+             (width_of(arg) < width && !data.is_halved && !data.is_bits && counts_halves(*maker->second));
     });
     return found != op.args.end() ? &*found : nullptr;
+  }
+
+  // Whether a mask has a count of 16-bit lanes, which has not been multiplied up. A count of bytes is deliberate.
+  bool counts_halves(const Op& maker) const {
+    const Operand& count = maker.args[0];
+    return width_of(maker.results[0]->type.dtype) == 2 && count.is_scalar() && !products_.contains(count.value()) &&
+           count.known_integer().value_or(0) < kRegisterBytes / 2;
+  }
+
+  // The operation that has cost a selection or a masked fill some lanes, if any.
+  const Op* thins_selection(const Op& op, const History& data) {
+    if (op.args.size() < 3 || !op.args[2].is(Kind::Mask) || data.has_gaps) return nullptr;
+    if (const Op* comparison = histories_[op.args[2].value()].thinned_by) return comparison;
+    const Operand* mask = misfit_mask(op, width_of(op.args[0]), data);
+    if (mask == nullptr || (zeros_.contains(op.args[0].value()) && zeros_.contains(op.args[1].value()))) return nullptr;
+    // A fixed pattern of wider lanes is the usual way to merge even lanes with odd ones.
+    const Operand& made_from = mask_makers_.at(mask->value())->args[0];
+    const bool is_pattern = !made_from.is_scalar() && !made_from.is(Kind::Register);
+    const bool is_fill = data.is_constant && zeros_.contains(op.args[1].value());
+    return is_fill || !is_pattern ? &op : nullptr;
+  }
+
+  void learn_mask(const Op& op, const History& data) {
+    // Masks that are loaded or combined have no certain width.
+    const bool is_made =
+        !is_access(op) && std::ranges::none_of(op.args, [](const Operand& arg) { return arg.is(Kind::Mask); });
+    const bool compares = op.def->flow == Flow::ToBits;
+    if (is_made || compares) mask_makers_[op.results[0]] = &op;
+    if (compares && !data.has_gaps && !data.is_constant && misfit_mask(op, width_of(op.args[0]), data) != nullptr)
+      histories_[op.results[0]].thinned_by = &op;
   }
 
   void learn(const Op& op) {
     if (op.is(Construct::Assign) && op.args[0].is(Kind::Register))
       histories_[op.args[0].value()].add(histories_[op.args[1].value()]);
+    if (op.is(Construct::Assign) && products_.contains(op.args[1].value())) products_.insert(op.args[0].value());
     if (op.results.empty() || !op.regions.empty()) return;
+    if (op.has(Trait::Multiplies) || (!op.args.empty() && products_.contains(op.args[0].value())))
+      products_.insert(op.results[0]);
     History history;
     bool has_register = false, changes_width = false;
     for_each_mention(op, [&](const Operand& leaf) {
       if (!leaf.is(Kind::Register)) return;
       has_register = true;
-      changes_width = changes_width || width_of(leaf) != width_of(op.results[0]->type.dtype);
+      // Zeros have no width.
+      changes_width =
+          changes_width || (width_of(leaf) != width_of(op.results[0]->type.dtype) && !zeros_.contains(leaf.value()));
       history.add(histories_[leaf.value()]);
     });
-    if (op.results[0]->type.kind == Kind::Mask) {
-      // Masks that are loaded or combined have no certain width.
-      const bool is_made =
-          !is_access(op) && std::ranges::none_of(op.args, [](const Operand& arg) { return arg.is(Kind::Mask); });
-      if (is_made || op.def->flow == Flow::ToBits) mask_makers_[op.results[0]] = &op;
-      return;
-    }
+    if (op.results[0]->type.kind == Kind::Mask) return learn_mask(op, history);
     const DType dtype = op.results[0]->type.dtype;
     if (is_access(op)) {
       history = {.is_bits = dtype != op.args[kPointer].dtype(), .is_constant = false, .has_gaps = !loads_densely(op)};
       history.has_gaps = history.has_gaps || history.is_bits;
     } else if (op.def->flow == Flow::Lanewise) {
+      // A fill of every second lane suits data in wider slots.
+      if (history.has_gaps && history.thinned_by != nullptr && history.thinned_by->def->flow == Flow::Copy)
+        history.thinned_by = nullptr;
       if (!history.has_gaps && !history.is_constant && history.thinned_by == nullptr &&
-          wide_mask(op, width_of(dtype)) != nullptr)
+          misfit_mask(op, width_of(dtype), history) != nullptr)
         history.thinned_by = &op;
       const auto operation = static_cast<Lanewise>(op.def->variant);
       const bool works_on_bits = op.def->variant != 0 && (lanewise::kBitwise | lanewise::kShifts).has(operation);
@@ -85,10 +124,15 @@ class LaneUse {
       const bool converts = op.def->flow == Flow::None && op.args[0].dtype() != dtype;
       history = {.is_bits = !converts && (history.is_bits || reinterprets || op.def->flow == Flow::Reduce),
                  .is_constant = history.is_constant,
-                 .has_gaps = history.has_gaps || changes_width || op.def->flow != Flow::Copy};
+                 .has_gaps = history.has_gaps || changes_width || op.def->flow != Flow::Copy,
+                 .is_halved = history.is_halved,
+                 .thinned_by = op.def->flow == Flow::Copy ? thins_selection(op, history) : nullptr};
     } else if (!has_register) {
       history.is_constant = op.def->cost == Cost::Scalar;
+      if (history.is_constant && !op.args.empty() && op.args[0].is_scalar() && op.args[0].known_bits(dtype) == 0)
+        zeros_.insert(op.results[0]);
     }
+    if (op.results.size() == 2) history.is_halved = true;
     for (Value result : op.results) histories_[result] = history;
   }
 
@@ -130,14 +174,21 @@ class LaneUse {
   void judge_mask(const Op& user, const Operand& data, int width) {
     const History& history = histories_[data.value()];
     const Op* thinned_by = history.thinned_by;
-    if (thinned_by == nullptr && !history.has_gaps && wide_mask(user, width) != nullptr) thinned_by = &user;
-    const Operand* mask = thinned_by != nullptr ? wide_mask(*thinned_by, width_of(data)) : nullptr;
+    for (const Operand& arg : user.args) {
+      if (thinned_by == nullptr && !history.has_gaps && arg.is(Kind::Mask))
+        thinned_by = histories_[arg.value()].thinned_by;
+    }
+    if (thinned_by == nullptr && !history.has_gaps && misfit_mask(user, width, history) != nullptr) thinned_by = &user;
+    const Operand* mask = thinned_by != nullptr ? misfit_mask(*thinned_by, width_of(data), history) : nullptr;
     if (mask == nullptr || std::ranges::count(reported_, mask->value()) > 0) return;
     reported_.push_back(mask->value());
     const Op& maker = *mask_makers_.at(mask->value());
+    const std::string effect =
+        width_of(*mask) > width_of(data)
+            ? cat("it reaches only one in ", width_of(*mask) / width_of(data), " of these ", data.dtype(), " lanes")
+            : cat("each of these ", data.dtype(), " lanes uses up ", width_of(data) / width_of(*mask), " of its count");
     warn(*thinned_by, Code::VectorMask,
-         cat("the mask from ", line_text(maker.location), " is for ", mask->dtype(), ", so it reaches only one in ",
-             width_of(*mask) / width_of(data), " of these ", data.dtype(), " lanes"),
+         cat("the mask from ", line_text(maker.location), " is for ", mask->dtype(), ", so ", effect),
          cat("make the mask with dtype=pl.DT_", data.dtype(), "; without `dtype` it is for FP32"));
   }
 
@@ -150,6 +201,8 @@ class LaneUse {
   Builder& builder_;
   std::map<Value, History> histories_;
   std::map<Value, const Op*> mask_makers_;
+  // Scalars that are products or start from one, and registers of zeros.
+  std::set<Value> products_, zeros_;
   std::vector<Value> reported_;
 };
 

@@ -113,7 +113,6 @@ void verify_comparison(Call& call) {
     require_alike(call, 0, 1);
     if (is_float(dtype) || is_float(call[1].dtype())) call.require_same_dtype(0, 1);
   }
-
   call.returns(mask_type(dtype));
 }
 

@@ -19,7 +19,7 @@ def bind(walk: Walk, name: str, value: Any) -> None:
         if value.kind == "address":
             # A load or store with post-update advances its pointer in place, so each name needs its own copy.
             value = walk.emit("ir.copy", [value])
-        walk.builder.name(value, name)
+        walk.builder.name(value, name, len(walk.scope.path))
     walk.scope.names[name] = value
 
 

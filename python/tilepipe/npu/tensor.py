@@ -205,8 +205,7 @@ def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
         return result
     if traits.name in _ALLOCATORS:
         # All ones is NaN in the float types, so that an output which no kernel wrote cannot look right.
-        result.untyped_storage().fill_(1 if result.dtype == torch.bool else 0xFF)
-        marks.mark_undefined(result.untyped_storage())
+        marks.mark_undefined(result.untyped_storage(), 1 if result.dtype == torch.bool else 0xFF)
     return _wrap_results(result, device, ())
 
 

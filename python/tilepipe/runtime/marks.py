@@ -13,15 +13,16 @@ _ATTRIBUTE = "_tilepipe_marks"
 _MAX_PARTS = 4096
 
 
-def mark_undefined(storage: Any) -> None:
-    setattr(storage, _ATTRIBUTE, _core.StorageMarks(storage.nbytes(), True))
+def mark_undefined(storage: Any, filling: int) -> None:
+    storage.fill_(filling)
+    setattr(storage, _ATTRIBUTE, _core.StorageMarks(storage.nbytes(), filling))
 
 
 def marks_of(storage: Any) -> _core.StorageMarks:
     """A storage that has no marks yet, or has been resized, is all defined."""
     marks: _core.StorageMarks | None = getattr(storage, _ATTRIBUTE, None)
     if marks is None or marks.size != storage.nbytes():
-        marks = _core.StorageMarks(storage.nbytes(), False)
+        marks = _core.StorageMarks(storage.nbytes())
         setattr(storage, _ATTRIBUTE, marks)
     return marks
 
