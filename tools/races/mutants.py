@@ -52,8 +52,13 @@ def outcome_of(case: Case, text: str) -> str:
     races = {frozenset(place.line for place in each.locations[:2]) for each in findings if each.code == "race"}
     if "deadlock" in serious or not races <= verdict.races:
         return "FALSE ALARM"
+    if verdict.races and "race" not in serious:
+        # The oracle knows no grades, and two small matmuls on one accumulator get only a note.
+        accesses = [place for each in findings if each.code == "race" for place in each.locations[:2]]
+        on_m = accesses and all(place.detail.startswith("M pipe") for place in accesses)
+        return "race of small matmuls" if on_m else "MISSED"
     if verdict.races:
-        return "race" if "race" in serious else "MISSED"
+        return "race"
     return "other finding" if serious else "still ordered"
 
 
