@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ir/sync_sites.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
 
@@ -18,10 +17,10 @@ constexpr int kMaxMeetingBlocks = 1024;
 constexpr int kSyncAllKeys = 2 * kCrossCoreIds;
 int event_key(int core, int id) { return static_cast<int>(kind_of_core(core)) * kCrossCoreIds + id; }
 
-// Whether the kernel's text raises the counter from more than one pipe of `core`.
-bool is_raised_by_several_pipes(const Program& program, int core, CrossCoreMode mode, int id) {
+// Whether the sites of one kind of core raise the counter from more than one pipe.
+bool is_raised_by_several_pipes(const std::vector<SyncSite>& sites, CrossCoreMode mode, int id) {
   std::optional<Pipe> pipe;
-  for (const SyncSite& site : sync_sites(program, kind_of_core(core))) {
+  for (const SyncSite& site : sites) {
     if (site.kind != SyncKind::SetEvent || site.id != id || !share_counters(site.mode, mode)) continue;
     if (pipe && *pipe != site.pipe) return true;
     pipe = site.pipe;
@@ -35,12 +34,19 @@ void SyncUnit::reset(Block& block) {
   block_ = &block;
   if (!channels_.empty()) by_index_ = {};
   channels_.clear();
+  sites_ = {};
   for (auto& mutexes : mutexes_) {
     for (Mutex& mutex : mutexes) {
       if (mutex.tickets > 0) mutex = {};
     }
   }
   for (auto& memberships : memberships_) memberships.clear();
+}
+
+const std::vector<SyncSite>& SyncUnit::sites_of(CoreKind kind) {
+  std::optional<std::vector<SyncSite>>& sites = sites_[static_cast<int>(kind)];
+  if (!sites) sites = sync_sites(block_->launch->program, kind);
+  return *sites;
 }
 
 void SyncUnit::submit(const Step& step) {
@@ -131,7 +137,7 @@ std::array<Channel*, 2> SyncUnit::counters(int core, bool sets, CrossCoreMode mo
                          .source_core = source,
                          .target_core = target,
                          .is_inter_subblock = bank == 1,
-                         .has_rival_pipes = is_raised_by_several_pipes(block_->launch->program, source, mode, id)});
+                         .has_rival_pipes = is_raised_by_several_pipes(sites_of(kind_of_core(source)), mode, id)});
   }
   return found;
 }

@@ -107,12 +107,17 @@ def _static_shape(parameter: Parameter, shape: tuple[int, ...]) -> tuple[int, ..
     wanted = parameter.shape
     if wanted[-1:] == (...,):
         wanted = wanted[:-1] + (Extent.STATIC,) * (len(shape) - len(wanted) + 1)
-    if len(wanted) != len(shape) or any(
-        type(want) is int and want != have for want, have in zip(wanted, shape, strict=True)
-    ):
-        text = ", ".join("..." if extent is ... else getattr(extent, "name", str(extent)) for extent in parameter.shape)
-        raise launch_error(f"`{parameter.name}` must have shape [{text}], not {list(shape)}")
-    return tuple(-1 if want is Extent.DYNAMIC else have for want, have in zip(wanted, shape, strict=True))
+    if len(wanted) == len(shape):
+        # A plain loop, as this runs for each argument of each launch.
+        static, dynamic = [], Extent.DYNAMIC
+        for want, have in zip(wanted, shape, strict=True):
+            if type(want) is int and want != have:
+                break
+            static.append(-1 if want is dynamic else have)
+        else:
+            return tuple(static)
+    text = ", ".join("..." if extent is ... else getattr(extent, "name", str(extent)) for extent in parameter.shape)
+    raise launch_error(f"`{parameter.name}` must have shape [{text}], not {list(shape)}")
 
 
 def _host_array(parameter: Parameter, value: Any) -> HostArray:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -22,7 +23,7 @@ class Option:
     parse: Callable[[Any], Any]
     help: str
 
-    @property
+    @functools.cached_property
     def variable(self) -> str:
         return f"TILEPIPE_{self.name.upper()}"
 
