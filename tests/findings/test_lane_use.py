@@ -52,16 +52,35 @@ def filled_under_the_default_mask(value):
 
 
 def selected_by_a_wide_count(a, b, mask, out):
-    vf.store_align(out, vf.select(vf.load_align(a), vf.load_align(b), vf.update_mask(40)), mask)
+    vf.store_align(out, vf.select(vf.load_align(a), vf.full(0.0, dtype=F16), vf.update_mask(40)), mask)
 
 
 def even_lanes_merged_with_odd_ones(a, b, mask, out):
-    vf.store_align(out, vf.select(vf.load_align(a), vf.load_align(b), vf.create_mask()), mask)
+    vf.store_align(out, vf.select(vf.load_align(a), vf.load_align(b), vf.update_mask(40)), mask)
 
 
 def unpacked_and_scaled(a, b, mask, out):
     wide, values = vf.create_mask(), vf.load_align(a, 0, dist=pl.LoadDist.UNPK_B16)
     vf.store_align(out, vf.mul(values, vf.full(2.0, wide, dtype=F16), wide), mask)
+
+
+def largest_of_unpacked(a, b, mask, out):
+    wide = vf.create_mask()
+    peak = vf.full(-9.0, wide, dtype=F16)
+    for i in pl.range(2):
+        peak = vf.max(peak, vf.load_align(a, 64 * i, dist=pl.LoadDist.UNPK_B16), wide)
+    vf.store_align(out, vf.reduce_max(peak, wide), mask)
+
+
+def even_and_odd_lanes_stored_apart(a, b, mask, out):
+    even, values = vf.create_mask(), vf.load_align(a)
+    vf.store_align(out, values, even)
+    vf.store_align(out, values, vf.not_(even, vf.create_mask(dtype=F16)))
+
+
+def second_field_of_records(a, b, mask, out):
+    _, indices = vf.load_align(a, 0, dist=pl.LoadDist.DINTLV_B32)
+    vf.store_align(out, indices, mask)
 
 
 def counted_in_halves_on_purpose(a, b, mask, out):
@@ -132,6 +151,9 @@ def with_the_lane_of_the_maximum(a, b, mask, out):
         (selected_by_a_wide_count, F16, F16, "vector-mask"),
         (even_lanes_merged_with_odd_ones, F16, F16, None),
         (unpacked_and_scaled, F16, F16, None),
+        (largest_of_unpacked, F16, F16, None),
+        (even_and_odd_lanes_stored_apart, F16, F16, None),
+        (second_field_of_records, F32, U32, None),
         (counted_in_halves_on_purpose, F32, F32, None),
         (every_second_element_summed, F32, F32, None),
         (unpacked, F16, F16, None),
@@ -154,3 +176,10 @@ def with_the_lane_of_the_maximum(a, b, mask, out):
 )
 def test_lanes_and_types(body, source, target, code):
     assert grades(body, source, target) == [("warning", code)] * bool(code)
+
+
+def test_two_registers_may_be_the_halves_of_wider_integers():
+    def body(a, b, mask, out):
+        vf.store_align(out, vf.load_align(a), vf.full(0, dtype=I16), mask, dist=pl.StoreDist.INTLV_B16)
+
+    assert grades_of(*prepare(body, np.ones(128, np.int16), out=(128, np.int32))) == []

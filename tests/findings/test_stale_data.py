@@ -1,8 +1,13 @@
 """Data that looks plausible and is wrong: what a short write leaves over, and what another tile has overwritten."""
 
+import textwrap
+
+import numpy as np
 import pytest
 
+from kit import findings_of
 from kit.twins import assert_twins, launch, run, source_of, twin
+from tools.kernel_text import module_of
 
 BAR = "pl.system.bar_all()"
 
@@ -43,6 +48,11 @@ def in_threads(target, source, count):
     i = pl.simt.linear_thread_idx()
     if i < count:
         target[0, i] = source[0, i]
+@pl.vector_function(mode="simt", max_threads=64)
+def update_some(target, source, step):
+    i = pl.simt.linear_thread_idx()
+    if i * i % 7 < 7 - 5 * step:
+        target[0, i] = source[0, i]
 @pl.vector_function
 def add_in_registers(target, left, right):
     every = vf.create_mask()
@@ -73,12 +83,49 @@ def test_a_line_that_writes_less_than_before_leaves_a_stale_tail(write, tail):
     assert [each.message for each in launch(source)] == STALE * (tail < 64)
 
 
-def test_so_does_a_second_call_of_one_function():
+def test_threads_that_update_scattered_elements_leave_the_rest_good():
+    steps = "".join(f"update_some[64](a, c, {step})\npl.store(out, a, [{step}, 0])\n" for step in (0, 1))
+    assert messages(f"pl.load(c, x, [0, 0])\n{steps}") == []
+
+
+@pytest.mark.parametrize("filled", [40, 64])
+def test_a_fill_cures_only_what_it_covers(filled):
+    cure = f" pl.set_validshape(a, [1, {filled}])\n pl.expands(a, 0.0)"
+    assert messages(SHORT_LOAD.format(cure=cure, late_cure=" pass")) == STALE * (filled < 64)
+
+
+@pytest.mark.parametrize("stored", [32, 48])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_causal_mask_keeps_a_stale_tail_out_of_the_valid_results(side, stored):
+    tail, result = ("[32, 64]", f"0:{stored}, :") if side == "right" else ("[64, 32]", f":, 0:{stored}")
+    mask, data = ("left", "right") if side == "right" else ("right", "left")
+    body = f"""
+mask, data, acc = pl.make_tile(L1, addr=0), pl.make_tile(L1, addr=0x2000), pl.make_tile(L0C, addr=0)
+left, right = pl.make_tile(L0A, addr=0), pl.make_tile(L0B, addr=0)
+pl.load(mask, h, [0, 0])
+pl.load(data, h, [0, 0])
+pl.move({data}, data)
+pl.set_validshape(data, {tail})
+pl.load(data, h, [0, 0])
+pl.set_validshape(data, [64, 64])
+pl.move({data}, data)
+pl.move({mask}, mask)
+pl.matmul(acc, left, right)
+pl.store(out, acc[{result}], [0, 0])
+"""
+    ones, floats = np.ones((64, 64), np.float16), [np.zeros((64, 64), np.float32) for _ in range(3)]
+    with module_of(source_of("with pl.section_cube():\n" + textwrap.indent(stepwise(body), "    "))) as names:
+        triangle = np.tril(ones) if side == "right" else np.triu(ones)
+        findings = findings_of(names["kernel"], floats[0], triangle, *floats[1:], 0)
+    assert [each.message for each in findings] == STALE * (stored > 32)
+
+
+def test_a_second_call_of_one_function_leaves_a_stale_tail():
     calls = "in_registers(a, c, 64)\npl.add(b, a, a)\nin_registers(a, c, 40)\npl.add(b, b, a)"
     assert messages(f"pl.load(c, x, [0, 0])\n{calls}\npl.store(out, b, [0, 0])") == STALE
 
 
-def test_so_does_a_second_tile_at_the_same_address():
+def test_a_second_tile_at_the_same_address_has_a_stale_tail():
     start = "d = pl.make_tile(ROW, addr=0x10000)\npl.load(a, x, [0, 0])\npl.add(b, a, a)"
     tail = "pl.set_validshape(d, [1, 40])\npl.load(d, x, [1, 0])\npl.set_validshape(d, [1, 64])"
     assert messages(f"{start}\n{tail}\npl.add(b, b, d)\npl.store(out, b, [0, 0])") == STALE
@@ -99,6 +146,17 @@ def test_an_attention_mask_removes_a_stale_tail(add, mask):
             " pl.load(a, x, [0, 0])\n pl.add(b, a, a)\n pl.add(c, b, b)\n pl.set_validshape(a, [1, 40])\n"
             " pl.add(a, c, 1.0)\n pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
             id="an update through other tiles",
+        ),
+        pytest.param(
+            " pl.load(a, x, [0, 0])\n pl.set_validshape(a, [1, 40])\n pl.set_validshape(c, [1, 40])\n"
+            " pl.add(c, a, 1.0)\n pl.exp(a, a)\n pl.add(a, c, 1.0)\n"
+            " pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
+            id="a state that is its own scratch meanwhile",
+        ),
+        pytest.param(
+            " pl.load(a, x, [0, 0])\n pl.add(b, a, a)\n pl.set_validshape(a, [1, 16])\n pl.expands(a, 0.0)\n"
+            " pl.set_validshape(a, [1, 64])\n pl.store(out, a, [0, 0])",
+            id="a fill of its first columns",
         ),
         pytest.param(
             " pl.load(a, x, [0, 0])\n pl.set_validshape(a, [1, 40])\n pl.load(a, x, [1, 0])\n"

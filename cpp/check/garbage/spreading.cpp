@@ -1,5 +1,7 @@
 #include "check/garbage/spreading.h"
 
+#include <algorithm>
+
 #include "numerics/convert.h"
 
 namespace tilepipe {
@@ -64,6 +66,26 @@ void drop_zero_products(Marks& marks, const Matrix& other_factor) {
       if (!is_float(lines.dtype) || is_stale(marks.at(row, col))) marks.set(row, col, 0);
     }
   }
+}
+
+void spread_stale_factor(Marks& result, const Marks& factor, const Matrix& other_factor) {
+  // As if the marked factor were the right one.
+  const bool is_left = space_of_memory(other_factor.memory) == Space::Right;
+  const Matrix weights = is_left ? other_factor.transposed() : other_factor;
+  const Marks inner = is_left ? factor.by_column().transposed() : factor.by_row();
+  const Marks outer = is_left ? factor.by_row().transposed() : factor.by_column();
+  auto meets_a_mark = [&](int64_t row) {
+    for (int64_t k = std::min(inner.rows(), weights.cols); k-- > 0;) {
+      if (inner.at(k, 0) != 0 && to_double(weights.get(row, k), weights.dtype) != 0) return true;
+    }
+    return false;
+  };
+  Marks product(weights.rows, outer.cols(), 1);
+  for (int64_t row = 0; row < weights.rows; ++row) {
+    const bool is_marked = meets_a_mark(row);
+    for (int64_t col = 0; is_marked && col < outer.cols(); ++col) product.set(row, col, outer.at(0, col));
+  }
+  add_lanes(result, is_left ? product.transposed() : product);
 }
 
 bool is_masked_out(uint64_t bits, DType dtype) {

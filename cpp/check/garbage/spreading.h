@@ -12,6 +12,9 @@ void spread(Marks& result, Flow flow, const Marks& source, Space space, std::opt
 // Clears the marks of a matmul's factor that meet only zeros in the other factor. Zeros may so pad the inner extent of
 // both, if the garbage cannot be a NaN: if it is stale, or an integer.
 void drop_zero_products(Marks& marks, const Matrix& other_factor);
+// Adds the marks of a factor with only stale data, but not to the rows or columns in which that meets only zeros, as
+// under a causal mask.
+void spread_stale_factor(Marks& result, const Marks& factor, const Matrix& other_factor);
 
 // Whether a result looks as if a mask has made it 0 or vast, so that it no longer depends on a stale operand.
 bool is_masked_out(uint64_t bits, DType dtype);

@@ -58,7 +58,7 @@ void StaleTails::start() {
     tile.contents.spans.clear();
     tile.writing.spans.clear();
     tile.sources.clear();
-    tile.read_at = tile.written_at = -1;
+    tile.read_at = tile.written_at = tile.replaced_at = -1;
   }
   written_.clear();
   read_.clear();
@@ -110,6 +110,11 @@ void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declar
   tile.writing.call = &exec.site;
   tile.writing.reach = completed ? reach_of(exec, declaration, tile) : Reach::None;
   bool is_update = tile.read_at == now_;
+  if (!has_read_ && exec.site.body == nullptr && tile.writing.reach != Reach::None && !tile.contents.spans.empty()) {
+    // What a fill leaves is as good as it was, until a short write follows.
+    is_update = tile.contents.spans != tile.writing.spans && !has_been_overwritten(memory, declaration);
+    if (is_update) tile.contents.spans = difference(tile.contents.spans, tile.writing.spans);
+  }
   if (!is_update && tile.was_read && leaves_rest(tile.contents, tile.writing) &&
       !has_been_overwritten(memory, declaration)) {
     is_update = is_computed_from(tile);
@@ -124,6 +129,7 @@ void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declar
     if (tile.contents.reach == Reach::None || !has_read_) tile.contents.spans.clear();
     tile.was_read = false;
     tile.sources.clear();
+    tile.replaced_at = now_;
   }
   for (const Tile* source : read_) add_once(tile.sources, source);
   tile.written_at = now_;
@@ -146,11 +152,15 @@ StaleTails::Reach StaleTails::reach_of(Exec& exec, int declaration, const Tile& 
 // Whether `later` takes the place of `earlier`, and may not cover it.
 bool StaleTails::leaves_rest(const Write& earlier, const Write& later) {
   if (earlier.spans.empty() || later.reach == Reach::None || earlier.spans == later.spans) return false;
+  const bool are_whole = earlier.reach == Reach::Whole && later.reach == Reach::Whole;
+  if (are_whole && later.call->body == nullptr) return true;
+  // Two different lines, or vector functions, may each keep their own part of a tile.
   const bool is_repeat = earlier.call == later.call || is_same_line(*earlier.store, *later.store);
-  // Two different vector functions may each keep their own part of a tile.
-  if (earlier.reach == Reach::Whole && later.reach == Reach::Whole) return is_repeat || later.call->body == nullptr;
-  return is_repeat && start_of(earlier.spans) == start_of(later.spans) &&
-         difference(later.spans, earlier.spans).empty();
+  if (!is_repeat || start_of(earlier.spans) != start_of(later.spans)) return false;
+  // Lanes or threads that write under a condition update scattered elements, whereas a tail is a rectangle.
+  auto is_scattered = [](const Write& write) { return difference(write.spans, {}).size() > 1; };
+  if (later.call->body != nullptr && (is_scattered(earlier) || is_scattered(later))) return false;
+  return are_whole || difference(later.spans, earlier.spans).empty();
 }
 
 // Whether a write through another tile may have changed the bytes since.
@@ -170,7 +180,7 @@ bool StaleTails::is_computed_from(const Tile& tile) const {
   std::vector<const Tile*> reached = read_;
   for (size_t next = 0; next < reached.size(); ++next) {
     if (reached[next] == &tile) return true;
-    if (reached[next]->written_at <= tile.written_at) continue;
+    if (reached[next]->written_at <= tile.replaced_at) continue;
     for (const Tile* source : reached[next]->sources) add_once(reached, source);
   }
   return false;

@@ -37,8 +37,8 @@ class StaleTails : public Observer {
     // Its latest write, with no spans if that was a background or only a change, and the current one.
     Write contents, writing;
     bool was_read = false;
-    // The operations that last read and wrote it, counted by `now_`.
-    int64_t read_at = -1, written_at = -1;
+    // The operations that last read it, wrote it, and did more than update it, counted by `now_`.
+    int64_t read_at = -1, written_at = -1, replaced_at = -1;
     // The tiles from which its data was made.
     std::vector<const Tile*> sources;
   };

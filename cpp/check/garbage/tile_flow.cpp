@@ -112,6 +112,13 @@ void TileFlow::left_junk(const Event& event, const Matrix& dst) {
   carried_.push_back({dst, Marks(dst.rows, dst.cols, bytes_of(dst.dtype), mark)});
 }
 
+const Matrix* TileFlow::other_factor(const Matrix& source) const {
+  for (size_t i = 0; factors_.size() == 2 && i < 2; ++i) {
+    if (source.memory == factors_[i].memory) return &factors_[1 - i];
+  }
+  return nullptr;
+}
+
 void TileFlow::mark_targets(const Event& event) {
   const Flow flow = event.site->op->def->flow;
   Mark operand = 0;
@@ -119,9 +126,7 @@ void TileFlow::mark_targets(const Event& event) {
     for (const BlockMarks::Operand& each : marks_.take_operands(event)) operand = std::max(operand, each.mark);
   }
   for (Marked& source : sources_) {
-    for (size_t i = 0; factors_.size() == 2 && i < 2; ++i) {
-      if (source.matrix.memory == factors_[i].memory) drop_zero_products(source.marks, factors_[1 - i]);
-    }
+    if (const Matrix* other = other_factor(source.matrix)) drop_zero_products(source.marks, *other);
   }
   size_t first = 0;
   for (const Target& target : targets_) {
@@ -144,7 +149,12 @@ Marks TileFlow::marks_for(const Target& target, Flow flow) const {
     const auto& [matrix, marks] = sources_[i];
     const Space space = space_of_memory(matrix.memory);
     const bool is_factor = space == Space::Scaling;
-    spread(result, is_factor ? Flow::Lanewise : flow, marks, space, part);
+    const Matrix* other = other_factor(matrix);
+    if (other != nullptr && is_stale(marks.highest())) {
+      spread_stale_factor(result, marks, *other);
+    } else {
+      spread(result, is_factor ? Flow::Lanewise : flow, marks, space, part);
+    }
     is_computed = is_computed || is_factor || computes(flow, target.matrix, matrix);
   }
   if (is_computed) result.note_arithmetic();

@@ -44,6 +44,8 @@ class TileFlow : public Observer {
   Marks& carried_to(const Matrix& dst);
   void carry_to_bits(const Matrix& mask, const Marks& source);
   void carry_from_bits(const Matrix& dst, const Matrix& mask, const Marks& source);
+  // Null unless `source` is a factor of a matmul.
+  const Matrix* other_factor(const Matrix& source) const;
   void mark_targets(const Event& event);
   Marks marks_for(const Target& target, Flow flow) const;
   void spoil_scratch(Exec& exec);

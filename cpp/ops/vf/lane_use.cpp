@@ -21,6 +21,7 @@ struct History {
   bool has_gaps = false;
   // It holds every second element of a run, for which a mask of half the width has the right count.
   bool is_halved = false;
+  bool is_computed = false;
   // An operation that has skipped some of its elements because its mask was made for another width.
   const Op* thinned_by = nullptr;
 
@@ -29,7 +30,10 @@ struct History {
     is_constant = is_constant && other.is_constant;
     has_gaps = has_gaps || other.has_gaps;
     is_halved = is_halved || other.is_halved;
+    is_computed = is_computed || other.is_computed;
     if (thinned_by == nullptr) thinned_by = other.thinned_by;
+    // A fill of every second lane suits data in wider slots.
+    if (has_gaps && thinned_by != nullptr && thinned_by->def->flow == Flow::Copy) thinned_by = nullptr;
   }
 };
 
@@ -49,7 +53,7 @@ class LaneUse {
   const Operand* misfit_mask(const Op& op, int width, const History& data) const {
     const auto found = std::ranges::find_if(op.args, [&](const Operand& arg) {
       const auto maker = arg.is(Kind::Mask) ? mask_makers_.find(arg.value()) : mask_makers_.end();
-      if (maker == mask_makers_.end()) return false;
+      if (maker == mask_makers_.end() || mixed_masks_.contains(arg.value())) return false;
       return width_of(arg) > width ||
              (width_of(arg) < width && !data.is_halved && !data.is_bits && counts_halves(*maker->second));
     });
@@ -69,11 +73,11 @@ class LaneUse {
     if (const Op* comparison = histories_[op.args[2].value()].thinned_by) return comparison;
     const Operand* mask = misfit_mask(op, width_of(op.args[0]), data);
     if (mask == nullptr || (zeros_.contains(op.args[0].value()) && zeros_.contains(op.args[1].value()))) return nullptr;
-    // A fixed pattern of wider lanes is the usual way to merge even lanes with odd ones.
+    // Wider lanes are the usual way to merge the even lanes of one register with the odd ones of another.
     const Operand& made_from = mask_makers_.at(mask->value())->args[0];
-    const bool is_pattern = !made_from.is_scalar() && !made_from.is(Kind::Register);
     const bool is_fill = data.is_constant && zeros_.contains(op.args[1].value());
-    return is_fill || !is_pattern ? &op : nullptr;
+    const bool pads = made_from.is_scalar() && histories_[op.args[1].value()].is_constant;
+    return is_fill || pads || made_from.is(Kind::Register) ? &op : nullptr;
   }
 
   void learn_mask(const Op& op, const History& data) {
@@ -81,6 +85,10 @@ class LaneUse {
     const bool is_made =
         !is_access(op) && std::ranges::none_of(op.args, [](const Operand& arg) { return arg.is(Kind::Mask); });
     const bool compares = op.def->flow == Flow::ToBits;
+    for (const Operand& arg : op.args) {
+      auto is_narrower = [&](const Operand& other) { return other.is(Kind::Mask) && width_of(other) < width_of(arg); };
+      if (arg.is(Kind::Mask) && std::ranges::any_of(op.args, is_narrower)) mixed_masks_.insert(arg.value());
+    }
     if (is_made || compares) mask_makers_[op.results[0]] = &op;
     if (compares && !data.has_gaps && !data.is_constant && misfit_mask(op, width_of(op.args[0]), data) != nullptr)
       histories_[op.results[0]].thinned_by = &op;
@@ -109,9 +117,7 @@ class LaneUse {
       history = {.is_bits = dtype != op.args[kPointer].dtype(), .is_constant = false, .has_gaps = !loads_densely(op)};
       history.has_gaps = history.has_gaps || history.is_bits;
     } else if (op.def->flow == Flow::Lanewise) {
-      // A fill of every second lane suits data in wider slots.
-      if (history.has_gaps && history.thinned_by != nullptr && history.thinned_by->def->flow == Flow::Copy)
-        history.thinned_by = nullptr;
+      history.is_computed = true;
       if (!history.has_gaps && !history.is_constant && history.thinned_by == nullptr &&
           misfit_mask(op, width_of(dtype), history) != nullptr)
         history.thinned_by = &op;
@@ -126,6 +132,7 @@ class LaneUse {
                  .is_constant = history.is_constant,
                  .has_gaps = history.has_gaps || changes_width || op.def->flow != Flow::Copy,
                  .is_halved = history.is_halved,
+                 .is_computed = history.is_computed || op.def->flow != Flow::Copy,
                  .thinned_by = op.def->flow == Flow::Copy ? thins_selection(op, history) : nullptr};
     } else if (!has_register) {
       history.is_constant = op.def->cost == Cost::Scalar;
@@ -141,6 +148,8 @@ class LaneUse {
     const DType from = store.args[kOwn].dtype(), to = store.args[kPointer].dtype();
     const History& history = histories_[store.args[kOwn].value()];
     if (history.is_bits || history.is_constant) return false;
+    // The two fields of a record, such as a sorted value and its index, may have different types.
+    if (history.is_halved && !history.is_computed && width_of(from) == width_of(to)) return false;
     const auto [kept, width] = stored_lanes(store);
     const bool has_gaps = history.has_gaps && width_of(from) == 2;
     if (is_float(from) && kept < width_of(from) && kept < width &&
@@ -154,6 +163,8 @@ class LaneUse {
       return true;
     }
     const bool are_integers = is_integer(from) && is_integer(to);
+    // Two registers may be the halves of wider integers.
+    if (are_integers && store.args[kOwn + 1].is(Kind::Register) && width_of(to) == 2 * width_of(from)) return false;
     // Narrow data in wide slots may be stored as the slots.
     if (history.has_gaps && width_of(to) > width_of(from)) return false;
     // Tiles of bytes hold all kinds of data.
@@ -203,6 +214,8 @@ class LaneUse {
   std::map<Value, const Op*> mask_makers_;
   // Scalars that are products or start from one, and registers of zeros.
   std::set<Value> products_, zeros_;
+  // Masks that are combined with narrower ones, as when the odd lanes are made from the even ones.
+  std::set<Value> mixed_masks_;
   std::vector<Value> reported_;
 };
 
