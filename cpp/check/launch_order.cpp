@@ -6,6 +6,7 @@ namespace tilepipe {
 
 void LaunchOrder::arrive(const Meeting& meeting, int block, const Clock& finished) {
   const std::scoped_lock lock(mutex_);
+  has_had_meetings_ = true;
   Round& round = rounds_[meeting];
   round.gathering.resize(blocks_);
   join_into(round.gathering[block], finished.own);

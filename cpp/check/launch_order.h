@@ -18,6 +18,8 @@ class LaunchOrder {
   void arrive(const Meeting& meeting, int block, const Clock& finished);
   // Once the meeting is complete: adds to `known` what all its members had finished.
   void leave(const Meeting& meeting, int block, Clock& known);
+  // Once the blocks have ended.
+  bool has_had_meetings() const { return has_had_meetings_; }
 
   // A core that sees another core's atomic update runs after all that the other had waited for by then. Transfers that
   // it had not waited for stay unordered. The caller holds the element against other threads. A SIMT thread's `lane` is
@@ -45,6 +47,7 @@ class LaunchOrder {
   const int blocks_;
   std::mutex mutex_;
   std::map<Meeting, Round> rounds_;
+  bool has_had_meetings_ = false;
   std::unordered_map<const std::byte*, History> histories_;
   std::unordered_map<const std::byte*, int32_t> atomics_;
 };

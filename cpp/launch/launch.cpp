@@ -89,11 +89,12 @@ void trust_outputs(const Grid& grid, const std::vector<ArgumentMarks>& marks) {
   }
 }
 
-// Whether the user will hear of any of these findings. Who silences a race gets its values as they came.
-bool has_fault(FindingLog races, const Grid& grid) {
-  std::vector<Finding> findings = races.take();
+// Whether the user will be warned of a race among these findings. Who silences a race gets its values as they came.
+bool has_race(FindingLog log, const Grid& grid) {
+  std::vector<Finding> findings = log.take();
   drop_silenced(grid.program, grid.options.ignored, false, findings);
-  return std::ranges::any_of(findings, [](const Finding& each) { return each.severity != Severity::Note; });
+  return std::ranges::any_of(
+      findings, [](const Finding& each) { return each.code == Code::Race && each.severity != Severity::Note; });
 }
 
 // Returns nothing if blocks have raced on several threads, and their writes have been undone.
@@ -121,7 +122,11 @@ std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMark
 
   if (options.check && !state.cancelled) {
     FindingLog races = shared.races.finish();
-    if (may_repeat && has_fault(races, grid) && undo_log.undo()) {
+    // Where blocks meet, the host's timing also decides how the pipes within a block interleave.
+    auto depends_on_timing = [&] {
+      return has_race(races, grid) || (shared.order.has_had_meetings() && has_race(state.findings, grid));
+    };
+    if (may_repeat && depends_on_timing() && undo_log.undo()) {
       shared.marks.undo();
       return std::nullopt;
     }
