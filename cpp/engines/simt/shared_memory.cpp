@@ -115,7 +115,8 @@ uint64_t SharedMemory::visit(const Visit& access, int offset, uint64_t new_value
 
   if (page.held_values.empty()) page.first_granule = std::exchange(granules_, granules_ + kPageGranules);
   page.held_values.resize(kPageGranules);
-  const uint64_t value = is_held ? page.held_values[granule] : peek(data, 1 << shift_);
+  // An atomic reads its element later, under the lock.
+  const uint64_t value = is_held || access.mode == Mode::Atomic ? page.held_values[granule] : peek(data, 1 << shift_);
   tell(access, offset, page.first_granule + granule, value, new_value);
   if (access.mode == Mode::Atomic) write_back(page, granule);
   if (access.mode == Mode::Write) {
