@@ -124,6 +124,8 @@ std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMark
     FindingLog races = shared.races.finish();
     // Where blocks meet, the host's timing also decides how the pipes within a block interleave.
     auto depends_on_timing = [&] {
+      // Writes of equal values are harmless, but their order decides whose marks stay.
+      if (shared.marks.has_stored_garbage() && !FindingLog(races).take().empty()) return true;
       return has_race(races, grid) || (shared.order.has_had_meetings() && has_race(state.findings, grid));
     };
     if (may_repeat && depends_on_timing() && undo_log.undo()) {

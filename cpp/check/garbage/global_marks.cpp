@@ -152,6 +152,7 @@ void GlobalMarks::store(const Matrix& matrix, std::span<const Span> spans, Marks
     }
     return 4 * (index + 1) | (mark & kComputed);
   });
+  has_stored_garbage_ = true;
   storage.is_sound_ = false;
   marks.store(open(matrix, spans));
 }

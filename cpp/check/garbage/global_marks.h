@@ -71,6 +71,7 @@ class GlobalMarks {
   void store(const Matrix& matrix, std::span<const Span> spans, Marks marks, const Origins& origins,
              const Event& event);
 
+  bool has_stored_garbage() const { return has_stored_garbage_; }
   // When all blocks have ended: one of these. After undo(), the launch runs again.
   void finish(FindingLog& findings);
   void undo();
@@ -87,6 +88,7 @@ class GlobalMarks {
 
   const LaunchState& launch_;
   const int64_t number_;
+  std::atomic<bool> has_stored_garbage_ = false;
   std::vector<ArgumentMarks> arguments_;
   // For the buffers that came without marks.
   std::vector<std::unique_ptr<StorageMarks>> own_;
