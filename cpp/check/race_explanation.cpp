@@ -118,8 +118,8 @@ class Explanation {
         return in_block && share_counters(site.mode, CrossCoreMode::IntraBlock);
       return site.mode == CrossCoreMode::InterBlock || (in_block && site.mode == CrossCoreMode::InterSubblock);
     };
-    const std::vector<SyncSite> sources = sync_sites(program_, kind_of_core(first_.core));
-    const std::vector<SyncSite> targets = sync_sites(program_, kind_of_core(second_.core));
+    const std::vector<SyncSite>& sources = sync_sites(program_, kind_of_core(first_.core));
+    const std::vector<SyncSite>& targets = sync_sites(program_, kind_of_core(second_.core));
     const int begin = position(first_);
     const int end = position(second_);
     const auto set = std::ranges::find_if(

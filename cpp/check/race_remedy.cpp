@@ -109,7 +109,8 @@ class Advice {
   struct Side {
     const Event& event;
     const Placement& at;
-    size_t level;
+    // How deep in the loops and branches around it a line is to go.
+    size_t level = 0;
   };
 
   Remedy clean(const Access& access, const Placement& at) const {
@@ -173,7 +174,7 @@ class Advice {
   }
 
   Remedy between_like_cores(bool in_block) const {
-    const Side one{first_, at_first_, 0}, other{second_, at_second_, 0};
+    const Side one{first_, at_first_}, other{second_, at_second_};
     const bool is_turned = at_second_.stands_before(at_first_);
     const Side &upper = is_turned ? other : one, &lower = is_turned ? one : other;
     const bool in_one_call = &at_first_.site() == &at_second_.site() && at_first_.site().body != nullptr;

@@ -84,8 +84,7 @@ struct ThreadAccess {
   uint64_t value;
   bool keeps_value;
 
-  // Whether the thread uses what it has read.
-  bool is_used() const { return !instruction.site->results.empty(); }
+  bool is_used() const { return instruction.site->has_result(); }
 };
 
 // A thread's atomic, once it has been made. It acquires if its result is used, and releases if it changed the element.

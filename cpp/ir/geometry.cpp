@@ -56,4 +56,11 @@ int64_t tile_extent(const TileType& type) {
   return bytes_of(type.dtype, tile_geometry(type, type.shape).index(type.shape.rows - 1, type.shape.cols - 1) + 1);
 }
 
+int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
+
+bool share_bytes(const Declaration& a, const Declaration& b) {
+  return a.type.kind == Kind::Tile && b.type.kind == Kind::Tile && a.type.tile.space == b.type.tile.space &&
+         a.address < end_of(b) && b.address < end_of(a);
+}
+
 }  // namespace tilepipe

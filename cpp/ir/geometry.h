@@ -1,7 +1,7 @@
 // Where the elements of a tile lie in its memory.
 #pragma once
 
-#include "ir/type.h"
+#include "ir/module.h"
 #include "layout/matrix.h"
 
 namespace tilepipe {
@@ -17,5 +17,9 @@ Matrix tile_geometry(const TileType& type, Shape2 packed);
 
 // From a tile's first byte to its last, when all of it is valid.
 int64_t tile_extent(const TileType& type);
+// The address after a tile's last byte.
+int64_t end_of(const Declaration& tile);
+// Whether both are tiles, and have a byte in common.
+bool share_bytes(const Declaration& a, const Declaration& b);
 
 }  // namespace tilepipe

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "ir/module.h"
@@ -63,6 +64,9 @@ struct Site {
   int32_t descriptor = 0;
   // The routine made from the operation's region.
   const Routine* body = nullptr;
+
+  // In a SIMT function, a result that nothing uses has been dropped.
+  bool has_result() const { return !results.empty(); }
 };
 
 struct Instruction {
@@ -90,6 +94,20 @@ struct Routine {
   int32_t tensor_count = 1;
 };
 
+struct SyncSite {
+  SyncKind kind;
+  const Site* site;
+  // The pipe that it acts on, and for a flag the pipe at its other end.
+  Pipe pipe = Pipe::ALL, peer = Pipe::ALL;
+  // Empty if it is known only while running.
+  std::optional<int64_t> id;
+  CrossCoreMode mode = CrossCoreMode::IntraBlock;
+  // The index of its instruction.
+  int position = 0;
+
+  const LocationRef& location() const { return site->op->location; }
+};
+
 // A comment on a line that drops the findings of one code there.
 struct Silence {
   std::string file;
@@ -102,6 +120,9 @@ struct Program {
   std::shared_ptr<const Module> module;
   // Indexed by CoreKind. Null for a kind of core that the kernel does not use.
   std::array<const Routine*, 2> entries{};
+  std::array<std::vector<SyncSite>, 2> sync_sites;
+  // By declaration: the first tile that takes exactly the same bytes, which may be itself.
+  std::vector<int> first_twins;
   // By kernel parameter.
   std::vector<bool> may_read, may_write;
   // Whether a block may spin on global memory, so that blocks must take turns.

@@ -31,10 +31,9 @@ bool holds(const Instruction& instruction, const Site& site) {
 
 }  // namespace
 
-std::vector<SyncSite> sync_sites(const Program& program, CoreKind kind) {
+std::vector<SyncSite> find_sync_sites(const Routine& entry) {
   std::vector<SyncSite> sites;
-  if (!program.uses(kind)) return sites;
-  const std::vector<Instruction>& code = program.entries[static_cast<int>(kind)]->code;
+  const std::vector<Instruction>& code = entry.code;
   for (int position = 0; position < std::ssize(code); ++position) {
     if (code[position].site == nullptr) continue;
     if (const std::optional<SyncSite> site = describe(*code[position].site))

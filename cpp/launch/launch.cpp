@@ -89,12 +89,16 @@ void trust_outputs(const Grid& grid, const std::vector<ArgumentMarks>& marks) {
   }
 }
 
-// Whether the user will be warned of a race among these findings. Who silences a race gets its values as they came.
-bool has_race(FindingLog log, const Grid& grid) {
-  std::vector<Finding> findings = log.take();
-  drop_silenced(grid.program, grid.options.ignored, false, findings);
-  return std::ranges::any_of(
-      findings, [](const Finding& each) { return each.code == Code::Race && each.severity != Severity::Note; });
+// Whether the host's timing may have decided what the launch gives. Who silences a race gets its values as they came.
+bool depends_on_timing(FindingLog races, const LaunchState& state, const LaunchObservers& shared) {
+  // Where blocks meet, the host also decides how the pipes within a block interleave.
+  if (shared.order.has_had_meetings()) races.merge(FindingLog(state.findings));
+  std::vector<Finding> findings = races.take();
+  drop_silenced(state.program, state.options.ignored, false, findings);
+  // Writes of equal values are only a note, but their order decides whose marks stay.
+  return std::ranges::any_of(findings, [&](const Finding& each) {
+    return each.code == Code::Race && (each.severity != Severity::Note || shared.marks.has_stored_garbage());
+  });
 }
 
 // Returns nothing if blocks have raced on several threads, and their writes have been undone.
@@ -122,13 +126,7 @@ std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMark
 
   if (options.check && !state.cancelled) {
     FindingLog races = shared.races.finish();
-    // Where blocks meet, the host's timing also decides how the pipes within a block interleave.
-    auto depends_on_timing = [&] {
-      // Writes of equal values are harmless, but their order decides whose marks stay.
-      if (shared.marks.has_stored_garbage() && !FindingLog(races).take().empty()) return true;
-      return has_race(races, grid) || (shared.order.has_had_meetings() && has_race(state.findings, grid));
-    };
-    if (may_repeat && depends_on_timing() && undo_log.undo()) {
+    if (may_repeat && depends_on_timing(races, state, shared) && undo_log.undo()) {
       shared.marks.undo();
       return std::nullopt;
     }

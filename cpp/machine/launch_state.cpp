@@ -89,8 +89,9 @@ void LaunchState::give_turns(Lock& lock) {
   const auto others =
       std::ranges::stable_partition(round, [](const auto& block) { return block->awaits_turn != nullptr; });
   if (const int64_t takers = others.begin() - round.begin(); takers > 0) {
-    std::rotate(round.begin(), round.begin() + first_taker_ % takers, others.begin());
-    first_taker_ += ++turn_rounds_;
+    const uint64_t steps = turn_rounds_ * (turn_rounds_ + 1) / 2;
+    std::rotate(round.begin(), round.begin() + static_cast<int64_t>(steps % takers), others.begin());
+    ++turn_rounds_;
   }
   std::vector<Block::Status> statuses;
   statuses.reserve(round.size());

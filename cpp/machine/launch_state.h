@@ -67,8 +67,8 @@ class LaunchState : public Grid {
   std::atomic<int64_t> wakes_ = 0;
   // Rounds since a block last ended.
   int64_t idle_rounds_ = 0;
-  // Rounds in which a block has had a turn, and the sum of their numbers.
-  uint32_t turn_rounds_ = 0, first_taker_ = 0;
+  // Rounds in which a block has had a turn.
+  uint64_t turn_rounds_ = 0;
   // Whether a thread is giving the resting blocks their turns.
   bool gives_turns_ = false;
   std::deque<std::unique_ptr<Block>> ready_;

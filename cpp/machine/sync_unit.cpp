@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/sync_sites.h"
 #include "machine/block.h"
 #include "machine/launch_state.h"
 
@@ -34,19 +35,12 @@ void SyncUnit::reset(Block& block) {
   block_ = &block;
   if (!channels_.empty()) by_index_ = {};
   channels_.clear();
-  sites_ = {};
   for (auto& mutexes : mutexes_) {
     for (Mutex& mutex : mutexes) {
       if (mutex.tickets > 0) mutex = {};
     }
   }
   for (auto& memberships : memberships_) memberships.clear();
-}
-
-const std::vector<SyncSite>& SyncUnit::sites_of(CoreKind kind) {
-  std::optional<std::vector<SyncSite>>& sites = sites_[static_cast<int>(kind)];
-  if (!sites) sites = sync_sites(block_->launch->program, kind);
-  return *sites;
 }
 
 void SyncUnit::submit(const Step& step) {
@@ -137,7 +131,8 @@ std::array<Channel*, 2> SyncUnit::counters(int core, bool sets, CrossCoreMode mo
                          .source_core = source,
                          .target_core = target,
                          .is_inter_subblock = bank == 1,
-                         .has_rival_pipes = is_raised_by_several_pipes(sites_of(kind_of_core(source)), mode, id)});
+                         .has_rival_pipes = is_raised_by_several_pipes(
+                             sync_sites(block_->launch->program, kind_of_core(source)), mode, id)});
   }
   return found;
 }

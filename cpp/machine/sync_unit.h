@@ -6,7 +6,6 @@
 #include <deque>
 
 #include "events/step.h"
-#include "ir/sync_sites.h"
 
 namespace tilepipe {
 
@@ -44,7 +43,6 @@ class SyncUnit {
   Channel& flag(int core, Pipe source, Pipe target, int id);
   std::array<Channel*, 2> counters(int core, bool sets, CrossCoreMode mode, int id);
   Membership& membership(const Event& event, int key, int members);
-  const std::vector<SyncSite>& sites_of(CoreKind kind);
 
   void submit(const Step& step);
 
@@ -54,8 +52,6 @@ class SyncUnit {
   std::deque<Channel> channels_;
   std::array<std::array<Mutex, kMutexIds>, kCoresPerBlock> mutexes_;
   std::array<std::deque<Membership>, kCoresPerBlock> memberships_;
-  // By kind of core, once they are needed.
-  std::array<std::optional<std::vector<SyncSite>>, 2> sites_;
 };
 
 }  // namespace tilepipe

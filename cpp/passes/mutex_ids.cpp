@@ -7,12 +7,6 @@
 namespace tilepipe {
 namespace {
 
-int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
-
-bool overlap(const Declaration& a, const Declaration& b) {
-  return a.type.tile.space == b.type.tile.space && a.address < end_of(b) && b.address < end_of(a);
-}
-
 bool encloses(const Declaration& outer, const Declaration& inner) {
   return outer.address <= inner.address && end_of(inner) <= end_of(outer);
 }
@@ -42,7 +36,7 @@ void assign_mutex_ids(Module& module, const Function& function) {
   std::ranges::stable_sort(waiting, {}, [](const Declaration* tile) { return end_of(*tile) - tile->address; });
   for (Declaration* tile : waiting) {
     for (const Declaration* other : numbered) {
-      if (!overlap(*tile, *other)) continue;
+      if (!share_bytes(*tile, *other)) continue;
       if (!encloses(*tile, *other) && !encloses(*other, *tile)) {
         refuse(tile->location, Code::InvalidArgument,
                cat("this tile has automatic mutex ids, but overlaps only in part with the tile declared at ",

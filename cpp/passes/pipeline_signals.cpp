@@ -87,10 +87,7 @@ class Channel {
   std::vector<Touch> shared(std::vector<Touch> touches) const {
     auto overlaps = [&](const Declaration& tile) {
       for (int i = 0; i < group_.declaration_count; ++i) {
-        const Declaration& own = module_.declarations[group_.declaration + i];
-        if (own.type.tile.space == tile.type.tile.space && own.address < tile.address + tile_extent(tile.type.tile) &&
-            tile.address < own.address + tile_extent(own.type.tile))
-          return true;
+        if (share_bytes(module_.declarations[group_.declaration + i], tile)) return true;
       }
       return false;
     };

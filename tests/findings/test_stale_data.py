@@ -15,7 +15,8 @@ BAR = "pl.system.bar_all()"
 def stepwise(diff):
     """With a barrier after each line, so that only the data can be wrong."""
     lines = diff.strip("\n").splitlines()
-    return "\n".join(f"{line}\n{line[: len(line) - len(line.lstrip('-+ '))]}{BAR}" for line in lines)
+    barriers = ["" if line.endswith(":") else f"\n{line[: len(line) - len(line.lstrip('-+ '))]}{BAR}" for line in lines]
+    return "\n".join(map(str.__add__, lines, barriers))
 
 
 SHORT_LOAD = """
@@ -78,9 +79,7 @@ SHORT_WRITES = {
 def test_a_line_that_writes_less_than_before_leaves_a_stale_tail(write, tail):
     step = f"    {write.format(count=f'64 - {64 - tail} * i')}\n    pl.add(b, b, a)"
     body = f"pl.load(c, x, [0, 0])\npl.expands(b, 0.0)\nfor i in pl.range(2):\n{step}\npl.store(out, b, [0, 0])"
-    source = source_of(body.replace("\npl", f"\n{BAR}\npl").replace("\n    pl.add", f"\n    {BAR}\n    pl.add"))
-    source = source.replace("pl.add(b, b, a)", f"pl.add(b, b, a); {BAR}").replace("@pl.jit()", FUNCTIONS + "@pl.jit()")
-    assert [each.message for each in launch(source)] == STALE * (tail < 64)
+    assert messages(body) == STALE * (tail < 64)
 
 
 def test_threads_that_update_scattered_elements_leave_the_rest_good():

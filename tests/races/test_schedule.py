@@ -121,3 +121,25 @@ def test_a_launch_that_is_repeated_adds_its_atomic_stores_once():
     with tilepipe.options(threads=2):
         assert [each.code for each in findings_of(kernel[None, 8], sums, shared)] == ["race"]
     assert (sums[0, 0], shared[0, 0]) == (1 + sum(range(8)), 7)
+
+
+def test_blocks_that_write_equal_garbage_get_the_same_findings_on_any_threads():
+    @pl.jit()
+    def kernel(out: Rows):
+        with pl.section_vector():
+            one, other = (group([1, 8], addrs=0).current(), group([1, 8], addrs=64, ids=[1]).current())
+            if pl.get_block_idx() == 0:
+                # On two threads, block 1 has long ended when this one stores.
+                for _ in pl.range(100_000):
+                    pl.add(one, one, 1.0)
+                pl.store(out, one, [0, 0])
+            else:
+                pl.add(other, other, 1.0)
+                pl.store(out, other, [0, 0])
+
+    def findings(threads):
+        with tilepipe.options(threads=threads):
+            return findings_of(kernel[None, 2], np.zeros((1, 8), np.float32))
+
+    assert "undefined-data" in [each.code for each in findings(1)]
+    assert findings(2) == findings(1)

@@ -245,6 +245,18 @@ void RegisterFlow::load_mask(const Site& site) {
   for_each_byte(accessed_, [&, next = kept.begin()](int64_t address) mutable { bytes[address] = *next++; });
 }
 
+// The sound bytes that a store which ignores its mask has left as they were. There it does no harm.
+std::vector<int64_t> RegisterFlow::unchanged_bytes(const std::byte* marks) {
+  std::vector<int64_t> unchanged;
+  if (tile_before_.empty()) return unchanged;
+  for_each_byte(accessed_, [&](int64_t address) {
+    const auto index = static_cast<size_t>(address - pointer().begin);
+    if (index < tile_before_.size() && tile_before_[index] == body_->ub[address] && marks[address] == std::byte{0})
+      unchanged.push_back(address);
+  });
+  return unchanged;
+}
+
 void RegisterFlow::store(const Site& site) {
   const bool has_garbage = std::any_of(lanes_.marks.begin(), lanes_.marks.begin() + lanes_.count(),
                                        [](const ValueMarks& each) { return each.mark != 0; });
@@ -257,13 +269,7 @@ void RegisterFlow::store(const Site& site) {
   // A mask with garbage may reach lanes although this store has touched none.
   if (accessed_.empty()) marks_.shadow(memory_).open(Span::range(pointer().begin, pointer().end - pointer().begin));
   std::byte* ub = open_accessed();
-  // Where a store that ignores its mask changes nothing, it does no harm.
-  std::vector<int64_t> unchanged;
-  for_each_byte(tile_before_.empty() ? std::vector<Span>() : accessed_, [&](int64_t address) {
-    const auto index = static_cast<size_t>(address - pointer().begin);
-    if (index < tile_before_.size() && tile_before_[index] == body_->ub[address] && ub[address] == std::byte{0})
-      unchanged.push_back(address);
-  });
+  const std::vector<int64_t> unchanged = unchanged_bytes(ub);
   lanes_.replay(ub);
   for (const int64_t address : unchanged) {
     if (is_unmasked(static_cast<Mark>(ub[address]))) ub[address] = std::byte{0};

@@ -36,6 +36,7 @@ class RegisterFlow : public Observer {
   void check_addresses(const Site& site);
   void load(const Site& site);
   void load_mask(const Site& site);
+  std::vector<int64_t> unchanged_bytes(const std::byte* marks);
   void store(const Site& site);
   void compute(const Site& site);
   // Makes the marks around the accessed bytes ready for a handler, and returns those of UB.

@@ -35,6 +35,10 @@ void add_reduction(Marks& result, const Marks& source) {
   }
 }
 
+bool is_zero(const Matrix& factor, int64_t row, int64_t col) {
+  return to_double(factor.get(row, col), factor.dtype) == 0;
+}
+
 }  // namespace
 
 void spread(Marks& result, Flow flow, const Marks& source, Space space, std::optional<int> part) {
@@ -59,7 +63,7 @@ void drop_zero_products(Marks& marks, const Matrix& other_factor) {
   if (lines.rows != (is_left ? marks.cols() : marks.rows())) return;
   for (int64_t inner = 0; inner < lines.rows; ++inner) {
     int64_t zeros = 0;
-    while (zeros < lines.cols && to_double(lines.get(inner, zeros), lines.dtype) == 0) ++zeros;
+    while (zeros < lines.cols && is_zero(lines, inner, zeros)) ++zeros;
     if (zeros < lines.cols) continue;
     for (int64_t outer = 0; outer < (is_left ? marks.rows() : marks.cols()); ++outer) {
       const int64_t row = is_left ? outer : inner, col = is_left ? inner : outer;
@@ -76,7 +80,7 @@ void spread_stale_factor(Marks& result, const Marks& factor, const Matrix& other
   const Marks outer = is_left ? factor.by_row().transposed() : factor.by_column();
   auto meets_a_mark = [&](int64_t row) {
     for (int64_t k = std::min(inner.rows(), weights.cols); k-- > 0;) {
-      if (inner.at(k, 0) != 0 && to_double(weights.get(row, k), weights.dtype) != 0) return true;
+      if (inner.at(k, 0) != 0 && !is_zero(weights, row, k)) return true;
     }
     return false;
   };

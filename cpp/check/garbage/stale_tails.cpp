@@ -5,6 +5,7 @@
 
 #include "ir/geometry.h"
 #include "layout/runs.h"
+#include "machine/launch_state.h"
 
 namespace tilepipe {
 namespace {
@@ -33,12 +34,6 @@ std::vector<Span> difference(const std::vector<Span>& all, const std::vector<Spa
   return left;
 }
 
-int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
-
-bool share_space(const Declaration& a, const Declaration& b) {
-  return a.type.kind == Kind::Tile && b.type.kind == Kind::Tile && a.type.tile.space == b.type.tile.space;
-}
-
 bool is_same_line(const Site& a, const Site& b) {
   return a.op->location->line == b.op->location->line && a.op->location->file == b.op->location->file;
 }
@@ -51,9 +46,8 @@ void add_once(std::vector<T>& list, T item) {
 }  // namespace
 
 void StaleTails::start() {
-  first_twins_.assign(marks_.block.module().declarations.size(), -1);
   // Tiles keep the storage of their lists.
-  tiles_.resize(2 * first_twins_.size());
+  tiles_.resize(2 * marks_.block.module().declarations.size());
   for (Tile& tile : tiles_) {
     tile.contents.spans.clear();
     tile.writing.spans.clear();
@@ -66,16 +60,8 @@ void StaleTails::start() {
 }
 
 StaleTails::Tile& StaleTails::tile_of(int memory, int declaration) {
-  int& first = first_twins_[declaration];
-  if (first < 0) {
-    const std::vector<Declaration>& all = marks_.block.module().declarations;
-    const Declaration& own = all[declaration];
-    auto is_twin = [&](const Declaration& other) {
-      return other.address == own.address && share_space(own, other) && end_of(other) == end_of(own);
-    };
-    first = static_cast<int>(std::find_if(all.begin(), all.begin() + declaration, is_twin) - all.begin());
-  }
-  return tiles_[first + (memory == on_chip_memory(Space::Vec, 1) ? first_twins_.size() : 0)];
+  const std::vector<int>& twins = marks_.block.launch->program.first_twins;
+  return tiles_[twins[declaration] + (memory == on_chip_memory(Space::Vec, 1) ? twins.size() : 0)];
 }
 
 void StaleTails::accessed(Exec& /*exec*/, const MemoryAccess& access) {
@@ -106,23 +92,19 @@ void StaleTails::operation_ended(Exec& exec, bool completed) {
 
 void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declaration) {
   Tile& tile = tile_of(memory, declaration);
-  if (tile.writing.spans.empty()) return;
   tile.writing.call = &exec.site;
   tile.writing.reach = completed ? reach_of(exec, declaration, tile) : Reach::None;
+  const bool is_fill = !has_read_ && exec.site.body == nullptr && tile.writing.reach != Reach::None;
   bool is_update = tile.read_at == now_;
-  if (!has_read_ && exec.site.body == nullptr && tile.writing.reach != Reach::None && !tile.contents.spans.empty()) {
-    // What a fill leaves is as good as it was, until a short write follows.
-    is_update = tile.contents.spans != tile.writing.spans && !has_been_overwritten(memory, declaration);
-    if (is_update) tile.contents.spans = difference(tile.contents.spans, tile.writing.spans);
-  }
-  if (!is_update && tile.was_read && leaves_rest(tile.contents, tile.writing) &&
+  if (is_fill && !tile.contents.spans.empty() && tile.contents.spans != tile.writing.spans &&
       !has_been_overwritten(memory, declaration)) {
+    // What a fill leaves is as good as it was, until a short write follows.
+    tile.contents.spans = difference(tile.contents.spans, tile.writing.spans);
+    is_update = true;
+  } else if (!is_update && tile.was_read && leaves_rest(tile.contents, tile.writing) &&
+             !has_been_overwritten(memory, declaration)) {
     is_update = is_computed_from(tile);
-    auto earlier_line = [&] { return line_text(tile.contents.call->op->location); };
-    for (const Span& span : is_update ? std::vector<Span>() : difference(tile.contents.spans, tile.writing.spans)) {
-      marks_.shadow(memory).spoil(
-          span, marks_.origins.mark(Origin::Kind::Stale, exec.module(), exec.event, declaration, earlier_line));
-    }
+    if (!is_update) spoil_rest(exec, memory, declaration);
   }
   if (!is_update) {
     std::swap(tile.contents, tile.writing);
@@ -134,6 +116,15 @@ void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declar
   for (const Tile* source : read_) add_once(tile.sources, source);
   tile.written_at = now_;
   tile.writing.spans.clear();
+}
+
+void StaleTails::spoil_rest(Exec& exec, int memory, int declaration) {
+  const Tile& tile = tile_of(memory, declaration);
+  auto earlier_line = [&] { return line_text(tile.contents.call->op->location); };
+  for (const Span& span : difference(tile.contents.spans, tile.writing.spans)) {
+    marks_.shadow(memory).spoil(
+        span, marks_.origins.mark(Origin::Kind::Stale, exec.module(), exec.event, declaration, earlier_line));
+  }
 }
 
 StaleTails::Reach StaleTails::reach_of(Exec& exec, int declaration, const Tile& tile) {
@@ -168,8 +159,7 @@ bool StaleTails::has_been_overwritten(int memory, int declaration) {
   const std::vector<Declaration>& all = marks_.block.module().declarations;
   const Declaration& own = all[declaration];
   for (int other = 0; other < std::ssize(all); ++other) {
-    if (share_space(own, all[other]) && all[other].address < end_of(own) && own.address < end_of(all[other]) &&
-        tile_of(memory, other).written_at > tile_of(memory, declaration).written_at)
+    if (share_bytes(own, all[other]) && tile_of(memory, other).written_at > tile_of(memory, declaration).written_at)
       return true;
   }
   return false;

@@ -45,6 +45,7 @@ class StaleTails : public Observer {
 
   Tile& tile_of(int memory, int declaration);
   void finish_write(Exec& exec, bool completed, int memory, int declaration);
+  void spoil_rest(Exec& exec, int memory, int declaration);
   static Reach reach_of(Exec& exec, int declaration, const Tile& tile);
   static bool leaves_rest(const Write& earlier, const Write& later);
   bool has_been_overwritten(int memory, int declaration);
@@ -53,8 +54,6 @@ class StaleTails : public Observer {
   BlockMarks& marks_;
   // By declaration. The second half is for the second vector core.
   std::vector<Tile> tiles_;
-  // By declaration, the first with its address and size, or -1 until that is needed.
-  std::vector<int> first_twins_;
   int64_t now_ = 0;
   // Of the current operation: the memories and declarations that it writes, the tiles that it reads, and whether it
   // reads anything.

@@ -79,11 +79,10 @@ uint64_t SharedMemory::update(Thread& thread, const Instruction& instruction, co
     changes_ += bits != old ? 1 : 0;
     if (!follows_) return;
     Page& page = page_of(element.data);
-    // A result that nothing uses has been dropped, and then nothing can depend on what the thread saw.
     audience_.tell<&Observer::thread_used_atomic>(
         Topic::Threads, team_.exec,
         ThreadAtomic{thread.id, page.first_granule + granule_in(page, element.data), is_global ? element.data : nullptr,
-                     !instruction.site->results.empty(), bits != old});
+                     instruction.site->has_result(), bits != old});
   };
   is_global ? port_.exclusively(element.declaration, Span::range(element.data - element.base, element.width),
                                 std::ref(exchange))

@@ -27,7 +27,7 @@ const Instruction* point_at_tile(Frame& frame, const Instruction* instruction) {
             "a tile of this call has not been assigned on the path that led here");
   const Declaration& whole = frame.owner->module().declarations[tile.declaration];
   const Matrix part = frame.owner->matrix(op_of(instruction).args[0].tile(), tile);
-  const int64_t end = whole.address + tile_extent(whole.type.tile);
+  const int64_t end = end_of(whole);
   body_of(frame).ub = reinterpret_cast<uint8_t*>(Port(*frame.owner).ub(end));
   operand<TilePointer>(frame, instruction, 0) = {part.address + bytes_of(part.dtype, part.index(0, 0)), whole.address,
                                                  end, tile.declaration};
