@@ -108,13 +108,16 @@ std::string_view layout_of(const ValueHandle& handle) {
 }
 
 void add_parameter(Module& module, std::string name, const LocationHandle& where, std::string_view kind, int dtype,
-                   std::vector<int64_t> shape, int layout) {
+                   std::vector<int64_t> shape, int layout, int listed_in) {
   if (shape.size() > kMaxRank)
     refuse(where.location, Code::Limit,
            cat("`", name, "` has ", shape.size(), " dimensions, and a tensor can have ", kMaxRank));
   Type type = Type::tensor(static_cast<DType>(dtype), std::move(shape), static_cast<Layout>(layout));
+  type.holds_images = type.layout == Layout::NCHW || type.layout == Layout::NCDHW;
+  if (type.holds_images) type.layout = Layout::ND;
   if (kind != name_of(Kind::Tensor)) type.kind = kind == name_of(Kind::Pointer) ? Kind::Pointer : Kind::Scalar;
-  module.declarations.push_back({std::move(name), where.location, std::move(type)});
+  module.declarations.push_back(
+      {.name = std::move(name), .location = where.location, .type = std::move(type), .listed_in = listed_in});
   ++module.parameter_count;
 }
 
@@ -136,13 +139,24 @@ void bind_builder(nb::module_& module) {
       .def_prop_ro("type", [](const ValueHandle& self) { return self.value->type.text(); })
       .def_prop_ro("shape", shape_of)
       .def_prop_ro("layout", layout_of)
+      .def_prop_ro("space", [](const ValueHandle& self) { return name_of(self.value->type.tile.space); })
       .def_prop_ro("constant", constant_of)
       .def("__repr__", [](const ValueHandle& self) { return Operand(self.value).describe(); });
 
+  module.attr("OLDER_DIALECT") = kOlderDialect;
+  nb::enum_<KernelKind>(module, "KernelKind")
+      .value("TILES", KernelKind::Tiles)
+      .value("SIMT", KernelKind::Simt)
+      .value("AI_CPU", KernelKind::AiCpu);
+  nb::enum_<Scope>(module, "Scope")
+      .value("KERNEL", Scope::Kernel)
+      .value("VECTOR_FUNCTION", Scope::VectorFunction)
+      .value("SIMT_FUNCTION", Scope::SimtFunction)
+      .value("TILE_FUNCTION", Scope::TileFunction);
   nb::class_<Module>(module, "Module")
-      .def(nb::new_([](std::string name, bool latest, bool auto_mutex) {
+      .def(nb::new_([](std::string name, bool latest, bool auto_mutex, KernelKind kind) {
         return std::make_shared<Module>(
-            Module{std::move(name), latest ? Dialect::Latest : Dialect::August2026, auto_mutex});
+            Module{std::move(name), latest ? Dialect::Latest : Dialect::August2026, auto_mutex, kind});
       }))
       .def("add_parameter", add_parameter)
       .def("add_portability_finding",
@@ -164,6 +178,10 @@ void bind_builder(nb::module_& module) {
       .def_prop_rw(
           "location", [](const PythonBuilder& self) { return LocationHandle{self.location}; },
           [](PythonBuilder& self, const LocationHandle& where) { self.location = where.location; })
+      .def_prop_rw(
+          "scope", [](const PythonBuilder& self) { return self.scope; },
+          [](PythonBuilder& self, Scope scope) { self.scope = scope; })
+      .def_prop_ro("kernel_kind", [](const PythonBuilder& self) { return self.module().kind; })
       .def_prop_ro("parameters",
                    [](const PythonBuilder& self) {
                      return self.object(

@@ -1,5 +1,6 @@
 #include "launch/launch.h"
 
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
@@ -11,17 +12,17 @@
 namespace tilepipe::bindings {
 namespace {
 
-// A scalar's bits, or (address, bytes, shape, counts_pairs). The caller keeps the arrays alive. A device tensor adds
-// the marks of its storage, and its offset there.
+// A scalar's bits, or (address, bytes, shape, counts_pairs, start). The caller keeps the arrays alive. A device tensor
+// adds the marks of its storage, and its offset there.
 Argument to_argument(nb::handle object) {
   if (!nb::isinstance<nb::tuple>(object)) return {.bits = nb::cast<Slot>(object)};
   return {reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])), nb::cast<int64_t>(object[1]),
-          nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3])};
+          nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3]), nb::cast<int64_t>(object[4])};
 }
 
 ArgumentMarks to_marks(nb::handle object) {
-  if (!nb::isinstance<nb::tuple>(object) || nb::len(object) == 4) return {};
-  return {nb::cast<StorageMarks*>(object[4]), nb::cast<int64_t>(object[5])};
+  if (!nb::isinstance<nb::tuple>(object) || nb::len(object) == 5) return {};
+  return {nb::cast<StorageMarks*>(object[5]), nb::cast<int64_t>(object[6])};
 }
 
 EnumSet<Code> to_codes(const std::vector<std::string_view>& names) {
@@ -39,7 +40,8 @@ void print_output(const std::string& output) {
   nb::module_::import_("builtins").attr("print")(text, nb::arg("end") = "");
 }
 
-nb::tuple run(const Program& program, const nb::list& objects, int block_dim, int threads, bool check,
+// `shape` is the blocks and the SIMT threads along x, y and z, and whether the launch had no brackets.
+nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& shape, int threads, bool check,
               std::string_view chip, bool trace, nb::handle watchdog, const std::vector<std::string_view>& ignored,
               inspect::Coverage* coverage) {
   std::vector<Argument> arguments;
@@ -60,7 +62,16 @@ nb::tuple run(const Program& program, const nb::list& objects, int block_dim, in
       return true;
     }
   };
-  const LaunchOptions options{block_dim, threads, check, to_codes(ignored), &find_chip(chip), watch};
+  const auto blocks = nb::cast<Triple>(shape[0]);
+  const LaunchOptions options{blocks[0] * blocks[1] * blocks[2],
+                              threads,
+                              check,
+                              to_codes(ignored),
+                              &find_chip(chip),
+                              watch,
+                              blocks,
+                              nb::cast<Triple>(shape[1]),
+                              nb::cast<bool>(shape[2])};
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
@@ -90,8 +101,10 @@ void bind_launch(nb::module_& module) {
   module.attr("MAX_BLOCKS") = kMaxBlocks;
   nb::class_<Program>(module, "Program")
       .def_ro("may_write", &Program::may_write)
+      .def_ro("is_list", &Program::is_list)
+      .def_ro("has_sections", &Program::has_sections)
       .def("cores_per_block", cores_per_block)
-      .def("launch", run, "arguments"_a, "block_dim"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
+      .def("launch", run, "arguments"_a, "shape"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
            "ignored"_a, "coverage"_a = nb::none());
   nb::class_<StorageMarks>(module, "StorageMarks")
       .def(nb::init<int64_t, std::optional<uint8_t>>(), "size"_a, "filling"_a = nb::none())

@@ -96,6 +96,7 @@ void bind_records(nb::module_& module) {
     return enums;
   });
   module.def("dtype_bits", [](int dtype) { return bits_of(static_cast<DType>(dtype)); });
+  module.def("memory_bytes", [](int space) { return info_of(static_cast<Space>(space)).usable; });
   module.def("float_bits", [](double value, int dtype) {
     const DefaultFloatMode mode;
     return from_double(value, static_cast<DType>(dtype));

@@ -135,7 +135,7 @@ nb::list tiles(const TimelineHandle& handle) {
     const SpaceInfo& space = info_of(type.space);
     result.append(nb::make_tuple(
         space.hardware_name, space.size, tile.name, tile.address, tile.address + tile_extent(type),
-        cat(type.dtype, " ", type.shape.text(), " ", type.layout), to_python(tile.location), tile.mutexes));
+        cat(type.dtype, " ", type.shape_text(), " ", type.layout), to_python(tile.location), tile.mutexes));
   }
   return result;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "ir/geometry.h"
 #include "machine/block.h"
 #include "machine/exec.h"
 
@@ -48,23 +49,87 @@ Finding describe(Exec& exec, int param, const Use& write, const Use& read) {
   const Shape2 product =
       write.event.pipe == Pipe::M ? Shape2{write.part.rows, write.part.cols} : Shape2{read.part.rows, read.part.cols};
   const bool is_declared_wrongly = exec[param].tile().compact != Compact::Normal && write.event.pipe != read.event.pipe;
+  std::string help = is_declared_wrongly
+                         ? cat("declare the tile (", line_text(declaration.location),
+                               ") with compact=1, and give it the valid shape ", product.text())
+                         : cat("the pitch of this tile (", line_text(declaration.location),
+                               ") follows valid shapes: give both operations the same, such as ", product.text());
+  if (exec[param].tile().is_compact_by_default()) help = cat(default_compact_text(declaration), ". Otherwise ", help);
   return {.message = cat(exec.name(param), " was written by `", write.event.site->op->short_name(),
                          "` with a pitch of ", pitch_text(write.part), ", but `", exec.op().short_name(),
                          "` reads it with a pitch of ", pitch_text(read.part)),
-          .help = is_declared_wrongly
-                      ? cat("declare the tile (", line_text(declaration.location),
-                            ") with compact=1, and give it the valid shape ", product.text())
-                      : cat("the pitch of this tile (", line_text(declaration.location),
-                            ") follows valid shapes: give both operations the same, such as ", product.text()),
+          .help = std::move(help),
           .places = {read.event.place("read"), write.event.place("write")},
           .notes = {"a matmul packs its operands and its result to the extents of the product, rounded up to 16"}};
+}
+
+// In bytes. 0 if the matrix lies in one block of fractals, so that its pitch does not matter.
+int64_t pitch_of(const Matrix& part) {
+  auto step = [](const Axis& axis, int64_t extent) { return axis.run(0, extent) < extent ? axis.block_stride : 0; };
+  return bytes_of(part.dtype, std::max(step(part.row, part.rows), step(part.col, part.cols)));
+}
+
+// A vector function knows no layouts. It counts only if it steps as the tile would without compact=1.
+int64_t pitch_of_stores(TileType type, std::span<const Span> spans) {
+  for (const Compact other : {Compact::Off, Compact::RowPlusOne}) {
+    type.compact = other;
+    const int64_t pitch = pitch_of(tile_geometry(type, type.shape));
+    if (std::ranges::any_of(spans, [&](const Span& span) { return span.count > 1 && span.stride == pitch; }))
+      return pitch;
+  }
+  return 0;
 }
 
 }  // namespace
 
 void Pitches::accessed(Exec& exec, const MemoryAccess& access) {
   constexpr SpaceSet kPacked{Space::Left, Space::Right, Space::Acc, Space::ScaleLeft, Space::ScaleRight};
-  if (access.param < 0 || !kPacked.has(space_of_memory(access.matrix.memory))) return;
+  const Space space = space_of_memory(access.matrix.memory);
+  if (space == Space::Vec && access.matrix.declaration >= 0) {
+    access.mode == Mode::Read ? judge_ub_read(exec, access) : note_ub_write(exec, access);
+  } else if (access.param >= 0 && kPacked.has(space)) {
+    judge_l0(exec, access);
+  }
+}
+
+void Pitches::note_ub_write(Exec& exec, const MemoryAccess& access) {
+  const std::vector<Declaration>& all = exec.module().declarations;
+  const Declaration& tile = all[access.matrix.declaration];
+  std::erase_if(ub_writes_, [&](const UbWrite& old) {
+    const bool is_same_call = old.event.order == exec.event.order && old.event.core == exec.event.core;
+    return old.memory == access.matrix.memory && !is_same_call && share_bytes(all[old.declaration], tile);
+  });
+  if (tile.type.tile.compact != Compact::Normal) return;
+  const bool is_own_layout = access.param >= 0 && exec[access.param].tile() == tile.type.tile;
+  const int64_t pitch = exec.site.body != nullptr ? pitch_of_stores(tile.type.tile, access.spans)
+                        : is_own_layout           ? pitch_of(access.matrix)
+                                                  : 0;
+  if (pitch > 0) ub_writes_.push_back({access.matrix.memory, access.matrix.declaration, pitch, access.event});
+}
+
+void Pitches::judge_ub_read(Exec& exec, const MemoryAccess& access) const {
+  if (ub_writes_.empty() || access.param < 0) return;
+  const Declaration& tile = exec.module().declarations[access.matrix.declaration];
+  const int64_t pitch = pitch_of(access.matrix);
+  const auto write = std::ranges::find_if(ub_writes_, [&](const UbWrite& each) {
+    return each.memory == access.matrix.memory && each.declaration == access.matrix.declaration && each.pitch != pitch;
+  });
+  if (pitch == 0 || write == ub_writes_.end() || exec[access.param].tile() != tile.type.tile) return;
+  exec.block().findings.report(Code::PitchMismatch, Severity::Error, access.event, write->event, [&] {
+    const std::string lines = tile.type.tile.layout == Layout::NZ ? " rows" : " columns";
+    const std::string cure = "use compact=2 for a pitch of the valid rows and one more";
+    return Finding{
+        .message = cat(exec.name(access.param), " was written with a pitch of ", write->pitch / kUnitBytes, lines,
+                       ", but `", exec.op().short_name(), "` reads it with a pitch of ", pitch / kUnitBytes, lines),
+        .help = tile.type.tile.is_compact_by_default()
+                    ? cat(default_compact_text(tile), ". Otherwise ", cure)
+                    : cat("declare the tile (", line_text(tile.location), ") with compact=0, or ", cure),
+        .places = {access.event.place("read"), write->event.place("write")},
+        .notes = {"with compact=1 the pitch is the valid extent, rounded up to 16"}};
+  });
+}
+
+void Pitches::judge_l0(Exec& exec, const MemoryAccess& access) {
   const TileValue& tile = exec.tile(access.param);
   const Use use{access.matrix,
                 {tile.first_row + access.corner.rows, tile.first_col + access.corner.cols},

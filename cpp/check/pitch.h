@@ -1,4 +1,5 @@
-// Checks that each tile of L0A, L0B and L0C is read with the pitch with which it was last written.
+// Checks that each tile of L0A, L0B and L0C, and each compact tile of UB, is read with the pitch with which it was last
+// written.
 //
 // A matmul packs its operands to the extents of the product, while moves and stores step as the tile declares. The
 // bytes do not say which it was, so a reader that assumes another pitch gets the wrong elements with no message.
@@ -21,11 +22,26 @@ class Pitches : public Observer {
   };
 
   Pitches() : Observer(Topic::Accesses) {}
-  void start() { writes_.clear(); }
+  void start() {
+    writes_.clear();
+    ub_writes_.clear();
+  }
   void accessed(Exec& exec, const MemoryAccess& access) override;
 
  private:
+  // The latest write to a compact tile of UB, with the bytes from one block of its fractals to the next.
+  struct UbWrite {
+    int memory, declaration;
+    int64_t pitch;
+    Event event;
+  };
+
+  void judge_l0(Exec& exec, const MemoryAccess& access);
+  void note_ub_write(Exec& exec, const MemoryAccess& access);
+  void judge_ub_read(Exec& exec, const MemoryAccess& access) const;
+
   std::vector<Use> writes_;
+  std::vector<UbWrite> ub_writes_;
 };
 
 }  // namespace tilepipe

@@ -97,6 +97,7 @@ class Advice {
             "byte"};
       case Race::Cause::NoOrder: break;
     }
+    if (program_.module->kind == KernelKind::Simt) return between_simt_blocks();
     const bool in_block = first_.block == second_.block;
     if (in_block && first_.core == second_.core) return on_one_core();
     if (race_.reason == kScalarWrite) return {"{}", {at_first_.after(at_first_.depth(), {"pl.system.bar_all()"})}};
@@ -146,6 +147,12 @@ class Advice {
                 line_text(event.location()),
                 " and before that atomic, then pl.simt.syncthreads() if another thread makes it, and the other core "
                 "must wait for its result; otherwise give each block its own part by pl.get_block_idx()")};
+  }
+
+  static Remedy between_simt_blocks() {
+    return {
+        "give each block its own part by pl.simt.block_idx(), or make both atomic, or put pl.simt.threadfence() "
+        "between the two and then either an atomic that the other block waits for or pl.simt.this_grid().sync()"};
   }
 
   // A sync_all cannot stand where only one block gets at a time.

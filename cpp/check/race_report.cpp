@@ -57,6 +57,7 @@ bool RaceReporter::report(const Race& race, bool counts) {
     FindingLog::adopt(finding, describe(race));
     finding.is_between_like_cores =
         !on_one_core(first, second) && kind_of_core(first.core) == kind_of_core(second.core);
+    finding.is_between_blocks = first.block != second.block;
     if (is_overrun) {
       finding.follows_from_overrun = true;
       finding.notes.emplace_back(

@@ -63,6 +63,7 @@ void ThreadOrder::threads_synchronised(Exec& launch, const ThreadSync& sync) {
   if (sync.action == Fence || sync.action == FenceAllCores)
     return fence(launch.event, sync.thread, sync.action == FenceAllCores);
   barrier();
+  if (sync.action == ArriveInGrid || sync.action == LeaveGrid) return meet_grid(launch.event, sync);
   if (sync.action == End && common_.outside) pipes_.before_next(launch.event).join(common_.outside->acquired);
   if (sync.action != Start) return;
   const auto [x, y, z] = simt::extents_of(launch);
@@ -71,6 +72,17 @@ void ThreadOrder::threads_synchronised(Exec& launch, const ThreadSync& sync) {
   common_ = {};
   if (launch.op().has(Trait::OrdersCores))
     common_.outside = std::make_shared<const Outside>(Outside{pipes_.finished(launch.event)});
+}
+
+void ThreadOrder::meet_grid(const Event& launch, const ThreadSync& sync) {
+  Outside outside = *common_.outside;
+  if (sync.action == ThreadSync::Action::LeaveGrid) {
+    launch_->leave(*sync.meeting, launch.block, outside.acquired);
+    common_.outside = std::make_shared<const Outside>(std::move(outside));
+    return;
+  }
+  add_thread_time(outside.acquired, launch, kAllThreads, barrier_);
+  launch_->arrive(*sync.meeting, launch.block, outside.acquired);
 }
 
 void ThreadOrder::barrier() {

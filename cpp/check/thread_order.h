@@ -67,6 +67,7 @@ class ThreadOrder : public Observer {
   }
   Times times_of(int thread);
   void barrier();
+  void meet_grid(const Event& launch, const ThreadSync& sync);
   void meet(int first, uint32_t lanes);
   void fence(const Event& launch, int thread, bool reaches_other_cores);
 

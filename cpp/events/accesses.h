@@ -96,16 +96,19 @@ struct ThreadAtomic {
   bool acquires, releases;
 };
 
+struct Meeting;
 namespace simt {
 struct Thread;
 }
 
 struct ThreadSync {
-  enum class Action : uint8_t { Start, Barrier, Meet, Fence, FenceAllCores, End } action;
+  enum class Action : uint8_t { Start, Barrier, Meet, Fence, FenceAllCores, ArriveInGrid, LeaveGrid, End } action;
   // For a fence, its thread. In a meeting, thread + i takes part if bit i of `lanes` is set, and is then members[i].
   int thread = 0;
   uint32_t lanes = 0;
   simt::Thread* const* members = nullptr;
+  // At a barrier of the whole grid.
+  const Meeting* meeting = nullptr;
 };
 
 }  // namespace tilepipe

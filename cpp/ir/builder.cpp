@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ir/fitness.h"
 #include "ir/portability.h"
 #include "ir/signature.h"
 #include "support/float_mode.h"
@@ -52,6 +53,10 @@ Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keyword
   Call call(*this, op);
   bind_arguments(call, std::move(positional), std::move(keywords));
   if (!def.cores.has(core())) call.require_core(core() == CoreKind::Cube ? CoreKind::Vector : CoreKind::Cube, "runs");
+  if (def.delegate != nullptr) {
+    if (std::optional<Operand> result = def.delegate(call)) return *result;
+  }
+  refuse_convolution_tiles(call);
   // `verify` rewrites the arguments, and rules judge them as they were written.
   Op written{.def = &def, .args = op.args, .location = location};
   if (def.verify != nullptr) def.verify(call);
@@ -64,6 +69,7 @@ Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keyword
     judge_call(as_written);
   }
   if (def.expand != nullptr) return result;
+  require_fit_for_function(call);
 
   if (op.declaration >= 0 && !op.results.empty()) declared_[op.results[0]] = {op.declaration, op.declaration_count};
   if (op.results.size() == 1 && op.results[0]->type.kind == Kind::Tile && !op.args.empty() &&

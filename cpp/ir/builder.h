@@ -11,7 +11,8 @@ namespace tilepipe {
 
 using Keywords = std::vector<std::pair<std::string, Operand>>;
 
-enum class Passed : uint8_t { No, ByPosition, ByKeyword };
+// `Early` is by position, but ahead of the parameter before it. See Param::may_come_early.
+enum class Passed : uint8_t { No, ByPosition, ByKeyword, Early };
 
 class Builder {
  public:
@@ -52,9 +53,10 @@ class Builder {
   // A warning or note that every launch of the kernel repeats.
   void remark(Severity severity, Code code, std::string message, std::string help = {}) const;
 
-  // Where operations go, and the source line that they get.
+  // Where operations go, the source line that they get, and the kind of function that they are written in.
   RegionRef region;
   LocationRef location;
+  Scope scope = Scope::Kernel;
 
  private:
   std::shared_ptr<Module> module_;

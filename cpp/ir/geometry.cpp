@@ -20,7 +20,7 @@ int64_t nz_pitch(const TileType& type, int64_t rows, int64_t packed_rows) {
 
 // ND, NZ or ZZ.
 Matrix by_rows(const TileType& type, Layout layout, Shape2 shape, Shape2 packed) {
-  if (layout == Layout::ND) return Matrix::dense(nullptr, type.dtype, shape.rows, shape.cols);
+  if (!type.is_fractal()) return Matrix::dense(nullptr, type.dtype, shape.rows, shape.cols);
   const int64_t width =
       type.space == Space::Acc ? kFractalRows : int64_t{type.fractal} * 8 / kFractalRows / bits_of(type.dtype);
   if (layout == Layout::NZ) return nz_matrix(type.dtype, shape, width, nz_pitch(type, shape.rows, packed.rows));
@@ -57,6 +57,13 @@ int64_t tile_extent(const TileType& type) {
 }
 
 int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
+
+std::string default_compact_text(const Declaration& tile) {
+  return cat("the tile at ", line_text(tile.location),
+             " has today's default compact=1, where August's was 0: declare it with compact=0 if its pitch is to be "
+             "that of its whole shape; ",
+             kOlderDialect);
+}
 
 bool share_bytes(const Declaration& a, const Declaration& b) {
   return a.type.kind == Kind::Tile && b.type.kind == Kind::Tile && a.type.tile.space == b.type.tile.space &&

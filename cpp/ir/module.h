@@ -101,6 +101,8 @@ struct Declaration {
   bool has_event_ids = false;
   // Whether an operation has placed it for itself, so that the kernel cannot name it.
   bool is_hidden = false;
+  // For a parameter that the launch adds for one tensor of a list: the parameter that holds the list's descriptor.
+  int listed_in = -1;
 };
 
 struct Function {
@@ -124,10 +126,14 @@ struct Stage {
   bool leads = false;
 };
 
+// As `pl.jit(mode=...)` chooses. The last two are vector functions of the IR: one SIMT launch, and scalar code.
+enum class KernelKind : uint8_t { Tiles, Simt, AiCpu };
+
 struct Module {
   std::string name;
   Dialect dialect = Dialect::Latest;
   bool auto_mutex = true;
+  KernelKind kind = KernelKind::Tiles;
   // The kernel's parameters come first, so that parameter i is declaration i.
   std::vector<Declaration> declarations;
   int parameter_count = 0;

@@ -29,6 +29,7 @@ Param Param::constant() const { return with(*this, &Param::is_constant, true); }
 Param Param::supplied(Implicit source) const { return with(*this, &Param::implicit, source); }
 Param Param::optional() const { return with(*this, &Param::is_optional, true); }
 
+Param Param::or_early() const { return with(*this, &Param::may_come_early, true); }
 Param Param::only_in(DialectSet dialects) const { return with(*this, &Param::exists_in, dialects); }
 Param Param::needed_in(DialectSet dialects) const { return with(*this, &Param::required_in, dialects); }
 Param Param::by_position(DialectSet dialects) const { return with(*this, &Param::by_position_in, dialects); }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,8 @@ struct Param {
   bool is_constant = false;
   // In a vector function: it says which lanes are used, and gives no data.
   bool steers = false;
+  // An enum that may also be passed in the position of the parameter before it, which then takes the next.
+  bool may_come_early = false;
   Implicit implicit = Implicit::No;
   // The default of an optional parameter. The default is None if the tag is None.
   Operand::Tag fallback_tag = Operand::Tag::None;
@@ -86,6 +89,7 @@ struct Param {
   Param variadic() const;
   Param constant() const;
   Param steering() const;
+  Param or_early() const;
   Param supplied(Implicit source) const;
   // Defaults to None.
   Param optional() const;
@@ -173,6 +177,8 @@ struct OpDef {
   // Tells apart the operations that share their hooks.
   int variant = 0;
 
+  // If the arguments ask for another operation of the same name, as with a convolution tile: emits that one instead.
+  std::optional<Operand> (*delegate)(Call& call) = nullptr;
   // Checks what the parameters cannot say, and declares results.
   void (*verify)(Call& call) = nullptr;
   // Checks that need the whole function. Only for operations that are not inside a run-time branch.

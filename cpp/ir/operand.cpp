@@ -64,10 +64,9 @@ DType Operand::dtype() const {
 }
 
 std::optional<uint64_t> Operand::known_bits(DType as) const {
-  const ConvertMode mode = scalar_conversion(dtype(), as);
-  if (tag_ == Tag::Float) return convert_bits(from_double(real_, DType::FP32), DType::FP32, as, mode);
-  if (is_literal()) return convert_bits(integer_, dtype(), as, mode);
-  if (is_value() && value_->constant) return convert_bits(*value_->constant, dtype(), as, mode);
+  if (tag_ == Tag::Float) return convert_scalar_bits(from_double(real_, DType::FP32), DType::FP32, as);
+  if (is_literal()) return convert_scalar_bits(integer_, dtype(), as);
+  if (is_value() && value_->constant) return convert_scalar_bits(*value_->constant, dtype(), as);
   return std::nullopt;
 }
 
@@ -114,7 +113,7 @@ const EnumDef& space_enum() {
 }
 
 const EnumDef& layout_enum() {
-  static const EnumDef def = enum_up_to("Layout", Layout::NN);
+  static const EnumDef def = enum_up_to("Layout", Layout::NCDHW);
   return def;
 }
 

@@ -71,6 +71,7 @@ class Operand {
   bool is_value() const { return tag_ == Tag::Value; }
   bool is_literal() const { return tag_ == Tag::Bool || tag_ == Tag::Int || tag_ == Tag::Float; }
   bool is(Kind kind) const { return is_value() && value_->type.kind == kind; }
+  bool is_convolution_tile() const { return (is(Kind::Tile) || is(Kind::Group)) && tile().is_for_convolution(); }
   // A literal or a scalar value.
   bool is_scalar() const { return is_literal() || is(Kind::Scalar); }
   bool is_integer() const { return is_scalar() && tilepipe::is_integer(dtype()); }

@@ -56,7 +56,8 @@ const Rule kReleasedArgument{
     .at_call = [](const Call& call) {
       return first_breach(call, [&](const Param& param, int i) -> Verdict {
         if (call.passed(i) == Passed::No || param.exists_in.has(call.dialect())) return {};
-        return Breach{cat(compiler_of(call), " has no `", param.name, "` in `", call.op.short_name(), "`")};
+        return Breach{.message = cat(compiler_of(call), " has no `", param.name, "` in `", call.op.short_name(), "`"),
+                      .is_fine_in_august = param.exists_in == kAugust};
       });
     }};
 

@@ -40,10 +40,12 @@ int index_of(const Op& op, std::string_view name) {
 }
 
 Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location) {
+  std::string help = breach.help.empty() ? std::string(rule.help) : std::move(breach.help);
+  if (breach.is_fine_in_august) help += cat("; ", kOlderDialect);
   return {.code = Code::NotPortable,
           .severity = Severity::Warning,
           .message = std::move(breach.message),
-          .help = breach.help.empty() ? std::string(rule.help) : std::move(breach.help),
+          .help = std::move(help),
           .places = {{breach.location ? breach.location : location}},
           .notes = {cat("rule ", rule.name, ", enforced by the ", rule.enforcer)}};
 }
@@ -60,6 +62,10 @@ void add_portability_finding(Module& module, Finding finding) {
     if (has_same_calls(other, place) || ++calls == kMostCalls) return;
   }
   module.findings.push_back(std::move(finding));
+}
+
+void report_breach(Module& module, const Rule& rule, std::string message, const LocationRef& location) {
+  if (rule.dialects.has(module.dialect)) add_finding(module, rule, Breach{std::move(message)}, location);
 }
 
 void judge_call(const Call& call) {

@@ -22,6 +22,8 @@ struct Breach {
   std::string help;
   // If the fault lies on another line than the operation's.
   LocationRef location;
+  // Whether it is a spelling of August's, so that the older dialect is a cure too.
+  bool is_fine_in_august = false;
 };
 using Verdict = std::optional<Breach>;
 
@@ -54,7 +56,7 @@ struct Rule {
   // Both forms, as a diff. See tools/generate/rule_examples.py.
   std::string_view example;
 
-  // A rule has at least one of these checks. `call` has the arguments as they were written, and has passed `verify`.
+  // Most rules have one of these checks. `call` has the arguments as they were written, and has passed `verify`.
   Verdict (*at_call)(const Call& call) = nullptr;
   Verdict (*in_function)(const Op& op, const Survey& survey) = nullptr;
   // After each execution that ends without a fault, if checks are on.
@@ -72,6 +74,8 @@ Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location
 
 // Each adds its findings to the module, which keeps one of those that are alike.
 void add_portability_finding(Module& module, Finding finding);
+// For a rule that only a pass can judge. A record must list it all the same.
+void report_breach(Module& module, const Rule& rule, std::string message, const LocationRef& location);
 void judge_call(const Call& call);
 void judge_function(Module& module, const Function& function);
 

@@ -124,7 +124,8 @@ struct Program {
   // By declaration: the first tile that takes exactly the same bytes, which may be itself.
   std::vector<int> first_twins;
   // By kernel parameter.
-  std::vector<bool> may_read, may_write;
+  std::vector<bool> may_read, may_write, is_list;
+  bool has_sections = false;
   // Whether a block may spin on global memory, so that blocks must take turns.
   bool polls = false;
   std::vector<Silence> silences;

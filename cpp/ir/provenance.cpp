@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <utility>
 
 namespace tilepipe {
 
@@ -13,7 +14,7 @@ Provenance::Provenance(const Module& module, const Function& function)
   for (int i = 0; i < module.parameter_count; ++i) {
     if (function.parameters[i]->type.kind != Kind::Scalar) declarations_[function.parameters[i]->id] = {i};
   }
-  std::vector<std::pair<Value, Value>> flows;
+  std::vector<std::pair<Value, Value>> flows, openings;
   std::vector<Value> reshaped;
   walk(*function.body, [&](const Op& op) {
     if (op.is(Construct::Assign)) {
@@ -21,6 +22,10 @@ Provenance::Provenance(const Module& module, const Function& function)
       return;
     }
     if (op.has(Trait::Reshapes)) reshaped.push_back(op.args[0].value());
+    if (op.has(Trait::OpensList)) {
+      openings.emplace_back(op.results[0], op.args[0].value());
+      return;
+    }
     for (Value result : op.results) {
       if (result->type.kind == Kind::Scalar) continue;
       for (int i = 0; i < op.declaration_count; ++i) declarations_[result->id].push_back(op.declaration + i);
@@ -36,6 +41,7 @@ Provenance::Provenance(const Module& module, const Function& function)
   for (bool changed = true; changed;) {
     changed = false;
     for (const auto& [to, from] : flows) changed = inherit(to, from) || changed;
+    for (const auto& [to, list] : openings) changed = open_list(to, list) || changed;
   }
   for (Value tile : reshaped) {
     for (const int declaration : declarations(tile)) is_reshaped_[declaration] = true;
@@ -51,6 +57,14 @@ bool Provenance::inherit(Value to, Value from) {
   std::ranges::set_union(known, declarations(from), std::back_inserter(both));
   known = std::move(both);
   return true;
+}
+
+bool Provenance::open_list(Value to, Value list) {
+  std::vector<int> listed;
+  for (int i = 0; i < module_.parameter_count; ++i) {
+    if (std::ranges::binary_search(declarations(list), module_.declarations[i].listed_in)) listed.push_back(i);
+  }
+  return std::exchange(declarations_[to->id], listed) != listed;
 }
 
 std::optional<Shape2> Provenance::valid_shape(Value tile) const {

@@ -20,7 +20,9 @@ class Provenance {
   bool may_have_steps(Value tensor) const;
 
  private:
+  // Each returns whether `to` has changed.
   bool inherit(Value to, Value from);
+  bool open_list(Value to, Value list);
 
   const Module& module_;
   std::vector<std::vector<int>> declarations_;

@@ -1,6 +1,7 @@
 #include "ir/signature.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilepipe {
 namespace {
@@ -80,6 +81,11 @@ void bind_arguments(Call& call, std::vector<Operand> positional, Keywords keywor
   }
   if (next != positional.end()) {
     misuse(cat("takes at most ", next - positional.begin(), " positional arguments, not ", positional.size()));
+  }
+  for (size_t i = 1; i < params.size(); ++i) {
+    if (!params[i].may_come_early || args[i - 1].enum_type() != params[i].enum_type) continue;
+    std::swap(args[i - 1], args[i]);
+    call.passing[i - 1] = std::exchange(call.passing[i], Passed::Early);
   }
   for (auto& keyword : keywords) {
     const std::string& name = keyword.first;

@@ -6,7 +6,8 @@
 namespace tilepipe {
 
 // The kinds of code that an operation can stand in.
-enum class Scope : uint8_t { Kernel, VectorFunction, SimtFunction };
+// A tile function is inlined into the kernel, so no record lists it.
+enum class Scope : uint8_t { Kernel, VectorFunction, SimtFunction, TileFunction };
 using ScopeSet = EnumSet<Scope>;
 constexpr ScopeSet kOutsideVectorFunctions{Scope::Kernel, Scope::SimtFunction};
 constexpr ScopeSet kAnyScope = kOutsideVectorFunctions | Scope::VectorFunction;
@@ -67,6 +68,14 @@ enum class Trait : uint8_t {
   FencesAllCores,
   // A SIMT launch whose fences or atomics may order it with other cores, so that it does not count as one access.
   OrdersCores,
+  // It is a barrier of all threads of all blocks.
+  MeetsGrid,
+  // Its first argument is the descriptor of a tensor list, and its result points into one of the listed tensors.
+  OpensList,
+  // It tells a core of its place in the launch.
+  AsksForPlace,
+  // It knows the layouts of convolution. Every other operation refuses such tiles.
+  Convolves,
 };
 using Traits = EnumSet<Trait>;
 

@@ -1,6 +1,7 @@
 // The types of run-time values.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -11,7 +12,10 @@
 namespace tilepipe {
 
 // The first letter gives the order of the fractals and the second the order within one: Z by rows, N by columns.
-enum class Layout : uint8_t { ND, DN, NZ, ZN, ZZ, NN };
+// The next four are for convolution tiles, and the last two only mark the tensors that a convolution stores to.
+enum class Layout : uint8_t { ND, DN, NZ, ZN, ZZ, NN, NC1HWC0, NDC1HWC0, FractalZ, FractalZ3D, NCHW, NCDHW };
+constexpr EnumSet<Layout> kImageLayouts{Layout::NC1HWC0, Layout::NDC1HWC0};
+constexpr EnumSet<Layout> kFilterLayouts{Layout::FractalZ, Layout::FractalZ3D};
 std::string_view name_of(Layout layout);
 
 enum class Pad : uint8_t { None, Zero, Max, Min };
@@ -30,6 +34,24 @@ struct Shape2 {
   std::string text() const;
 };
 
+// The shape of a convolution tile, which has four to six axes. It is empty for any other tile.
+struct Extents6 {
+  std::array<int32_t, 6> sizes{};
+  int32_t rank = 0;
+
+  bool operator==(const Extents6&) const = default;
+  int64_t operator[](int axis) const { return sizes[axis < 0 ? rank + axis : axis]; }
+  std::vector<int64_t> list() const { return {sizes.begin(), sizes.begin() + rank}; }
+  // As a matrix, with the last axis as its columns.
+  Shape2 flat() const;
+};
+
+// Remembers how a type was written, and does not make two types differ.
+struct Spelling {
+  bool leaves_out_compact = false;
+  bool operator==(const Spelling& /*other*/) const { return true; }
+};
+
 struct TileType {
   Shape2 shape;
   // The valid shape that a tile starts with.
@@ -43,14 +65,24 @@ struct TileType {
   int fractal = 512;
   // Whether the type names an extent of `valid`, which the device then holds as a constant.
   bool fixes_valid = false;
+  // For a convolution tile, `shape` and `valid` are the flat forms of these.
+  Extents6 extents, valid_extents;
+  Spelling spelling;
 
   bool operator==(const TileType&) const = default;
   bool differs_only_in_valid_shape(TileType other) const {
     other.valid = valid;
+    other.valid_extents = valid_extents;
     other.fixes_valid = fixes_valid;
     return other == *this;
   }
-  bool is_fractal() const { return layout != Layout::ND && layout != Layout::DN; }
+  bool is_fractal() const { return layout >= Layout::NZ && layout <= Layout::NN; }
+  bool is_for_convolution() const { return extents.rank > 0; }
+  // Whether its pitch follows its valid shape only because today's dialect makes that the default.
+  bool is_compact_by_default() const {
+    return compact == Compact::Normal && spelling.leaves_out_compact && space != Space::Mat;
+  }
+  std::string shape_text() const;
   // A single row or column is both ND and DN.
   bool has_layout(Layout other) const {
     return layout == other || (!is_fractal() && other <= Layout::DN && (shape.rows == 1 || shape.cols == 1));
@@ -99,6 +131,8 @@ struct Type {
   std::vector<int64_t> shape;
   // Tensor.
   Layout layout = Layout::ND;
+  // An ND tensor that is marked NCHW or NCDHW.
+  bool holds_images = false;
 
   static Type scalar(DType dtype) { return {Kind::Scalar, dtype}; }
   static Type of_tile(const TileType& tile) { return {Kind::Tile, tile.dtype, tile}; }

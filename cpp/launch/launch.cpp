@@ -7,6 +7,7 @@
 #include "check/garbage/stale_tails.h"
 #include "check/garbage/thread_flow.h"
 #include "check/garbage/tile_flow.h"
+#include "check/grid_caches.h"
 #include "check/launch_races.h"
 #include "check/pitch.h"
 #include "check/portability.h"
@@ -40,6 +41,7 @@ struct BlockObservers {
   BlockRaces races{block, order, threads};
   RegisterRaces register_races{block};
   ThreadRaces thread_races{threads};
+  GridCaches grid_caches;
   TaskOrder tasks;
   TileOverlaps overlaps{block};
   Pitches pitches;
@@ -59,6 +61,7 @@ struct LaunchObservers {
   LaunchOrder order;
   LaunchRaces races;
   GlobalMarks marks;
+  GridCaches::Writes cached_writes;
 };
 
 void join_checks(BlockObservers& all, LaunchObservers& shared) {
@@ -77,6 +80,7 @@ void join_checks(BlockObservers& all, LaunchObservers& shared) {
   all.join(all.register_flow);
   all.join(all.thread_flow);
   if (!all.block.module().stages.empty()) all.join(all.tasks);
+  if (all.block.module().kind == KernelKind::Simt) all.join(all.grid_caches, shared.cached_writes);
   all.block.audience.add(all.thread_races);
   all.block.audience.add(all.rules);
 }
@@ -148,6 +152,14 @@ LaunchResult run_repeatably(const Grid& grid, const std::vector<ArgumentMarks>& 
   return run({grid.program, grid.arguments, options}, marks, recording).value_or(LaunchResult{});
 }
 
+void explain_missing_brackets(const Program& program, int blocks, std::vector<Finding>& findings) {
+  for (Finding& finding : findings) {
+    if (!finding.is_between_blocks) continue;
+    finding.help = cat("a launch without brackets takes all cores, here ", blocks, " blocks: write ",
+                       program.module->name, "[None, 1](...) for one; ", kOlderDialect, ". Otherwise ", finding.help);
+  }
+}
+
 }  // namespace
 
 LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options,
@@ -172,7 +184,8 @@ LaunchResult launch(const Program& program, const std::vector<Argument>& argumen
   }
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
-  if (!grid.fits_chip()) {
+  if (options.takes_all_cores) explain_missing_brackets(program, options.block_dim, result.findings);
+  if (!grid.fits_chip() && program.module->kind != KernelKind::Simt) {
     result.findings.push_back({Code::BlockDim, Severity::Note,
                                cat(options.block_dim, " blocks do not fit on ", options.chip->device_name, " at once"),
                                "some releases of PyPTO Pro refuse such a launch, and others clamp it"});

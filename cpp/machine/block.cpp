@@ -16,7 +16,7 @@ void bind_arguments(OwnedFrame& frame, const Routine& routine, const LaunchState
   for (size_t i = 0; i < launch.arguments.size(); ++i) {
     const Argument& argument = launch.arguments[i];
     const Type& type = launch.program.module->declarations[i].type;
-    const Pointer start{static_cast<int32_t>(i)};
+    const Pointer start{static_cast<int32_t>(i), argument.start};
     if (type.kind != Kind::Tensor) {
       frame.bind(routine.parameters[i], type.kind == Kind::Pointer ? start.slot() : argument.bits, {});
       continue;

@@ -15,6 +15,8 @@ struct TileValue {
   Shape2 valid;
   // The valid shape that sets the pitch of a compact tile. A slice keeps its parent's.
   Shape2 packed;
+  // The valid shape of a convolution tile.
+  Extents6 extents;
   // Where a slice starts in its parent.
   int32_t first_row = 0, first_col = 0;
   // Bit i stands for mutex id i.

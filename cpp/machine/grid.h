@@ -1,6 +1,7 @@
 // What a launch is given: a program, its arguments, and how many blocks are to run it.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <vector>
@@ -17,9 +18,14 @@ struct Argument {
   // A tensor, in elements. See TensorValue for `counts_pairs`.
   std::vector<int64_t> shape;
   bool counts_pairs = false;
+  // For a pointer to a strided view, whose whole storage is the argument: the byte at which the view starts.
+  int64_t start = 0;
   // A scalar.
   Slot bits = 0;
 };
+
+// Along x, y and z.
+using Triple = std::array<int, 3>;
 
 struct LaunchOptions {
   int block_dim = 1;
@@ -31,6 +37,10 @@ struct LaunchOptions {
   // Called on the launching thread some twenty times a second, with the number of blocks that have ended. Returns
   // whether to stop, which gives the finding `stopped`.
   std::function<bool(int)> watch;
+  // For a SIMT kernel: its blocks, whose product is `block_dim`, and the threads of each.
+  Triple grid_extents{1, 1, 1}, thread_extents{1, 1, 1};
+  // Whether `block_dim` is not the user's, but that of a launch without brackets.
+  bool takes_all_cores = false;
 
   // Receives what the kernel prints.
   std::shared_ptr<Printout> printout = std::make_shared<Printout>();

@@ -206,6 +206,11 @@ uint64_t convert_bits(uint64_t bits, DType from, DType to, ConvertMode mode) {
   return from == to ? extend(bits, to) : encode(decode(bits, from), to, mode);
 }
 
+uint64_t convert_scalar_bits(uint64_t bits, DType from, DType to) {
+  if (from == DType::BF16 && to == DType::FP32) return extend(bits, from) << 16;
+  return convert_bits(bits, from, to, scalar_conversion(from, to));
+}
+
 uint64_t from_double(double value, DType to, ConvertMode mode) {
   return encode(decode_float(std::bit_cast<uint64_t>(value), kDouble), to, mode);
 }

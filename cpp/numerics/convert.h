@@ -36,6 +36,8 @@ constexpr ConvertMode scalar_conversion(DType from, DType to) {
 
 // HF4 has no published encoding and converts to nothing. A NaN result has every bit set but the sign (HF8: 0x80).
 uint64_t convert_bits(uint64_t bits, DType from, DType to, ConvertMode mode = {});
+// By scalar_conversion(), except that BF16 becomes FP32 by a shift, which keeps a NaN as it is.
+uint64_t convert_scalar_bits(uint64_t bits, DType from, DType to);
 uint64_t from_double(double value, DType to, ConvertMode mode = {});
 // Exact, except for 64-bit integers beyond 2^53.
 double to_double(uint64_t bits, DType from);

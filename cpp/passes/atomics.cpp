@@ -47,8 +47,8 @@ void order_atomics(const Module& module, Program& program) {
         const bool has_atomics = holds_any(op.regions[0], is_global_atomic);
         const bool polls = may_poll(op, provenance, program);
         program.polls = program.polls || polls;
-        takes_turn = polls || (order_matters && has_atomics);
-        if (has_atomics && has_acquires) op.traits = op.traits | Trait::OrdersCores;
+        takes_turn = polls || (order_matters && has_atomics) || op.has(Trait::MeetsGrid);
+        if ((has_atomics && has_acquires) || op.has(Trait::MeetsGrid)) op.traits = op.traits | Trait::OrdersCores;
       }
       if (takes_turn) op.traits = op.traits | Trait::TakesTurn;
     });

@@ -61,6 +61,7 @@ void prepare_simt_function(Op& launch) {
       refuse(op.location, Code::InvalidOperation, cat("`", op.short_name(), "` cannot be used in a SIMT function"),
              "a thread works on scalars and single elements; do this before or after the launch");
     }
+    if (op.has(Trait::MeetsGrid)) launch.traits = launch.traits | Trait::MeetsGrid;
     has_fence = has_fence || op.has(Trait::Fence);
     if (op.def->params.empty() || op.def->params[0].role == Role::None || op.args[0].is_list()) return;
     granule = std::min(granule, bytes_of(op.args[0].dtype()));

@@ -30,6 +30,7 @@ std::shared_ptr<Program> compile(const std::shared_ptr<Module>& module) {
   program->module = module;
   program->may_write.resize(module->parameter_count);
   program->may_read.resize(module->parameter_count);
+  program->is_list.resize(module->parameter_count);
   for (const std::shared_ptr<Function>& function : module->functions) {
     if (!function) continue;
     prepare_bodies(module, function);

@@ -19,8 +19,10 @@ void for_each_global_operand(const Op& op, Visit visit) {
 
 void summarise_effects(const Function& function, const Provenance& provenance, Program& program) {
   walk(*function.body, [&](const Op& op) {
+    if (op.is(Construct::Section)) program.has_sections = true;
     for_each_global_operand(op, [&](const Param& param, Value value) {
       for (const int argument : provenance.declarations(value)) {
+        if (op.has(Trait::OpensList)) program.is_list.at(argument) = true;
         if (param.may_write()) program.may_write.at(argument) = true;
         if (param.role != Role::Write || op.has(Trait::Atomic)) program.may_read.at(argument) = true;
       }

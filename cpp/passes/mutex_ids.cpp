@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "ir/geometry.h"
@@ -20,16 +21,18 @@ bool asks_for_ids(const Op& op) {
 void assign_mutex_ids(Module& module, const Function& function) {
   std::vector<Declaration*> numbered;
   std::vector<Declaration*> waiting;
-  uint32_t taken = 0;
+  // By id, the tiles that have it. A manual lock counts as many, as an operation inside it must not lock it again.
+  std::array<int64_t, kMutexIds> users{};
+  constexpr int64_t kManualLock = 1 << 20;
   walk(*function.body, [&](const Op& op) {
     if (op.def->sync == SyncKind::Lock) {
-      if (const auto id = op.args[1].known_integer()) taken |= 1U << *id;
+      if (const auto id = op.args[1].known_integer()) users.at(*id) += kManualLock;
     }
     for (int i = 0; i < op.declaration_count && module.declarations[op.declaration].slot >= 0; ++i) {
       Declaration& tile = module.declarations[op.declaration + i];
       if (asks_for_ids(op)) waiting.push_back(&tile);
       if (tile.mutexes != 0) numbered.push_back(&tile);
-      taken |= tile.mutexes;
+      for (uint32_t ids = tile.mutexes; ids != 0; ids &= ids - 1) ++users.at(std::countr_zero(ids));
     }
   });
   // Small tiles first, so that a tile which encloses several takes all their ids and leaves them independent.
@@ -46,13 +49,10 @@ void assign_mutex_ids(Module& module, const Function& function) {
       tile->mutexes |= other->mutexes;
     }
     if (tile->mutexes == 0) {
-      const int id = std::countr_one(taken);
-      if (id >= kMutexIds) {
-        refuse(tile->location, Code::Limit, cat("the ", function.core, " core has only ", kMutexIds, " mutex ids"),
-               "declare each group in the section that uses it, or let groups share ids");
-      }
-      tile->mutexes = 1U << id;
-      taken |= tile->mutexes;
+      // Once all ids are in use, tiles share them, which only adds ordering.
+      auto* const least_used = std::ranges::min_element(users);
+      ++*least_used;
+      tile->mutexes = 1U << (least_used - users.begin());
     }
     numbered.push_back(tile);
   }

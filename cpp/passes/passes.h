@@ -30,7 +30,7 @@ bool mark_polling(const std::shared_ptr<Module>& module, const std::shared_ptr<F
 void insert_auto_mutex(const std::shared_ptr<Module>& module, const std::shared_ptr<Function>& function,
                        const Provenance& provenance);
 
-// Adds to the program which arguments the function may read and write.
+// Adds to the program which arguments the function may read and write, and which are tensor lists.
 void summarise_effects(const Function& function, const Provenance& provenance, Program& program);
 
 // Marks the operations for which blocks take turns, and the SIMT launches that order cores. Needs the effects.

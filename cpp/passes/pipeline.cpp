@@ -197,7 +197,7 @@ class Pipeliner {
     for (const PlannedStage* stage : stages_) {
       builder_.location = stage->location;
       for (const Signal& each : stage->*side) {
-        for (size_t i = 0; i < each.ids.size() && each.is_backward; ++i) signal(operation, each, each.ids[i]);
+        for (int task = 0; task < each.distance; ++task) signal(operation, each, each.ids[task % each.ids.size()]);
       }
     }
   }
@@ -299,12 +299,34 @@ class Pipeliner {
   std::vector<Parts> parts_;
 };
 
+// Puts a barrier of all cores right after the loop at `place`. The pipeline's drain later goes between the two.
+void add_barrier_after(Builder& builder, Region& region, const LocationRef& place) {
+  for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+    if (!op->is_loop() || !same_source(op->location, place)) {
+      for (const RegionRef& inner : op->regions) add_barrier_after(builder, *inner, place);
+      continue;
+    }
+    builder.region = std::make_shared<Region>();
+    builder.location = place;
+    builder.call("system.sync_all", {});
+    op = region.ops.insert(op + 1, std::move(builder.region->ops[0]));
+  }
+}
+
 }  // namespace
 
 void build_pipelines(const std::shared_ptr<Module>& module) {
-  for (const PlannedLoop& loop : plan_pipelines(*module)) {
+  const std::vector<PlannedLoop> loops = plan_pipelines(*module);
+  const bool is_mixed = module->functions[0] && module->functions[1];
+  for (size_t number = 0; number < loops.size(); ++number) {
+    const PlannedLoop& loop = loops[number];
+    const bool needs_barrier =
+        is_mixed && number + 1 < loops.size() && !same_source(loop.outermost, loops[number + 1].outermost);
     for (const std::shared_ptr<Function>& function : module->functions) {
-      if (function) Pipeliner(module, function, loop).run();
+      if (!function) continue;
+      Builder builder(module, function);
+      if (needs_barrier) add_barrier_after(builder, *function->body, loop.outermost);
+      Pipeliner(module, function, loop).run();
     }
   }
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/pass_rules.h"
+
 namespace tilepipe {
 namespace {
 
@@ -135,7 +137,13 @@ std::vector<PlannedLoop> plan_pipelines(Module& module) {
       if (&other != &chain)
         loops[number].shared_loops = std::max(loops[number].shared_loops, shared_loops(chain[0], other[0]));
     }
-    const int preload = read_preload(*chain[0].call, number, loops.size());
+    if (number > 0 && shared_loops(chain[0], by_loop[number - 1][0]) > 0) {
+      report_breach(module, kPipelinesInOneLoop,
+                    "the device's compiler refuses a second pipelined loop in one outer loop",
+                    chain[0].loop_op().location);
+    }
+    const int preload = loops[number].preload = read_preload(*chain[0].call, number, loops.size());
+    loops[number].outermost = (*std::ranges::find_if(chain[0].around, &Op::is_loop))->location;
     for (size_t i = 0; i < chain.size(); ++i) {
       if (i > 0 && chain[i].core == chain[i - 1].core) {
         misplaced(*chain[i].call, cat("follows another stage on the ", chain[i].core, " core"),

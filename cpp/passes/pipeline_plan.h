@@ -13,8 +13,9 @@ struct Signal {
   Pipe pipe;
   // Used in turn.
   std::vector<int64_t> ids;
-  // Whether the event frees a slot. Slots start free, so each id is also set before the loop and awaited after it.
-  bool is_backward = false;
+  // By how many tasks the wait follows the set. The first tasks must not wait, so the event is also set that often
+  // before the loop, and awaited that often after it.
+  int distance = 0;
 };
 
 struct PlannedStage {
@@ -37,13 +38,16 @@ struct PlannedLoop {
   std::vector<PlannedStage> stages;
   // How many of the outermost loops hold another pipeline too. This pipeline fills and drains inside those loops.
   size_t shared_loops = 0;
+  int preload = 0;
+  // The outermost loop around the stages.
+  LocationRef outermost;
 };
 
 // Also fills in Module::stages. Throws UserError.
 std::vector<PlannedLoop> plan_pipelines(Module& module);
 
 // Adds the waits and sets for the tile groups that have `fwd_ids` or `bwd_ids`. Throws UserError.
-void plan_signals(const Module& module, std::vector<PlannedLoop>& loops);
+void plan_signals(Module& module, std::vector<PlannedLoop>& loops);
 
 // Whether two operations, perhaps of different functions, come from the same source by the same calls.
 bool same_source(const LocationRef& a, const LocationRef& b);

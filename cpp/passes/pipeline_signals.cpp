@@ -1,148 +1,143 @@
 // A tile group with event ids passes data from the first stage that uses it to the second.
 #include <algorithm>
-#include <optional>
+#include <set>
 
-#include "ir/geometry.h"
-#include "ir/provenance.h"
-#include "passes/pipeline_plan.h"
+#include "ir/pass_rules.h"
+#include "passes/pipeline_reuse.h"
 
 namespace tilepipe {
 namespace {
 
-// The parameters of make_tile_group.
-enum : uint8_t { kForwardIds = 4, kBackwardIds };
-
-// An operation of a stage reaches a tile.
-struct Touch {
-  const Declaration* tile;
-  Pipe pipe;
-  bool writes;
-};
-
-// `runner` is the operation whose body this is, if any.
-void collect_touches(const Module& module, const Provenance& provenance, const Region& region, const Op* runner,
-                     std::vector<Touch>& touches) {
-  for (const Op& op : region.ops) {
-    for (size_t i = 0; i < op.args.size(); ++i) {
-      const Param& param = op.def->params[i];
-      for_each_leaf(op.args[i], [&](const Operand& leaf) {
-        if (!leaf.is(Kind::Tile) || (param.role == Role::None && runner == nullptr)) return;
-        for (const int tile : provenance.declarations(leaf.value())) {
-          touches.push_back(
-              {&module.declarations[tile], runner != nullptr ? runner->pipe : op.pipe, param.role != Role::Read});
-        }
-      });
-    }
-    const Op* inner_runner = runner == nullptr && op.def->run != nullptr ? &op : runner;
-    for (const RegionRef& inner : op.regions) collect_touches(module, provenance, *inner, inner_runner, touches);
-  }
+// Empty if the device lets the groups lie on the same bytes.
+std::string sharing_problem(const PlacedGroup& group, const std::vector<const PlacedGroup*>& partners) {
+  const std::string other = cat("the group at ", line_text(partners[0]->op->location));
+  if (partners.size() > 1) return cat("more than one other group, such as ", other);
+  if (group.slots() != partners[0]->slots())
+    return cat(other, ", which has ", partners[0]->slots(), " slots and not ", group.slots());
+  const bool are_alike =
+      std::ranges::equal(group.tiles, partners[0]->tiles, {}, &Declaration::mutexes, &Declaration::mutexes);
+  return are_alike ? "" : cat(other, ", which has other mutex ids");
 }
 
-std::vector<int64_t> ids_of(const Op& group, int param) {
-  std::vector<int64_t> ids;
-  for (const Operand& id : group.args[param].items()) ids.push_back(id.known_integer().value_or(0));
-  if (!ids.empty() && std::ssize(ids) != group.declaration_count) {
-    refuse(group.location, Code::InvalidArgument,
-           cat("`", group.def->params[param].name, "` needs one id for each of the ", group.declaration_count,
-               " tiles, not ", ids.size()));
-  }
-  return ids;
-}
-
-class Channel {
+class LoopSignals {
  public:
-  Channel(const Module& module, const Op& group) : module_(module), group_(group) {}
+  LoopSignals(Module& module, const std::deque<PlacedGroup>& groups, PlannedLoop& loop)
+      : module_(module), groups_(groups), loop_(loop), touches_(find_touches(module, groups, loop)) {}
 
-  void plan(PlannedLoop& loop, const std::vector<std::vector<Touch>>& touches) const {
-    std::vector<size_t> users;
-    for (size_t i = 0; i < loop.stages.size(); ++i) {
-      if (std::ranges::any_of(touches[i], [&](const Touch& touch) { return is_own(touch); })) users.push_back(i);
+  void plan() {
+    for (const PlacedGroup& group : groups_) {
+      if (group.has_event_ids() && !users_of(group).empty()) plan_group(group);
     }
-    if (users.empty()) return;
-    if (users.size() != 2 || loop.stages[users[0]].core == loop.stages[users[1]].core) {
+    if (!reuses_.empty()) plan_reuse(module_, touches_, reuses_, handovers_, loop_);
+    for (const Handover& each : handovers_) {
+      loop_.stages[each.setter].sets.push_back({each.set_pipe, each.ids, each.distance});
+      loop_.stages[each.waiter].waits.push_back({each.wait_pipe, each.ids, each.distance});
+    }
+  }
+
+ private:
+  std::set<int> users_of(const PlacedGroup& group) const {
+    std::set<int> users;
+    for (const Touch& touch : touches_) {
+      if (touch.group == &group) users.insert(touch.stage);
+    }
+    return users;
+  }
+
+  void plan_group(const PlacedGroup& group) {
+    const std::set<int> users = users_of(group);
+    const int producer = *users.begin(), consumer = *users.rbegin();
+    if (users.size() != 2 || loop_.stages[producer].core == loop_.stages[consumer].core) {
       std::vector<std::string> names;
       names.reserve(users.size());
-      for (const size_t user : users) names.push_back(name_of_stage(loop.stages[user]));
-      refuse(group_.location, Code::InvalidOperation,
+      for (const int user : users) names.push_back(name_of_stage(module_, loop_, user));
+      refuse(group.op->location, Code::InvalidOperation,
              cat("a tile group with event ids must pass from a stage on one kind of core to a stage on the other, but "
                  "this one is used by ",
                  join(names, " and ")));
     }
-    for (size_t i = 0; i < loop.stages.size(); ++i) {
-      if (i == users[0] || i == users[1] || shared(touches[i]).empty()) continue;
-      refuse(
-          group_.location, Code::Unsupported,
-          cat("the stage ", name_of_stage(loop.stages[i]), " reuses the bytes of this tile group for another buffer"),
-          "give the other buffer bytes of its own");
-    }
-    connect(loop.stages[users[0]], shared(touches[users[0]]), loop.stages[users[1]], shared(touches[users[1]]));
+    judge(group, producer, consumer);
+    std::vector<const PlacedGroup*> views = find_partners(group, users);
+    views.push_back(&group);
+    auto touches_of = [&](int stage) {
+      std::vector<Touch> found;
+      std::ranges::copy_if(touches_, std::back_inserter(found), [&](const Touch& touch) {
+        return touch.stage == stage && std::ranges::count(views, touch.group) > 0;
+      });
+      return found;
+    };
+    connect(group, touches_of(producer), touches_of(consumer));
   }
 
- private:
-  std::string name_of_stage(const PlannedStage& stage) const { return cat("`", module_.stages[stage.index].name, "`"); }
+  void judge(const PlacedGroup& group, int producer, int consumer) {
+    if (consumer != producer + 1) {
+      report_breach(
+          module_, kAdjacentStages,
+          cat("the device's compiler refuses a group that passes from ", name_of_stage(module_, loop_, producer),
+              " to ", name_of_stage(module_, loop_, consumer), ", which is not the next stage"),
+          group.op->location);
+    }
+    if (const int least = producer % 2 == 0 ? 2 : loop_.preload; loop_.preload > 0 && group.slots() < least) {
+      report_breach(module_, kSlotsForPreload,
+                    cat("the device's compiler needs ", least, " slots in this group, not ", group.slots()),
+                    group.op->location);
+    }
+  }
 
-  bool is_own(const Touch& touch) const { return same_source(touch.tile->location, group_.location); }
-
-  // Those that reach the group's bytes, under any name.
-  std::vector<Touch> shared(std::vector<Touch> touches) const {
-    auto overlaps = [&](const Declaration& tile) {
-      for (int i = 0; i < group_.declaration_count; ++i) {
-        if (share_bytes(module_.declarations[group_.declaration + i], tile)) return true;
-      }
-      return false;
-    };
-    std::erase_if(touches, [&](const Touch& touch) { return !is_own(touch) && !overlaps(*touch.tile); });
-    return touches;
+  // Returns the groups on the same bytes that only its own two stages use. Those are just other views of its data.
+  // Any other is noted as a reuse.
+  std::vector<const PlacedGroup*> find_partners(const PlacedGroup& group, const std::set<int>& users) {
+    std::vector<const PlacedGroup*> partners;
+    bool is_reused = false;
+    for (const PlacedGroup& other : groups_) {
+      if (&other == &group || !group.overlaps(other) || users_of(other).empty()) continue;
+      partners.push_back(&other);
+      is_reused = is_reused || !std::ranges::includes(users, users_of(other));
+    }
+    const std::string problem = partners.empty() ? "" : sharing_problem(group, partners);
+    if (!problem.empty() && is_reused) {
+      refuse(group.op->location, Code::InvalidArgument,
+             cat("this group has event ids, and shares its bytes with ", problem),
+             "two groups can take turns on the same bytes if they have the same slots and `mutex_ids`");
+    }
+    if (!problem.empty())
+      report_breach(module_, kReusedAlike,
+                    cat("the device's compiler refuses a group that shares its bytes with ", problem),
+                    group.op->location);
+    if (!is_reused) return partners;
+    if (std::ranges::count(reuses_, Reuse{partners[0], &group}) == 0) reuses_.emplace_back(&group, partners[0]);
+    return {};
   }
 
   // Each pipe of the consumer has events of its own. Auto mutex has to order the pipes of the producer.
-  void connect(PlannedStage& producer, std::vector<Touch> produced, PlannedStage& consumer,
-               const std::vector<Touch>& consumed) const {
+  void connect(const PlacedGroup& group, std::vector<Touch> produced, const std::vector<Touch>& consumed) {
     if (std::ranges::any_of(produced, &Touch::writes))
       std::erase_if(produced, [](const Touch& touch) { return !touch.writes; });
-    const std::vector<int64_t> forward = ids_of(group_, kForwardIds);
-    const std::vector<int64_t> backward = ids_of(group_, kBackwardIds);
+    const std::vector<int64_t> forward = group.forward_ids(), backward = group.backward_ids();
+    const Touch &first = produced.front(), &last = produced.back();
     PipeSet served;
     for (const Touch& touch : consumed) {
       if (served.has(touch.pipe)) continue;
       served = served | touch.pipe;
-      if (!forward.empty()) {
-        producer.sets.push_back({produced.back().pipe, forward});
-        consumer.waits.push_back({touch.pipe, forward});
-      }
-      if (!backward.empty()) {
-        consumer.sets.push_back({touch.pipe, backward, true});
-        producer.waits.push_back({produced.front().pipe, backward, true});
-      }
+      if (!forward.empty()) handovers_.push_back({last.stage, touch.stage, last.pipe, touch.pipe, 0, forward});
+      if (!backward.empty())
+        handovers_.push_back({touch.stage, first.stage, touch.pipe, first.pipe, group.slots(), backward});
     }
   }
 
-  const Module& module_;
-  const Op& group_;
+  Module& module_;
+  const std::deque<PlacedGroup>& groups_;
+  PlannedLoop& loop_;
+  const std::vector<Touch> touches_;
+  std::vector<Reuse> reuses_;
+  std::vector<Handover> handovers_;
 };
 
 }  // namespace
 
-void plan_signals(const Module& module, std::vector<PlannedLoop>& loops) {
-  std::vector<const Op*> groups;
-  std::array<std::optional<Provenance>, 2> provenances;
-  for (const std::shared_ptr<Function>& function : module.functions) {
-    if (!function) continue;
-    provenances[static_cast<int>(function->core)].emplace(module, *function);
-    walk(*function->body, [&](const Op& op) {
-      if (op.declaration < 0 || !module.declarations[op.declaration].has_event_ids) return;
-      if (std::ranges::none_of(groups, [&](const Op* known) { return same_source(known->location, op.location); }))
-        groups.push_back(&op);
-    });
-  }
-  for (PlannedLoop& loop : loops) {
-    std::vector<std::vector<Touch>> touches;
-    for (const PlannedStage& stage : loop.stages) {
-      if (const auto& provenance = provenances[static_cast<int>(stage.core)])
-        collect_touches(module, *provenance, *stage.body, nullptr, touches.emplace_back());
-    }
-    for (const Op* group : groups) Channel(module, *group).plan(loop, touches);
-  }
+void plan_signals(Module& module, std::vector<PlannedLoop>& loops) {
+  const std::deque<PlacedGroup> groups = find_groups(module);
+  for (PlannedLoop& loop : loops) LoopSignals(module, groups, loop).plan();
 }
 
 }  // namespace tilepipe

@@ -4,6 +4,18 @@ from typing import Any, NoReturn
 
 CODES: tuple[str, ...]
 MAX_BLOCKS: int
+OLDER_DIALECT: str
+
+class KernelKind(enum.Enum):
+    TILES = 0
+    SIMT = 1
+    AI_CPU = 2
+
+class Scope(enum.Enum):
+    KERNEL = 0
+    VECTOR_FUNCTION = 1
+    SIMT_FUNCTION = 2
+    TILE_FUNCTION = 3
 
 class Location:
     def __init__(self, file: str, line: int, column: int, end_column: int, caller: Location | None) -> None: ...
@@ -61,18 +73,21 @@ class Value:
     type: str
     shape: list[int]
     layout: str
+    space: str
     constant: bool | int | float | None
 
 class Module:
-    def __init__(self, name: str, latest: bool, auto_mutex: bool) -> None: ...
+    def __init__(self, name: str, latest: bool, auto_mutex: bool, kind: KernelKind) -> None: ...
     def add_parameter(
-        self, name: str, where: Location, kind: str, dtype: int, shape: Sequence[int], layout: int
+        self, name: str, where: Location, kind: str, dtype: int, shape: Sequence[int], layout: int, listed_in: int
     ) -> None: ...
     def add_portability_finding(self, where: Location, message: str, help: str, note: str) -> None: ...
 
 class Builder:
     region: Region
     location: Location
+    scope: Scope
+    kernel_kind: KernelKind
     parameters: tuple[Value, ...]
     def __init__(self, module: Module, cube: bool, enums: dict[str, list[Any]]) -> None: ...
     def call(
@@ -98,11 +113,13 @@ class Trace:
 
 class Program:
     may_write: list[bool]
+    is_list: list[bool]
+    has_sections: bool
     def cores_per_block(self) -> tuple[int, int]: ...
     def launch(
         self,
         arguments: list[Any],
-        block_dim: int,
+        shape: tuple[Sequence[int], Sequence[int], bool],
         threads: int,
         check: bool,
         chip: str,
@@ -137,6 +154,7 @@ def records() -> list[Record]: ...
 def parameter_rules() -> list[Rule]: ...
 def enums() -> dict[str, list[str]]: ...
 def dtype_bits(dtype: int) -> int: ...
+def memory_bytes(space: int) -> int: ...
 def float_bits(value: float, dtype: int) -> int: ...
 def find_chip(name: str) -> Chip: ...
 def fitted_figures() -> dict[str, float]: ...

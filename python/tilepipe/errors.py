@@ -138,11 +138,22 @@ def compile_error(findings: Iterable[Finding]) -> CompileError:
     return _compile_error_class(code)(findings)
 
 
-def host_finding(code: str, message: str, help: str = "") -> Finding:
-    """An error in a host-side call, at the innermost line that is neither ours nor torch's."""
-    frame: FrameType | None = sys._getframe(1)
+def _frames_to_caller(frame: FrameType | None) -> tuple[int, FrameType | None]:
+    """The innermost frame that is neither ours nor torch's, and how many come before it."""
+    count = 0
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tilepipe", "torch", "importlib"):
-        frame = frame.f_back
+        count, frame = count + 1, frame.f_back
+    return count, frame
+
+
+def callers_level() -> int:
+    """The `stacklevel` with which a warning names the user's line."""
+    return _frames_to_caller(sys._getframe(1))[0] + 1
+
+
+def host_finding(code: str, message: str, help: str = "") -> Finding:
+    """An error in a host-side call, at the user's line."""
+    _, frame = _frames_to_caller(sys._getframe(1))
     locations = (Location(frame.f_code.co_filename, frame.f_lineno),) if frame else ()
     return Finding(code, "error", message, help, locations)
 

@@ -6,33 +6,14 @@ from typing import Any, NoReturn
 
 from tilepipe.errors import unsupported
 
-_CONVOLUTION = "convolution is not modelled"
-_TENSOR_LISTS = "a tensor list holds raw addresses, and a kernel here reaches only its arguments"
-_AI_CPU = "AI CPU kernels are not modelled"
-_IR = "Tilepipe does not have PyPTO Pro's IR"
-
-CONVOLUTION_LAYOUTS = ("NC1HWC0", "NDC1HWC0", "FRACTAL_Z", "FRACTAL_Z_3D", "NCHW", "NCDHW")
+NO_IR = "Tilepipe does not have PyPTO Pro's IR"
 
 #: Names in `pl`, and why each is refused.
 NAMES = {
-    **dict.fromkeys(("img2col", "Img2ColConfig", *CONVOLUTION_LAYOUTS), _CONVOLUTION),
     "distribute": "Tilepipe models one chip",
-    "numel": _AI_CPU,
-    **dict.fromkeys(("dynamic_input_ptr", "dynamic_input_dim", "make_list_tensor_desc"), _TENSOR_LISTS),
-    **dict.fromkeys(("function", "program", "parse", "parse_program", "loads", "loads_program"), _IR),
-    **dict.fromkeys(("FunctionType", "MemRef"), _IR),
+    **dict.fromkeys(("function", "program", "parse", "parse_program", "loads", "loads_program"), NO_IR),
+    **dict.fromkeys(("FunctionType", "MemRef", "parser"), NO_IR),
 }
-
-#: Values of `mode` in `pl.jit` and `pl.vector_function`, and why each is refused.
-MODES = {
-    'jit(mode="simt")': "SIMT code runs only in a vector function",
-    'jit(mode="aicpu_kernel")': _AI_CPU,
-    'vector_function(mode="simd_tile")': "its meaning is not documented",
-}
-
-
-def mode_refusal(form: str) -> str:
-    return f"`pl.{form}` is not supported: {MODES[form]}"
 
 
 class Unsupported:

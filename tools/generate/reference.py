@@ -6,9 +6,10 @@ import enum
 
 import tilepipe.language as pl
 from tilepipe import _core
+from tilepipe.frontend import thread_groups
 from tilepipe.frontend.operations import Builtin, Namespace, Operation
 from tilepipe.frontend.records import RECORDS
-from tools.generate.names import NOTICE, is_function, public_names, python_parameters
+from tools.generate.names import NOTICE, group_methods, is_function, public_names, python_parameters
 
 # The records with these prefixes are methods and operators of run-time values.
 VALUE_KINDS = ("tile", "group", "tensor")
@@ -51,6 +52,7 @@ def reference() -> str:
     for kind in VALUE_KINDS:
         records = [record for name, record in RECORDS.items() if name.startswith(f"{kind}.")]
         sections[f"Methods of a {kind}"] = [(record.name, Operation(record)) for record in records]
+    sections |= {f"Methods of a pl.simt.{kind.__name__}": group_methods(kind) for kind in thread_groups.TYPES}
     lines = ["# Operation reference", "", f"<!-- {NOTICE} -->", "", INTRODUCTION]
     for title, members in sections.items():
         rows = [reference_row(value) for _, value in members if is_function(value)]

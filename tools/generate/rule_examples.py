@@ -54,9 +54,39 @@ def body(a, b, n, f):
     r = vf.load_align(a, 0)
 """
 
+_PIPELINE = """
+@pl.pipeline.stage
+def produce(shared, parts):
+    slot = shared.next()
+    pl.insert(slot, parts.current(), [0, 0])
+
+
+@pl.pipeline.stage
+def consume(shared, lefts):
+    slot = shared.next()
+    left = lefts.current()
+    pl.move(left, slot)
+
+
+@pl.pipeline.stage
+def idle(task):
+    pass
+
+
+@pl.jit(pipeline=pl.pipeline.PipelineConfig(preload=1))
+def kernel(n: pl.DT_INT64):
+    fractal = pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, layout=pl.NZ)
+    parts = pl.make_tile_group(type=fractal, addrs=0, mutex_ids=[2])
+    in_l0a = pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Left)
+    lefts = pl.make_tile_group(type=in_l0a, addrs=0, mutex_ids=[3])
+{body}
+
+kernel[None, 1](2)
+"""
+
 # A function and a launch of it, as each release writes them.
 _SIMT_FUNCTION = {
-    "latest": ('\n@pl.vector_function(mode="simt", max_threads=32)\ndef body(a, x, n, f):\n', "body[1](a, x, n, f)"),
+    "2026-10": ('\n@pl.vector_function(mode="simt", max_threads=32)\ndef body(a, x, n, f):\n', "body[1](a, x, n, f)"),
     "2026-08": (
         "\n@pl.simt.function(max_threads=32)\ndef body(a, x, n, f):\n",
         "pl.simt.launch(body, threads=1, args=(a, x, n, f))",
@@ -91,6 +121,8 @@ def script_of(form: str, dialect: str) -> str:
     statements = ast.parse(form).body
     module = "".join(f"\n{ast.unparse(each)}\n" for each in statements if _stands_in_the_module(each))
     code = "".join(f"{ast.unparse(each)}\n" for each in statements if not _stands_in_the_module(each))
+    if place == "# in a pipeline":
+        return _IMPORTS + module + _PIPELINE.format(body=_indented(code))
     if place == "# in a vector function":
         module, code = module + _VECTOR_FUNCTION + _indented(code), "body(a, b, n, f)\n"
     elif place == "# in a SIMT function":

@@ -22,6 +22,7 @@ _TITLES = {
     "names": "Names of one release",
     "vector_functions": "The body of a vector function",
     "simt": "SIMT functions",
+    "kernel_kinds": "SIMT kernels and AI CPU kernels",
     "pipelines": "Automatic pipelines",
     "launches": "Launches",
 }
@@ -37,6 +38,8 @@ def _record_rules() -> dict[str, tuple[_core.Rule, list[str]]]:
 
 
 def _family(operations: list[str]) -> str:
+    if title := {"ir.stage": "pipelines", "ir.simt_launch": "kernel_kinds"}.get(operations[0]):
+        return _TITLES[title]
     if any(name.startswith(("vf.", "ir.vector_function")) for name in operations):
         return "Register operations"
     if {"load", "store", "move", "ir.transposing_move"} & set(operations):

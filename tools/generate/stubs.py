@@ -9,7 +9,7 @@ from typing import Any
 
 import tilepipe.language as pl
 from tilepipe.frontend.operations import Builtin, Namespace, Operation
-from tools.generate.names import NOTICE, is_function, public_names, python_parameters
+from tools.generate.names import NOTICE, group_methods, is_function, public_names, python_parameters
 
 
 def parameter_list(function: Builtin) -> list[str]:
@@ -40,6 +40,10 @@ def stub_of(name: str, value: Any) -> Iterator[str]:
         for member, function in public_names(value):
             if is_function(function):
                 yield from function_stub(member, function, "    ")
+            elif inspect.isclass(function):
+                yield f"    class {member}:"
+                for method, meaning in group_methods(function):
+                    yield from function_stub(method, meaning, "        ")
             else:
                 yield f"    {member}: Any"
     elif isinstance(value, enum.EnumMeta):

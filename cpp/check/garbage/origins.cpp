@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/geometry.h"
+
 namespace tilepipe {
 namespace {
 
@@ -60,6 +62,10 @@ void Origins::describe(Origin& origin, const Module& module, const Event& event,
   auto say = [&](std::string note, std::string help) {
     origin.note = std::move(note);
     origin.help = std::move(help);
+    if (origin.declaration < 0 || (origin.kind != Origin::Kind::Unwritten && origin.kind != Origin::Kind::Stale))
+      return;
+    const Declaration& tile = module.declarations[origin.declaration];
+    if (tile.type.tile.is_compact_by_default()) origin.help += cat(". Also, ", default_compact_text(tile));
   };
   switch (origin.kind) {
     case Origin::Kind::Unwritten:

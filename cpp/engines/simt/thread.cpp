@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <utility>
 
 #include "machine/block.h"
 #include "machine/launch_state.h"
@@ -31,7 +32,7 @@ int64_t shortest_loop(const Routine& routine) {
 }  // namespace
 
 Triple extents_of(const Exec& launch) {
-  Triple extents{1, 1, 1};
+  Triple extents = launch.core.grid->options.thread_extents;
   for (int axis = 0; axis < std::ssize(launch[kLaunchThreads].items()); ++axis)
     extents[axis] = static_cast<int>(launch.integer(kLaunchThreads, axis));
   return extents;
@@ -57,6 +58,14 @@ void Thread::report(const Instruction& instruction, Severity severity, Code code
     place.detail = cat(thread_name(team->exec, id), ", ", place.detail);
     return Finding{.message = std::move(message), .help = std::move(help), .places = {std::move(place)}};
   });
+}
+
+void take_from(const Thread& thread, const Thread* source, const Instruction& shuffle) {
+  if (source == nullptr) {
+    thread.report(shuffle, Severity::Note, Code::UndefinedData,
+                  "a shuffle reads a lane that does not take part, so the device may give any value");
+  }
+  thread.slots[shuffle.slot[0]] = (source != nullptr ? *source : thread).slots[shuffle.slot[1]];
 }
 
 ThreadBlock::ThreadBlock(Exec& exec) : exec(exec), extents(extents_of(exec)), memory(*this), threads_(size()) {}
@@ -87,9 +96,9 @@ bool ThreadBlock::run_threads() {
     bool is_busy = false;
     for (int first = 0; first < size(); first += kWarpSize) is_busy = run_warp(first) || is_busy;
     if (ended_ == size()) break;
-    if (!is_busy) pass_barrier();
+    const bool goes_on = is_busy || pass_barrier();
     exec.check_cancelled();
-    watch_for_spinning();
+    if (goes_on) watch_for_spinning();
     if (exec.turn == nullptr) continue;
     exec.turn->needs_another = true;
     exec.turn->has_worked = memory.changes() != changes;
@@ -136,41 +145,101 @@ void ThreadBlock::run_thread(int id) {
 // loop ends in a meeting, so lanes that diverged join again where their paths do.
 bool ThreadBlock::meet_in_warp(int first) {
   const auto warp = std::span(threads_).subspan(first, std::min(kWarpSize, size() - first));
-  const Thread* leader = nullptr;
+  auto can_meet = [&](const Thread& thread) {
+    return thread.state == Thread::State::InWarp ||
+           (thread.state == Thread::State::AtGroupBarrier && companions(first, thread) == thread.group);
+  };
+  const Instruction* earliest = nullptr;
   for (const auto& thread : warp) {
-    if (thread && thread->state == Thread::State::InWarp && (leader == nullptr || thread->resume < leader->resume))
-      leader = thread.get();
+    if (thread && (earliest == nullptr || thread->resume < earliest) && can_meet(*thread)) earliest = thread->resume;
   }
-  if (leader == nullptr) return false;
-  Lanes lanes{};
+  for (const auto& thread : warp) {
+    if (thread && thread->resume == earliest && can_meet(*thread)) meet_group(first, *thread);
+  }
+  return earliest != nullptr;
+}
+
+uint32_t ThreadBlock::companions(int first, const Thread& leader) const {
   uint32_t mask = 0;
-  for (const auto& thread : warp) {
-    if (!thread || thread->resume != leader->resume || thread->state != Thread::State::InWarp) continue;
-    thread->state = Thread::State::Ready;
-    lanes[thread->lane()] = thread.get();
-    mask |= 1U << thread->lane();
+  for (int id = first; id < std::min(first + kWarpSize, size()); ++id) {
+    const Thread* thread = threads_[id].get();
+    if (thread == nullptr || thread->state != leader.state || thread->group != leader.group) continue;
+    // The members of a group may reach its barrier at different lines.
+    if (thread->resume == leader.resume || leader.state == Thread::State::AtGroupBarrier) mask |= 1U << thread->lane();
   }
-  if (leader->collective == nullptr) return true;
-  leader->collective(lanes, leader->resume[-1]);
+  return mask;
+}
+
+void ThreadBlock::meet_group(int first, const Thread& leader) {
+  const uint32_t mask = companions(first, leader);
+  Lanes lanes{};
+  for (uint32_t rest = mask; rest != 0; rest &= rest - 1) {
+    const int lane = std::countr_zero(rest);
+    lanes[lane] = threads_[first + lane].get();
+    lanes[lane]->state = Thread::State::Ready;
+  }
+  if (leader.collective == nullptr) return;
+  leader.collective(lanes, leader.resume[-1]);
   tell({ThreadSync::Action::Meet, first, mask, lanes.data()});
+}
+
+bool ThreadBlock::pass_barrier() {
+  if (ended_ > 0) report_divergence();
+  for (const auto& thread : threads_) {
+    if (thread->resume != threads_[0]->resume || thread->state == Thread::State::AtGroupBarrier) report_divergence();
+  }
+  if (threads_[0]->state != Thread::State::AtGridBarrier) {
+    tell({ThreadSync::Action::Barrier});
+  } else if (!pass_grid_barrier()) {
+    return false;
+  }
+  for (const auto& thread : threads_) thread->state = Thread::State::Ready;
   return true;
 }
 
-void ThreadBlock::pass_barrier() {
-  if (ended_ > 0) report_divergence();
-  for (const auto& thread : threads_) {
-    if (thread->resume != threads_[0]->resume) report_divergence();
+bool ThreadBlock::pass_grid_barrier() {
+  LaunchState& launch = *exec.block().launch;
+  const Place place = thread_place(exec, threads_[0]->resume[-1], "waits", "every thread");
+  grid_meeting_.members = launch.options.block_dim;
+  if (!launch.fits_chip()) {
+    exec.block().halt(
+        Code::Deadlock, exec.event,
+        {.message = cat("the whole grid meets here, but its ", grid_meeting_.members, " blocks do not fit on the ",
+                        launch.options.chip->vector_cores, " vector cores at once"),
+         .help = "launch fewer blocks, and let each loop over its share",
+         .places = {place}});
   }
-  for (const auto& thread : threads_) thread->state = Thread::State::Ready;
-  tell({ThreadSync::Action::Barrier});
+  if (!std::exchange(has_arrived_, true)) {
+    memory.publish();
+    tell({.action = ThreadSync::Action::ArriveInGrid, .meeting = &grid_meeting_});
+    launch.arrive(grid_meeting_);
+  }
+  if (launch.arrivals(grid_meeting_) < grid_meeting_.members) {
+    exec.turn->if_stuck = {.message = "the blocks of a SIMT kernel do not all reach the grid's `sync` equally often",
+                           .help = "move `sync` out of the branch, and let no block return or leave its loop earlier",
+                           .places = {place}};
+    return false;
+  }
+  tell({.action = ThreadSync::Action::LeaveGrid, .meeting = &grid_meeting_});
+  has_arrived_ = false;
+  ++grid_meeting_.round;
+  return true;
 }
 
 void ThreadBlock::report_divergence() const {
   // By where they stand, null for those that have ended.
   std::map<const Instruction*, std::vector<int>> groups;
-  for (int id = 0; id < size(); ++id) groups[threads_[id] ? threads_[id]->resume - 1 : nullptr].push_back(id);
-  Finding finding{.message = cat("the ", size(), " threads of a SIMT function do not all reach the same `syncthreads`"),
-                  .help = "move `syncthreads` out of the branch, and let no thread return or leave its loop earlier"};
+  std::string_view barrier = "syncthreads";
+  std::string who_meets = cat("the ", size(), " threads of a SIMT function");
+  for (int id = 0; id < size(); ++id) {
+    groups[threads_[id] ? threads_[id]->resume - 1 : nullptr].push_back(id);
+    if (!threads_[id] || threads_[id]->state == Thread::State::AtBarrier) continue;
+    barrier = "sync";
+    if (threads_[id]->state == Thread::State::AtGroupBarrier) who_meets = "the members of a group";
+  }
+  Finding finding{
+      .message = cat(who_meets, " do not all reach the same `", barrier, "`"),
+      .help = cat("move `", barrier, "` out of the branch, and let no thread return or leave its loop earlier")};
   for (const auto& [instruction, ids] : groups) {
     const std::string who = cat(thread_name(exec, ids[0]), ids.size() > 1 ? cat(" and ", ids.size() - 1, " more") : "");
     if (instruction != nullptr) finding.places.push_back(thread_place(exec, *instruction, "waits", who));
@@ -192,7 +261,7 @@ void ThreadBlock::watch_for_spinning() {
     mix(thread ? thread->resume - exec.site.body->code.data() : -1);
     if (!thread) continue;
     std::for_each_n(thread->slots, exec.site.body->slots.size(), mix);
-    if (spinner == nullptr || spinner->state == Thread::State::AtBarrier) spinner = thread.get();
+    if (spinner == nullptr || spinner->state >= Thread::State::AtGroupBarrier) spinner = thread.get();
   }
   if (state != watch_.state) {
     if (watch_.rounds >= watch_.next_sample) watch_ = {watch_.rounds, 2 * watch_.rounds, state};

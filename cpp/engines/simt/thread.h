@@ -14,12 +14,12 @@ namespace tilepipe::simt {
 constexpr int kWarpSize = 32;
 constexpr int kMaxThreads = 2048;
 
-// The arguments of a SIMT launch. A pass fills in the last two: the bytes of the narrowest element in use, and the
-// size of the groups of threads that only a barrier can order with each other.
+// The arguments of a SIMT launch. In a SIMT kernel the list of threads is empty, and the host gives them. A pass fills
+// in the last two: the bytes of the narrowest element in use, and the size of the groups of threads that only a barrier
+// can order with each other.
 enum : uint8_t { kLaunchThreads, kLaunchMaxThreads, kLaunchArguments, kLaunchGranule, kLaunchGroupSize };
 
 // The threads of a launch along x, y and z, and where one of them stands.
-using Triple = std::array<int, 3>;
 Triple extents_of(const Exec& launch);
 inline Triple coordinates(const Triple& extents, int thread) {
   return {thread % extents[0], thread / extents[0] % extents[1], thread / extents[0] / extents[1]};
@@ -36,7 +36,7 @@ using Lanes = std::array<Thread*, kWarpSize>;
 using Collective = void (*)(const Lanes& lanes, const Instruction& instruction);
 
 struct Thread : OwnedFrame {
-  enum class State : uint8_t { Ready, InWarp, AtBarrier };
+  enum class State : uint8_t { Ready, InWarp, AtGroupBarrier, AtBarrier, AtGridBarrier };
 
   // For the handlers of a SIMT routine.
   static Thread& of(Frame& frame) { return static_cast<Thread&>(frame); }
@@ -54,7 +54,12 @@ struct Thread : OwnedFrame {
   State state = State::Ready;
   // What the lanes do once they have met. Null if they only meet.
   Collective collective = nullptr;
+  // The lanes that it meets. In a warp's operation those that come are enough, but a group's barrier needs all.
+  uint32_t group = 0;
 };
+
+// Gives a shuffle's result: the first argument of `source`, which is null for a lane that does not take part.
+void take_from(const Thread& thread, const Thread* source, const Instruction& shuffle);
 
 class ThreadBlock {
  public:
@@ -84,7 +89,12 @@ class ThreadBlock {
   bool run_warp(int first);
   void run_thread(int id);
   bool meet_in_warp(int first);
-  void pass_barrier();
+  void meet_group(int first, const Thread& leader);
+  // Those that wait with `leader` for the same thing.
+  uint32_t companions(int first, const Thread& leader) const;
+  // Returns false if the threads must wait for other blocks.
+  bool pass_barrier();
+  bool pass_grid_barrier();
   [[noreturn]] void report_divergence() const;
   void watch_for_spinning();
 
@@ -94,6 +104,9 @@ class ThreadBlock {
   int ended_ = 0;
   int64_t back_jumps_ = 0;
   int64_t faults_ = 0;
+  // The next barrier of the whole grid, and whether this block has arrived at it.
+  Meeting grid_meeting_;
+  bool has_arrived_ = false;
 
   struct Watch {
     int64_t rounds = 0, next_sample = 1;

@@ -1,7 +1,10 @@
-// A matmul whose operands are still in L1, as the moves and the matmul that it stands for.
+// A matmul whose operands are still in L1, as the moves and the matmuls that it stands for.
+#include <algorithm>
+
+#include "ir/geometry.h"
 #include "ir/portability.h"
-#include "machine/exec.h"
 #include "simd/matmul.h"
+#include "support/integers.h"
 
 namespace tilepipe {
 namespace {
@@ -10,101 +13,237 @@ using namespace param;
 
 enum : uint8_t { kPlain, kMx };
 
-void verify_gemm(Call& call) {
-  if (call.op.def->variant == kPlain) {
-    for (const char* split : {"splitn", "splitk"}) {
-      if (argument(call, split).is_none()) continue;
-      call.fail(Code::Unsupported, cat("with `", split, "` is not supported"),
-                "write the loop, with pl.move at an offset and pl.matmul or pl.matmul_acc");
-    }
+// One of m, n and k.
+struct Extent {
+  std::string_view name;
+  // That of the L1 tile, and what is multiplied.
+  int64_t declared;
+  Operand used;
+  bool is_given;
+  // 0 unless the product is split along it.
+  int64_t step;
+
+  int64_t known() const { return used.known_integer().value_or(kDynamic); }
+  // Whether some step has less than a staging tile or accumulator of `room` holds.
+  bool narrows(int64_t room) const { return step > 0 ? step < room || known() % step != 0 : known() != room; }
+};
+
+// The shape of an L1 tile as it is multiplied.
+Shape2 operand_shape(const Call& call, std::string_view tile, std::string_view transposes) {
+  const Shape2 shape = argument(call, tile).tile().shape;
+  return argument(call, transposes).integer() != 0 ? shape.transposed() : shape;
+}
+
+struct Gemm {
+  explicit Gemm(const Call& call)
+      : call(call),
+        m(extent("m", operand_shape(call, "l1a", "trans_a").rows, {})),
+        k(extent("k", operand_shape(call, "l1a", "trans_a").cols, "splitk")),
+        n(extent("n", operand_shape(call, "l1b", "trans_b").cols, "splitn")) {}
+
+  const Operand& operator[](std::string_view name) const { return argument(call, name); }
+  bool is_mx() const { return call.op.def->variant == kMx; }
+  bool is_split() const { return k.step > 0 || n.step > 0; }
+
+  Extent extent(std::string_view name, int64_t declared, std::string_view split) const {
+    const Operand& given = (*this)[name];
+    const int64_t step = split.empty() || is_mx() ? 0 : (*this)[split].known_integer().value_or(0);
+    return {name, declared, given.is_none() ? declared : given, !given.is_none(), step};
   }
-  if (!argument(call, "bias").is_none() && argument(call, "init").known_integer().value_or(0) == 0)
+
+  const Call& call;
+  Extent m, k, n;
+};
+
+struct Problem {
+  Code code;
+  std::string message;
+};
+
+std::optional<Problem> staging_problem(const Gemm& gemm, std::string_view name, const Extent& rows,
+                                       const Extent& cols) {
+  const TileType& tile = gemm[name].tile();
+  for (auto [extent, room] : {std::pair(rows, tile.shape.rows), std::pair(cols, tile.shape.cols)}) {
+    // The accumulator holds all the strips of `splitn`.
+    if (tile.space == Space::Acc) extent.step = 0;
+    if (extent.step > room || (extent.step == 0 && !extent.is_given && room != extent.declared)) {
+      return Problem{Code::ShapeMismatch,
+                     cat("needs `", name, "` to have ", extent.step > 0 ? extent.step : extent.declared, " along ",
+                         extent.name, ", but it is ", tile.shape.text())};
+    }
+    // In August's dialect no tile is compact unless it says so, and the checker judges the pitches that result.
+    if (tile.compact == Compact::Off && gemm.call.dialect() == Dialect::Latest && extent.narrows(room))
+      return Problem{Code::InvalidArgument,
+                     cat("cannot narrow `", name, "` along ", extent.name, ", as it has compact=0")};
+  }
+  return std::nullopt;
+}
+
+// What the device's compiler refuses.
+std::optional<Problem> shape_problem(const Gemm& gemm) {
+  for (const Extent& extent : {gemm.m, gemm.k, gemm.n}) {
+    const std::optional<int64_t> known = extent.used.known_integer();
+    if (known && (*known < 1 || *known > extent.declared))
+      return Problem{Code::OutOfBounds, cat("needs `", extent.name, "` from 1 to ", extent.declared, ", not ", *known)};
+  }
+  if (const Shape2 right = operand_shape(gemm.call, "l1b", "trans_b"); right.rows != gemm.k.declared) {
+    return Problem{Code::ShapeMismatch, cat("needs L1 tiles of one K, but multiplies ",
+                                            Shape2{gemm.m.declared, gemm.k.declared}.text(), " by ", right.text())};
+  }
+  if (auto problem = staging_problem(gemm, "l0a", gemm.m, gemm.k)) return problem;
+  if (auto problem = staging_problem(gemm, "l0b", gemm.k, gemm.n)) return problem;
+  return staging_problem(gemm, "acc", gemm.m, gemm.n);
+}
+
+void verify_split(const Gemm& gemm) {
+  const Call& call = gemm.call;
+  if (!gemm["splitk"].is_none() && !gemm["splitn"].is_none())
+    call.fail(Code::InvalidArgument, "takes `splitk` or `splitn`, not both");
+  for (const std::string_view split : {"splitk", "splitn"}) {
+    if (gemm[split].known_integer().value_or(1) < 1)
+      call.fail(Code::InvalidArgument, cat("needs a positive `", split, "`, not ", gemm[split].describe()));
+  }
+  if (!gemm.is_split()) return;
+  const Extent& split = gemm.k.step > 0 ? gemm.k : gemm.n;
+  if (!split.used.known_integer()) {
+    call.fail(Code::InvalidArgument,
+              cat("with `split", split.name, "` needs `", split.name, "` to be known at compile time"),
+              "write the loop, with pl.move at an offset and pl.matmul or pl.matmul_acc");
+  }
+  if (gemm.n.step > 0 && (gemm.m.is_given || !gemm["bias"].is_none()))
+    call.fail(Code::InvalidArgument, "with `splitn` takes neither `m` nor `bias`");
+  if (gemm.n.step > 0 && (gemm.n.step % kFractalRows != 0 || gemm.n.step > gemm.n.known())) {
+    call.fail(Code::InvalidArgument, cat("needs `splitn` to be a multiple of ", kFractalRows,
+                                         " and at most n, which is ", gemm.n.known(), ", not ", gemm.n.step));
+  }
+  if (const std::optional<Problem> problem = shape_problem(gemm)) call.fail(problem->code, problem->message);
+}
+
+void verify_gemm(Call& call) {
+  const Gemm gemm(call);
+  if (!gemm.is_mx()) verify_split(gemm);
+  if (!gemm["bias"].is_none() && gemm["init"].known_integer().value_or(0) == 0)
     call.fail(Code::InvalidArgument, "takes a bias only with init=True");
 }
 
-// Brings `source` into the next of the `staging` tiles.
-Operand stage(Builder& builder, const Operand& staging, const Operand& source, std::vector<Operand> extent,
-              bool transposes = false) {
-  Operand tile = staging.is(Kind::Group) ? builder.call("group.next", {staging}) : staging;
-  builder.imply("set_validshape", {tile, std::move(extent)});
-  transposes ? builder.call("ir.transposing_move", {tile, source}) : builder.imply("move", {tile, source});
-  return tile;
-}
+class Expansion {
+ public:
+  explicit Expansion(Call& call) : builder_(call.builder), gemm_(call) {}
 
-// Emits `starts` if `init` holds, and `continues` if not.
-template <class Starts, class Continues>
-void emit_either(Builder& builder, const Operand& init, Starts starts, Continues continues) {
-  if (const auto known = init.known_integer()) {
-    *known != 0 ? starts() : continues();
-    return;
+  void emit() {
+    builder_.imply("set_validshape", {gemm_["acc"], std::vector{gemm_.m.used, gemm_.n.used}});
+    if (gemm_.k.step > 0) return along_k();
+    if (gemm_.n.step > 0) return along_n();
+    std::vector<Operand> operands{left(gemm_.k.used, {}), right(gemm_.k.used, gemm_.n.used, {})};
+    if (gemm_.is_mx()) {
+      const Operand groups = builder_.call("scalar.floordiv", {gemm_.k.used, simd::kScaleGroup});
+      operands.push_back(stage("scale_a", "l1a_scale", {gemm_.m.used, groups}, {}, false));
+      operands.push_back(stage("scale_b", "l1b_scale", {groups, gemm_.n.used}, {}, false));
+    }
+    multiply(gemm_["acc"], operands, gemm_["init"]);
   }
-  const RegionRef outer = builder.region;
-  const RegionRef first = builder.region = std::make_shared<Region>();
-  starts();
-  const RegionRef later = builder.region = std::make_shared<Region>();
-  continues();
-  builder.region = outer;
-  builder.call("ir.if", {init}, {}, {first, later});
-}
+
+ private:
+  void along_k() {
+    for (int64_t first = 0; first < gemm_.k.known(); first += gemm_.k.step) {
+      const int64_t width = std::min(gemm_.k.step, gemm_.k.known() - first);
+      multiply(
+          gemm_["acc"],
+          {left(width, std::vector<Operand>{0, first}), right(width, gemm_.n.used, std::vector<Operand>{first, 0})},
+          first == 0 ? gemm_["init"] : Operand::of_bool(false));
+    }
+  }
+
+  void along_n() {
+    const Operand whole_left = left(gemm_.k.used, {});
+    for (int64_t first = 0; first < gemm_.n.known(); first += gemm_.n.step) {
+      const int64_t width =
+          std::min({gemm_.n.step, round_up(gemm_.n.known() - first, kFractalRows), gemm_.n.declared - first});
+      const Operand columns = right(gemm_.k.used, width, std::vector<Operand>{0, first});
+      const std::vector bounds{Operand::of_slice({}, {}, {}), Operand::of_slice(first, first + width, {})};
+      multiply(builder_.imply("ir.slice", {gemm_["acc"], bounds}), {whole_left, columns}, gemm_["init"]);
+    }
+  }
+
+  Operand left(const Operand& k, const Operand& offset) {
+    return stage("l0a", "l1a", {gemm_.m.used, k}, offset, gemm_["trans_a"].integer() != 0);
+  }
+  Operand right(const Operand& k, const Operand& n, const Operand& offset) {
+    return stage("l0b", "l1b", {k, n}, offset, gemm_["trans_b"].integer() != 0);
+  }
+
+  // Brings part of `source` into the next of the `staging` tiles.
+  Operand stage(std::string_view staging, std::string_view source, std::vector<Operand> extent, const Operand& offset,
+                bool transposes) {
+    Operand tile = gemm_[staging].is(Kind::Group) ? builder_.call("group.next", {gemm_[staging]}) : gemm_[staging];
+    builder_.imply("set_validshape", {tile, std::move(extent)});
+    std::vector<Operand> operands{tile, gemm_[source], offset};
+    transposes ? builder_.call("ir.transposing_move", std::move(operands))
+               : builder_.imply("move", std::move(operands));
+    return tile;
+  }
+
+  void multiply(const Operand& sums, const std::vector<Operand>& operands, const Operand& init) {
+    auto emit_form = [&](bool starts) {
+      std::vector<Operand> all(starts ? 1 : 2, sums);
+      all.insert(all.end(), operands.begin(), operands.end());
+      if (starts) all.push_back(gemm_["bias"]);
+      builder_.call(cat("matmul", gemm_.is_mx() ? "_mx" : "", starts ? "" : "_acc"), std::move(all));
+    };
+    if (const auto known = init.known_integer()) return emit_form(*known != 0);
+    const RegionRef outer = builder_.region;
+    std::vector<RegionRef> branches;
+    for (const bool starts : {true, false}) {
+      builder_.region = branches.emplace_back(std::make_shared<Region>());
+      emit_form(starts);
+    }
+    builder_.region = outer;
+    builder_.call("ir.if", {init}, {}, std::move(branches));
+  }
+
+  Builder& builder_;
+  const Gemm gemm_;
+};
 
 Operand expand_gemm(Call& call) {
-  Builder& builder = call.builder;
-  auto given = [&](std::string_view name) -> const Operand& { return argument(call, name); };
-  const bool flips_a = given("trans_a").integer() != 0;
-  const bool flips_b = given("trans_b").integer() != 0;
-  auto extent = [&](std::string_view name, std::string_view tile, bool of_columns) {
-    return given(name).is_none() ? builder.call("ir.valid_extent", {given(tile), of_columns ? 1 : 0}) : given(name);
-  };
-  const Operand m = extent("m", "l1a", flips_a);
-  const Operand k = extent("k", "l1a", !flips_a);
-  const Operand n = extent("n", "l1b", !flips_b);
-
-  const Operand& acc = given("acc");
-  builder.imply("set_validshape", {acc, std::vector{m, n}});
-  std::vector<Operand> operands{acc, stage(builder, given("l0a"), given("l1a"), {m, k}, flips_a),
-                                stage(builder, given("l0b"), given("l1b"), {k, n}, flips_b)};
-  const bool is_mx = call.op.def->variant == kMx;
-  if (is_mx) {
-    const Operand groups = builder.call("scalar.floordiv", {k, simd::kScaleGroup});
-    operands.push_back(stage(builder, given("scale_a"), given("l1a_scale"), {m, groups}));
-    operands.push_back(stage(builder, given("scale_b"), given("l1b_scale"), {groups, n}));
-  }
-  auto emit = [&](std::string_view name, size_t place, const Operand& extra) {
-    std::vector<Operand> all = operands;
-    all.insert(all.begin() + static_cast<ptrdiff_t>(place), extra);
-    builder.call(name, std::move(all));
-  };
-  emit_either(
-      builder, given("init"), [&] { emit(is_mx ? "matmul_mx" : "matmul", operands.size(), given("bias")); },
-      [&] { emit(is_mx ? "matmul_mx_acc" : "matmul_acc", 0, acc); });
+  Expansion(call).emit();
   return {};
 }
 
-void run_valid_extent(Exec& exec) {
-  const Shape2 valid = exec.tile(0).valid;
-  exec.set_result(exec.integer(1) == 0 ? valid.rows : valid.cols);
-}
-
-const Rule kOmittedExtent{
-    .name = "gemm-extent-from-valid-shape",
-    .enforcer = Enforcer::Chip,
+const Rule kMatchingTiles{
+    .name = "gemm-tiles-match",
     .dialects = kToday,
-    .evidence = "R",
+    .evidence = "P",
     .statement =
-        "A `gemm` without `m`, `n` or `k`, on a tile whose valid shape is narrower. The device takes the declared "
-        "extent, and multiplies whatever lies beyond the valid shape.",
-    .help = "pass the extents of a tail as `m=`, `n=` and `k=`",
+        "A `gemm` with a constant extent outside its L1 tile, with L1 tiles that disagree on K, with a staging tile or "
+        "accumulator of another size than L1's along an extent that is not given, or that narrows a tile with "
+        "`compact=0`. With `splitk` or `splitn` each of these is an error.",
+    .help = "declare tiles of matching shapes and leave `compact` out, and pass a tail as `m=`, `n=` or `k=`",
     .example = R"(# in a cube section
- kind = pl.TileType(shape=[32, 32], dtype=pl.DT_FP16, target_memory=Mat)
- tail = pl.make_tile(kind, addr=0)
- pl.set_validshape(tail, [32, 16])
--pl.gemm(acc, tail, pl.make_tile(kind, addr=0x800), l0a=left, l0b=right)
-+pl.gemm(acc, tail, pl.make_tile(kind, addr=0x800), l0a=left, l0b=right, k=16))",
-    .while_running = [](Exec& exec) -> Verdict {
-      const Shape2 valid = exec.tile(0).valid, declared = exec[0].tile().shape;
-      if (exec.integer(1) == 0 ? valid.rows == declared.rows : valid.cols == declared.cols) return {};
-      return Breach{cat("the device multiplies the declared ", declared.text(), " of ", exec.name(0),
-                        ", not its valid shape ", valid.text())};
+ short = tile([16, 32], pl.DT_FP16, Mat, pl.NZ)
+ square = tile([32, 32], pl.DT_FP16, Mat, pl.NZ, 0x800)
+-pl.gemm(acc, short, square, l0a=left, l0b=right)
++pl.gemm(acc, short, square, l0a=left, l0b=right, m=16))",
+    .at_call = [](const Call& call) -> Verdict {
+      const std::optional<Problem> problem = shape_problem(Gemm(call));
+      if (!problem) return {};
+      return Breach{cat("on the device, `", call.op.short_name(), "` ", problem->message)};
+    }};
+
+const Rule kStepOfWholeBlocks{
+    .name = "splitk-of-whole-blocks",
+    .enforcer = Enforcer::Chip,
+    .evidence = "I",
+    .statement = "A `splitk` that is not a multiple of 32 bytes. A move to L0A or L0B starts on a whole fractal.",
+    .help = "make `splitk` a multiple of 16, or of 32 for 8-bit elements",
+    .example = R"(# in a cube section
+ square = tile([32, 32], pl.DT_FP16, Mat, pl.NZ)
+-pl.gemm(acc, square, square, l0a=left, l0b=right, splitk=24)
++pl.gemm(acc, square, square, l0a=left, l0b=right, splitk=16))",
+    .at_call = [](const Call& call) -> Verdict {
+      const Extent k = Gemm(call).k;
+      if (k.step >= k.known() || k.step % unit_elements(argument(call, "l1a").dtype()) == 0) return {};
+      return Breach{cat("the device cannot start a step of `gemm` at column ", k.step)};
     }};
 
 const Family family([](Registry& registry) {
@@ -126,17 +265,15 @@ const Family family([](Registry& registry) {
                   .cores = CoreKind::Cube,
                   .variant = variant,
                   .verify = verify_gemm,
-                  .expand = expand_gemm});
+                  .expand = expand_gemm,
+                  .rules = {&kMatchingTiles, &kStepOfWholeBlocks}});
   };
-  add("gemm", "Moves two tiles from L1 to L0A and L0B, and multiplies them.", kPlain, {size("splitn"), size("splitk")});
+  add("gemm",
+      "Moves two tiles from L1 to L0A and L0B, and multiplies them, in steps of `splitk` or `splitn` if one is given.",
+      kPlain, {size("splitn").constant(), size("splitk").constant()});
   add("gemm_mx", "Moves two tiles and their MX scales from L1 to L0A and L0B, and multiplies them.", kMx,
       {in_l1("l1a_scale"), in_l1("l1b_scale"), staging("scale_a", Space::ScaleLeft),
        staging("scale_b", Space::ScaleRight)});
-  registry.add({.name = "ir.valid_extent",
-                .params = {tile("tile"), integer("axis")},
-                .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
-                .run = run_valid_extent,
-                .rules = {&kOmittedExtent}});
 });
 
 }  // namespace

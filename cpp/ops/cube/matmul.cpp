@@ -158,7 +158,8 @@ Matrix read_start(Exec& exec, const Form& form, Shape2 shape) {
     if (exec.module().dialect == Dialect::Latest && old_sums.address != exec.tile(form.dst).address) {
       exec.report(Severity::Error, Code::InvalidArgument,
                   cat("`", exec.op().short_name(), "` accumulates in place, but ", exec.name(form.old_sums), " is not ",
-                      exec.name(form.dst)));
+                      exec.name(form.dst)),
+                  cat("pass one tile as both; ", kOlderDialect));
     }
     return old_sums;
   }

@@ -26,6 +26,12 @@ void run_assert(Exec& exec) {
               "the kernel goes on, as on the device; pl.trap() stops it");
 }
 
+void run_return_status(Exec& exec) {
+  const int64_t status = exec.integer(0);
+  if (status == 0) return;
+  exec.halt(Code::Trap, cat("the AI CPU kernel fails with status ", status, status == 1 ? ", a bad parameter" : ""));
+}
+
 const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   const Param values = scalar("args").or_else(Kind::Pointer).variadic();
   const Param loc = flag("loc").keyword().defaults_to(false);
@@ -42,6 +48,7 @@ const Family family(kOutsideVectorFunctions, [](Registry& registry) {
                            string("source").keyword()},
                 .verify = verify,
                 .run = run_assert});
+  registry.add({.name = "ir.return_status", .params = {integer("status")}, .run = run_return_status});
   registry.add({.name = "trap", .doc = "Stops the kernel, and makes its launch raise.", .run = [](Exec& exec) {
                   exec.halt(Code::Trap, "the kernel reached pl.trap()");
                 }});

@@ -4,6 +4,7 @@
 
 #include "ir/geometry.h"
 #include "layout/transfer.h"
+#include "ops/convolution/convolution.h"
 #include "ops/move/padding.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
@@ -146,6 +147,7 @@ const Family family([](Registry& registry) {
                   .flow = Flow::Custom,
                   .cost = Cost::Transfer,
                   .variant = static_cast<int>(unit),
+                  .delegate = unit == OffsetUnit::Elements ? convolution::delegate_load : nullptr,
                   .verify = verify_load,
                   .verify_late = [](const Op& op,
                                     const Provenance& provenance) { verify_window_bounds(op, provenance, kWindow); },

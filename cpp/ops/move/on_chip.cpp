@@ -4,6 +4,7 @@
 #include "ir/geometry.h"
 #include "ir/provenance.h"
 #include "layout/transfer.h"
+#include "ops/convolution/convolution.h"
 #include "ops/cube/phase.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/route.h"
@@ -252,6 +253,7 @@ const Family family([](Registry& registry) {
                   .flow = Flow::Copy,
                   .cost = Cost::Transfer,
                   .variant = variant,
+                  .delegate = variant == kMove ? convolution::delegate_move : nullptr,
                   .verify = verify_move,
                   .verify_late = verify_placement,
                   .gate = gate_move,

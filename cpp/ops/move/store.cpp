@@ -1,6 +1,7 @@
 // From UB and L0C to global memory.
 #include "layout/transfer.h"
 #include "machine/exec.h"
+#include "ops/convolution/convolution.h"
 #include "ops/cube/phase.h"
 #include "ops/move/fixpipe.h"
 #include "ops/move/rules.h"
@@ -49,6 +50,14 @@ void verify_store(Call& call) {
   if (call[kAtomic].as<Atomic>() == Atomic::None) return;
   call.require_dtype(kTensor, kArithmetic);
   call.op.traits = is_float(call[kTensor].dtype()) ? Traits{Trait::Atomic} : Traits{Trait::Atomic, Trait::Commutes};
+}
+
+std::optional<Operand> delegate_store(Call& call) {
+  if (!call[kTensor].type().holds_images) return std::nullopt;
+  if (static_cast<OffsetUnit>(call.op.def->variant) == OffsetUnit::Tiles)
+    call.fail(Code::Unsupported, "to an NCHW or NCDHW tensor is not supported", "use pl.store");
+  convolution::verify_image_store(call);
+  return call.builder.call("ir.store", {call[kTensor], call[kTile], call[kOffsets]});
 }
 
 // How a store combines with what the tensor holds.
@@ -123,7 +132,8 @@ void copy_out(Exec& exec, const Matrix& window, const Matrix& src) {
 
 void run_store(Exec& exec) {
   take_phase(exec, kPhase, exec.matrix(kTile));
-  const Matrix window = tensor_window(exec, kWindow);
+  const Matrix window =
+      exec[kTensor].type().holds_images ? convolution::image_window(exec) : tensor_window(exec, kWindow);
   if (window.empty()) return;
   const Matrix tile = exec.matrix(kTile).resized(window.rows, window.cols);
   check_start(exec, kTile, tile);
@@ -160,6 +170,7 @@ const Family family([](Registry& registry) {
                   .cost = Cost::Transfer,
                   .traits = Trait::StoresTile,
                   .variant = static_cast<int>(unit),
+                  .delegate = delegate_store,
                   .verify = verify_store,
                   .verify_late = [](const Op& op,
                                     const Provenance& provenance) { verify_window_bounds(op, provenance, kWindow); },
@@ -169,6 +180,17 @@ const Family family([](Registry& registry) {
   };
   add("store", "Copies a tile into a tensor, at offsets in elements.", "offsets", OffsetUnit::Elements);
   add("store_tile", "Copies a tile into a tensor, at offsets in tiles.", "tile_offsets", OffsetUnit::Tiles);
+
+  // A convolution's store differs only in its window, which no rule for the plain ones may judge.
+  OpDef of_images = registry.get("store");
+  of_images.name = "ir.store";
+  of_images.cores = CoreKind::Cube;
+  of_images.pipe = Pipe::FIX;
+  of_images.delegate = nullptr;
+  of_images.verify = [](Call& call) { verify_fixpipe(call, kFixpipe); };
+  of_images.verify_late = nullptr;
+  of_images.rules = {};
+  registry.add(std::move(of_images));
 });
 
 }  // namespace

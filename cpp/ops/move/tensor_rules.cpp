@@ -22,7 +22,7 @@ const Rule kLastStride{
     .enforcer = Enforcer::Chip,
     .evidence = "I RR",
     .statement =
-        "A transfer whose rows are not contiguous in the tensor; for a DN tile or a single column, its columns. "
+        "A transfer whose rows are not contiguous in the tensor; for a DN tile, its columns. "
         "The device copies each as one run of bytes, with no message. Any stride between rows is fine.",
     .help = "move whole rows, and pick or interleave the elements in UB",
     .example = R"(-pl.load(tile([16, 32], pl.DT_FP32), pl.make_tensor(x, [64, 32], [64, 2]), [0, 0])
@@ -38,7 +38,7 @@ const Rule kLastStride{
       // Fractals are made from rows or from columns, whichever lie together.
       const bool by_columns = tile.is_fractal() ? steps.rows == 1 && tile.space == Space::Mat : runs_by_columns(tile);
       const int64_t step = by_columns ? steps.rows : steps.cols;
-      if (step == 1) return {};
+      if (step == 1 || is_column(tile)) return {};
       const Shape2 valid = exec.tile(params.tile).valid;
       const Shape2 lines = by_columns ? valid.transposed() : valid;
       if (lines.rows == 0 || lines.cols < 2 || exec[params.tensor].type().layout == Layout::NZ || holds_mx_scales(tile))

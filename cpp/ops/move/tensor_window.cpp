@@ -5,6 +5,7 @@
 #include "ir/geometry.h"
 #include "ir/provenance.h"
 #include "ops/move/transfer_rules.h"
+#include "ops/storage/tensor_views.h"
 #include "support/integers.h"
 
 namespace tilepipe {
@@ -135,6 +136,31 @@ bool clip(Exec& exec, const WindowParams& params, Box& box) {
   return true;
 }
 
+// The device takes one run of adjacent elements for such a tile, which is a column only if the rows are adjacent.
+Matrix run_for_column(Exec& exec, const WindowParams& params, Box box) {
+  const TensorValue& tensor = exec.tensor(params.tensor);
+  const Type& type = exec[params.tensor].type();
+  const int row_axis = axes_of(exec.op(), params).row;
+  Matrix run{.rows = exec.tile(params.tile).valid.rows, .cols = 1, .row = {1}, .col = {0}, .dtype = type.dtype};
+  const bool could_mean_column = row_axis >= 0 && fits(box, row_axis, tensor.shape[row_axis]);
+  box.size.fill(1);
+  if (!clip(exec, params, box)) return {};
+  for (int axis = 0; axis < tensor.rank; ++axis) run.origin += box.first[axis] * tensor.stride[axis];
+  if (const int64_t room = reach_of(tensor, type) - run.origin; run.rows > room) {
+    exec.report(Severity::Error, Code::OutOfBounds,
+                cat("`", exec.op().short_name(), "` covers ", run.rows, " adjacent elements of ",
+                    exec.name(params.tensor), ", which has ", room, " from there"),
+                kOverrunHelp);
+    run.rows = room;
+  } else if (could_mean_column) {
+    exec.report(Severity::Note, Code::LayoutMismatch,
+                cat(exec.name(params.tile), " has one column, so `", exec.op().short_name(), "` moves ", run.rows,
+                    " adjacent elements of ", exec.name(params.tensor), " and not one of its columns"),
+                "for a column, use a tile of 32 bytes a row with the valid shape [rows, 1]");
+  }
+  return exec.in_global_memory(run, tensor.start);
+}
+
 void apply_steps(Exec& exec, Shape2 steps, Matrix& window) {
   const int64_t reach =
       saturating_add(saturating_mul(window.rows - 1, steps.rows), saturating_mul(window.cols - 1, steps.cols));
@@ -190,6 +216,7 @@ void verify_window_bounds(const Op& op, const Provenance& provenance, const Wind
   // How a 4-bit tensor counts its last dimension is settled by its argument.
   if (!valid || valid->rows * valid->cols == 0 || bits_of(tensor.dtype()) == 4) return;
   const int rank = rank_of(op, params);
+  if (is_column(op.args[params.tile].tile()) && tensor.type().shape.back() != 1) return;
   // An unknown offset is at best 0.
   Extents offsets{};
   for (int axis = 0; axis < rank; ++axis)
@@ -215,7 +242,10 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
   const WindowAxes axes = axes_of(op, params);
   const Shape2 valid = exec.tile(params.tile).valid;
   if (valid.rows * valid.cols == 0) return {};
-  if (axes.row < 0 && valid.rows > 1)
+  const bool has_adjacent_rows =
+      axes.row >= 0 && (tensor.steps.rows >= 0 ? tensor.steps.rows : tensor.stride[axes.row]) == 1;
+  const bool takes_run = is_column(exec[params.tile].tile()) && valid.rows > 1 && !has_adjacent_rows;
+  if (axes.row < 0 && valid.rows > 1 && !takes_run)
     exec.fault(Code::OutOfBounds, cat("`", op.short_name(), "` moves ", valid.rows, " rows, but ",
                                       exec.name(params.tensor), " has one dimension"));
 
@@ -224,6 +254,7 @@ Matrix tensor_window(Exec& exec, const WindowParams& params) {
   for (int axis = 0; axis <= last; ++axis) offsets[axis] = exec.integer(params.offsets, axis);
   Box box = box_of(op, params, offsets, valid, axes.merged >= 0 ? tensor.shape[axes.merged] : 1);
   if (tensor.counts_pairs) box.first[last] = saturating_mul(box.first[last], 2);
+  if (takes_run) return run_for_column(exec, params, box);
   if (!clip(exec, params, box)) return {};
   if (const std::string problem = nz_misalignment(op, params, box); !problem.empty())
     exec.report(Severity::Error, Code::Misaligned, problem);

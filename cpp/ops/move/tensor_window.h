@@ -28,6 +28,11 @@ inline bool holds_mx_scales(const TileType& tile) {
   return tile.space == Space::Mat && (tile.layout == Layout::ZZ || tile.layout == Layout::NN);
 }
 
+// Whether it is a UB tile of one column, which the device holds as one run of elements.
+inline bool is_column(const TileType& tile) {
+  return tile.space == Space::Vec && !tile.is_fractal() && tile.shape.cols == 1;
+}
+
 WindowAxes axes_of(const Op& op, const WindowParams& params);
 
 WindowAxes verify_window(const Call& call, const WindowParams& params);

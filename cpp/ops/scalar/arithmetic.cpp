@@ -126,8 +126,7 @@ const Instruction* convert_integer(Frame& frame, const Instruction* instruction)
 const Instruction* convert_any(Frame& frame, const Instruction* instruction) {
   const DType from = instruction->site->leaves[0].dtype;
   const DType to = instruction->site->op->results[0]->type.dtype;
-  frame.slots[instruction->slot[0]] =
-      convert_bits(frame.slots[instruction->slot[1]], from, to, scalar_conversion(from, to));
+  frame.slots[instruction->slot[0]] = convert_scalar_bits(frame.slots[instruction->slot[1]], from, to);
   return instruction + 1;
 }
 

@@ -9,7 +9,7 @@ const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, Traits traits, void (*run)(Exec&)) {
     registry.add({.name = name,
                   .doc = doc,
-                  .traits = traits | Trait::Quiet,
+                  .traits = traits | Trait::Quiet | Trait::AsksForPlace,
                   .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
                   .run = run});
   };

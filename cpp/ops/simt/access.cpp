@@ -230,7 +230,7 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
        .decode = always<update>});
 
   auto add = [&](std::string_view name, Atomic atomic, std::string_view doc) {
-    std::vector params{anything("target"), anything("operands").variadic()};
+    std::vector params{anything("target"), anything("operands").variadic(), integers("offset").keyword().optional()};
     if (atomic == Atomic::Compare) params.push_back(scalar("compare").keyword().optional());
     const bool counts = atomic == Atomic::Increment || atomic == Atomic::Decrement;
     params.push_back(scalar(counts ? "limit" : "value").keyword().optional());

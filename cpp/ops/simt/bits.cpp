@@ -34,6 +34,7 @@ struct BitFunction {
   std::string_view doc;
   Slot (*compute)(const Bits& a);
   Gives gives = Gives::Same;
+  std::string_view third = "addend";
 };
 
 using A = const Bits&;
@@ -90,10 +91,10 @@ constexpr auto kFunctions = std::to_array<BitFunction>({
     {"simt.mul_i32_to_i64", 2, kWords, "The product in 64 bits.", [](A a) { return a.x * a.y; }, Gives::Double},
     {"simt.hadd", 2, kWords, "The mean, rounded down.", [](A a) { return (a.x + a.y) >> 1; }},
     {"simt.rhadd", 2, kWords, "The mean, rounded up.", [](A a) { return (a.x + a.y + 1) >> 1; }},
-    {"simt.sad", 3, kWords, "abs(x - y) + z.",
+    {"simt.sad", 3, kWords, "abs(lhs - rhs) + addend.",
      [](A a) { return (a.exact(a.x) < a.exact(a.y) ? a.y - a.x : a.x - a.y) + a.z; }, Gives::Word},
-    {"simt.byte_perm", 3, kWords, "Four of the eight bytes of x and y, chosen by the low nibbles of z.", permuted_bytes,
-     Gives::Word},
+    {"simt.byte_perm", 3, kWords, "Four of the eight bytes of lhs and rhs, chosen by the low nibbles of selector.",
+     permuted_bytes, Gives::Word, "selector"},
 });
 
 void verify_function(Call& call) {
@@ -119,7 +120,7 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
   for (int i = 0; i < std::ssize(kFunctions); ++i) {
     const BitFunction& function = kFunctions[i];
     std::vector<Param> params = operands_named(function.arity);
-    if (function.arity == 3) params[2] = param::integer("z");
+    if (function.arity == 3) params[2] = param::integer(function.third).also_named("z");
     registry.add({.name = function.name,
                   .doc = function.doc,
                   .params = params,

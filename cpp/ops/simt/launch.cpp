@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "engines/simt/thread.h"
+#include "ir/pass_rules.h"
 #include "ops/simt/records.h"
 
 namespace tilepipe::simt {
@@ -26,7 +27,7 @@ void verify_threads(const Call& call) {
 
 void verify_launch(Call& call) {
   call.require_core(CoreKind::Vector, "runs");
-  verify_threads(call);
+  if (call.builder.module().kind != KernelKind::Simt) verify_threads(call);
   for (const Operand& argument : call[kLaunchArguments].items()) {
     if (argument.is(Kind::Group))
       call.builder.fail(Code::TypeMismatch, "a SIMT function cannot take a tile group", "pass .current() or .next()");
@@ -52,7 +53,8 @@ const Family family([](Registry& registry) {
        .cost = Cost::Vector,
        .body = Scope::SimtFunction,
        .verify = verify_launch,
-       .run = run_launch});
+       .run = run_launch,
+       .rules = {&kFenceBeforeGridSync}});
 });
 
 }  // namespace

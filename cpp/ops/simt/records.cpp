@@ -1,5 +1,6 @@
 #include "ops/simt/records.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
@@ -7,10 +8,14 @@
 
 namespace tilepipe::simt {
 
-std::vector<Param> operands_named(int count) {
-  std::vector params{param::scalar("x"), param::scalar("y"), param::scalar("z"), param::scalar("w")};
-  params.resize(count);
-  if (count == 1) params[0].alias = "value";
+std::vector<Param> operands_named(int count, Names names) {
+  constexpr Names kLetters{"x", "y", "z", "w"};
+  if (names[0].empty()) names = {count == 1 ? "value" : "lhs", "rhs", "addend"};
+  std::vector<Param> params;
+  for (int i = 0; i < count; ++i) {
+    params.push_back(param::scalar(names[i]));
+    if (std::ranges::count(kLetters, names[0]) == 0) params.back().alias = kLetters[i];
+  }
   return params;
 }
 

@@ -16,8 +16,10 @@ inline DType operand_dtype(const Instruction& instruction, int index = 0) {
 }
 inline DType result_dtype(const Instruction& instruction) { return instruction.site->op->results[0]->type.dtype; }
 
-// Scalar parameters called x, y, z and w. A lone one is also called `value`.
-std::vector<Param> operands_named(int count);
+// The scalar parameters of a function. Unless `names` says otherwise, they are `value`, or `lhs`, `rhs` and `addend`.
+// They also go by x, y, z and w, in that order, where none of `names` is among those.
+using Names = std::array<std::string_view, 4>;
+std::vector<Param> operands_named(int count, Names names = {});
 // Converts the first `count` arguments to one dtype of `allowed`, and returns it. Literals follow the values.
 DType unify(Call& call, int count, DTypeSet allowed);
 

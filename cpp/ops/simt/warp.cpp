@@ -21,9 +21,12 @@ const Instruction* give_triple(Frame& frame, const Instruction* instruction) {
 
 Triple thread_index(const Thread& thread) { return coordinates(thread.team->extents, thread.id); }
 Triple block_extents(const Thread& thread) { return thread.team->extents; }
-Triple grid_extents(const Thread& thread) { return {thread.core->grid->cores(CoreKind::Vector), 1, 1}; }
-
-Triple block_index(const Thread& thread) { return {thread.core->rank(), 0, 0}; }
+Triple grid_extents(const Thread& thread) {
+  const Grid& grid = *thread.core->grid;
+  return grid.program.module->kind == KernelKind::Simt ? grid.options.grid_extents
+                                                       : Triple{grid.cores(CoreKind::Vector), 1, 1};
+}
+Triple block_index(const Thread& thread) { return coordinates(grid_extents(thread), thread.core->rank()); }
 
 template <uint32_t (*query)(int)>
 const Instruction* give_number(Frame& frame, const Instruction* instruction) {
@@ -46,6 +49,7 @@ const Instruction* wait_for_block(Frame& frame, const Instruction* instruction) 
 template <Collective collective>
 const Instruction* wait_for_warp(Frame& frame, const Instruction* instruction) {
   Thread::of(frame).collective = collective;
+  Thread::of(frame).group = ~0U;
   return Thread::of(frame).wait(Thread::State::InWarp, instruction);
 }
 
@@ -103,11 +107,7 @@ void shuffle(const Lanes& lanes, const Instruction& instruction) {
       thread->report(instruction, Severity::Error, Code::InvalidArgument,
                      cat("a shuffle needs `width` to be a power of two up to 32, not ", width));
     }
-    if (source == nullptr) {
-      thread->report(instruction, Severity::Note, Code::UndefinedData,
-                     "a shuffle reads a lane that does not take part, so the device may give any value");
-    }
-    result(*thread, instruction) = operand(source != nullptr ? *source : *thread, instruction, 0);
+    take_from(*thread, source, instruction);
   }
 }
 
@@ -147,8 +147,10 @@ void add_queries(Registry& registry) {
   };
   triple("simt.thread_idx", always<give_triple<thread_index>>, "The thread's place in its launch, as x, y and z.");
   triple("simt.block_dim", always<give_triple<block_extents>>, "The launch's threads along x, y and z.");
-  triple("simt.block_idx", always<give_triple<block_index>>, "In x, the index of this vector core in the kernel.");
-  triple("simt.grid_dim", always<give_triple<grid_extents>>, "In x, the number of vector cores in the kernel.");
+  triple("simt.block_idx", always<give_triple<block_index>>,
+         "The block's place in the grid of a SIMT kernel; elsewhere, in x, the index of this vector core.");
+  triple("simt.grid_dim", always<give_triple<grid_extents>>,
+         "The grid of a SIMT kernel; elsewhere, in x, the number of vector cores.");
   auto number = [&](std::string_view name, Handler (*decode)(const Op&), std::string_view doc) {
     registry.add({.name = name, .doc = doc, .verify = returns_words<1>, .decode = decode});
   };

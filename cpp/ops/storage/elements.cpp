@@ -80,7 +80,10 @@ Matrix tensor_element(Exec& exec, int container, int index) {
 
 void verify_get(Call& call) {
   verify_element_index(call, kContainer, kIndex);
-  call.returns(Type::scalar(call[kContainer].dtype()));
+  const DType dtype = call[kContainer].dtype();
+  const bool widens = call.dialect() == Dialect::Latest && call.builder.scope != Scope::SimtFunction &&
+                      is_integer(dtype) && dtype != DType::UInt64;
+  call.returns(Type::scalar(widens ? DType::Int64 : dtype));
 }
 
 void run_get(Exec& exec) {

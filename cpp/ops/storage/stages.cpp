@@ -1,5 +1,6 @@
 // The marks of an automatic pipeline. passes/pipeline.cpp gives their meaning.
 #include "ir/builder.h"
+#include "ir/pass_rules.h"
 #include "machine/exec.h"
 
 namespace tilepipe {
@@ -16,7 +17,8 @@ const Instruction* enter_stage(Frame& frame, const Instruction* instruction) {
 const Family family([](Registry& registry) {
   registry.add({.name = "ir.stage",
                 .params = {string("name"), integer("preload").or_else(Kind::Integers).constant()},
-                .construct = Construct::Stage});
+                .construct = Construct::Stage,
+                .rules = {&kAdjacentStages, &kSlotsForPreload, &kPipelinesInOneLoop, &kReusedAlike}});
   registry.add({.name = "ir.task", .params = {integers("loops")}, .construct = Construct::Task});
   registry.add(
       {.name = "ir.enter_stage", .params = {integer("stage"), integer("task")}, .decode = always<enter_stage>});

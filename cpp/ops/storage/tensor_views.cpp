@@ -137,7 +137,9 @@ void verify_tensor_view(Call& call) {
     call.fail(Code::Unsupported, "of a 4-bit tensor is not supported", "view its bytes with pl.make_tensor");
   if (call[1].is_list()) call.require_length(1, parent.shape.size());
   call.require_length(2, parent.shape.size());
-  call.returns(Type::tensor(parent.dtype, verify_sizes(call, 2), parent.layout));
+  Type view = parent;
+  view.shape = verify_sizes(call, 2);
+  call.returns(std::move(view));
 }
 
 // Whether the pointer can be moved so far.

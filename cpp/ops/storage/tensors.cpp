@@ -1,5 +1,6 @@
 // The shapes of tensors.
 #include "ir/builder.h"
+#include "ir/portability.h"
 #include "machine/exec.h"
 
 namespace tilepipe {
@@ -21,12 +22,36 @@ void run_extent(Exec& exec) {
   exec.set_result(value.shape[axis] / (value.counts_pairs && axis == value.rank - 1 ? 2 : 1));
 }
 
+Operand count_elements(Call& call) {
+  Operand count = call.builder.constant(DType::Int64, 1);
+  const Operand extents = shape_of_tensor(call);
+  for (const Operand& extent : extents.items()) count = call.builder.call("scalar.mul", {count, extent});
+  return count;
+}
+
+const Rule kOnlyOnAiCpu{.name = "numel-outside-ai-cpu",
+                        .dialects = kToday,
+                        .evidence = "P",
+                        .statement = "`pl.numel` in any kernel but an AI CPU kernel.",
+                        .help = "multiply the extents of `.shape`",
+                        .example = R"(-count = pl.numel(x)
++count = x.shape[0] * x.shape[1])",
+                        .at_call = [](const Call& call) -> Verdict {
+                          if (call.builder.module().kind == KernelKind::AiCpu) return {};
+                          return Breach{"the device has `numel` only in AI CPU kernels"};
+                        }};
+
 const Family family([](Registry& registry) {
   registry.add({.name = "tensor.shape",
                 .doc = "Its extents.",
                 .params = {tensor("tensor")},
                 .is_property = true,
                 .expand = shape_of_tensor});
+  registry.add({.name = "numel",
+                .doc = "The number of elements in a tensor.",
+                .params = {tensor("tensor")},
+                .expand = count_elements,
+                .rules = {&kOnlyOnAiCpu}});
   registry.add({.name = "ir.extent",
                 .params = {tensor("tensor"), integer("axis")},
                 .traits = Trait::Quiet,

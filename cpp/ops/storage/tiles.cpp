@@ -43,6 +43,7 @@ void run_make(Exec& exec) {
     exec.values.tiles[first + i] = {.address = tile.address,
                                     .valid = valid,
                                     .packed = valid,
+                                    .extents = tile.type.tile.valid_extents,
                                     .mutexes = tile.mutexes,
                                     .declaration = op.declaration + i,
                                     .depth = op.declaration_count,
@@ -145,8 +146,12 @@ void verify_pick(Call& call) {
 
 template <Pick pick>
 OpDef pick_record(std::string_view name, std::string_view doc) {
-  OpDef def{
-      .name = name, .doc = doc, .params = {group("group")}, .verify = verify_pick, .decode = always<pick_tile<pick>>};
+  OpDef def{.name = name,
+            .doc = doc,
+            .params = {group("group")},
+            .traits = Trait::Convolves,
+            .verify = verify_pick,
+            .decode = always<pick_tile<pick>>};
   if (pick == Pick::Index) def.params.push_back(integer("index"));
   return def;
 }
@@ -182,7 +187,17 @@ void run_set_valid(Exec& exec) {
   }
 }
 
-Operand shape_of_tile(Call& call) { return std::vector<Operand>{call.tile(0).shape.rows, call.tile(0).shape.cols}; }
+std::optional<Operand> set_valid_extents(Call& call) {
+  if (!call[0].is_convolution_tile()) return std::nullopt;
+  return call.builder.call("ir.set_validshape", call.op.args);
+}
+
+Operand shape_of_tile(Call& call) {
+  const TileType& type = call.tile(0);
+  const std::vector<int64_t> shape =
+      type.is_for_convolution() ? type.extents.list() : std::vector{type.shape.rows, type.shape.cols};
+  return std::vector<Operand>(shape.begin(), shape.end());
+}
 
 const Family family([](Registry& registry) {
   registry.add({.name = "make_tile",
@@ -210,12 +225,14 @@ const Family family([](Registry& registry) {
                 .doc = "Sets the part of a tile, or of each tile in a group, that later operations use.",
                 .params = {tile("tile").or_else(Kind::Group).by_position(), integers("shape")},
                 .traits = Trait::Reshapes,
+                .delegate = set_valid_extents,
                 .verify = verify_set_valid,
                 .run = run_set_valid,
                 .rules = set_valid_shape_rules()});
   registry.add({.name = "tile.shape",
-                .doc = "Its rows and columns.",
+                .doc = "Its extents.",
                 .params = {tile("tile")},
+                .traits = Trait::Convolves,
                 .is_property = true,
                 .expand = shape_of_tile});
 });

@@ -14,15 +14,23 @@ const Instruction* read_valid_shape(Frame& frame, const Instruction* instruction
   return instruction + 1;
 }
 
+void verify_valid_shape(Call& call) {
+  const DType dtype = call.builder.scope == Scope::SimtFunction ? DType::UInt32 : DType::Int64;
+  for (int axis = 0; axis < 2; ++axis) call.returns(Type::scalar(dtype));
+}
+
+std::optional<Operand> of_convolution_tile(Call& call) {
+  if (!call[0].is_convolution_tile()) return std::nullopt;
+  return call.builder.call("ir.valid_shape", {call[0]});
+}
+
 const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   registry.add({.name = "tile.valid_shape",
-                .doc = "Its valid rows and columns, as they are now.",
+                .doc = "Its valid extents, as they are now.",
                 .params = {param::tile("tile")},
                 .is_property = true,
-                .verify =
-                    [](Call& call) {
-                      for (int axis = 0; axis < 2; ++axis) call.returns(Type::scalar(DType::Int64));
-                    },
+                .delegate = of_convolution_tile,
+                .verify = verify_valid_shape,
                 .decode = always<read_valid_shape>});
 });
 

@@ -76,7 +76,13 @@ void run(Exec& exec) {
 
 }  // namespace choose
 
+// The language exports these two, though no operation takes them.
+const EnumDef kExportedCompareMode{"CompareMode", {"EQ", "NE", "LT", "LE", "GT", "GE"}};
+const EnumDef kExportedReduceMode{"ReduceMode", {"SUM", "MAX", "MIN"}};
+
 const Family family([](Registry& registry) {
+  registry.add(kExportedCompareMode);
+  registry.add(kExportedReduceMode);
   const Param lhs = ub_tile("lhs", kArithmetic).reads();
   const Param rhs = ub_tile("rhs", kArithmetic).reads().or_else(kNumber);
   auto add_comparison = [&](std::string_view name, Lanewise comparison, std::string_view doc) {

@@ -41,7 +41,9 @@ int dim_of(const Call& call) {
 void convert_scalar(Call& call, int index, int model) {
   const Operand& scalar = call[index];
   const DType dtype = call[model].dtype();
-  if (is_integer(dtype) && scalar.tag() == Operand::Tag::Float && std::trunc(scalar.real()) != scalar.real()) {
+  const bool may_truncate = call.builder.scope == Scope::TileFunction;
+  if (!may_truncate && is_integer(dtype) && scalar.tag() == Operand::Tag::Float &&
+      std::trunc(scalar.real()) != scalar.real()) {
     call.fail(Code::DTypeMismatch, cat("works on ", dtype, " elements, which cannot hold ", scalar.describe()),
               "cast the tile to a float type first");
   }

@@ -132,17 +132,30 @@ const Instruction* count_from(Frame& frame, const Instruction* instruction) {
   const DType dtype = result_dtype(op);
   const Slot start = operand<Slot>(frame, instruction, 1);
   // The falling order is the rising one reversed.
-  const int flip = op.args[1].integer() != 0 ? kRegisterBytes / width_of(dtype) - 1 : 0;
+  const int flip = op.args[2].integer() != 0 ? kRegisterBytes / width_of(dtype) - 1 : 0;
   if (!is_float(dtype)) return fill_lanes(frame, instruction, [&](int lane) { return start + (lane ^ flip); });
   const double first = to_double(start, dtype);
   return fill_lanes(frame, instruction, [&](int lane) { return from_double(first + (lane ^ flip), dtype); });
 }
 
 void verify_arange(Call& call) {
-  const DType dtype = dtype_or(call[2], call[0].is_integer() ? DType::Int32 : DType::FP32);
+  const DType dtype = dtype_or(call[1], call[0].is_integer() ? DType::Int32 : DType::FP32);
   call.cast(0, dtype);
   call.returns(register_type(dtype));
 }
+
+const Rule kDTypeFirst{
+    .name = "arange-dtype-second",
+    .evidence = "P",
+    .statement = "`vf.arange` with its order as the second argument, where the device takes the dtype.",
+    .help = "pass it as `index_order=`",
+    .example = R"(# in a vector function
+-s = vf.arange(0, pl.IndexOrder.DECREASE_ORDER, dtype=pl.DT_INT32)
++s = vf.arange(0, dtype=pl.DT_INT32, index_order=pl.IndexOrder.DECREASE_ORDER))",
+    .at_call = [](const Call& call) -> Verdict {
+      if (call.passed(2) != Passed::Early) return {};
+      return Breach{"the device takes the second argument of `arange` as its dtype"};
+    }};
 
 template <bool joins>
 const Instruction* route_mask_pair(Frame& frame, const Instruction* instruction) {
@@ -284,19 +297,21 @@ void define_fills(Registry& registry) {
                  .params = {scalar("src").or_else(Kind::Register), mask().optional(), dtype("dtype").optional(),
                             merge_mode(), choice("pos", kPosition).defaults_to(0), target()},
                  .expand = expand_full});
-  add_instruction(registry,
-                  {.name = "vf.arange",
-                   .doc = "`start` and the numbers that follow it, rising or reversed.",
-                   .params = {scalar("start"),
-                              choice("index_order", kIndexOrder).also_named("order").defaults_to(0).by_keyword(kAugust),
-                              dtype("dtype")
-                                  .of(kArithmetic)
-                                  .optional()
-                                  .needed_in(kEveryDialect)
-                                  .by_keyword(kAugust)
-                                  .in_august(kWithoutBF16)},
-                   .verify = verify_arange,
-                   .decode = always<count_from>});
+  add_instruction(
+      registry,
+      {.name = "vf.arange",
+       .doc = "`start` and the numbers that follow it, rising or reversed.",
+       .params = {scalar("start"),
+                  dtype("dtype")
+                      .of(kArithmetic)
+                      .optional()
+                      .needed_in(kEveryDialect)
+                      .by_keyword(kAugust)
+                      .in_august(kWithoutBF16),
+                  choice("index_order", kIndexOrder).also_named("order").defaults_to(0).or_early().by_keyword(kAugust)},
+       .verify = verify_arange,
+       .decode = always<count_from>,
+       .rules = {&kDTypeFirst}});
 }
 
 void define_selections(Registry& registry) {

@@ -12,7 +12,8 @@ using namespace param;
 
 const EnumDef kStoreDist{"StoreDist",
                          {"NORM", "NORM_B8", "NORM_B16", "NORM_B32", "FIRST_ELEMENT", "PACK", "PACK_B16", "PACK_B32",
-                          "PACK_B64", "PACK4", "PACK4_B32", "INTLV", "INTLV_B8", "INTLV_B16", "INTLV_B32"}};
+                          "PACK_B64", "PACK4", "PACK4_B32", "INTLV", "INTLV_B8", "INTLV_B16", "INTLV_B32",
+                          "FIRST_ELEMENT_B8", "FIRST_ELEMENT_B16", "FIRST_ELEMENT_B32"}};
 
 enum class Spread : uint8_t { Normal, First, Pack, Pack4, Interleave };
 using enum Spread;
@@ -23,7 +24,7 @@ struct Distribution {
   int width;
 };
 
-constexpr std::array<Distribution, 15> kDistributions{{
+constexpr std::array<Distribution, 18> kDistributions{{
     {Normal, 0},
     {Normal, 1},
     {Normal, 2},
@@ -39,6 +40,9 @@ constexpr std::array<Distribution, 15> kDistributions{{
     {Interleave, 1},
     {Interleave, 2},
     {Interleave, 4},
+    {First, 1},
+    {First, 2},
+    {First, 4},
 }};
 
 // Every store has its source first, then a mask or a second source, and the width of a lane last.

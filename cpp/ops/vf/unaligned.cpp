@@ -152,13 +152,8 @@ const Instruction* flush(Frame& frame, const Instruction* instruction) {
 
 int lanes_of(const Operand& operand) { return kRegisterBytes / width_of(operand); }
 
-void refuse_repeat_stride(const Call& call, int index) {
-  if (call[index].known_integer() != 0) call.fail(Code::Unsupported, "with a `repeat_stride` has no published meaning");
-}
-
 Operand expand_load(Call& call) {
   enum : uint8_t { kTile, kStride, kPostUpdate, kRepeatStride, kCount };
-  refuse_repeat_stride(call, kRepeatStride);
   const Operand result = emit_access(call, "ir.vf_load_anywhere", call[kTile], {},
                                      {call[kCount].is_none() ? lanes_of(call[kTile]) : call[kCount]});
   // Later releases have no `post_update`: there a stride asks for it.
@@ -169,7 +164,6 @@ Operand expand_load(Call& call) {
 
 Operand expand_store(Call& call) {
   enum : uint8_t { kTile, kSource, kCount, kPostUpdate, kRepeatStride };
-  refuse_repeat_stride(call, kRepeatStride);
   call.require_range(kCount, 0, lanes_of(call[kSource]), Code::OutOfBounds);
   const Operand count = call[kCount].is_none() ? lanes_of(call[kSource]) : call[kCount];
   emit_access(call, "ir.vf_store_anywhere", call[kTile], {}, {call[kSource], count});
@@ -240,6 +234,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   const Param stream{"align_reg", Kind::Stream};
   const Param stride = integer("stride").optional();
   const Param updates = flag("post_update").defaults_to(false);
+  // The device's compiler takes it, and generates nothing from it.
   const Param repeat = integer("repeat_stride").defaults_to(0).by_keyword().only_in(kAugust);
   define_instructions(registry, stream);
   add_operation(registry, {.name = "vf.load",

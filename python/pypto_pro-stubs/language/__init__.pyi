@@ -32,6 +32,14 @@ class CastLayout(_enum.Enum):
     TWO = ...
     THREE = ...
 
+class CompareMode(_enum.Enum):
+    EQ = ...
+    NE = ...
+    LT = ...
+    LE = ...
+    GT = ...
+    GE = ...
+
 class CrossCoreSyncMode(_enum.Enum):
     INTER_BLOCK = ...
     INTER_SUBBLOCK = ...
@@ -126,9 +134,9 @@ class DuplicatePos(_enum.Enum):
     LOWEST = ...
     HIGHEST = ...
 
-FRACTAL_Z: TypeAlias = Any
+FRACTAL_Z: Layout
 
-FRACTAL_Z_3D: TypeAlias = Any
+FRACTAL_Z_3D: Layout
 
 class FillPadMode(_enum.Enum):
     NORMAL = ...
@@ -145,7 +153,8 @@ class HistType(_enum.Enum):
     ACCUMULATE = ...
     FREQUENCY = ...
 
-Img2ColConfig: TypeAlias = Any
+from tilepipe.frontend.img2col_config import Img2ColConfig as _Img2ColConfig
+Img2ColConfig = _Img2ColConfig
 
 class IndexOrder(_enum.Enum):
     INCREASE_ORDER = ...
@@ -163,6 +172,12 @@ class Layout(_enum.Enum):
     ZN = ...
     ZZ = ...
     NN = ...
+    NC1HWC0 = ...
+    NDC1HWC0 = ...
+    FRACTAL_Z = ...
+    FRACTAL_Z_3D = ...
+    NCHW = ...
+    NCDHW = ...
 
 class LoadDist(_enum.Enum):
     NORM = ...
@@ -248,15 +263,15 @@ class MergeMode(_enum.Enum):
     ZEROING = ...
     MERGING = ...
 
-NC1HWC0: TypeAlias = Any
+NC1HWC0: Layout
 
-NCDHW: TypeAlias = Any
+NCDHW: Layout
 
-NCHW: TypeAlias = Any
+NCHW: Layout
 
 ND: Layout
 
-NDC1HWC0: TypeAlias = Any
+NDC1HWC0: Layout
 
 NN: Layout
 
@@ -283,6 +298,11 @@ Ptr: TypeAlias = Any
 class QuantMode(_enum.Enum):
     SYM = ...
     ASYM = ...
+
+class ReduceMode(_enum.Enum):
+    SUM = ...
+    MAX = ...
+    MIN = ...
 
 class ReluPreMode(_enum.Enum):
     NoRelu = ...
@@ -344,6 +364,9 @@ class StoreDist(_enum.Enum):
     INTLV_B8 = ...
     INTLV_B16 = ...
     INTLV_B32 = ...
+    FIRST_ELEMENT_B8 = ...
+    FIRST_ELEMENT_B16 = ...
+    FIRST_ELEMENT_B32 = ...
 
 class SyncAllMode(_enum.Enum):
     HARD = ...
@@ -377,6 +400,12 @@ class TensorLayout(_enum.Enum):
     ZN = ...
     ZZ = ...
     NN = ...
+    NC1HWC0 = ...
+    NDC1HWC0 = ...
+    FRACTAL_Z = ...
+    FRACTAL_Z_3D = ...
+    NCHW = ...
+    NCDHW = ...
 
 Tile: TypeAlias = Any
 
@@ -421,7 +450,7 @@ class Vf:
     def and_(src0: Any, src1: Any, preg: Any, mode: MergeMode | Any = ...) -> Any:
         'The bitwise and of two registers or masks.'
     @staticmethod
-    def arange(start: Any, index_order: IndexOrder | Any = ..., dtype: DataType | Any = ...) -> Any:
+    def arange(start: Any, dtype: DataType | Any = ..., index_order: IndexOrder | Any = ...) -> Any:
         '`start` and the numbers that follow it, rising or reversed.'
     @staticmethod
     def astype(src: Any, preg: Any, dtype: DataType | Any, layout: CastLayout | Any = ..., round_mode: VFRoundMode | Any = ..., saturate: SaturateMode | Any = ..., mode: MergeMode | Any = ...) -> Any:
@@ -820,9 +849,11 @@ def divs(out: Any, lhs: Any, rhs: Any) -> Any:
 def dump_data(data: Any, offsets: Any = ..., shapes: Any = ..., *, workspace: Any = ..., loc: Any = ..., flag: Any = ..., logical_order: Any = ...) -> Any:
     'Prints a tensor, a tile or a window of either. For a tile, it first waits for all pipes.'
 
-dynamic_input_dim: TypeAlias = Any
+def dynamic_input_dim(x: Any, i: Any, axis: Any) -> Any:
+    'One extent of tensor `i` of a tensor list.'
 
-dynamic_input_ptr: TypeAlias = Any
+def dynamic_input_ptr(x: Any, i: Any) -> Any:
+    'A pointer to tensor `i` of a tensor list.'
 
 def eq(out: Any, lhs: Any, rhs: Any) -> Any:
     'Sets a mask bit where `lhs` equals `rhs`.'
@@ -884,7 +915,7 @@ def ge(out: Any, lhs: Any, rhs: Any) -> Any:
     'Sets a mask bit where `lhs` is at least `rhs`.'
 
 def gemm(acc: Any, l1a: Any, l1b: Any, *, splitn: Any = ..., splitk: Any = ..., l0a: Any, l0b: Any, m: Any = ..., n: Any = ..., k: Any = ..., init: Any = ..., trans_a: Any = ..., trans_b: Any = ..., bias: Any = ...) -> Any:
-    'Moves two tiles from L1 to L0A and L0B, and multiplies them.'
+    'Moves two tiles from L1 to L0A and L0B, and multiplies them, in steps of `splitk` or `splitn` if one is given.'
 
 def gemm_mx(acc: Any, l1a: Any, l1b: Any, l1a_scale: Any, l1b_scale: Any, *, scale_a: Any, scale_b: Any, l0a: Any, l0b: Any, m: Any = ..., n: Any = ..., k: Any = ..., init: Any = ..., trans_a: Any = ..., trans_b: Any = ..., bias: Any = ...) -> Any:
     'Moves two tiles and their MX scales from L1 to L0A and L0B, and multiplies them.'
@@ -922,7 +953,8 @@ def gt(out: Any, lhs: Any, rhs: Any) -> Any:
 def histogram(dst: Any, src: Any, idx: Any, *, is_msb: Any) -> Any:
     "Gives each row's cumulative counts of the highest byte, or of the lowest byte of the elements whose other bytes `idx` names."
 
-img2col: TypeAlias = Any
+def img2col(dst_tile: Any, src_tile: Any, *, config: Any, pos_m: Any, pos_k: Any) -> Any:
+    'Unfolds the windows of an image into the rows of a matrix, from row `pos_m` and column `pos_k` on.'
 
 def init_output(tensor: Any, *, offset: Any = ..., size: Any, value: Any = ...) -> Any:
     'Fills `size` elements of a tensor, from `offset` on, with a value.'
@@ -958,7 +990,8 @@ def log(out: Any, src: Any) -> Any:
 def lt(out: Any, lhs: Any, rhs: Any) -> Any:
     'Sets a mask bit where `lhs` is below `rhs`.'
 
-make_list_tensor_desc: TypeAlias = Any
+from tilepipe.runtime.tensor_lists import make_list_tensor_desc as _make_list_tensor_desc
+make_list_tensor_desc = _make_list_tensor_desc
 
 def make_ptr(ptr: Any, dtype: DataType | Any = ...) -> Any:
     'The address of a tensor or a pointer, as a pointer to `dtype`.'
@@ -1040,7 +1073,8 @@ def neg(out: Any, src: Any) -> Any:
 def not_(out: Any, src: Any) -> Any:
     'Inverts every bit.'
 
-numel: TypeAlias = Any
+def numel(tensor: Any) -> Any:
+    'The number of elements in a tensor.'
 
 def or_(out: Any, lhs: Any, rhs: Any) -> Any:
     'Takes the bitwise OR of each element and `rhs`.'
@@ -1051,6 +1085,8 @@ def ors(out: Any, lhs: Any, rhs: Any) -> Any:
 parse: TypeAlias = Any
 
 parse_program: TypeAlias = Any
+
+parser: TypeAlias = Any
 
 def partadd(out: Any, src0: Any, src1: Any) -> Any:
     'Adds where both sources are valid, and copies the valid one elsewhere.'
@@ -1201,66 +1237,181 @@ def shrs(out: Any, lhs: Any, rhs: Any) -> Any:
     'Shifts each element right by `rhs` bits, keeping the sign of a signed type.'
 
 class simt:
+    class CoalescedGroup:
+        @staticmethod
+        def all(predicate: Any) -> Any:
+            '1 if the predicate is true in every member, else 0.'
+        @staticmethod
+        def any(predicate: Any) -> Any:
+            '1 if the predicate is true in some member, else 0.'
+        @staticmethod
+        def ballot(predicate: Any) -> Any:
+            'The predicates of the members, one bit for each rank.'
+        @staticmethod
+        def meta_group_rank() -> Any:
+            'Its number among the groups that its parent was split into.'
+        @staticmethod
+        def meta_group_size() -> Any:
+            'The number of groups that its parent was split into.'
+        @staticmethod
+        def shfl(value: Any, src_rank: Any) -> Any:
+            'The value of the member with rank `src_rank % size`.'
+        @staticmethod
+        def shfl_down(value: Any, delta: Any) -> Any:
+            'The value of the member `delta` ranks above, or its own.'
+        @staticmethod
+        def shfl_up(value: Any, delta: Any) -> Any:
+            'The value of the member `delta` ranks below, or its own.'
+        @staticmethod
+        def size() -> Any:
+            'The number of members.'
+        @staticmethod
+        def sync() -> Any:
+            'Waits for all members, and orders their accesses.'
+        @staticmethod
+        def thread_rank() -> Any:
+            "The caller's number among the members, from 0 in the order of their lanes."
+    class GridGroup:
+        @staticmethod
+        def block_index() -> Any:
+            'The same as `block_idx()`.'
+        @staticmethod
+        def block_rank() -> Any:
+            "The number of the caller's block; x varies fastest."
+        @staticmethod
+        def group_dim() -> Any:
+            'The same as `grid_dim()`.'
+        @staticmethod
+        def is_valid() -> Any:
+            'Always true.'
+        @staticmethod
+        def num_blocks() -> Any:
+            'The number of blocks.'
+        @staticmethod
+        def size() -> Any:
+            'The number of members.'
+        @staticmethod
+        def sync() -> Any:
+            'Waits for all members. The blocks must fit on the chip at once.'
+        @staticmethod
+        def thread_rank() -> Any:
+            "The caller's number among the members, from 0."
+    class ThreadBlock:
+        @staticmethod
+        def group_dim() -> Any:
+            'The same as `block_dim()`.'
+        @staticmethod
+        def group_index() -> Any:
+            'The same as `block_idx()`.'
+        @staticmethod
+        def size() -> Any:
+            'The number of members.'
+        @staticmethod
+        def sync() -> Any:
+            'Waits for all members, and orders their accesses.'
+        @staticmethod
+        def thread_index() -> Any:
+            'The same as `thread_idx()`.'
+        @staticmethod
+        def thread_rank() -> Any:
+            "The caller's number among the members, from 0."
+    class ThreadBlockTile:
+        @staticmethod
+        def all(predicate: Any) -> Any:
+            '1 if the predicate is true in every member, else 0.'
+        @staticmethod
+        def any(predicate: Any) -> Any:
+            '1 if the predicate is true in some member, else 0.'
+        @staticmethod
+        def ballot(predicate: Any) -> Any:
+            'The predicates of the members, one bit for each rank.'
+        @staticmethod
+        def meta_group_rank() -> Any:
+            'Its number among the groups that its parent was split into.'
+        @staticmethod
+        def meta_group_size() -> Any:
+            'The number of groups that its parent was split into.'
+        @staticmethod
+        def shfl(value: Any, src_rank: Any) -> Any:
+            'The value of the member with rank `src_rank % size`.'
+        @staticmethod
+        def shfl_down(value: Any, delta: Any) -> Any:
+            'The value of the member `delta` ranks above, or its own.'
+        @staticmethod
+        def shfl_up(value: Any, delta: Any) -> Any:
+            'The value of the member `delta` ranks below, or its own.'
+        @staticmethod
+        def shfl_xor(value: Any, lane_mask: Any) -> Any:
+            'The value of the member whose rank differs in these bits.'
+        @staticmethod
+        def size() -> Any:
+            'The number of members.'
+        @staticmethod
+        def sync() -> Any:
+            'Waits for all members, and orders their accesses.'
+        @staticmethod
+        def thread_rank() -> Any:
+            "The caller's number among the members, from 0 in the order of their lanes."
     @staticmethod
-    def abs(x: Any) -> Any:
+    def abs(value: Any) -> Any:
         'The magnitude.'
     @staticmethod
-    def acos(x: Any) -> Any:
+    def acos(value: Any) -> Any:
         'The inverse cosine.'
     @staticmethod
-    def acosh(x: Any) -> Any:
+    def acosh(value: Any) -> Any:
         'The inverse hyperbolic cosine.'
     @staticmethod
-    def asin(x: Any) -> Any:
+    def asin(value: Any) -> Any:
         'The inverse sine.'
     @staticmethod
-    def asinh(x: Any) -> Any:
+    def asinh(value: Any) -> Any:
         'The inverse hyperbolic sine.'
     @staticmethod
-    def atan(x: Any) -> Any:
+    def atan(value: Any) -> Any:
         'The inverse tangent.'
     @staticmethod
-    def atan2(x: Any, y: Any) -> Any:
-        'The angle whose tangent is x / y.'
+    def atan2(y: Any, x: Any) -> Any:
+        'The angle whose tangent is y / x.'
     @staticmethod
-    def atanh(x: Any) -> Any:
+    def atanh(value: Any) -> Any:
         'The inverse hyperbolic tangent.'
     @staticmethod
-    def atomic_add(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_add(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Adds to an element, and gives its old value.'
     @staticmethod
-    def atomic_and(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_and(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Clears bits of an element, and gives its old value.'
     @staticmethod
-    def atomic_cas(target: Any, *operands: Any, compare: Any = ..., value: Any = ...) -> Any:
+    def atomic_cas(target: Any, *operands: Any, offset: Any = ..., compare: Any = ..., value: Any = ...) -> Any:
         'Replaces an element that has the bits of `compare`, and gives its old value.'
     @staticmethod
-    def atomic_dec(target: Any, *operands: Any, limit: Any = ...) -> Any:
+    def atomic_dec(target: Any, *operands: Any, offset: Any = ..., limit: Any = ...) -> Any:
         'Counts down, from 0 back to `limit`, and gives the old value.'
     @staticmethod
-    def atomic_exch(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_exch(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Replaces an element, and gives its old value.'
     @staticmethod
-    def atomic_inc(target: Any, *operands: Any, limit: Any = ...) -> Any:
+    def atomic_inc(target: Any, *operands: Any, offset: Any = ..., limit: Any = ...) -> Any:
         'Counts up, from `limit` back to 0, and gives the old value.'
     @staticmethod
-    def atomic_max(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_max(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Raises an element to a value, and gives its old value.'
     @staticmethod
-    def atomic_min(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_min(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Lowers an element to a value, and gives its old value.'
     @staticmethod
-    def atomic_or(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_or(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Sets bits of an element, and gives its old value.'
     @staticmethod
-    def atomic_sub(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_sub(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Subtracts from an element, and gives its old value.'
     @staticmethod
-    def atomic_xor(target: Any, *operands: Any, value: Any = ...) -> Any:
+    def atomic_xor(target: Any, *operands: Any, offset: Any = ..., value: Any = ...) -> Any:
         'Flips bits of an element, and gives its old value.'
     @staticmethod
-    def binary_partition() -> Any:
-        'Not supported.'
+    def binary_partition(group: Any, predicate: Any) -> Any:
+        "The members of a tile or a coalesced group whose predicate is as true or false as the caller's."
     @staticmethod
     def bitcast(value: Any, dtype: DataType | Any) -> Any:
         'The same bits as another dtype of their width.'
@@ -1269,131 +1420,131 @@ class simt:
         "The launch's threads along x, y and z."
     @staticmethod
     def block_idx() -> Any:
-        'In x, the index of this vector core in the kernel.'
+        "The block's place in the grid of a SIMT kernel; elsewhere, in x, the index of this vector core."
     @staticmethod
-    def brev(x: Any) -> Any:
+    def brev(value: Any) -> Any:
         'The bits in reverse order.'
     @staticmethod
-    def byte_perm(x: Any, y: Any, z: Any) -> Any:
-        'Four of the eight bytes of x and y, chosen by the low nibbles of z.'
+    def byte_perm(lhs: Any, rhs: Any, selector: Any) -> Any:
+        'Four of the eight bytes of lhs and rhs, chosen by the low nibbles of selector.'
     @staticmethod
     def cast(value: Any, dtype: DataType | Any, *, mode: RoundMode | Any = ...) -> Any:
         'Converts a scalar. Without a mode it rounds as C does.'
     @staticmethod
-    def cbrt(x: Any) -> Any:
+    def cbrt(value: Any) -> Any:
         'The cube root.'
     @staticmethod
     def ceil(value: Any) -> Any:
         'Rounds up to a whole number.'
     @staticmethod
-    def clz(x: Any) -> Any:
+    def clz(value: Any) -> Any:
         'The number of leading zero bits.'
     @staticmethod
     def coalesced_threads() -> Any:
-        'Not supported.'
+        'The group of the lanes of this warp that run this line together.'
     @staticmethod
-    def copysign(x: Any, y: Any) -> Any:
-        'x with the sign of y.'
+    def copysign(magnitude: Any, sign: Any) -> Any:
+        'magnitude with the sign of sign.'
     @staticmethod
-    def cos(x: Any) -> Any:
+    def cos(value: Any) -> Any:
         'The cosine.'
     @staticmethod
-    def cosh(x: Any) -> Any:
+    def cosh(value: Any) -> Any:
         'The hyperbolic cosine.'
     @staticmethod
-    def cospi(x: Any) -> Any:
-        'cos(pi * x).'
+    def cospi(value: Any) -> Any:
+        'cos(pi * value).'
     @staticmethod
-    def cyl_bessel_i0() -> Any:
-        'Not supported.'
+    def cyl_bessel_i0(value: Any) -> Any:
+        'The modified Bessel function of the first kind and order 0.'
     @staticmethod
-    def cyl_bessel_i1() -> Any:
-        'Not supported.'
+    def cyl_bessel_i1(value: Any) -> Any:
+        'The modified Bessel function of the first kind and order 1.'
     @staticmethod
-    def equ(x: Any, y: Any) -> Any:
-        'x == y, or either is NaN.'
+    def equ(lhs: Any, rhs: Any) -> Any:
+        'lhs == rhs, or either is NaN.'
     @staticmethod
-    def erf(x: Any) -> Any:
+    def erf(value: Any) -> Any:
         'The error function.'
     @staticmethod
-    def erfc(x: Any) -> Any:
-        '1 - erf(x).'
+    def erfc(value: Any) -> Any:
+        '1 - erf(value).'
     @staticmethod
-    def erfcinv() -> Any:
-        'Not supported.'
+    def erfcinv(value: Any) -> Any:
+        'The inverse of erfc.'
     @staticmethod
-    def erfcx() -> Any:
-        'Not supported.'
+    def erfcx(value: Any) -> Any:
+        'exp(value * value) * erfc(value), without overflow.'
     @staticmethod
-    def erfinv() -> Any:
-        'Not supported.'
+    def erfinv(value: Any) -> Any:
+        'The inverse of erf.'
     @staticmethod
-    def exp(x: Any) -> Any:
-        'e to the power x.'
+    def exp(value: Any) -> Any:
+        'e to the power value.'
     @staticmethod
-    def exp10(x: Any) -> Any:
-        '10 to the power x.'
+    def exp10(value: Any) -> Any:
+        '10 to the power value.'
     @staticmethod
-    def exp2(x: Any) -> Any:
-        '2 to the power x.'
+    def exp2(value: Any) -> Any:
+        '2 to the power value.'
     @staticmethod
-    def expm1(x: Any) -> Any:
-        'exp(x) - 1.'
+    def expm1(value: Any) -> Any:
+        'exp(value) - 1.'
     @staticmethod
-    def fdim(x: Any, y: Any) -> Any:
-        'x - y if that is positive, else 0.'
+    def fdim(lhs: Any, rhs: Any) -> Any:
+        'lhs - rhs if that is positive, else 0.'
     @staticmethod
-    def ffs(x: Any) -> Any:
+    def ffs(value: Any) -> Any:
         'The place of the lowest set bit, from 1, or 0 if there is none.'
     @staticmethod
     def floor(value: Any) -> Any:
         'Rounds down to a whole number.'
     @staticmethod
-    def fma(x: Any, y: Any, z: Any) -> Any:
-        'x * y + z, rounded once.'
+    def fma(lhs: Any, rhs: Any, addend: Any) -> Any:
+        'lhs * rhs + addend, rounded once.'
     @staticmethod
-    def fma_relu(x: Any, y: Any, z: Any) -> Any:
+    def fma_relu(lhs: Any, rhs: Any, addend: Any) -> Any:
         'The same as fma, but 0 if negative.'
     @staticmethod
-    def fmod(x: Any, y: Any) -> Any:
-        'The remainder with the sign of x.'
+    def fmod(lhs: Any, rhs: Any) -> Any:
+        'The remainder with the sign of lhs.'
     function: Any
     @staticmethod
-    def geu(x: Any, y: Any) -> Any:
-        'x >= y, or either is NaN.'
+    def geu(lhs: Any, rhs: Any) -> Any:
+        'lhs >= rhs, or either is NaN.'
     @staticmethod
     def grid_dim() -> Any:
-        'In x, the number of vector cores in the kernel.'
+        'The grid of a SIMT kernel; elsewhere, in x, the number of vector cores.'
     @staticmethod
-    def gtu(x: Any, y: Any) -> Any:
-        'x > y, or either is NaN.'
+    def gtu(lhs: Any, rhs: Any) -> Any:
+        'lhs > rhs, or either is NaN.'
     @staticmethod
-    def hadd(x: Any, y: Any) -> Any:
+    def hadd(lhs: Any, rhs: Any) -> Any:
         'The mean, rounded down.'
     @staticmethod
-    def hypot(x: Any, y: Any) -> Any:
-        'The length of (x, y).'
+    def hypot(lhs: Any, rhs: Any) -> Any:
+        'The length of (lhs, rhs).'
     @staticmethod
-    def ilogb(x: Any) -> Any:
+    def ilogb(value: Any) -> Any:
         'The binary exponent, as an integer.'
     @staticmethod
-    def isfinite(x: Any) -> Any:
+    def isfinite(value: Any) -> Any:
         'Whether it is finite.'
     @staticmethod
-    def isinf(x: Any) -> Any:
+    def isinf(value: Any) -> Any:
         'Whether it is infinite.'
     @staticmethod
-    def isnan(x: Any) -> Any:
+    def isnan(value: Any) -> Any:
         'Whether it is NaN.'
     @staticmethod
-    def j0() -> Any:
-        'Not supported.'
+    def j0(value: Any) -> Any:
+        'The Bessel function of the first kind and order 0.'
     @staticmethod
-    def j1() -> Any:
-        'Not supported.'
+    def j1(value: Any) -> Any:
+        'The Bessel function of the first kind and order 1.'
     @staticmethod
-    def jn() -> Any:
-        'Not supported.'
+    def jn(order: Any, value: Any) -> Any:
+        'The Bessel function of the first kind; NaN for a negative order.'
     @staticmethod
     def lane_id() -> Any:
         "The thread's place in its warp."
@@ -1416,59 +1567,59 @@ class simt:
     def launch(callee: Any, *, threads: Any, args: Any=...) -> Any:
         'Runs a SIMT function on pipe V, with `threads` in up to three dimensions.'
     @staticmethod
-    def ldexp(x: Any, y: Any) -> Any:
-        'x times 2 to the integer power y.'
+    def ldexp(value: Any, exponent: Any) -> Any:
+        'value times 2 to the integer power exponent.'
     @staticmethod
-    def leu(x: Any, y: Any) -> Any:
-        'x <= y, or either is NaN.'
+    def leu(lhs: Any, rhs: Any) -> Any:
+        'lhs <= rhs, or either is NaN.'
     @staticmethod
-    def lgamma(x: Any) -> Any:
-        'log(abs(gamma(x))).'
+    def lgamma(value: Any) -> Any:
+        'log(abs(gamma(value))).'
     @staticmethod
     def linear_thread_idx() -> Any:
         "The thread's number; x varies fastest."
     @staticmethod
-    def log(x: Any) -> Any:
+    def log(value: Any) -> Any:
         'The natural logarithm.'
     @staticmethod
-    def log10(x: Any) -> Any:
+    def log10(value: Any) -> Any:
         'The logarithm to base 10.'
     @staticmethod
-    def log1p(x: Any) -> Any:
-        'log(1 + x).'
+    def log1p(value: Any) -> Any:
+        'log(1 + value).'
     @staticmethod
-    def log2(x: Any) -> Any:
+    def log2(value: Any) -> Any:
         'The logarithm to base 2.'
     @staticmethod
-    def logb(x: Any) -> Any:
+    def logb(value: Any) -> Any:
         'The binary exponent, as a float.'
     @staticmethod
-    def ltu(x: Any, y: Any) -> Any:
-        'x < y, or either is NaN.'
+    def ltu(lhs: Any, rhs: Any) -> Any:
+        'lhs < rhs, or either is NaN.'
     @staticmethod
-    def max(x: Any, y: Any) -> Any:
+    def max(lhs: Any, rhs: Any) -> Any:
         'The larger; a NaN is ignored.'
     @staticmethod
-    def max_nan(x: Any, y: Any) -> Any:
+    def max_nan(lhs: Any, rhs: Any) -> Any:
         'The larger, or NaN if either is.'
     @staticmethod
-    def min(x: Any, y: Any) -> Any:
+    def min(lhs: Any, rhs: Any) -> Any:
         'The smaller; a NaN is ignored.'
     @staticmethod
-    def min_nan(x: Any, y: Any) -> Any:
+    def min_nan(lhs: Any, rhs: Any) -> Any:
         'The smaller, or NaN if either is.'
     @staticmethod
-    def mul24(x: Any, y: Any) -> Any:
+    def mul24(lhs: Any, rhs: Any) -> Any:
         'The product of the low 24 bits of each.'
     @staticmethod
-    def mul_hi(x: Any, y: Any) -> Any:
+    def mul_hi(lhs: Any, rhs: Any) -> Any:
         'The upper half of the product.'
     @staticmethod
-    def mul_i32_to_i64(x: Any, y: Any) -> Any:
+    def mul_i32_to_i64(lhs: Any, rhs: Any) -> Any:
         'The product in 64 bits.'
     @staticmethod
-    def nextafter(x: Any, y: Any) -> Any:
-        'The neighbour of x in the direction of y.'
+    def nextafter(value: Any, direction: Any) -> Any:
+        'The neighbour of value in the direction of direction.'
     @staticmethod
     def nop(n: Any) -> Any:
         'Delays the thread, which changes no result and orders nothing.'
@@ -1479,32 +1630,32 @@ class simt:
     def norm4d(x: Any, y: Any, z: Any, w: Any) -> Any:
         'The length of (x, y, z, w).'
     @staticmethod
-    def normcdf(x: Any) -> Any:
+    def normcdf(value: Any) -> Any:
         'The standard normal distribution function.'
     @staticmethod
-    def normcdfinv() -> Any:
-        'Not supported.'
+    def normcdfinv(value: Any) -> Any:
+        'The quantile of the standard normal distribution.'
     @staticmethod
-    def popcount(x: Any) -> Any:
+    def popcount(value: Any) -> Any:
         'The number of set bits.'
     @staticmethod
-    def pow(x: Any, y: Any) -> Any:
-        'x to the power y.'
+    def pow(lhs: Any, rhs: Any) -> Any:
+        'lhs to the power rhs.'
     @staticmethod
-    def rcbrt(x: Any) -> Any:
-        '1 / cbrt(x).'
+    def rcbrt(value: Any) -> Any:
+        '1 / cbrt(value).'
     @staticmethod
-    def rcp(x: Any) -> Any:
-        '1 / x.'
+    def rcp(value: Any) -> Any:
+        '1 / value.'
     @staticmethod
-    def remainder(x: Any, y: Any) -> Any:
+    def remainder(lhs: Any, rhs: Any) -> Any:
         'The remainder nearest to zero.'
     @staticmethod
-    def rhadd(x: Any, y: Any) -> Any:
+    def rhadd(lhs: Any, rhs: Any) -> Any:
         'The mean, rounded up.'
     @staticmethod
-    def rhypot(x: Any, y: Any) -> Any:
-        '1 / hypot(x, y).'
+    def rhypot(lhs: Any, rhs: Any) -> Any:
+        '1 / hypot(lhs, rhs).'
     @staticmethod
     def rint(value: Any, *, dtype: DataType | Any = ...) -> Any:
         'The nearest whole number; ties go to even.'
@@ -1518,53 +1669,53 @@ class simt:
     def round(value: Any, *, dtype: DataType | Any = ...) -> Any:
         'The nearest whole number; ties go away from zero.'
     @staticmethod
-    def rsqrt(x: Any) -> Any:
-        '1 / sqrt(x).'
+    def rsqrt(value: Any) -> Any:
+        '1 / sqrt(value).'
     @staticmethod
-    def sad(x: Any, y: Any, z: Any) -> Any:
-        'abs(x - y) + z.'
+    def sad(lhs: Any, rhs: Any, addend: Any) -> Any:
+        'abs(lhs - rhs) + addend.'
     @staticmethod
-    def saturate(x: Any) -> Any:
+    def saturate(value: Any) -> Any:
         'Clamps to 0..1; NaN gives 0.'
     @staticmethod
-    def scalbn(x: Any, y: Any) -> Any:
+    def scalbn(value: Any, exponent: Any) -> Any:
         'The same as ldexp.'
     @staticmethod
-    def signbit(x: Any) -> Any:
+    def signbit(value: Any) -> Any:
         'Whether its sign bit is set.'
     @staticmethod
-    def sin(x: Any) -> Any:
+    def sin(value: Any) -> Any:
         'The sine.'
     @staticmethod
-    def sinh(x: Any) -> Any:
+    def sinh(value: Any) -> Any:
         'The hyperbolic sine.'
     @staticmethod
-    def sinpi(x: Any) -> Any:
-        'sin(pi * x).'
+    def sinpi(value: Any) -> Any:
+        'sin(pi * value).'
     @staticmethod
-    def sqrt(x: Any) -> Any:
+    def sqrt(value: Any) -> Any:
         'The square root.'
     @staticmethod
     def syncthreads() -> Any:
         'Waits for all threads of the launch, and orders their accesses.'
     @staticmethod
-    def tan(x: Any) -> Any:
+    def tan(value: Any) -> Any:
         'The tangent.'
     @staticmethod
-    def tanh(x: Any) -> Any:
+    def tanh(value: Any) -> Any:
         'The hyperbolic tangent.'
     @staticmethod
-    def tanpi(x: Any) -> Any:
-        'tan(pi * x).'
+    def tanpi(value: Any) -> Any:
+        'tan(pi * value).'
     @staticmethod
-    def tgamma(x: Any) -> Any:
+    def tgamma(value: Any) -> Any:
         'The gamma function.'
     @staticmethod
     def this_grid() -> Any:
-        'Not supported.'
+        'The group of all threads of a SIMT kernel.'
     @staticmethod
     def this_thread_block() -> Any:
-        'Not supported.'
+        'The group of all threads of this block.'
     @staticmethod
     def thread_idx() -> Any:
         "The thread's place in its launch, as x, y and z."
@@ -1575,8 +1726,8 @@ class simt:
     def threadfence_block() -> Any:
         "The launch's threads see this thread's earlier writes before its later ones."
     @staticmethod
-    def tiled_partition() -> Any:
-        'Not supported.'
+    def tiled_partition(parent: Any, size: Any) -> Any:
+        'The group of `size` consecutive threads of a block or a tile that holds the caller.'
     @staticmethod
     def trunc(value: Any) -> Any:
         'Rounds toward zero to a whole number.'
@@ -1617,14 +1768,14 @@ class simt:
     def warp_size() -> Any:
         'The threads in a warp: 32.'
     @staticmethod
-    def y0() -> Any:
-        'Not supported.'
+    def y0(value: Any) -> Any:
+        'The Bessel function of the second kind and order 0.'
     @staticmethod
-    def y1() -> Any:
-        'Not supported.'
+    def y1(value: Any) -> Any:
+        'The Bessel function of the second kind and order 1.'
     @staticmethod
-    def yn() -> Any:
-        'Not supported.'
+    def yn(order: Any, value: Any) -> Any:
+        'The Bessel function of the second kind; NaN for a negative order.'
 
 def sort32(dst: Any, src: Any, idx: Any, tmp: Any = ...) -> Any:
     'Sorts each 32 values of a row into descending records of a value and its index.'

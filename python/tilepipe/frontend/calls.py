@@ -14,6 +14,7 @@ from tilepipe import _core
 from tilepipe.frontend.control import RETURNED
 from tilepipe.frontend.enums import DataType
 from tilepipe.frontend.expressions import on_host, truth, unwrap_constant, visit_items
+from tilepipe.frontend.img2col_config import Img2ColConfig
 from tilepipe.frontend.limits import MAX_INLINING_DEPTH
 from tilepipe.frontend.merging import merge_values
 from tilepipe.frontend.source import find_source
@@ -62,7 +63,9 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
         walk.fail("limit", message, "helpers are inlined, so recursion must end on a compile-time condition")
     source = find_source(function, walk.kernel.lines if function.__code__.co_filename == walk.kernel.file else None)
     returns = Target(walk.builder.new_label())
-    walk.scope = Scope(source, names, returns, source.outer_names(), walk.here(), (*caller.path, call))
+    walk.scope = Scope(
+        source, names, returns, source.outer_names(), walk.here(), (*caller.path, call), (*caller.functions, function)
+    )
     walk.node = source.node
     walk_body(walk)
     walk.scope, walk.node = caller, call
@@ -101,11 +104,15 @@ def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, 
         return function.call(walk, args, kwargs)
     if isinstance(function, Unsupported):
         walk.fail("unsupported", str(function))
-    if function is TileType:
-        tile_type = on_host(walk, TileType, *args, **kwargs)
-        walk.emit("ir.TileType", (), vars(tile_type))
-        return tile_type
+    if function is TileType or function is Img2ColConfig:
+        made = on_host(walk, function, *args, **kwargs)
+        # Its record checks the arguments at this line.
+        walk.emit(f"ir.{function.__name__}", (), vars(made))
+        return made
     if is_helper(function):
+        if walk.builder.scope is _core.Scope.TILE_FUNCTION:
+            help = 'decorate it with @pl.vector_function(mode="simd_tile")'
+            walk.fail("invalid-operation", f"a `simd_tile` function cannot call the helper `{function.__name__}`", help)
         return inline(walk, function, bind_parameters(walk, function, args, kwargs))
     if not callable(function):
         walk.fail("type-mismatch", f"{describe(function)} cannot be called")

@@ -143,7 +143,9 @@ def _break_or_continue(walk: Walk, node: ast.Break | ast.Continue) -> bool:
 def _return(walk: Walk, node: ast.Return) -> bool:
     value = node.value and walk.visit(node.value)
     if value is not None and not walk.scope.path:
-        walk.fail("syntax", "a kernel cannot return a value", "store the result in a tensor")
+        if walk.builder.kernel_kind is not _core.KernelKind.AI_CPU:
+            walk.fail("syntax", "a kernel cannot return a value", "store the result in a tensor")
+        walk.emit("ir.return_status", [value])
     walk.scope.names = {RETURNED: value}
     return _jump(walk, walk.scope.returns)
 
@@ -155,6 +157,8 @@ def _with(walk: Walk, node: ast.With) -> bool:
         walk.fail("unsupported", f"`with` takes pl.section_vector() or pl.section_cube(), not {describe(section)}")
     if len(node.items) > 1 or node.items[0].optional_vars:
         walk.fail("syntax", "`with` takes one section, and no `as`")
+    if walk.builder.kernel_kind is not _core.KernelKind.TILES:
+        walk.fail("unsupported", "a SIMT kernel or an AI CPU kernel has no sections", "leave the `with` out")
     if walk.in_section and section.cube != walk.cube:
         walk.fail("wrong-core", "a cube section and a vector section cannot be inside each other")
     walk.sections.add(section.cube)

@@ -153,7 +153,7 @@ def _contains(walk: Walk, item: Any, container: Any) -> Any:
 
 def _compare(walk: Walk, node: ast.cmpop, left: Any, right: Any) -> Any:
     if isinstance(node, (ast.Is, ast.IsNot)):
-        is_absent = right is None and any(left is pointer for pointer in walk.absent_pointers)
+        is_absent = right is None and any(left is each for each in walk.absent_parameters)
         return (left is right or is_absent) == isinstance(node, ast.Is)
     if isinstance(node, (ast.In, ast.NotIn)):
         found = _contains(walk, left, right)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, NoReturn
+from typing import Any
 
 from tilepipe import _core
 from tilepipe.errors import compile_error, host_finding
@@ -22,12 +21,9 @@ from tilepipe.frontend.walk import Walk
 
 MAX_THREADS = 2048
 
-#: The walks that are inside the body of a launch.
-_WALKS_IN_SIMT_CODE: weakref.WeakSet[Walk] = weakref.WeakSet()
 
-
-def _require_thread(walk: Walk, subject: str) -> None:
-    if walk not in _WALKS_IN_SIMT_CODE:
+def require_thread(walk: Walk, subject: str) -> None:
+    if walk.builder.scope is not _core.Scope.SIMT_FUNCTION:
         walk.fail("invalid-operation", f"{subject} can be called only inside a SIMT function")
 
 
@@ -60,19 +56,9 @@ class ThreadOperation(Operation):
 
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
         if not self.record.in_kernels:
-            _require_thread(walk, f"`pl.simt.{self.__name__}`")
+            require_thread(walk, f"`pl.simt.{self.__name__}`")
         result = super().call(walk, args, kwargs)
         return Triple(result) if isinstance(result, (tuple, list)) else result
-
-
-class Unsupported(Builtin):
-    """A name of `pl.simt` that Tilepipe refuses."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, "Not supported.")
-
-    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> NoReturn:
-        walk.fail("unsupported", f"`pl.simt.{self.__name__}` is not supported")
 
 
 class SimtFunction(Builtin):
@@ -91,7 +77,7 @@ class SimtFunction(Builtin):
         if self.max_threads is not None:
             message = f"{self.describe()} has `max_threads`, so it must be launched"
             walk.fail("invalid-operation", message, f"write `{self.__name__}[threads](...)` in a vector section")
-        _require_thread(walk, f"the helper {self.describe()}")
+        require_thread(walk, f"the helper {self.describe()}")
         result = inline(walk, self.function, self._bind(walk, args, kwargs))
         dtype = scalar_dtype(self._annotation("return"))
         return result if dtype is None else walk.emit("astype", [result, dtype])
@@ -102,7 +88,7 @@ class SimtFunction(Builtin):
     def launch(self, walk: Walk, threads: Any, args: list[Any], kwargs: dict[str, Any]) -> None:
         if self.max_threads is None:
             walk.fail("invalid-operation", f"{self.describe()} has no `max_threads`, so it cannot be launched")
-        if walk in _WALKS_IN_SIMT_CODE:
+        if walk.builder.scope is _core.Scope.SIMT_FUNCTION:
             walk.fail("invalid-operation", "a SIMT function cannot launch another")
         if walk.cube:
             walk.fail(
@@ -113,10 +99,8 @@ class SimtFunction(Builtin):
             if not (isinstance(value, _core.Value) or is_static(value)):
                 walk.fail("type-mismatch", f"`{name}` must be a scalar, a tile or a tensor, not {describe(value)}")
         values = [value for value in names.values() if isinstance(value, _core.Value)]
-        _WALKS_IN_SIMT_CODE.add(walk)
-        with walk.inside(_core.Region()) as body:
+        with walk.within(_core.Scope.SIMT_FUNCTION), walk.inside(_core.Region()) as body:
             result = inline(walk, self.function, names)
-        _WALKS_IN_SIMT_CODE.remove(walk)
         if result is not None:
             walk.fail("invalid-operation", f"{self.describe()} is launched, so it cannot return a value")
         extents = [unwrap_constant(extent) for extent in (threads if isinstance(threads, (tuple, list)) else [threads])]

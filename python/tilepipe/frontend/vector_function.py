@@ -55,7 +55,7 @@ class VectorFunction(Builtin):
             walk.fail("wrong-core", message, "put it inside `with pl.section_vector():`")
         _BODIES[walk] = _Body()
         first_value = walk.builder.variable_for([0], "")
-        with walk.inside(_core.Region()) as body:
+        with walk.within(_core.Scope.VECTOR_FUNCTION), walk.inside(_core.Region()) as body:
             result = self._inline(walk, names)
         del _BODIES[walk]
         if result is not None:

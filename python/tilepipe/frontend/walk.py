@@ -93,6 +93,8 @@ class Scope:
     caller: _core.Location | None = None
     #: The call nodes from the kernel down to this scope. They tell apart the inlined copies of a helper.
     path: tuple[ast.AST, ...] = ()
+    #: The functions that those calls have entered.
+    functions: tuple[Any, ...] = ()
     #: For each enclosing loop, innermost last: the targets of `break` and of `continue`.
     loops: list[tuple[Target, Target]] = field(default_factory=list)
     #: The dtype of each name that an annotation such as `x: pl.DT_INT32` has declared.
@@ -170,8 +172,8 @@ class Walk:
         #: For each section met, whether it is a cube section.
         self.sections: set[bool] = set()
         self.in_section = False
-        #: The pointer parameters that the launch passes None for.
-        self.absent_pointers: list[_core.Value] = []
+        #: The parameters for which `is None` holds.
+        self.absent_parameters: list[_core.Value] = []
         self.statements = 0
         self.scope = Scope(source, {}, Target(builder.new_label()), source.outer_names())
         #: The node being walked, which gives errors and emitted operations their source location.
@@ -223,6 +225,13 @@ class Walk:
         outer, self.builder.region = self.builder.region, region
         yield region
         self.builder.region = outer
+
+    @contextlib.contextmanager
+    def within(self, scope: _core.Scope) -> Iterator[None]:
+        """Walks code of that kind of function."""
+        outer, self.builder.scope = self.builder.scope, scope
+        yield
+        self.builder.scope = outer
 
     def placeholder(self) -> _core.Region:
         """An empty region at this point, to be filled later."""

@@ -13,8 +13,6 @@ from tilepipe.frontend import operations as _operations
 globals().update(_operations.operations_in(""))
 globals().update(_enums.ENUMS)
 globals().update({_name: _unsupported.Unsupported(f"pl.{_name}", _why) for _name, _why in _unsupported.NAMES.items()})
-for _name in _unsupported.CONVOLUTION_LAYOUTS:
-    setattr(_enums.Layout, _name, globals()[_name])
 for _found in _pkgutil.iter_modules(__path__):
     _module = _importlib.import_module(f"{__name__}.{_found.name}")
     globals().update({_name: getattr(_module, _name) for _name in _module.__all__})

@@ -6,12 +6,14 @@ from tilepipe.frontend.annotations import Direction, Extent, Ptr, Scalar, Tensor
 from tilepipe.frontend.control import SectionMaker
 from tilepipe.frontend.enums import DataType, Layout
 from tilepipe.frontend.expressions import unwrap_constant
+from tilepipe.frontend.img2col_config import Img2ColConfig
 from tilepipe.frontend.operations import Namespace, builtin
 from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import describe, is_static
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.frontend.walk import Walk
 from tilepipe.runtime.jit import SkCap, jit
+from tilepipe.runtime.tensor_lists import make_list_tensor_desc
 
 TensorLayout = Layout
 system = Namespace("system")
@@ -39,6 +41,7 @@ _SHORT_FORMS = {f"DT_{dtype.name}": dtype for dtype in DataType} | {
 globals().update(_SHORT_FORMS)
 
 __all__ = [
+    "Img2ColConfig",
     "Ptr",
     "Scalar",
     "SkCap",
@@ -48,6 +51,7 @@ __all__ = [
     "TileType",
     "constexpr",
     "jit",
+    "make_list_tensor_desc",
     "range",
     "section_cube",
     "section_vector",

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 from tilepipe.errors import compile_error, host_finding
 from tilepipe.frontend.operations import Namespace, operations_in
 from tilepipe.frontend.simt import simt_function
+from tilepipe.frontend.tile_function import TileFunction
 from tilepipe.frontend.vector_function import RegisterOperation, VectorFunction
 from tilepipe.frontend.walk import RESERVED
-from tilepipe.unsupported import mode_refusal
 
 __all__ = ["Vf", "vector_function"]
 
@@ -24,12 +24,10 @@ def _refuse(code: str, message: str, help: str = "") -> NoReturn:
 
 
 def vector_function(function: Any = None, /, *, mode: str = "simd", max_threads: int | None = None) -> Any:
-    """Makes a function that works on registers, or with `mode="simt"` one that each thread runs."""
-    if mode == "simd_tile":
-        _refuse("unsupported", mode_refusal('vector_function(mode="simd_tile")'), "call it as a plain helper")
-    if mode not in ("simd", "simt"):
-        _refuse("invalid-argument", f'`mode` must be "simd" or "simt", not {mode!r}')
-    if mode == "simd" and max_threads is not None:
+    """Makes a function that works on registers, on tiles (`mode="simd_tile"`), or in each thread (`mode="simt"`)."""
+    if mode not in ("simd", "simd_tile", "simt"):
+        _refuse("invalid-argument", f'`mode` must be "simd", "simd_tile" or "simt", not {mode!r}')
+    if mode != "simt" and max_threads is not None:
         _refuse("invalid-argument", '`max_threads` needs mode="simt"')
     if function is None:
         return functools.partial(vector_function, mode=mode, max_threads=max_threads)
@@ -37,4 +35,4 @@ def vector_function(function: Any = None, /, *, mode: str = "simd", max_threads:
         _refuse("type-mismatch", f"`vector_function` decorates a function, not {function!r}")
     if mode == "simt":
         return simt_function(function, max_threads)
-    return VectorFunction(function)
+    return VectorFunction(function) if mode == "simd" else TileFunction(function)

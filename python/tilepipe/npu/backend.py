@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -42,6 +43,19 @@ def register() -> None:
     # `Module.to` must change the class of each parameter, which assigning to `.data` cannot do.
     torch.__future__.set_swap_module_params_on_conversion(True)
     setattr(torch, "Generator", _Generator)  # noqa: B010
+    setattr(torch, "compile", _with_graph_backend(torch.compile))  # noqa: B010
+
+
+def _with_graph_backend(compile: Callable[..., Any]) -> Callable[..., Any]:
+    """The device's backend of `torch.compile` captures a function as a graph, which gives the values of eager code."""
+
+    @functools.wraps(compile)
+    def compile_or_keep(model: Any = None, **options: Any) -> Any:
+        if options.get("backend") != "npugraph_ex":
+            return compile(model, **options)
+        return model if model is not None else lambda function: function
+
+    return compile_or_keep
 
 
 def _device_operators() -> torch.library.Library:

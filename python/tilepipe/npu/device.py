@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
-from tilepipe.errors import unsupported
+from tilepipe.npu import streams
+from tilepipe.npu.graphs import NPUGraph as NPUGraph
+from tilepipe.npu.graphs import graph as graph
+from tilepipe.npu.graphs import graph_pool_handle as graph_pool_handle
+from tilepipe.npu.graphs import is_current_stream_capturing as is_current_stream_capturing
 from tilepipe.npu.selection import index_of, selected
 from tilepipe.npu.streams import Event as Event
 from tilepipe.npu.streams import Stream as Stream
+from tilepipe.npu.streams import current_stream as current_stream
+from tilepipe.npu.streams import default_stream as default_stream
+from tilepipe.npu.streams import set_stream as set_stream
+from tilepipe.runtime import device as launches
 from tilepipe.runtime.platform import core_counts
-from tilepipe.runtime.stream_limits import set_limit_reader
 
 _SOC_VERSION = 260
 
 
-class _CurrentStreams(threading.local):
-    def __init__(self) -> None:
-        self.by_device: dict[int, Stream] = {}
-
-
-_current_streams = _CurrentStreams()
-_default_streams: dict[int, Stream] = {}
 _device_limits: dict[int, dict[str, int]] = {}
 
 
@@ -68,7 +67,8 @@ class device:
 
 
 def synchronize(device: Any = None) -> None:
-    """There is nothing to wait for: a launch or an operator has finished by the time that it returns."""
+    """A launch or an operator has finished by the time that it returns, but an AI CPU kernel may have failed."""
+    streams.wait_for_device()
 
 
 def init() -> None:
@@ -129,19 +129,6 @@ def set_rng_state(new_state: Any, device: Any = None) -> None:
     torch.set_rng_state(new_state)
 
 
-def default_stream(device: Any = None) -> Stream:
-    index = index_of(device)
-    return _default_streams.get(index) or _default_streams.setdefault(index, Stream(index))
-
-
-def current_stream(device: Any = None) -> Stream:
-    return _current_streams.by_device.get(index_of(device)) or default_stream(device)
-
-
-def set_stream(stream: Stream) -> None:
-    _current_streams.by_device[stream.device.index] = stream
-
-
 @contextlib.contextmanager
 def stream(stream: Stream | None) -> Iterator[None]:
     stream = stream or current_stream()
@@ -191,8 +178,11 @@ def get_stream_limit(stream: Stream | None = None) -> dict[str, int]:
     return get_device_limit(stream.device) | stream.limits
 
 
-# A launch that names anything but a `Stream` runs on the current stream.
-set_limit_reader(lambda stream: get_stream_limit(stream if isinstance(stream, Stream) else None))
+launches.active = launches.Device(
+    limits=lambda stream: get_stream_limit(streams.named_or_current(stream)),
+    capture=lambda stream: streams.named_or_current(stream).captured_steps,
+    defer=streams.defer,
+)
 
 
 @contextlib.contextmanager
@@ -207,14 +197,3 @@ def _limit_core_num(op_aicore_num: int, op_vectorcore_num: int, stream: Stream |
 
 
 npugraph_ex = SimpleNamespace(scope=SimpleNamespace(limit_core_num=_limit_core_num))
-
-
-def is_current_stream_capturing() -> bool:
-    return False
-
-
-def graph(*args: object, **kwargs: object) -> NoReturn:
-    raise unsupported("graph capture is not supported on the emulated device", "launch the kernels directly")
-
-
-NPUGraph = graph

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch._ops import OpOverload
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from tilepipe.errors import unsupported
 from tilepipe.npu.fractal import from_fractal, to_fractal
 from tilepipe.npu.selection import resolve
+from tilepipe.npu.streams import current_stream, wait_for_device
 from tilepipe.runtime import marks
+from tilepipe.runtime.tensor_lists import note_address_taken
 
 _CPU = torch.device("cpu")
 _DEVICE_KEY = torch._C.DispatchKey.PrivateUse1
 _BASE_DATA: Any = vars(torch._C.TensorBase)["data"]
 
 _ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+_READERS = {"_local_scalar_dense", "allclose", "equal", "is_nonzero"}
 _INDEXERS = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index", "_unsafe_index_put"}
 
 
@@ -51,16 +56,21 @@ class NpuTensor(torch.Tensor):
         self._tilepipe_fractal = other._tilepipe_fractal
 
     def item(self) -> Any:
+        wait_for_device()
         return self._tilepipe_host.item()
 
     def tolist(self) -> Any:
+        wait_for_device()
         return values(self).tolist()
 
     def data_ptr(self) -> int:
+        note_address_taken(self._tilepipe_host.untyped_storage())
         return self._tilepipe_host.data_ptr()
 
     def untyped_storage(self) -> torch.UntypedStorage:
-        return self._tilepipe_host.untyped_storage()
+        storage = self._tilepipe_host.untyped_storage()
+        note_address_taken(storage)
+        return storage
 
     def record_stream(self, stream: object) -> None:
         """Does nothing: launches and operators run synchronously, so memory is never reused too early."""
@@ -120,6 +130,8 @@ class _Traits:
     written: tuple[tuple[int, str], ...]
     #: False for an operator that changes only their shape or strides.
     writes_elements: bool
+    #: False for one that only allocates, or makes or changes a view. A capture runs those at once.
+    computes: bool
     name: str
     #: An operator of the user's own that expects device tensors, and may launch kernels on them.
     custom: bool
@@ -131,6 +143,9 @@ def _traits(func: OpOverload) -> _Traits:
     return _Traits(
         written=tuple((at, each.name) for at, each in arguments if each.alias_info and each.alias_info.is_write),
         writes_elements=torch.Tag.inplace_view not in func.tags,
+        computes=not (
+            func.is_view or torch.Tag.inplace_view in func.tags or func._opname in (*_ALLOCATORS, "_unsafe_view")
+        ),
         name=func._opname,
         custom=func.namespace not in ("aten", "prims")
         and torch._C._dispatch_has_computed_kernel_for_dispatch_key(func._name, "PrivateUse1"),
@@ -168,6 +183,75 @@ def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     traits = _traits(func)
     if traits.custom:
         return func._op_dk(_DEVICE_KEY, *args, **kwargs)
+    if _gives_to_host(traits, args, kwargs):
+        wait_for_device()
+    elif (steps := current_stream().captured_steps) is not None and traits.computes:
+        return _capture(steps, func, traits, args, kwargs)
+    return _run_now(func, traits, args, kwargs)
+
+
+def _gives_to_host(traits: _Traits, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    if traits.name == "copy_":
+        return not isinstance(args[0], NpuTensor)
+    return traits.name in _READERS or (traits.name == "_to_copy" and kwargs.get("device") == _CPU)
+
+
+def _capture(
+    steps: list[Callable[[], object]], func: OpOverload, traits: _Traits, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Gives results that hold nothing yet, and adds the step that fills them."""
+    if traits.written:
+        written = _written(traits, args, kwargs)
+        results = None if not func._schema.returns else written[0] if len(func._schema.returns) == 1 else written
+    else:
+        results = _allocate_results(func, args, kwargs)
+    is_inference = torch.is_inference_mode_enabled()
+    # Aliases keep the places, whatever later becomes of the user's tensors.
+    args, kwargs, targets = tree_map_only(NpuTensor, _alias, (args, kwargs, results))
+
+    def step() -> None:
+        with torch.inference_mode(is_inference), torch.no_grad():
+            fresh = _run_now(func, traits, args, kwargs)
+            for target, source in zip(tree_leaves(targets), tree_leaves(fresh), strict=True):
+                if not traits.written and isinstance(target, NpuTensor):
+                    target._tilepipe_host.copy_(source._tilepipe_host)
+                    marks.define(target._tilepipe_host)
+
+    steps.append(step)
+    return results
+
+
+def _alias(tensor: NpuTensor) -> NpuTensor:
+    alias = wrap(tensor._tilepipe_host.detach(), tensor._tilepipe_device)
+    alias._tilepipe_fractal = tensor._tilepipe_fractal
+    return alias
+
+
+def _allocate_results(func: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    operands = [each for each in tree_leaves((args, kwargs)) if isinstance(each, NpuTensor)]
+    device = operands[0]._tilepipe_device if operands else resolve(kwargs.get("device"))
+    args, kwargs = tree_map_only(NpuTensor, lambda each: each._tilepipe_host.to("meta"), (args, kwargs))
+    try:
+        shapes = func(*args, **kwargs | ({"device": torch.device("meta")} if kwargs.get("device") else {}))
+    except NotImplementedError:
+        raise unsupported(
+            f"`{func._opname}` cannot be captured, as the shape of its result depends on values"
+        ) from None
+
+    def allocate(like: torch.Tensor) -> NpuTensor:
+        host = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=_CPU)
+        _mark_undefined(host)
+        return wrap(host, device)
+
+    return tree_map_only(torch.Tensor, allocate, shapes)
+
+
+def _mark_undefined(host: torch.Tensor) -> None:
+    # All ones is NaN in the float types, so that an output which no kernel wrote cannot look right.
+    marks.mark_undefined(host.untyped_storage(), 1 if host.dtype == torch.bool else 0xFF)
+
+
+def _run_now(func: OpOverload, traits: _Traits, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     operands = _Operands()
     if traits.name in _INDEXERS and isinstance(args[0], NpuTensor):
         indices = [values(index) if isinstance(index, NpuTensor) else index for index in args[1]]
@@ -204,8 +288,7 @@ def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     if device is None:
         return result
     if traits.name in _ALLOCATORS:
-        # All ones is NaN in the float types, so that an output which no kernel wrote cannot look right.
-        marks.mark_undefined(result.untyped_storage(), 1 if result.dtype == torch.bool else 0xFF)
+        _mark_undefined(result)
     return _wrap_results(result, device, ())
 
 
@@ -247,6 +330,4 @@ def _fractal_alias(traits: _Traits, tensor: NpuTensor) -> NpuTensor:
             f"`{traits.name}` takes a view of a FRACTAL_NZ tensor, which is not supported",
             "convert it first, with `torch_npu.npu_format_cast(tensor, 2)`",
         )
-    alias = wrap(tensor._tilepipe_host.detach(), tensor._tilepipe_device)
-    alias._tilepipe_fractal = True
-    return alias
+    return _alias(tensor)

@@ -7,6 +7,7 @@ Importing the package fills the table in `rules`.
 from tilepipe.portability import (
     calls,
     expressions,
+    kernel_kinds,
     launches,
     merges,
     names,
@@ -21,6 +22,7 @@ from tilepipe.portability import (
 __all__ = [
     "calls",
     "expressions",
+    "kernel_kinds",
     "launches",
     "merges",
     "names",

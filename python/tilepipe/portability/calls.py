@@ -168,8 +168,8 @@ def _python_function(review: Review, node: ast.Call) -> Breaches:
     name = node.func.id
     if not python_knows(review, node.func):
         yield Breach(f"the device's compiler does not have Python's `{name}`")
-    elif callee is not abs or review.dialect != "latest":
-        has_conversion = callee in (int, float) and review.dialect == "latest" and not is_static(review.value(node))
+    elif callee is not abs or not review.is_today:
+        has_conversion = callee in (int, float) and review.is_today and not is_static(review.value(node))
         help = f"write pl.astype(value, pl.DT_{'INT64' if callee is int else 'FP32'})" if has_conversion else ""
         message = f"{review.compiler} calls `{name}` only on the host's values and on constants, and only for numbers"
         yield Breach(message, help=help)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
+from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.operations import Namespace
 from tilepipe.frontend.source import parameters_of
@@ -33,7 +34,7 @@ ADDED = frozenset(
     array astype atomic_add atomic_and atomic_cas atomic_dec atomic_exch atomic_inc atomic_load atomic_max atomic_min
     atomic_or atomic_store atomic_sub atomic_xor ceil ceildiv expand_add expand_expdif floor gemm gemm_mx get_ctrl_spr
     get_cycle get_saturation_flag init_output mark_stamp not_ or_ prod reinterpret reset_ctrl_spr scalar_abs
-    set_ctrl_spr set_saturation_flag tensor_view
+    set_ctrl_spr set_saturation_flag tensor_view dynamic_input_dim dynamic_input_ptr img2col numel
 
     system.disable_hf32 system.dsb system.enable_hf32 system.icache_preload system.nop system.set_hf32_round_mode
     system.set_next_task_start system.wait_pre_task_end
@@ -42,9 +43,11 @@ ADDED = frozenset(
     vf.squeeze_store_unalign_post
 
     HF32RoundMode Input Layout MemDsb Output SaturationFlagMode SkCap TLoadL2Hint TStoreL2Hint
+    CompareMode ReduceMode Img2ColConfig FRACTAL_Z FRACTAL_Z_3D NC1HWC0 NCDHW NCHW NDC1HWC0
 
     MemorySpace.SSBUF ReluPreMode.NoRelu StoreDist.INTLV_B16 StoreDist.INTLV_B8 StoreDist.NORM_B32 StoreDist.NORM_B8
-    StoreDist.PACK4_B32 StoreDist.PACK_B16 StoreDist.PACK_B32 StoreDist.PACK_B64
+    StoreDist.PACK4_B32 StoreDist.PACK_B16 StoreDist.PACK_B32 StoreDist.PACK_B64 StoreDist.FIRST_ELEMENT_B8
+    StoreDist.FIRST_ELEMENT_B16 StoreDist.FIRST_ELEMENT_B32
     """.split()
 )
 
@@ -95,7 +98,11 @@ def _names_in(review: Review, node: ast.Attribute | ast.FunctionDef) -> Iterator
 def _removed(review: Review, node: ast.Attribute | ast.FunctionDef) -> Breaches:
     for name, place in _names_in(review, node):
         if name in REMOVED:
-            yield Breach(f"today's language no longer has `{ast.unparse(place)}`", place, f"write {REMOVED[name]}")
+            yield Breach(
+                f"today's language no longer has `{ast.unparse(place)}`",
+                place,
+                f"write {REMOVED[name]}; {_core.OLDER_DIALECT}",
+            )
 
 
 @rule(
@@ -124,7 +131,7 @@ def _later(review: Review, node: ast.Attribute | ast.FunctionDef) -> Breaches:
     ast.FunctionDef,
     dialects=AUGUST,
     evidence="A",
-    statement='`@pl.vector_function(mode="simt")` and `function[threads](...)`, which came after August.',
+    statement="`mode=` of `pl.vector_function` and of `pl.jit`, and `function[threads](...)`, which came after August.",
     help="write @pl.simt.function and pl.simt.launch(function, threads=..., args=(...))",
     example="""
      @pl.simt.function(max_threads=32)
@@ -139,6 +146,8 @@ def _later_simt(review: Review, node: ast.Call | ast.FunctionDef) -> Breaches:
         if isinstance(review.value(node.func), simt.Launcher):
             yield Breach("August's compiler does not launch a SIMT function with brackets")
         return
+    if review.frame.role is Role.KERNEL and review.walk.builder.kernel_kind is not _core.KernelKind.TILES:
+        yield Breach("August's `jit` has no `mode`", help="use today's dialect and release")
     for decorator in node.decorator_list if review.frame.role is not Role.KERNEL else ():
         if isinstance(decorator, ast.Call) and dotted_name(decorator.func)[-1:] == ["vector_function"]:
             yield Breach("August's `vector_function` takes no arguments", decorator)

@@ -12,7 +12,7 @@ from tilepipe.frontend.symbolic import is_kind
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.portability.host_values import dotted_name, is_operation
 from tilepipe.portability.review import Review, Role
-from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
+from tilepipe.portability.rules import AUGUST, TODAY, Breach, Breaches, rule
 
 _ACCESSORS = ("current", "next", "previous")
 
@@ -268,3 +268,72 @@ def _has_stages(review: Review, node: ast.FunctionDef | ast.Module) -> Breaches:
         review.rule_state[Stage] = review.rule_state.get(Stage) or review.frame.role is Role.STAGE
     elif _is_pipelined(review) and not review.rule_state[Stage]:
         yield Breach("the device's compiler refuses `pipeline=` without a stage", review.walk.kernel.node)
+
+
+def _calls_stage(review: Review, statement: ast.stmt) -> bool:
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    return isinstance(call, ast.Call) and isinstance(review.value(call.func), Stage)
+
+
+@rule(
+    "stage-alone-in-its-section",
+    ast.With,
+    dialects=TODAY,
+    evidence="P",
+    statement="A statement beside a stage's call in its section, or between the sections of two stages.",
+    help="move it into a stage, or before the first section",
+    example="""
+    # in a pipeline
+     for i in pl.range(n):
+    +    twice = 2 * i
+         with pl.section_vector():
+             idle(i)
+    -    twice = 2 * i
+         with pl.section_cube():
+             idle(twice)
+    """,
+)
+def _stage_alone(review: Review, node: ast.With) -> Breaches:
+    if not _is_pipelined(review) or not any(_calls_stage(review, each) for each in node.body):
+        return
+    strays = [each for each in node.body if not _calls_stage(review, each)]
+    # The sections of the other kind of core are not walked, so any earlier section counts as a stage's.
+    siblings = getattr(review.parent(node), "body", [])
+    earlier = siblings[: siblings.index(node)] if node in siblings else []
+    if any(isinstance(each, ast.With) for each in earlier) and not isinstance(earlier[-1], ast.With):
+        strays.append(earlier[-1])
+    for stray in strays:
+        yield Breach(
+            "the device's pipeline pass takes only the stages' calls from the first section to the last", stray
+        )
+
+
+@rule(
+    "simt-in-pipeline",
+    ast.FunctionDef,
+    dialects=TODAY,
+    evidence="P",
+    statement="A SIMT function in a pipelined kernel.",
+    help="use a vector function on registers, or write the pipeline by hand",
+    example="""
+    # in a pipeline
+     @pl.vector_function(mode="simt", max_threads=32)
+     def work(count):
+         pass
+     with pl.section_vector():
+    -    work[1](n)
+    +    pass
+     for i in pl.range(n):
+         with pl.section_vector():
+             idle(i)
+         with pl.section_cube():
+             idle(i)
+    """,
+)
+def _simt_in_pipeline(review: Review, node: ast.FunctionDef) -> Breaches:
+    if (
+        review.frame.role is Role.SIMT_FUNCTION
+        and review.frames[-2].role is not Role.SIMT_FUNCTION
+        and _is_pipelined(review)
+    ):
+        yield Breach("the device's compiler refuses SIMT code in a kernel with `pipeline=`")

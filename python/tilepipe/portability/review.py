@@ -13,6 +13,7 @@ from tilepipe.frontend.source import Source, parents_in
 from tilepipe.frontend.stages import Stage
 from tilepipe.frontend.vector_function import VectorFunction
 from tilepipe.frontend.walk import Walk
+from tilepipe.portability.rules import TODAY
 
 
 class Role(enum.Enum):
@@ -67,8 +68,12 @@ class Review:
         return self.frames[-1]
 
     @property
+    def is_today(self) -> bool:
+        return self.dialect in TODAY
+
+    @property
     def compiler(self) -> str:
-        return "today's compiler" if self.dialect == "latest" else "August's compiler"
+        return "today's compiler" if self.is_today else "August's compiler"
 
     def value(self, node: ast.AST | None) -> Any:
         """The value of a node of the current function. None if the node has not been walked."""
@@ -76,6 +81,15 @@ class Review:
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         return parents_in(self.frame.source.node).get(node)
+
+    @property
+    def is_in_threads(self) -> bool:
+        """Whether this is SIMT code, of a function or of a whole kernel."""
+        return self.walk.builder.scope is _core.Scope.SIMT_FUNCTION
+
+    @property
+    def is_on_ai_cpu(self) -> bool:
+        return self.walk.builder.kernel_kind is _core.KernelKind.AI_CPU
 
     def is_within(self, role: Role) -> bool:
         return any(frame.role is role for frame in self.frames)

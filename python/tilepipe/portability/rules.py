@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 AUGUST = ("2026-08",)
-TODAY = ("latest",)
+TODAY = ("2026-10",)
 
 Enforcer = Literal["compiler", "C++ build", "chip"]
 

@@ -213,9 +213,9 @@ def _plain_parameters(review: Review, node: ast.FunctionDef) -> Breaches:
     """,
 )
 def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
-    if review.frame.role is not Role.KERNEL or node.returns is None:
+    if review.frame.role is not Role.KERNEL or node.returns is None or review.is_on_ai_cpu:
         return
-    if review.dialect != "latest" or ast.unparse(node.returns) != "None":
+    if not review.is_today or ast.unparse(node.returns) != "None":
         yield Breach(f"{review.compiler} refuses this annotation on a kernel", node.returns)
 
 
@@ -240,7 +240,7 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
     if review.frame.role is not Role.KERNEL:
         return
     names: list[tuple[str, ast.AST]] = [(parameter.arg, parameter) for parameter in parameters_of(node)]
-    for name, place in names if review.dialect == "latest" else [(node.name, node), *names]:
+    for name, place in names if review.is_today else [(node.name, node), *names]:
         if name in _CXX_NAMES:
             yield Breach(f"`{name}` means something else in the C++ that the device compiles", place)
 

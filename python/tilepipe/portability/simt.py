@@ -18,7 +18,7 @@ from tilepipe.portability.vector_functions import has_slice
 
 def _called_by_a_thread(review: Review, node: ast.Call) -> str:
     """The callee's name in the language, if the call is in SIMT code. Otherwise empty."""
-    return language_name(review.value(node.func)) if review.is_within(Role.SIMT_FUNCTION) else ""
+    return language_name(review.value(node.func)) if review.is_in_threads else ""
 
 
 @rule(
@@ -70,7 +70,7 @@ def _operation(review: Review, node: ast.Call) -> Breaches:
     """,
 )
 def _warp_size(review: Review, node: ast.Call) -> Breaches:
-    if language_name(review.value(node.func)) == "simt.warp_size" and not review.is_within(Role.SIMT_FUNCTION):
+    if language_name(review.value(node.func)) == "simt.warp_size" and not review.is_in_threads:
         yield Breach("August's compiler has `warp_size` only in SIMT code")
 
 
@@ -87,7 +87,7 @@ def _warp_size(review: Review, node: ast.Call) -> Breaches:
     """,
 )
 def _slice(review: Review, node: ast.Subscript) -> Breaches:
-    if has_slice(node) and is_kind(review.value(node.value), "tile") and review.is_within(Role.SIMT_FUNCTION):
+    if has_slice(node) and is_kind(review.value(node.value), "tile") and review.is_in_threads:
         yield Breach("the device's compiler cannot slice a tile in SIMT code")
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import ctypes
 import numbers
 import sys
 from dataclasses import dataclass
@@ -17,6 +19,7 @@ from tilepipe.frontend.enums import DType, Layout
 from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.tiling import Tiling
 from tilepipe.runtime.marks import marks_of
+from tilepipe.runtime.tiling_bytes import packed_size, unpack_tiling
 
 _RAW_BYTES = ("uint8", "int8")
 
@@ -57,7 +60,7 @@ class HostArray:
 class BoundArgument:
     """One argument, ready for the core."""
 
-    #: What `Program.launch` takes: a scalar's bits, or an array's (address, bytes, shape, counts_pairs, *marks).
+    #: A scalar's bits, or an array's (address, bytes, shape, counts_pairs, start, *marks). See bindings/launch.cpp.
     value: Any
     #: The extents that are compiled in, and -1 for the others.
     static_shape: tuple[int, ...] = ()
@@ -70,20 +73,20 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
     if parameter.kind == "scalar":
         return BoundArgument(_scalar_bits(parameter.name, parameter.dtype, value))
     if parameter.tiling:
-        packed = np.array(_tiling_bits(parameter.name, parameter.tiling, value), np.uint64)
-        return BoundArgument((packed.ctypes.data, packed.nbytes, (), False), owner=packed)
+        packed = np.array(_tiling_bits(parameter, parameter.tiling, value), np.uint64)
+        return BoundArgument((packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed)
     if value is None and parameter.kind == "pointer":
-        return BoundArgument((0, 0, (), False), ABSENT)
+        return BoundArgument((0, 0, (), False, 0), ABSENT)
     if value is None:
         # An absent tensor has no bytes, so that any access to it is out of bounds.
         shape = tuple(extent if isinstance(extent, int) else 0 for extent in parameter.shape if extent is not ...)
-        return BoundArgument((0, 0, shape, False), _static_shape(parameter, shape))
+        return BoundArgument((0, 0, shape, False, 0), _static_shape(parameter, shape))
     array = _host_array(parameter, value)
-    if not array.is_contiguous:
-        message = f"`{parameter.name}` is not contiguous, and the device would ignore its strides"
-        raise launch_error(message, "pass .contiguous() or np.ascontiguousarray(...), and copy an output back")
+    if parameter.kind == "pointer" and not array.is_contiguous:
+        return _within_storage(parameter, value, array)
+    _require_contiguous(parameter, array)
     if parameter.kind == "pointer":
-        return BoundArgument((array.address, array.size, (), False, *array.marks), (), array.is_writable)
+        return BoundArgument((array.address, array.size, (), False, 0, *array.marks), (), array.is_writable)
 
     accepted = _HOST_DTYPES.get(parameter.dtype.name, _RAW_BYTES)
     if array.dtype not in accepted:
@@ -97,10 +100,52 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
         counts_pairs = parameter.shape[-1:] != elements[-1:]
         shape = shape if counts_pairs else elements
     return BoundArgument(
-        (array.address, array.size, elements, counts_pairs, *array.marks),
+        (array.address, array.size, elements, counts_pairs, 0, *array.marks),
         _static_shape(parameter, shape),
         array.is_writable,
     )
+
+
+def is_on_device(value: Any) -> bool:
+    return hasattr(value, "_tilepipe_host")
+
+
+def snapshot(value: Any) -> Any:
+    """What a captured launch keeps of an argument: the place of an array, and the present value of anything else."""
+    if isinstance(value, np.ndarray):
+        return value.view() if value.ndim else value.copy()
+    return value.detach() if is_array(value) else copy.deepcopy(value)
+
+
+def bind_storage(storage: Any, address: int, is_device: bool = True) -> BoundArgument:
+    """A pointer to `address`, from which all of a torch storage can be reached."""
+    marks = (marks_of(storage), 0) if is_device else ()
+    first = storage.data_ptr()
+    return BoundArgument((first, storage.nbytes(), (), False, address - first, *marks), owner=storage)
+
+
+def _within_storage(parameter: Parameter, value: Any, view: HostArray) -> BoundArgument:
+    """The device gets only the address of a strided view, and the kernel applies the strides."""
+    if not isinstance(value, np.ndarray):
+        return bind_storage(value.untyped_storage(), view.address, is_on_device(value))
+    whole = value
+    while isinstance(whole.base, np.ndarray):
+        whole = whole.base
+    if not whole.flags.forc:
+        _require_contiguous(parameter, view)
+    first = whole.ctypes.data
+    return BoundArgument((first, whole.nbytes, (), False, view.address - first), (), view.is_writable)
+
+
+def _require_contiguous(parameter: Parameter, array: HostArray) -> None:
+    if not array.is_contiguous:
+        message = f"`{parameter.name}` is not contiguous, and the device would ignore its strides"
+        raise launch_error(message, "pass .contiguous() or np.ascontiguousarray(...), and copy an output back")
+
+
+def is_array(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return isinstance(value, np.ndarray) or (torch is not None and isinstance(value, torch.Tensor))
 
 
 def _static_shape(parameter: Parameter, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -182,7 +227,12 @@ def _with_memory(name: str, value: Any) -> Any:
     return value
 
 
-def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:
+def _tiling_bits(parameter: Parameter, tiling: Tiling, value: Any) -> list[int]:
+    name = parameter.name
+    if is_array(value) and not isinstance(value, np.recarray):
+        array = _host_array(parameter, value)
+        _require_contiguous(parameter, array)
+        return unpack_tiling(name, tiling, ctypes.string_at(array.address, min(array.size, packed_size(tiling))))
     bits = []
     for field in tiling.fields:
         if not hasattr(value, field.name):

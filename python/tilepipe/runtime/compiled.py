@@ -9,6 +9,7 @@ from tilepipe import _core
 from tilepipe.frontend.walk import Listener, Listeners
 from tilepipe.kernel_coverage.outline import Outline
 from tilepipe.portability.reviewer import Reviewer
+from tilepipe.runtime.options import LATEST
 from tilepipe.runtime.silence import read_comments
 
 
@@ -17,9 +18,11 @@ class Compiled:
     program: _core.Program
     #: Only coverage needs it, so it is None in a variant that was compiled while none was measured.
     outline: Outline | None
+    #: The indices of the parameters that it opens as tensor lists.
+    lists: tuple[int, ...]
 
 
-def compile_kernel(translate: Callable[..., _core.Module], dialect: str, auto_mutex: bool, outlined: bool) -> Compiled:
+def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outlined: bool) -> Compiled:
     outline = None
 
     def make_listener() -> Listener:
@@ -29,6 +32,6 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, auto_mu
         outline = Outline()
         return Listeners(Reviewer(dialect), outline)
 
-    program = _core.compile(translate(latest=dialect == "latest", auto_mutex=auto_mutex, make_listener=make_listener))
+    program = _core.compile(translate(latest=dialect == LATEST, make_listener=make_listener))
     read_comments(program)
-    return Compiled(program, outline)
+    return Compiled(program, outline, tuple(index for index, is_list in enumerate(program.is_list) if is_list))

@@ -3,31 +3,20 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tilepipe.errors import compile_error, host_finding
-from tilepipe.findings import Finding
 from tilepipe.frontend import stages
+from tilepipe.frontend.simt import MAX_THREADS
 from tilepipe.runtime.host_code import is_host_code
 from tilepipe.runtime.kernel import Kernel
+from tilepipe.runtime.kernel_kinds import AiCpuKernel, SimtKernel
+from tilepipe.runtime.platform import NpuArch, require_modelled
 from tilepipe.runtime.specialisation import Specialisation
-from tilepipe.unsupported import mode_refusal
-
-
-class _Refused:
-    """A kernel of a kind that Tilepipe lacks. Only its launch fails, so that the other kernels of its file run."""
-
-    def __init__(self, finding: Finding) -> None:
-        self._finding = finding
-
-    def __getitem__(self, settings: Any) -> _Refused:
-        return self
-
-    def __call__(self, *args: Any, **kwargs: Any) -> None:
-        raise compile_error([self._finding])
 
 
 class SkCap(enum.Flag):
@@ -46,11 +35,17 @@ def _require_option(name: str, value: Any, is_valid: bool, wanted: str) -> None:
         raise compile_error([host_finding("invalid-argument", f"`{name}` must be {wanted}, not {value!r}")])
 
 
+def _refuse_options(mode: str, options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise compile_error([host_finding("unsupported", f"a kernel with mode={mode!r} cannot have `{name}`")])
+
+
 def jit(
     function: Any = None,
     /,
     *,
-    arch: str | None = None,
+    arch: str | NpuArch | None = None,
     auto_mutex: bool = True,
     name: str | None = None,
     pipeline: stages.PipelineConfig | None = None,
@@ -69,24 +64,33 @@ def jit(
     `sanitizer`, as the `check` option governs the checks here.
     """
     _require_option("mode", mode, mode in ("simd", "simt", "aicpu_kernel"), "'simd', 'simt' or 'aicpu_kernel'")
-    _require_option("max_threads", max_threads, mode == "simt", "left out unless mode is 'simt'")
+    _require_option("max_threads", max_threads, mode in ("simt", "aicpu_kernel"), "left out unless mode is 'simt'")
     _require_option("pipeline", pipeline, isinstance(pipeline, stages.PipelineConfig), "a pl.pipeline.PipelineConfig")
     _require_option("sanitizer", sanitizer, isinstance(sanitizer, bool), "True or False")
     _require_option("sk_cap", sk_cap, isinstance(sk_cap, SkCap), "made of pl.SkCap flags")
     _require_option("schedmode", schedmode, schedmode in (0, 1), "0 or 1")
-    if arch not in (None, "a5", "3510"):
-        message = f"Tilepipe models the Ascend 950 (arch 'a5' or '3510'), not {arch!r}"
-        raise compile_error([host_finding("unsupported", message)])
+    if arch is not None:
+        require_modelled(arch)
+    for_tiles = {"pipeline": pipeline, "tiling_key": tiling_key, "datatype": datatype, "sanitizer": sanitizer or None}
+    make_kernel: Callable[..., Kernel] = Kernel
+    if mode == "simt":
+        _refuse_options(mode, for_tiles)
+        is_count = type(max_threads) is int and 1 <= max_threads <= MAX_THREADS
+        _require_option(
+            "max_threads", max_threads or 0, is_count, f"an integer from 1 to {MAX_THREADS} in a SIMT kernel"
+        )
+        make_kernel = functools.partial(SimtKernel, max_threads=max_threads or 0)
+    elif mode == "aicpu_kernel":
+        _refuse_options(mode, for_tiles | {"sk_cap": sk_cap, "schedmode": schedmode})
+        make_kernel = AiCpuKernel
 
     def decorate(function: Any, depth: int = 1) -> Any:
-        if mode not in (None, "simd"):
-            return _Refused(host_finding("unsupported", mode_refusal(f'jit(mode="{mode}")')))
         if is_host_code(function, Kernel):
             return function
         postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
         parameters = list(inspect.signature(function).parameters)
         specialisation = Specialisation(function.__name__, parameters, tiling_key, datatype)
-        return Kernel(
+        return make_kernel(
             function, dict(sys._getframe(depth).f_locals) if postponed else {}, specialisation, auto_mutex, pipeline
         )
 

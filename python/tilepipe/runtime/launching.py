@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import sys
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilepipe import _core
-from tilepipe.errors import KernelError, KernelWarning
+from tilepipe.errors import KernelError, KernelWarning, callers_level
 from tilepipe.findings import Finding, Location
 from tilepipe.kernel_coverage.arcs import arcs_by_file
 from tilepipe.kernel_coverage.measurement import add_arcs, current_measurement
@@ -21,15 +22,27 @@ from tilepipe.runtime.silence import is_silenced_on_host, without_ignored
 from tilepipe.runtime.watchdog import Watchdog
 
 
+class LaunchShape(NamedTuple):
+    #: Along x, y and z. Only a SIMT kernel has threads, and blocks along y and z.
+    blocks: tuple[int, ...]
+    threads: tuple[int, ...] = (1, 1, 1)
+    #: Whether the blocks are those of a launch without brackets.
+    takes_all_cores: bool = False
+
+
+ONE_BLOCK = LaunchShape((1, 1, 1))
+
+
 def run(
     compiled: Compiled,
     kernel: str,
     where: Location,
-    block_dim: int,
+    shape: LaunchShape,
     arguments: list[Any],
     host_findings: list[Finding],
 ) -> None:
     """`where` is the kernel's `def`. `host_findings` are about the line of host code that makes the launch."""
+    block_dim = math.prod(shape.blocks)
     check, timeout = current("check"), current("timeout")
     threads = current("threads") or _usable_cpus()
     watchdog = Watchdog(kernel, block_dim, timeout)
@@ -38,7 +51,7 @@ def run(
     try:
         findings, halted, trace, interrupt = compiled.program.launch(
             arguments,
-            block_dim,
+            shape,
             threads,
             check != "off",
             current("chip"),
@@ -72,7 +85,7 @@ def run(
         raise KernelError(findings)
     for finding in findings:
         if finding.severity != "note":
-            _warn(finding)
+            warnings.warn(KernelWarning(finding), stacklevel=callers_level())
 
 
 def _as_strict(finding: Finding) -> Finding:
@@ -81,11 +94,3 @@ def _as_strict(finding: Finding) -> Finding:
 
 def _usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _warn(finding: Finding) -> None:
-    """Attributes the warning to the line that made the launch, skipping the frames of this subpackage."""
-    depth, frame = 1, sys._getframe()
-    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
-        depth, frame = depth + 1, frame.f_back
-    warnings.warn(KernelWarning(finding), stacklevel=depth)

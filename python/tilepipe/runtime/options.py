@@ -14,6 +14,9 @@ from typing import Any
 
 from tilepipe import findings
 
+#: The dialect that "latest" stands for.
+LATEST = "2026-10"
+
 
 @dataclass(frozen=True)
 class Option:
@@ -45,6 +48,11 @@ def _one_of(*choices: str) -> Callable[[Any], str]:
         return str(value)
 
     return parse
+
+
+def _dialect(value: Any) -> str:
+    name = _one_of("latest", "2026-10", "2026-08")(value)
+    return LATEST if name == "latest" else name
 
 
 def _positive_integer(value: Any) -> int:
@@ -85,7 +93,7 @@ OPTIONS = {
         Option("check", "error", _one_of("error", "warn", "off"), "what an error finding does: error, warn or off"),
         Option("strict", False, _switch, "make every warning an error, such as a form that the device refuses"),
         Option("threads", 0, _positive_integer, "worker threads (default: the CPUs that this process may use)"),
-        Option("dialect", "latest", _one_of("latest", "2026-08"), "release of the language: latest or 2026-08"),
+        Option("dialect", LATEST, _dialect, "release of the language: 2026-08, 2026-10, or latest, which is 2026-10"),
         Option("timeout", None, _seconds_or_none, "seconds after which a launch is stopped (default: never)"),
         Option("chip", "950-32", _one_of("950-32", "950-28"), "part to model, by cube cores: 950-32 or 950-28"),
         Option("ignore", frozenset(), _codes, "finding codes to leave out, with commas between them"),
