@@ -23,7 +23,7 @@ def twice(x: pl.Tensor[[128, 64], pl.DT_FP32], out: pl.Tensor[[128, 64], pl.DT_F
 def main():
     x = np.random.default_rng(0).standard_normal((128, 64), np.float32)
     out = np.empty_like(x)
-    twice(x, out)
+    twice[None, 1](x, out)
     np.testing.assert_array_equal(out, 2 * x)
     print("twice: matches NumPy")
 

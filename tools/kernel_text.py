@@ -15,7 +15,8 @@ import tilepipe
 def module_of(text: str, file: str = "kernel.py", given: Mapping[str, Any] | None = None) -> Iterator[dict[str, Any]]:
     """The names that the text defines. Its kernels can be launched, and their findings shown, inside the block."""
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    names: dict[str, Any] = {**(given or {}), "__name__": "kernel", "__file__": file}
+    # `dataclasses` looks the name up in `sys.modules`.
+    names: dict[str, Any] = {**(given or {}), "__name__": __name__, "__file__": file}
     try:
         exec(compile(text, file, "exec", dont_inherit=True), names)
         yield names

@@ -28,6 +28,10 @@ void explain_overtaking(const Module& module, const Event& ahead, const Event& b
     const int lead = consumer.delay - producer.delay;
     finding.help = cat("`", producer.name, "` runs ahead of `", consumer.name, "` by ", lead, ", so the buffer needs ",
                        lead + 1, " slots; or lower `preload`");
+  } else if (buffer.shares_backward_id) {
+    finding.help =
+        cat("each pipe of `", consumer.name, "` that uses the group sets its one backward id, so a fast pipe ",
+            "answers for a slow one: give `fwd_ids` and `bwd_ids` an id for each slot");
   } else if (producer.delay == 0) {
     finding.help = "give the tile group `bwd_ids`, so that a slot is written only after it has been read";
   } else {

@@ -99,6 +99,8 @@ struct Declaration {
   int slot = -1;
   // Whether its group has `fwd_ids` or `bwd_ids`.
   bool has_event_ids = false;
+  // Whether the slots of its group all have the same backward id.
+  bool shares_backward_id = false;
   // Whether an operation has placed it for itself, so that the kernel cannot name it.
   bool is_hidden = false;
   // For a parameter that the launch adds for one tensor of a list: the parameter that holds the list's descriptor.

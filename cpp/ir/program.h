@@ -51,6 +51,7 @@ struct Site {
   };
 
   const Op* op = nullptr;
+  bool is_on_ai_cpu = false;
   // Each argument's scalars and values, flattened in order; then the values that its body captures; then the loop
   // variables. None, enums and strings have no leaf.
   std::vector<Leaf> leaves;

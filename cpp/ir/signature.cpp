@@ -6,8 +6,10 @@
 namespace tilepipe {
 namespace {
 
-bool matches(const Param& param, const Operand& operand) {
-  const KindSet accepts = param.accepts;
+bool matches(const Param& param, const Operand& operand, Scope scope) {
+  KindSet accepts = param.accepts;
+  // A `simd_tile` function converts any scalar to the dtype of its tiles.
+  if (scope == Scope::TileFunction && accepts.has(Kind::Float)) accepts = accepts | Kind::Bool;
   if (accepts.has(Kind::Anything)) return true;
   if (operand.is_scalar()) {
     if (operand.dtype() == DType::Bool) return accepts.has(Kind::Bool);
@@ -29,7 +31,7 @@ void check_operand(const Call& call, int index, const Operand& operand) {
   auto wrong = [&](Code code, const std::string& wanted, const Operand& given, std::string help = {}) {
     call.fail(code, cat("needs `", param.name, "` to be ", wanted, ", not ", given.describe()), std::move(help));
   };
-  if (!matches(param, operand)) {
+  if (!matches(param, operand, call.builder.scope)) {
     wrong(Code::TypeMismatch,
           param.accepts == Kind::Enum ? cat("a pl.", param.enum_type->name) : param.accepts.text(noun_of), operand,
           operand.is(Kind::Group) ? "take a tile from the group with .current(), .next() or [i]" : "");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "check/bare_launch.h"
 #include "check/garbage/register_flow.h"
 #include "check/garbage/stale_tails.h"
 #include "check/garbage/thread_flow.h"
@@ -42,6 +43,7 @@ struct BlockObservers {
   RegisterRaces register_races{block};
   ThreadRaces thread_races{threads};
   GridCaches grid_caches;
+  OwnWrites own_writes{block};
   TaskOrder tasks;
   TileOverlaps overlaps{block};
   Pitches pitches;
@@ -62,6 +64,7 @@ struct LaunchObservers {
   LaunchRaces races;
   GlobalMarks marks;
   GridCaches::Writes cached_writes;
+  BareLaunch bare_launch;
 };
 
 void join_checks(BlockObservers& all, LaunchObservers& shared) {
@@ -81,6 +84,7 @@ void join_checks(BlockObservers& all, LaunchObservers& shared) {
   all.join(all.thread_flow);
   if (!all.block.module().stages.empty()) all.join(all.tasks);
   if (all.block.module().kind == KernelKind::Simt) all.join(all.grid_caches, shared.cached_writes);
+  if (all.block.launch->options.takes_all_cores) all.join(all.own_writes, shared.bare_launch);
   all.block.audience.add(all.thread_races);
   all.block.audience.add(all.rules);
 }
@@ -138,6 +142,7 @@ std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMark
   }
   if (options.check) shared.marks.finish(state.findings);
   LaunchResult result{state.findings.take(), state.halted || stop.has_value(), trace};
+  if (options.takes_all_cores) shared.bare_launch.explain(grid, result.findings);
   if (stop) result.findings.insert(result.findings.begin(), *stop);
   if (trace) trace->halted = result.halted;
   return result;
@@ -150,14 +155,6 @@ LaunchResult run_repeatably(const Grid& grid, const std::vector<ArgumentMarks>& 
   options.threads = 1;
   options.printout->take();
   return run({grid.program, grid.arguments, options}, marks, recording).value_or(LaunchResult{});
-}
-
-void explain_missing_brackets(const Program& program, int blocks, std::vector<Finding>& findings) {
-  for (Finding& finding : findings) {
-    if (!finding.is_between_blocks) continue;
-    finding.help = cat("a launch without brackets takes all cores, here ", blocks, " blocks: write ",
-                       program.module->name, "[None, 1](...) for one; ", kOlderDialect, ". Otherwise ", finding.help);
-  }
 }
 
 }  // namespace
@@ -184,7 +181,6 @@ LaunchResult launch(const Program& program, const std::vector<Argument>& argumen
   }
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());
-  if (options.takes_all_cores) explain_missing_brackets(program, options.block_dim, result.findings);
   if (!grid.fits_chip() && program.module->kind != KernelKind::Simt) {
     result.findings.push_back({Code::BlockDim, Severity::Note,
                                cat(options.block_dim, " blocks do not fit on ", options.chip->device_name, " at once"),

@@ -110,6 +110,7 @@ class Lowering {
   const Site& site_of(const Op& op) {
     Site& site = program_.sites.emplace_back();
     site.op = &op;
+    site.is_on_ai_cpu = program_.module->kind == KernelKind::AiCpu;
     auto add_leaf = [&](const Operand& leaf) {
       if (!leaf.is_value() && !leaf.is_literal()) return;
       site.leaves.push_back({leaf.is_value() ? leaf.type().kind : Kind::Scalar, leaf.dtype()});

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("strict")
 def test_each_example_matches_its_reference(example, capsys):
     runpy.run_path(str(example), run_name="__main__")
     # An example prints only after it has compared its result.
-    assert re.search("matches NumPy|predicted", capsys.readouterr().out)
+    assert re.search("matches (NumPy|PyTorch)|predicted", capsys.readouterr().out)
 
 
 @pytest.mark.parametrize("name", ["add", "double_buffering", "first_kernel", "matmul", "softmax_registers"])

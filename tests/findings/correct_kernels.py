@@ -75,7 +75,7 @@ def multiply_padded(a: Halves, b: Halves, out: Floats):
 
 def product_of(kernel, m, k, n):
     a, b, out = numbers(m, k, np.float16), numbers(k, n, np.float16), result(m, n)
-    kernel(a, b, out)
+    kernel[None, 1](a, b, out)
     return [(out, a.astype(np.float32) @ b)]
 
 
@@ -174,7 +174,7 @@ def bias_through_workspace(a: Halves, b: Halves, bias: Floats, work: Floats, out
 @case
 def m_tail_through_workspace(empty):
     a, b, bias, out = numbers(53, 64, np.float16), numbers(64, 64, np.float16), numbers(1, 64), result(53, 64)
-    bias_through_workspace(a, b, bias, empty(64, 64), out)
+    bias_through_workspace[None, 1](a, b, bias, empty(64, 64), out)
     return [(out, a.astype(np.float32) @ b + bias)]
 
 
@@ -209,7 +209,7 @@ def leaky_sums(x: Floats, out: Floats):
 @case
 def registers_select_and_reduce(empty):
     x, out = numbers(5, 100), result(1, 5)
-    leaky_sums(x, out)
+    leaky_sums[None, 1](x, out)
     return [(out, np.where(x > 0, x, x / 4).sum(axis=1)[None])]
 
 
@@ -241,7 +241,7 @@ def look_up(x: Floats, order: pl.Tensor[[1, pl.DYNAMIC], U32], out: Halves):
 @case
 def registers_gather_and_cast(empty):
     x, order, out = numbers(1, 43), numbers(1, 205, np.uint32, 0, 43), result(1, 205, np.float16)
-    look_up(x, order, out)
+    look_up[None, 1](x, order, out)
     return [(out, x[0, order])]
 
 
@@ -273,7 +273,7 @@ def compress(x: Floats, out: Floats):
 @case
 def registers_squeeze(empty):
     x, out = numbers(1, 150), result(1, 150)
-    compress(x, out)
+    compress[None, 1](x, out)
     return [(out, np.concatenate([x[x > 0], 0 * x[x <= 0]])[None])]
 
 
@@ -303,7 +303,7 @@ def flatten_squares(x: Floats, out: Floats):
 @case
 def registers_unaligned_stores(empty):
     x, out = numbers(7, 21), result(1, 147)
-    flatten_squares(x, out)
+    flatten_squares[None, 1](x, out)
     return [(out, (x * x).reshape(1, -1))]
 
 
@@ -336,7 +336,7 @@ def sum_all(x: Floats, out: Floats):
 @case
 def threads_shuffle(empty):
     x, out = numbers(1, 203), result(1, 1)
-    sum_all(x, out)
+    sum_all[None, 1](x, out)
     return [(out, x.sum(keepdims=True))]
 
 
@@ -363,7 +363,7 @@ def histogram(x: Ints, out: Ints):
 @case
 def threads_count(empty):
     x, out = numbers(1, 170, np.int32, 0, 13), result(1, 13, np.int32)
-    histogram(x, out)
+    histogram[None, 1](x, out)
     return [(out, np.bincount(x[0])[None])]
 
 
@@ -391,7 +391,7 @@ def embed(table: Floats, tokens: Ints, weights: Floats, out: Floats):
 def scalar_reads(empty):
     table, weights, out = numbers(20, 50), numbers(1, 11), result(11, 50)
     tokens = np.array([[-1, 3, 19, 0, 7, -1, 7, 12, 5, 1, 16]], np.int32)
-    embed(table, tokens, weights, out)
+    embed[None, 1](table, tokens, weights, out)
     return [(out, np.where(tokens.T >= 0, table[tokens[0]] * weights.T, 0))]
 
 
@@ -413,7 +413,7 @@ def subtract_peaks(x: Floats, out: Floats):
 @case
 def pad_reduce_and_broadcast(empty):
     x, out = numbers(23, 45, low=-99, high=0), result(23, 45)
-    subtract_peaks(x, out)
+    subtract_peaks[None, 1](x, out)
     return [(out, x - x.max(axis=1, keepdims=True))]
 
 
@@ -438,7 +438,7 @@ def mask_and_transpose(x: Floats, gate: Floats, out: Floats):
 @case
 def compare_select_and_transpose(empty):
     x, gate, out = numbers(29, 27), numbers(27, 29).T.copy(), result(27, 29)
-    mask_and_transpose(x, gate, out)
+    mask_and_transpose[None, 1](x, gate, out)
     return [(out, np.where(gate > 0, x, -9).T)]
 
 
@@ -462,7 +462,7 @@ def largest(x: Floats, out: Floats):
 @case
 def sort_for_top_k(empty):
     x, out = numbers(1, 107, low=-999, high=0), result(1, 10)
-    largest(x, out)
+    largest[None, 1](x, out)
     return [(out, -np.sort(-x)[:, :10])]
 
 
@@ -520,5 +520,5 @@ def merge_peaks(work: Floats, parts: pl.DT_INT64, out: Floats):
 def two_launches(empty):
     x, work, out = numbers(41, 50, low=-99, high=0), empty(4, 64), result(1, 50)
     column_peaks[None, 3](x, work)
-    merge_peaks(work, 3, out)
+    merge_peaks[None, 1](work, 3, out)
     return [(out, x.max(axis=0, keepdims=True))]

@@ -1,4 +1,4 @@
-"""A tile of L0 that is written with one pitch and read with another."""
+"""A tile that is written with one pitch and read with another."""
 
 import itertools
 
@@ -6,7 +6,8 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import assert_blames, findings_of, small_integers, tile
+import tilepipe
+from kit import assert_blames, findings_of, small_integers, tile, to_nz
 from kit.cube import L0A, L0B, L0C, L1, any_shape, loaded, multiplied
 
 F16, F32 = any_shape(pl.DT_FP16), any_shape(pl.DT_FP32)
@@ -88,3 +89,56 @@ def test_a_reader_of_its_own_that_agrees_with_the_matmul_is_fine():
             pl.store(out, tile([48, 64], pl.DT_FP32, 0, L0C, compact=0), [0, 0])
 
     assert run(kernel, 48, 64, 64) == ([], True)
+
+
+def test_the_help_names_the_older_default_only_if_the_tile_leaves_compact_out():
+    def help_for(compact):
+        @pl.jit()
+        def kernel(a: F16, b: F16, out: F32):
+            with pl.section_cube():
+                multiplied(a, b, pl.DT_FP16)
+                sums = tile([64, 64], pl.DT_FP32, 0, L0C, compact=compact)
+                pl.set_validshape(sums, [out.shape[0], out.shape[1]])
+                pl.store(out, sums, [0, 0])
+
+        return [finding.help for finding in run(kernel, 64, 64, 64, rows=20)[0]]
+
+    (implied,), (written,) = help_for(None), help_for(1)
+    assert "compact=0" in implied and "2026-08" in implied and "2026-08" not in written
+    assert help_for(0) == []
+    with tilepipe.options(dialect="2026-08"):
+        assert help_for(None) == []
+
+
+@pl.vector_function
+def to_fractals(dst, src, pitch):
+    for i in pl.range(16):
+        row, every = pl.Vf.load_align(src, 128 * i), pl.Vf.create_mask(dtype=pl.DT_FP16)
+        pl.Vf.store_align(dst + 16 * i, row, every, pitch, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY)
+
+
+@pytest.mark.parametrize(
+    ("compact", "pitch", "is_fine"), [(None, 17, False), (1, 17, False), (0, 17, True), (2, 17, True), (None, 16, True)]
+)
+def test_a_vector_function_that_fills_a_tile_of_ub_with_its_own_pitch(compact, pitch, is_fine):
+    @pl.jit()
+    def kernel(x: F16, out: pl.Tensor[[16, 128], pl.DT_FP16, pl.NZ]):
+        with pl.section_vector():
+            rows, fractals = (
+                tile([16, 128], pl.DT_FP16),
+                tile([17, 128], pl.DT_FP16, 0x1000, layout=pl.NZ, compact=compact),
+            )
+            pl.load(rows, x, [0, 0])
+            pl.system.bar_all()
+            to_fractals(fractals, rows, pitch)
+            pl.system.bar_all()
+            pl.set_validshape(fractals, [16, 128])
+            pl.store(out, fractals, [0, 0])
+
+    x = small_integers((16, 128), pl.DT_FP16)
+    out = np.zeros_like(x)
+    findings = [finding for finding in findings_of(kernel, x, out) if finding.code != "undefined-data"]
+    assert np.array_equal(out, to_nz(x, 16)) == (not findings) == is_fine
+    for finding in findings:
+        assert finding.code == "pitch-mismatch" and "17 rows" in finding.message and "compact=0" in finding.help
+        assert ("2026-08" in finding.help) == (compact is None)

@@ -31,7 +31,7 @@ def ones():
 def findings(x, out, rows=4):
     with tilepipe.record() as run, pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.warn", lambda *args, **kwargs: None)
-        double(x, out, rows)
+        double[None, 1](x, out, rows)
     return [each for each in run.launches[0].findings if each.code == "undefined-data"]
 
 
@@ -72,7 +72,7 @@ def test_a_plain_copy_is_a_warning_unless_it_goes_back_where_it_was(in_place):
 
     with tilepipe.record() as run, pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.warn", lambda *args, **kwargs: None)
-        copy(empty(), ones())
+        copy[None, 1](empty(), ones())
     severities = [each.severity for each in run.launches[0].findings if each.code == "undefined-data"]
     assert severities == ["note" if in_place else "warning"]
 
@@ -102,5 +102,5 @@ def test_it_passes_from_one_launch_to_the_next():
 def test_what_an_unchecked_launch_may_write_counts_as_defined():
     x = empty()
     with tilepipe.options(check="off"):
-        double(ones(), x, 4)
+        double[None, 1](ones(), x, 4)
     assert findings(x, ones()) == []

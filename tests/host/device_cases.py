@@ -138,11 +138,15 @@ def test_modules_move_and_train():
     assert torch.equal(device.cpu().weight, host.weight)
 
 
-def test_a_custom_operator_receives_device_tensors():
-    library = torch.library.Library("tilepipe_test", "DEF")
-    library.define("where(Tensor x) -> str")
-    library.impl("where", lambda x: x.device.type, "PrivateUse1")
-    assert torch.ops.tilepipe_test.where(grid().npu()) == "npu"
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+@pytest.mark.parametrize("key", ["PrivateUse1", "CompositeExplicitAutograd", "CompositeImplicitAutograd"])
+def test_a_custom_operator_receives_device_tensors(key, mode):
+    name = f"{key}_{mode.__name__}"
+    library = torch.library.Library("tilepipe_test", "FRAGMENT")
+    library.define(f"{name}(Tensor x) -> str")
+    library.impl(name, lambda x: x.device.type, key)
+    with mode():
+        assert getattr(torch.ops.tilepipe_test, name)(grid().npu()) == "npu"
 
 
 def test_text():

@@ -1,5 +1,7 @@
 """Runs one function in each thread of a SIMT launch."""
 
+import linecache
+
 import numpy as np
 import pypto_pro.language as pl
 
@@ -25,6 +27,15 @@ def kernel_of(body, threads, dtype=pl.DT_INT64):
             each[threads](x, out, shared)
 
     return kernel
+
+
+def helper_giving(expression, parameters, names):
+    """A helper that returns `expression`, in which `names` are known. Kernels cannot call a lambda."""
+    text = f"def helper({parameters}):\n    return {expression}\n"
+    file, scope = f"<{text!r}>", dict(names)
+    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    exec(compile(text, file, "exec"), scope)
+    return scope["helper"]
 
 
 def run(body, threads, x=None, out=None, dtype=pl.DT_INT64):

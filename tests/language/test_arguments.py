@@ -143,8 +143,6 @@ def test_an_unfit_torch_tensor_is_refused_with_its_cause(torch):
     for tensor, words in [
         (complex_number.conj(), "conjugates"),
         (complex_number.conj().imag, "negates"),
-        (torch.ones(2, 3).T, "not contiguous"),
-        (torch.ones(1).expand(2, 2), "not contiguous"),
         (torch.ones(2, 2).to_sparse(), "dense"),
         (torch.ones(2, 2, device="meta"), "on meta"),
     ]:

@@ -5,7 +5,8 @@ import pypto_pro.language as pl
 import pytest
 
 import tilepipe
-from kit import assert_blames, assert_refused, findings_of, small_integers
+from kit import assert_blames, assert_refused, findings_of
+from kit.pipelines import cube_with, operands, project, project_again, ring
 
 F16, F32, I64 = pl.DT_FP16, pl.DT_FP32, pl.DT_INT64
 Space, Config = pl.MemorySpace, pl.pipeline.PipelineConfig
@@ -134,23 +135,6 @@ def test_each_loop_has_its_own_preload_and_drains_before_the_next():
     assert logged(kernel) == [[entry for part in parts for entry in part[core]] for core in (0, 1)]
 
 
-def ring(shape, dtype, space, address, depth, fwd=None, bwd=None, layout=None):
-    kind = pl.TileType(shape, dtype, space, layout=layout)
-    return pl.make_tile_group(type=kind, addrs=address, mutex_ids="auto", depth=depth, fwd_ids=fwd, bwd_ids=bwd)
-
-
-def multiply(cube, left, target):
-    pl.move(cube.left.next(), left)
-    pl.matmul(cube.acc.next(), cube.left.current(), cube.right)
-    pl.move(target, cube.acc.current(), acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
-
-
-@pl.pipeline.stage
-def project(task, x, cube, products):
-    pl.load(cube.inputs.next(), x, [32 * task, 0])
-    multiply(cube, cube.inputs.current(), products.next())
-
-
 @pl.pipeline.stage
 def narrow(products, kept, halves, handed):
     product = products.next()
@@ -158,11 +142,6 @@ def narrow(products, kept, halves, handed):
     pl.cast(halves.next(), product)
     # One fractal is the same in ND and NZ.
     pl.insert(handed.next(), pl.reinterpret(halves.current(), layout=pl.NZ), [16 * pl.get_subblock_idx(), 0])
-
-
-@pl.pipeline.stage
-def project_again(cube, handed, results):
-    multiply(cube, handed.next(), results.next())
 
 
 @pl.pipeline.stage
@@ -181,15 +160,7 @@ def two_products(config, kept_slots=4, handed_slots=4, handed_bwd=None, products
         results = ring([16, 16], F32, Space.Vec, 0x1000, 2, [4, 5], [6, 7])
         handed = ring([32, 16], F16, Space.Mat, 0, handed_slots, handed_fwd, handed_bwd)
         with pl.section_cube():
-            staged = ring([16, 16], F16, Space.Mat, 0x4000, 1).next()
-            cube = pl.make_tuple(
-                inputs=ring([32, 16], F16, Space.Mat, 0x2000, 2),
-                left=ring([32, 16], F16, Space.Left, 0, 2),
-                right=ring([16, 16], F16, Space.Right, 0, 1).next(),
-                acc=ring([32, 16], F32, Space.Acc, 0, 2),
-            )
-            pl.load(staged, w, [0, 0])
-            pl.move(cube.right, staged)
+            cube = cube_with(w)
         with pl.section_vector():
             kept = ring([16, 16], F32, Space.Vec, 0x2000, kept_slots)
             halves = ring([16, 16], F16, Space.Vec, 0x4000, 2)
@@ -207,10 +178,6 @@ def two_products(config, kept_slots=4, handed_slots=4, handed_bwd=None, products
                 finish(task, out, results, slot, sums)
 
     return kernel
-
-
-def operands(tasks=9):
-    return small_integers((32 * tasks, 16), F16), small_integers((16, 16), F16, 1), np.zeros((32 * tasks, 16), "f4")
 
 
 @pytest.mark.parametrize("tasks", [1, 2, 9])
@@ -252,9 +219,9 @@ def test_a_missing_forward_event_is_a_race_at_the_lines_of_the_stages():
     assert_blames(next(each for each in findings if each.code == "race"), "pl.move(target", "product")
 
 
-def test_a_group_needs_one_event_id_for_each_tile():
+def test_a_group_needs_one_event_id_or_one_for_each_tile():
     assert_refused(
-        "invalid-argument", "make_tile_group", two_products(Config(preload=1), products_fwd=[0]), *operands()
+        "invalid-argument", "make_tile_group", two_products(Config(preload=1), products_fwd=[0, 1, 9, 10]), *operands()
     )
 
 

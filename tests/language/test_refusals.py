@@ -131,33 +131,11 @@ def test_what_tilepipe_lacks_is_refused_by_name(kernel_of, name):
     assert caught.value.findings[0].locations[0].file == __file__
 
 
-def test_a_convolution_layout_is_refused_at_its_parameter():
-    @pl.jit
-    def kernel(x: pl.Tensor[[1, 1, 1, 1], pl.DT_FP16, pl.Layout.NCHW]):
-        pass
-
-    assert "pl.NCHW" in assert_refused("unsupported", "def kernel", kernel, None).message
-
-
-@pytest.mark.parametrize("options", [{"mode": "simt", "max_threads": 64}, {"mode": "aicpu_kernel"}])
-def test_other_kinds_of_kernel_are_refused_when_launched(options):
-    @pl.jit(**options)
-    def kernel(n: pl.DT_INT32):
-        pass
-
-    assert options["mode"] in assert_refused("unsupported", "@pl.jit", kernel[(1, 1), 64], 1).message
-
-
-def test_a_vector_function_of_tile_operations_is_refused():
-    with pytest.raises(NotImplementedError, match="simd_tile"):
-        pl.vector_function(mode="simd_tile")
-
-
 def test_the_docs_list_all_that_is_refused():
     page = (ROOT / "docs/language.md").read_text()
     section = page.partition("## Not supported")[2].partition("\n## ")[0]
     listed = {name for line in section.splitlines() if line[:1] == "|" for name in re.findall("`(.+?)`", line)}
-    assert listed == {*unsupported.NAMES, *unsupported.MODES}
+    assert listed == set(unsupported.NAMES)
 
 
 def test_the_language_cannot_be_called_on_the_host():

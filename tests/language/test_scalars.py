@@ -20,7 +20,7 @@ def mapped(expression, load, a, b, result):
         @pl.jit
         def kernel(a: {a_type}, b: {b_type}, out: {out_type}):
             for i in pl.range({len(a)}):
-                x, y = a[i], b[i]
+                x, y = pl.astype(a[i], a.dtype), pl.astype(b[i], b.dtype)
                 value = {expression}
                 if value.dtype != out.dtype:
                     wrong_dtype()

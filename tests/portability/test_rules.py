@@ -52,7 +52,7 @@ def test_the_portable_form_is_clean(rule, dialect, tmp_path):
 
 @pytest.mark.parametrize("rule", ONE_DIALECT)
 def test_a_rule_of_one_dialect_is_silent_in_the_other(rule, tmp_path):
-    (other,) = {"latest", "2026-08"} - set(rule.dialects)
+    (other,) = {"2026-10", "2026-08"} - set(rule.dialects)
     assert rule.name not in rules_named(findings_of(rule, other, False, tmp_path))
 
 

@@ -10,6 +10,7 @@ import sys
 import time
 
 from tools.fuzz.calls import RECORDS
+from tools.fuzz.kernels import FAMILIES
 from tools.fuzz.mutants import originals
 from tools.fuzz.trial import Tally, run_seed
 from tools.fuzz.workers import outcomes
@@ -22,6 +23,7 @@ def _print_summary(total: Tally, faults: int) -> None:
     print(f"operations in kernels that ended: {len(public & total.operations)} of {len(public)}")
     if len(missed := sorted(public - total.operations)) < 100:
         print("not reached:", *missed)
+    print("kernels that ended, by family:", ", ".join(f"{name} {total.families[name]}" for name in FAMILIES))
     print("findings:", ", ".join(f"{code} {count}" for code, count in total.codes.most_common()))
     print(f"faults: {faults}")
 

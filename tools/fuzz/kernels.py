@@ -1,12 +1,13 @@
-"""Builds whole kernels from pieces: an operation with its operands, plain code, synchronisation or a pipeline."""
+"""Builds whole kernels from pieces: an operation with its operands, plain code, synchronisation or a family."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
+from tools.fuzz import ai_cpu, columns, convolutions, gemms, passed_data, pipelines, simd_tiles, threads
 from tools.fuzz.calls import CALLABLE, EXTREMES, FLOATS, JUNK, RECORDS, Calls, Dice, RegisterCalls, ThreadCalls
+from tools.fuzz.pieces import Piece, in_control_flow, indent, on_filled_ub, section, whole
 
 _SCALAR_DTYPES = ("INT8", "INT16", "INT32", "INT64", "UINT8", "UINT16", "UINT32", "UINT64")
 _PIPE_PAIRS = (("MTE2", "V"), ("V", "MTE3"), ("MTE3", "MTE2"), ("S", "V"), ("V", "S"), ("MTE3", "S"))
@@ -24,49 +25,14 @@ _ODD_STATEMENTS = (
 )  # fmt: skip
 
 
-def _indent(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
-@dataclass
-class Piece:
-    body: list[str]
-    #: The functions that the body calls.
-    helpers: list[str] = field(default_factory=list)
-    #: For `pl.jit`.
-    option: str = ""
-
-
-def _section(cube: bool, lines: list[str]) -> list[str]:
-    return [f"with pl.section_{'cube' if cube else 'vector'}():", *_indent(lines)]
-
-
-def _in_control_flow(dice: Dice, lines: list[str]) -> list[str]:
-    if dice.chance(0.7):
-        return lines
-    return [dice.pick("for _ in pl.range(3):", "for _ in pl.range(c % 4):", "if a >= b:"), *_indent(lines)]
-
-
 def _operation(name: str, dice: Dice, tag: str) -> Piece:
     calls = Calls(dice)
     lines = [calls.call(name)]
     if calls.is_cube:
-        before = [f"pl.load({_whole('Mat', 'FP16', 64, 128)}, pl.make_tensor(x, [64, 128], dtype=pl.DT_FP16), [0, 0])"]
-        after = [f"pl.store(pl.make_tensor(y, [32, 32], dtype=pl.DT_FP32), {_whole('Acc', 'FP32', 32, 32)}, [0, 0])"]
-        return Piece(_section(True, before + calls.declarations + _in_control_flow(dice, lines) + after))
-    return Piece(_on_filled_ub(dice, calls.declarations + _in_control_flow(dice, lines)))
-
-
-def _whole(space: str, dtype: str, rows: int, cols: int) -> str:
-    return f"pl.make_tile(pl.TileType([{rows}, {cols}], pl.DT_{dtype}, pl.MemorySpace.{space}), addr=0)"
-
-
-def _on_filled_ub(dice: Dice, lines: list[str]) -> list[str]:
-    """Mostly gives the tiles the bytes of `x`, which serve as values and as indices, and stores what comes of them."""
-    barrier = ["pl.system.bar_all()"] if dice.chance(0.8) else []
-    before = ["pl.load(ub, pl.make_tensor(x, [64, 1024]), [0, 0])"] if dice.chance(0.85) else []
-    after = ["pl.store(pl.make_tensor(y, [64, 1024]), ub, [0, 0])"] if dice.chance(0.5) else []
-    return _section(False, [f"ub = {_whole('Vec', 'UINT8', 64, 1024)}", *before, *barrier, *lines, *barrier, *after])
+        before = [f"pl.load({whole('Mat', 'FP16', 64, 128)}, pl.make_tensor(x, [64, 128], dtype=pl.DT_FP16), [0, 0])"]
+        after = [f"pl.store(pl.make_tensor(y, [32, 32], dtype=pl.DT_FP32), {whole('Acc', 'FP32', 32, 32)}, [0, 0])"]
+        return Piece(section(True, before + calls.declarations + in_control_flow(dice, lines) + after))
+    return Piece(on_filled_ub(dice, calls.declarations + in_control_flow(dice, lines)))
 
 
 def _has_target(name: str) -> bool:
@@ -90,14 +56,14 @@ def _vector_function(name: str, dice: Dice, tag: str) -> Piece:
     body = [
         "loading, storing = vf.load_unalign_init(), vf.unalign_reg_for_store()",
         f"for i in pl.range({dice.pick('1', '3', '9', 'c % 40', 'c % 40', 'c')}):",
-        *_indent(
+        *indent(
             [f"m = {mask}", f"r = vf.load_align(p, i * {dice.pick('64', '64', 'b * 32')})", "s = vf.load_align(q)"]
         ),
-        *_indent([f"u = {target}"] * (_has_target(name) and dice.chance(0.9)) + loop),
+        *indent([f"u = {target}"] * (_has_target(name) and dice.chance(0.9)) + loop),
     ]
     call = f"registers{tag}({calls.tile()}, {calls.tile()}, a, b, c, f)"
-    helper = ["@pl.vector_function", f"def registers{tag}(p, q, a, b, c, f):", *_indent(body)]
-    return Piece(_on_filled_ub(dice, [*calls.declarations, call]), helper)
+    helper = ["@pl.vector_function", f"def registers{tag}(p, q, a, b, c, f):", *indent(body)]
+    return Piece(on_filled_ub(dice, [*calls.declarations, call]), helper)
 
 
 def _simt_function(name: str, dice: Dice, tag: str) -> Piece:
@@ -106,13 +72,13 @@ def _simt_function(name: str, dice: Dice, tag: str) -> Piece:
     call = calls.call(name)
     lines = [f"{calls.element()} = {call}" if dice.chance(0.5) and RECORDS[name].parameters else call]
     if dice.chance(0.3):
-        lines = [dice.pick("if i % 3 == a:", "for _ in pl.range(i % 4):", "if e > 0:"), *_indent(lines)]
+        lines = [dice.pick("if i % 3 == a:", "for _ in pl.range(i % 4):", "if e > 0:"), *indent(lines)]
     lines.append(dice.pick("pass", "pl.simt.syncthreads()", f"{calls.element()} = e", "pl.printf('%d', i // a)"))
     body = ["i = pl.simt.linear_thread_idx()", f"e = {calls.element()}", *lines]
-    threads = dice.pick("1", "32", "33", "64", "64", "(4, 3, 5)", "200")
-    call = f"threads{tag}[{threads}]({calls.tile()}, {calls.tensor()}, a, b, c, f)"
+    count = dice.pick("1", "32", "33", "64", "64", "(4, 3, 5)", "200")
+    call = f"threads{tag}[{count}]({calls.tile()}, {calls.tensor()}, a, b, c, f)"
     helper = ["@pl.vector_function(mode='simt', max_threads=256)", f"def threads{tag}(p, g, a, b, c, f):"]
-    return Piece(_on_filled_ub(dice, [*calls.declarations, call]), helper + _indent(body))
+    return Piece(on_filled_ub(dice, [*calls.declarations, call]), helper + indent(body))
 
 
 def _expression(dice: Dice, depth: int = 2) -> str:
@@ -144,9 +110,9 @@ def _statements(dice: Dice, depth: int, in_loop: bool = False) -> list[str]:
             bounds = dice.pick("3", "c % 5", "a, a + 3", "b, b - 4, -1", "0, 9, c", "a, b, 2**62", "b, a, -2**63")
             head = dice.pick(f"if {_condition(dice)}:", f"for k{depth} in pl.range({bounds}):", "while fuel > 0:")
             inner = _statements(dice, depth - 1, in_loop or not head.startswith("if"))
-            lines += [head, *_indent(["fuel -= 1", *inner])]
+            lines += [head, *indent(["fuel -= 1", *inner])]
             if head.startswith("if") and dice.chance(0.5):
-                lines += [dice.pick("else:", "elif b:"), *_indent(_statements(dice, depth - 1, in_loop))]
+                lines += [dice.pick("else:", "elif b:"), *indent(_statements(dice, depth - 1, in_loop))]
         elif dice.chance(0.1):
             lines += [f"if {_condition(dice)}:", f"    {dice.pick('break', 'continue') if in_loop else 'return'}"]
         elif dice.dares(0.2):
@@ -167,10 +133,10 @@ def _plain_code(dice: Dice, tag: str) -> Piece:
     start = [
         "n, fuel, pair = a, 5, pl.make_tuple(first=b, second=x)",
         "cells, ring = pl.array(16, dtype=pl.DT_INT32), pl.struct_array(3, 'Task', row=0, sizes=[0, 0])",
-        f"grid, small = pl.make_tensor(y, [16, 16], dtype=pl.DT_INT64), {_whole('Vec', 'INT64', 16, 16)}",
+        f"grid, small = pl.make_tensor(y, [16, 16], dtype=pl.DT_INT64), {whole('Vec', 'INT64', 16, 16)}",
     ]
     helper = ["def helper(value, *, other=1):", "    if value > other:", "        return other", "    return value + 1"]
-    return Piece(_section(False, start + _statements(dice, 2)), helper)
+    return Piece(section(False, start + _statements(dice, 2)), helper)
 
 
 def _synchronisation(dice: Dice, tag: str) -> Piece:
@@ -194,35 +160,31 @@ def _synchronisation(dice: Dice, tag: str) -> Piece:
         for lines, line in halves:
             if dice.chance(0.93):
                 lines.append(line)
-    return Piece(_in_control_flow(dice, _section(True, cube) + _section(False, vector)))
+    return Piece(in_control_flow(dice, section(True, cube) + section(False, vector)))
 
 
-def _pipeline(dice: Dice, tag: str) -> Piece:
-    depth = dice.randint(1, 3)
-    ids = f"mutex_ids={[*range(depth)]}, fwd_ids={[*range(depth)]}, bwd_ids={[*range(4, 4 + depth)]}"
-    sums = _whole("Acc", "FP32", 32, 32)
-    stages = [
-        f"pl.move(passed.next(), {sums}, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)",
-        "pl.store(pl.make_tensor(y, [512, 32], dtype=pl.DT_FP32), passed.next(), [task * 16, 0])",
-        *(f"pl.atomic_add(pl.make_tensor(y, [64], dtype=pl.DT_INT32), {dice.pick('task', '1')}, 1)" for _ in range(3)),
-    ][: dice.randint(2, 5)]
-    helpers, loop = [], []
-    for number, line in enumerate(stages):
-        helpers += ["@pl.pipeline.stage", f"def stage{tag}_{number}(task, passed, y):", f"    {line}"]
-        task = dice.pick("task", "task", "task + a", "state.task")
-        loop += _section((number % 2 == 0) != dice.dares(0.05), [f"stage{tag}_{number}({task}, passed, y)"])
-        loop += dice.pick([], [], [], ["state.task += b"], ["if task == c:", f"    {dice.pick('continue', 'pass')}"])
-    body = [
-        f"passed = pl.make_tile_group(type=pl.TileType([16, 32], pl.DT_FP32), addrs=0, {ids})",
-        "state = pl.struct('State', task=0)",
-        *_in_control_flow(dice, [f"for task in pl.range({dice.pick('5', 'c % 9', 'a, a + 4')}):", *_indent(loop)]),
-    ]
-    return Piece(body, helpers, f"pipeline=pl.pipeline.PipelineConfig(preload={dice.pick(0, 1, 2, 2, 3, 64)})")
+_Maker = Callable[[Dice, str], Piece]
+#: Features that take several agreeing calls, which are seldom drawn by luck.
+FAMILIES: dict[str, _Maker] = {
+    "split gemm": gemms.split_gemm,
+    "convolution": convolutions.convolution,
+    "one column": columns.one_column,
+    "simd tile": simd_tiles.fused_function,
+    "simt kernel": threads.simt_kernel,
+    "cooperative groups": threads.cooperative_groups,
+    "special functions": threads.special_functions,
+    "tensor list": passed_data.tensor_list,
+    "tiling": passed_data.tiling,
+    "ai cpu": ai_cpu.ai_cpu_kernel,
+    "pipelines": pipelines.pipelined_loops,
+}
 
 
-def _draw_maker(dice: Dice) -> Callable[[Dice, str], Piece]:
+def _draw_maker(dice: Dice) -> _Maker:
     if dice.chance(0.17):
-        return dice.pick(_plain_code, _plain_code, _plain_code, _synchronisation, _synchronisation, _pipeline)
+        return dice.pick(
+            _plain_code, _plain_code, _plain_code, _synchronisation, _synchronisation, pipelines.ragged_pipeline
+        )
     name = dice.choice(_TRANSFERS if dice.chance(0.25) else CALLABLE)
     return partial({"vf": _vector_function, "simt": _simt_function}.get(name.partition(".")[0], _operation), name)
 
@@ -230,11 +192,14 @@ def _draw_maker(dice: Dice) -> Callable[[Dice, str], Piece]:
 class Generated:
     """A kernel whose pieces can be drawn again, one at a time, until it compiles."""
 
-    def __init__(self, dice: Dice) -> None:
+    def __init__(self, dice: Dice, family: str = "") -> None:
         self.names: dict[str, object] = {}
         self._dice = dice
-        self._makers = [_draw_maker(dice) for _ in range(dice.pick(1, 1, 1, 1, 2))]
-        self._pieces = [make(dice, str(index)) for index, make in enumerate(self._makers)]
+        self._makers = [FAMILIES[family] if family else _draw_maker(dice)]
+        self._pieces = [self._makers[0](dice, "0")]
+        if not self._pieces[0].is_whole and dice.chance(0.2):
+            self._makers.append(_draw_maker(dice))
+            self._pieces.append(self._makers[1](dice, "1"))
         self._owners: list[int | None] = []
 
     def source(self) -> str:
@@ -242,15 +207,14 @@ class Generated:
         shape = ", ".join(["pl.DYNAMIC"] * (dice.pick(1, 3, 4) if dice.dares(0.15) else 2))
         tensor = f"pl.Tensor[[{shape}], pl.DT_{dice.dtype()}{dice.pick('', '', '', ', pl.NZ', ', pl.DN')}]"
         options = [piece.option for piece in self._pieces if piece.option][:1] + ["auto_mutex=False"] * dice.chance(0.1)
-        head = [
-            f"@pl.jit({', '.join(options)})",
-            f"def kernel(x: pl.Ptr[pl.DT_UINT8], y: pl.Ptr[pl.DT_UINT8], t: {tensor},",
-            "           a: pl.DT_INT64, b: pl.DT_INT64, c: pl.DT_INT32, f: pl.DT_FP32):",
-        ]
+        usual = ["x: pl.Ptr[pl.DT_UINT8]", "y: pl.Ptr[pl.DT_UINT8]", f"t: {tensor}"] * (not self._pieces[0].is_whole)
+        scalars = ["a: pl.DT_INT64", "b: pl.DT_INT64", "c: pl.DT_INT32", "f: pl.DT_FP32"]
+        parameters = [*usual, *scalars, *(each for piece in self._pieces for each in piece.parameters)]
+        head = [f"@pl.jit({', '.join(options)})", f"def kernel({', '.join(parameters)}):"]
         owned: list[tuple[int | None, str]] = []
         owned += [(index, line) for index, piece in enumerate(self._pieces) for line in piece.helpers]
         owned += [(None, line) for line in head]
-        owned += [(index, line) for index, piece in enumerate(self._pieces) for line in _indent(piece.body)]
+        owned += [(index, line) for index, piece in enumerate(self._pieces) for line in indent(piece.body)]
         self._owners = [owner for owner, _ in owned]
         return "".join(f"{line}\n" for _, line in owned)
 

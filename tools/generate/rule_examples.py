@@ -30,7 +30,7 @@ def kernel(x: pl.Tensor[[64, 64], pl.DT_FP32], p: pl.Ptr[pl.DT_UINT8], n: pl.DT_
 {body}
 
 
-kernel(np.ones((64, 64), np.float32), np.zeros(1 << 16, np.uint8), 1, 2.0)
+kernel[None, 1](np.ones((64, 64), np.float32), np.zeros(1 << 16, np.uint8), 1, 2.0)
 """
 
 _VECTOR_SECTION = """\

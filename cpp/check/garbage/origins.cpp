@@ -65,7 +65,9 @@ void Origins::describe(Origin& origin, const Module& module, const Event& event,
     if (origin.declaration < 0 || (origin.kind != Origin::Kind::Unwritten && origin.kind != Origin::Kind::Stale))
       return;
     const Declaration& tile = module.declarations[origin.declaration];
-    if (tile.type.tile.is_compact_by_default()) origin.help += cat(". Also, ", default_compact_text(tile));
+    // A matmul packs its result in either dialect.
+    if (tile.type.tile.is_compact_by_default() && tile.type.tile.space != Space::Acc)
+      origin.help += cat(". Also, ", default_compact_text(tile));
   };
   switch (origin.kind) {
     case Origin::Kind::Unwritten:

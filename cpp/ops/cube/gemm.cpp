@@ -233,6 +233,7 @@ const Rule kMatchingTiles{
 const Rule kStepOfWholeBlocks{
     .name = "splitk-of-whole-blocks",
     .enforcer = Enforcer::Chip,
+    .dialects = kToday,
     .evidence = "I",
     .statement = "A `splitk` that is not a multiple of 32 bytes. A move to L0A or L0B starts on a whole fractal.",
     .help = "make `splitk` a multiple of 16, or of 32 for 8-bit elements",

@@ -125,7 +125,7 @@ const Rule kNzTensor{
      with pl.section_vector():
 -        pl.store(out, tile([16, 16], pl.DT_FP16, Vec, pl.NZ), [0, 0])
 +        pl.store(out, tile([16, 16], pl.DT_FP16), [0, 0])
- kernel(torch.zeros(16, 16, dtype=torch.float16)))",
+ kernel[None, 1](torch.zeros(16, 16, dtype=torch.float16)))",
     .at_call = [](const Call& call) -> Verdict {
       const int tensor = window_of(call.op).tensor;
       const std::string_view problem = call[tensor].type().layout == Layout::NZ ? nz_tensor_problem(call) : "";

@@ -147,7 +147,7 @@ const Rule kIdsNeedAutoMutex{
  def kernel(n: pl.DT_INT64):
 -    group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
 +    group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, depth=2)
- kernel(1))",
+ kernel[None, 1](1))",
     .at_call = [](const Call& call) -> Verdict {
       if (call.builder.module().auto_mutex || slots_of(call)[0].mutexes == 0) return {};
       return Breach{"today's compiler takes `mutex_ids` only with auto_mutex=True"};

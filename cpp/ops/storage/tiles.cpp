@@ -111,8 +111,9 @@ void verify_make_group(Call& call) {
         listed ? call.constants(kAddresses)[slot] : *call[kAddresses].known_integer() + slot * spacing;
     const std::vector<Operand>& ids = call[kMutexes].items();
     declare_tile(call, type, address, ids.empty() ? 0 : read_mutexes(call, ids[slot]), slot);
-    call.builder.module().declarations.back().has_event_ids =
-        !call[kForwardIds].items().empty() || !call[kBackwardIds].items().empty();
+    Declaration& tile = call.builder.module().declarations.back();
+    tile.has_event_ids = !call[kForwardIds].items().empty() || !call[kBackwardIds].items().empty();
+    tile.shares_backward_id = depth > 1 && call[kBackwardIds].items().size() == 1;
   }
   call.returns(Type::group(type, depth));
 }

@@ -73,6 +73,11 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
     return merge_values(walk, paths) if paths else None
 
 
+def is_language_class(callee: Any) -> bool:
+    """Whether `callee` is one of the classes that both kernels and host code can construct."""
+    return callee is TileType or callee is Img2ColConfig
+
+
 def is_helper(function: Any) -> bool:
     """Whether a call of `function` is inlined. Functions of Python's library and of NumPy run on the host instead."""
     if not isinstance(function, FunctionType):
@@ -104,7 +109,7 @@ def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, 
         return function.call(walk, args, kwargs)
     if isinstance(function, Unsupported):
         walk.fail("unsupported", str(function))
-    if function is TileType or function is Img2ColConfig:
+    if is_language_class(function):
         made = on_host(walk, function, *args, **kwargs)
         # Its record checks the arguments at this line.
         walk.emit(f"ir.{function.__name__}", (), vars(made))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from tilepipe import _core
 from tilepipe.frontend.enums import DataType
-from tilepipe.frontend.operations import builtin
+from tilepipe.frontend.operations import Builtin, builtin
 from tilepipe.frontend.simt import Triple, require_thread
-from tilepipe.frontend.symbolic import Compound, describe
+from tilepipe.frontend.symbolic import Compound, Symbolic, describe
 from tilepipe.frontend.walk import Walk
 
 
@@ -27,6 +28,16 @@ def _multiply_add(walk: Walk, first: Any, second: Any, addend: Any) -> Any:
     return walk.emit("scalar.add", [walk.emit("scalar.mul", [first, second]), addend])
 
 
+@dataclass
+class _Method(Symbolic):
+    """A method of a handle before its call. It is no function of the language, so it has no name there."""
+
+    bound: Builtin
+
+    def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        return self.bound.call(walk, args, kwargs)
+
+
 class _Group(Compound):
     """Its own public methods are those that a kernel can call."""
 
@@ -37,9 +48,10 @@ class _Group(Compound):
         return f"a {type(self).__name__}"
 
     def attribute(self, walk: Walk, name: str) -> Any:
-        if name not in methods_of(type(self)):
+        kind: type = type(self)
+        if name not in methods_of(kind):
             return super().attribute(walk, name)
-        return builtin(getattr(self, name))
+        return _Method(builtin(getattr(self, name)))
 
     def layout(self) -> Any:
         return type(self)

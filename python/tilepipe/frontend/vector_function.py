@@ -50,6 +50,9 @@ class VectorFunction(Builtin):
         names = bind_parameters(walk, self.__wrapped__, args, kwargs)
         if walk in _BODIES:
             return self._inline(walk, names)
+        if walk.builder.scope is _core.Scope.TILE_FUNCTION:
+            message = f"{self.describe()} works on registers, so a `simd_tile` function cannot call it"
+            walk.fail("invalid-operation", message, "call it from the vector section")
         if walk.cube:
             message = f"{self.describe()} runs on the vector core, but this line runs on the cube core"
             walk.fail("wrong-core", message, "put it inside `with pl.section_vector():`")

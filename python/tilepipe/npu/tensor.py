@@ -20,7 +20,16 @@ from tilepipe.runtime import marks
 from tilepipe.runtime.tensor_lists import note_address_taken
 
 _CPU = torch.device("cpu")
-_DEVICE_KEY = torch._C.DispatchKey.PrivateUse1
+#: Code for the device, then for any device. Torch crashes on a call by a key under which nothing is registered.
+_DEVICE_KEYS = [
+    getattr(torch._C.DispatchKey, name)
+    for name in (
+        "PrivateUse1",
+        "CompositeExplicitAutogradNonFunctional",
+        "CompositeExplicitAutograd",
+        "CompositeImplicitAutograd",
+    )
+]
 _BASE_DATA: Any = vars(torch._C.TensorBase)["data"]
 
 _ALLOCATORS = {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
@@ -60,8 +69,7 @@ class NpuTensor(torch.Tensor):
         return self._tilepipe_host.item()
 
     def tolist(self) -> Any:
-        wait_for_device()
-        return values(self).tolist()
+        return _awaited(self).tolist()
 
     def data_ptr(self) -> int:
         note_address_taken(self._tilepipe_host.untyped_storage())
@@ -77,7 +85,7 @@ class NpuTensor(torch.Tensor):
 
     def numpy(self, *, force: bool = False) -> Any:
         if force:
-            return values(self).clone().numpy(force=True)
+            return _awaited(self).clone().numpy(force=True)
         raise TypeError(f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() first.")
 
     def __dlpack__(self, **kwargs: Any) -> Any:
@@ -85,7 +93,7 @@ class NpuTensor(torch.Tensor):
 
     def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
         grad = ", requires_grad=True" if self.requires_grad else ""
-        return f"{repr(values(self))[:-1]}, device='{self.device}'{grad})"
+        return f"{repr(_awaited(self))[:-1]}, device='{self.device}'{grad})"
 
     def __format__(self, format_spec: str) -> str:
         return format(self.item() if self.dim() == 0 else repr(self), format_spec)
@@ -93,7 +101,7 @@ class NpuTensor(torch.Tensor):
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         # Torch's own rebuild function, so that `torch.load` accepts the pickle and honours `map_location`.
         rebuild = torch._utils._rebuild_device_tensor_from_cpu_tensor
-        return rebuild, (values(self), self.dtype, str(self.device), self.requires_grad)
+        return rebuild, (_awaited(self), self.dtype, str(self.device), self.requires_grad)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> NpuTensor:
         twin = wrap(self._tilepipe_host, self._tilepipe_device)
@@ -122,6 +130,11 @@ def values(tensor: NpuTensor) -> torch.Tensor:
     return from_fractal(tensor._tilepipe_host) if tensor._tilepipe_fractal else tensor._tilepipe_host
 
 
+def _awaited(tensor: NpuTensor) -> torch.Tensor:
+    wait_for_device()
+    return values(tensor)
+
+
 @dataclass(frozen=True)
 class _Traits:
     """What an operator needs besides being run on the host tensors."""
@@ -133,8 +146,8 @@ class _Traits:
     #: False for one that only allocates, or makes or changes a view. A capture runs those at once.
     computes: bool
     name: str
-    #: An operator of the user's own that expects device tensors, and may launch kernels on them.
-    custom: bool
+    #: For an operator of the user's own that takes device tensors, and may launch kernels on them: its code's key.
+    custom_key: Any
 
 
 @functools.cache
@@ -147,8 +160,9 @@ def _traits(func: OpOverload) -> _Traits:
             func.is_view or torch.Tag.inplace_view in func.tags or func._opname in (*_ALLOCATORS, "_unsafe_view")
         ),
         name=func._opname,
-        custom=func.namespace not in ("aten", "prims")
-        and torch._C._dispatch_has_computed_kernel_for_dispatch_key(func._name, "PrivateUse1"),
+        custom_key=None
+        if func.namespace in ("aten", "prims")
+        else next(filter(func.has_kernel_for_dispatch_key, _DEVICE_KEYS), None),
     )
 
 
@@ -181,8 +195,8 @@ class _Operands:
 def run_on_host(func: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     """Runs an operator whose operands or result are on the device."""
     traits = _traits(func)
-    if traits.custom:
-        return func._op_dk(_DEVICE_KEY, *args, **kwargs)
+    if traits.custom_key is not None:
+        return func._op_dk(traits.custom_key, *args, **kwargs)
     if _gives_to_host(traits, args, kwargs):
         wait_for_device()
     elif (steps := current_stream().captured_steps) is not None and traits.computes:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from tilepipe.frontend import simt
-from tilepipe.frontend.calls import is_helper
+from tilepipe.frontend import simt, thread_groups
+from tilepipe.frontend.calls import is_helper, is_language_class
 from tilepipe.frontend.cells import Struct, StructArray
 from tilepipe.frontend.control import Section
 from tilepipe.frontend.operations import Builtin, Operation
@@ -38,11 +38,10 @@ def language_name(callee: Any) -> str:
     """The callee's name in the language, such as "load", "system.bar_all" or "vf.add". Empty for any other callee."""
     if isinstance(callee, Operation):
         return callee.record.name
-    if callee is simt.launch:
-        return "simt.launch"
-    return (
-        callee.__name__ if callee is TileType or (isinstance(callee, Builtin) and not is_user_function(callee)) else ""
-    )
+    if any(callee is each for each in (simt.launch, *thread_groups.FUNCTIONS)):
+        return f"simt.{callee.__name__}"
+    is_builtin = isinstance(callee, Builtin) and not is_user_function(callee)
+    return callee.__name__ if is_builtin or is_language_class(callee) else ""
 
 
 def arguments_of(node: ast.Call) -> list[ast.expr]:

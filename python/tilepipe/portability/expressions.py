@@ -11,6 +11,7 @@ import numpy as np
 from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.expressions import unwrap_constant
+from tilepipe.frontend.img2col_config import Img2ColConfig
 from tilepipe.frontend.merging import UNBOUND
 from tilepipe.frontend.symbolic import describe, is_kind, is_static
 from tilepipe.frontend.tile_type import TileType
@@ -44,8 +45,9 @@ def _is_read_as_a_value(review: Review, node: ast.expr) -> bool:
     ast.Attribute,
     waiver=Waiver.ALWAYS,
     evidence="A RR",
-    statement="A value of the host that is not a number, an enum's member, or a list or tuple of numbers: a "
-    "`TileType`, a string, `None`, a function or an object. An expression that computes a number from it is fine.",
+    statement="A value of the host that is not a number, an enum's member, an `Img2ColConfig`, or a list or tuple of "
+    "numbers: a `TileType`, a string, `None`, a function or an object. An expression that computes a number from it "
+    "is fine.",
     help="pass or name only numbers, tuples of numbers and enums",
     example="""
     -KIND = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
@@ -58,7 +60,7 @@ def _host_value(review: Review, node: ast.expr) -> Breaches:
     if not _is_read_as_a_value(review, node):
         return
     value = from_host(review, node)
-    if value is UNBOUND or is_numeric(value) or is_enum_member(value):
+    if value is UNBOUND or is_numeric(value) or is_enum_member(value) or isinstance(value, Img2ColConfig):
         return
     items = value if isinstance(value, (tuple, list)) else value.values() if isinstance(value, dict) else [value]
     help = "make the TileType in the kernel, or in a helper" if any(type(each) is TileType for each in items) else ""
@@ -168,7 +170,7 @@ def _tests_for_none(node: ast.Compare) -> bool:
     waiver=Waiver.ALWAYS,
     evidence="A P",
     statement="`is` on a tensor, a tile, a run-time scalar or a local that holds `None`. `is None` on a `pl.Ptr` is "
-    "fine, and so is `is` on the host's names.",
+    "fine, as on a tensor of an AI CPU kernel, and so is `is` on the host's names.",
     help="test a pl.Ptr parameter and then call pl.make_tensor, or pass a bool that says which case it is",
     example="""
     -if x is not None:
@@ -177,7 +179,8 @@ def _tests_for_none(node: ast.Compare) -> bool:
     """,
 )
 def _identity(review: Review, node: ast.Compare) -> Breaches:
-    if _tests_identity(node) and not (_tests_for_none(node) and is_kind(review.value(node.left), "pointer")):
+    may_be_absent = ("pointer", "tensor") if review.is_on_ai_cpu else ("pointer",)
+    if _tests_identity(node) and not (_tests_for_none(node) and is_kind(review.value(node.left), *may_be_absent)):
         yield Breach(f"the device's compiler cannot apply `is` to `{ast.unparse(node.left)}`")
 
 

@@ -13,12 +13,11 @@ from types import FunctionType
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.frontend.calls import is_helper
+from tilepipe.frontend.calls import is_helper, is_language_class
 from tilepipe.frontend.expressions import unwrap_constant
 from tilepipe.frontend.merging import UNBOUND, Pending
 from tilepipe.frontend.operations import Operation
 from tilepipe.frontend.symbolic import Symbolic
-from tilepipe.frontend.tile_type import TileType
 from tilepipe.portability.review import Review
 
 #: The only built-ins that the parser offers to such an expression.
@@ -46,7 +45,7 @@ def is_operation(callee: Any, *names: str) -> bool:
 
 def is_python_callable(callee: Any) -> bool:
     """A built-in, a class or a library's function, which Tilepipe calls and does not inline."""
-    is_ours = isinstance(callee, Symbolic) or callee is TileType
+    is_ours = isinstance(callee, Symbolic) or is_language_class(callee)
     return callable(callee) and not is_ours and not (isinstance(callee, FunctionType) and is_helper(callee))
 
 

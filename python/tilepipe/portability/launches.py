@@ -40,8 +40,8 @@ def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect
      @pl.jit()
      def kernel(scale: pl.DT_FP32):
          pass
-    -kernel(2)
-    +kernel(2.0)
+    -kernel[None, 1](2)
+    +kernel[None, 1](2.0)
     """,
 )
 def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
@@ -64,8 +64,8 @@ def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
      @pl.jit()
      def kernel(x: pl.Tensor[[pl.DYNAMIC], pl.DT_FP32]):
          pass
-    -kernel(torch.zeros(0))
-    +kernel(torch.zeros(8))
+    -kernel[None, 1](torch.zeros(0))
+    +kernel[None, 1](torch.zeros(8))
     """,
 )
 def _empty_tensor(parameter: Parameter, value: Any) -> Breaches:
@@ -89,8 +89,8 @@ _OTHER_VIEWS = {"BOOL": "uint8", "INT16": "uint16", "UINT64": "int64"}
      @pl.jit()
      def kernel(flags: pl.Tensor[[8], pl.DT_BOOL]):
          pass
-    -kernel(torch.zeros(8, dtype=torch.uint8))
-    +kernel(torch.zeros(8, dtype=torch.uint8).view(torch.bool))
+    -kernel[None, 1](torch.zeros(8, dtype=torch.uint8))
+    +kernel[None, 1](torch.zeros(8, dtype=torch.uint8).view(torch.bool))
     """,
 )
 def _own_dtype(parameter: Parameter, value: Any) -> Breaches:
@@ -112,7 +112,7 @@ def _own_dtype(parameter: Parameter, value: Any) -> Breaches:
     -def kernel(x: pl.Tensor[[8, 64], pl.DT_FP4E2M1]):
     +def kernel(x: pl.Tensor[[8, 32], pl.DT_FP4E2M1]):
          pass
-     kernel(torch.zeros(8, 32, dtype=torch.uint8))
+     kernel[None, 1](torch.zeros(8, 32, dtype=torch.uint8))
     """,
 )
 def _pairs(parameter: Parameter, value: Any) -> Breaches:

@@ -49,7 +49,9 @@ def _follow_constants(review: Review, node: ast.AST) -> None:
     elif isinstance(node, ast.Assign):
         names = {each.id for target in node.targets for each in ast.walk(target) if isinstance(each, ast.Name)}
         (lost.update if _uses_lost_constant(review, node.value) else lost.difference_update)(names)
-    elif isinstance(node, ast.FunctionDef) and review.frame.role is not Role.KERNEL:
+    elif review.frame.role is Role.KERNEL:
+        return
+    elif isinstance(node, ast.FunctionDef):
         arguments = getattr(review.walk.scope.path[-1], "args", ())
         for parameter, argument in zip(parameters_of(node), arguments, strict=False):
             if _uses_lost_constant(review, argument, -2):

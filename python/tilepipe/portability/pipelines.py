@@ -44,7 +44,7 @@ _EXAMPLE = """\
              produce(shared, parts, task)
          with pl.section_cube():
              consume(shared, lefts, task)
- kernel(2)
+ kernel[None, 1](2)
 """
 _PARTS = {
     "produce": "     slot = shared.next()\n     pl.insert(slot, parts.current(), [0, 0])",
@@ -260,7 +260,7 @@ def _reserved_prefix(review: Review, node: ast.Assign) -> Breaches:
     +@pl.jit()
      def kernel(n: pl.DT_INT64):
          pass
-     kernel(1)
+     kernel[None, 1](1)
     """,
 )
 def _has_stages(review: Review, node: ast.FunctionDef | ast.Module) -> Breaches:

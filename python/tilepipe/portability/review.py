@@ -11,6 +11,7 @@ from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.source import Source, parents_in
 from tilepipe.frontend.stages import Stage
+from tilepipe.frontend.tile_function import TileFunction
 from tilepipe.frontend.vector_function import VectorFunction
 from tilepipe.frontend.walk import Walk
 from tilepipe.portability.rules import TODAY
@@ -23,12 +24,15 @@ class Role(enum.Enum):
     HELPER = enum.auto()
     STAGE = enum.auto()
     VECTOR_FUNCTION = enum.auto()
+    TILE_FUNCTION = enum.auto()
     SIMT_FUNCTION = enum.auto()
 
 
 def role_of(callee: Any) -> Role:
     if isinstance(callee, VectorFunction):
         return Role.VECTOR_FUNCTION
+    if isinstance(callee, TileFunction):
+        return Role.TILE_FUNCTION
     if isinstance(callee, (simt.SimtFunction, simt.Launcher)) or callee is simt.launch:
         return Role.SIMT_FUNCTION
     return Role.STAGE if isinstance(callee, Stage) else Role.HELPER

@@ -209,7 +209,7 @@ def _plain_parameters(review: Review, node: ast.FunctionDef) -> Breaches:
     -def kernel(n: pl.DT_INT64) -> pl.DT_INT64:
     +def kernel(n: pl.DT_INT64):
          pass
-     kernel(1)
+     kernel[None, 1](1)
     """,
 )
 def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
@@ -233,7 +233,7 @@ def _kernel_return(review: Review, node: ast.FunctionDef) -> Breaches:
     -def kernel(half: pl.DT_INT64):
     +def kernel(middle: pl.DT_INT64):
          pass
-     kernel(1)
+     kernel[None, 1](1)
     """,
 )
 def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
@@ -262,8 +262,8 @@ def _cxx_name(review: Review, node: ast.FunctionDef) -> Breaches:
     -def kernel(tiling: Tiling):
     +def kernel(n: pl.DT_INT64, tiling: Tiling):
          first = pl.get_block_idx() * tiling.rows
-    -kernel(Tiling(1))
-    +kernel(0, Tiling(1))
+    -kernel[None, 1](Tiling(1))
+    +kernel[None, 1](0, Tiling(1))
     """,
 )
 def _known_by_parameter(review: Review, node: ast.FunctionDef) -> Breaches:
@@ -306,7 +306,7 @@ def _empty_decorator(review: Review, node: ast.FunctionDef) -> Breaches:
     -def kernel(scale: pl.DT_FP16):
     +def kernel(scale: pl.DT_FP32):
          pass
-     kernel(0.5)
+     kernel[None, 1](0.5)
     """,
 )
 def _short_float(review: Review, node: ast.FunctionDef) -> Breaches:
@@ -339,7 +339,7 @@ def _declared_fields(tiling: type) -> list[str]:
      @pl.jit()
      def kernel(n: pl.DT_INT64, tiling: Tiling):
          pass
-     kernel(0, Tiling(1))
+     kernel[None, 1](0, Tiling(1))
     """,
 )
 def _field_twice(review: Review, node: ast.FunctionDef) -> Breaches:

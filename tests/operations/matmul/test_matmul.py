@@ -246,8 +246,20 @@ def test_gemm_stages_its_operands_and_accumulates(trans_a, trans_b):
             left, right = group([64, 64], pl.DT_FP16, L0A, 0, [0, 1]), group([64, 64], pl.DT_FP16, L0B, 0, [2, 3])
             sums = group([64, 64], pl.DT_FP32, L0C, 0, [4]).next()
             for step in pl.range(3):
-                pl.gemm(sums, l1a, l1b, l0a=left, l0b=right, init=step < 2, trans_a=trans_a, trans_b=trans_b)
-            pl.gemm(sums, l1a, l1b, l0a=left, l0b=right, k=7, init=False, trans_a=trans_a, trans_b=trans_b)
+                pl.gemm(
+                    sums,
+                    l1a,
+                    l1b,
+                    l0a=left,
+                    l0b=right,
+                    m=45,
+                    k=33,
+                    n=59,
+                    init=step < 2,
+                    trans_a=trans_a,
+                    trans_b=trans_b,
+                )
+            pl.gemm(sums, l1a, l1b, l0a=left, l0b=right, m=45, k=7, n=59, init=False, trans_a=trans_a, trans_b=trans_b)
             pl.store(out, sums, [0, 0])
 
     a, b = halves((45, 33), (33, 59))
@@ -256,7 +268,7 @@ def test_gemm_stages_its_operands_and_accumulates(trans_a, trans_b):
     np.testing.assert_array_equal(out, 2 * exact(a, b) + exact(a[:, :7], b[:7]))
 
 
-def gemm_kernel(init=True, splitk=None, splitn=None):
+def gemm_kernel(init=True):
     @pl.jit()
     def kernel(a: F16, b: F16, bias: F32, out: F32):
         with pl.section_cube():
@@ -265,7 +277,7 @@ def gemm_kernel(init=True, splitk=None, splitn=None):
             pl.move(row, loaded(bias, [1, 32], pl.DT_FP32, 0x10000, L1, pl.ND))
             left, right = group([32, 32], pl.DT_FP16, L0A, 0, [0]), group([32, 32], pl.DT_FP16, L0B, 0, [1]).next()
             sums = group([32, 32], pl.DT_FP32, L0C, 0, [2]).next()
-            pl.gemm(sums, x, y, l0a=left, l0b=right, m=9, n=20, bias=row, init=init, splitk=splitk, splitn=splitn)
+            pl.gemm(sums, x, y, l0a=left, l0b=right, m=9, n=20, bias=row, init=init)
             pl.store(out, sums, [0, 0])
 
     return kernel, *halves((32, 32), (32, 32)), small_integers((1, 32), pl.DT_FP32), np.zeros((9, 20), np.float32)
@@ -276,8 +288,6 @@ def test_gemm_with_a_bias_and_its_refusals():
     kernel(a, b, bias, out)
     np.testing.assert_array_equal(out, (exact(a, b) + bias)[:9, :20])
     assert_refused("invalid-argument", "pl.gemm", *gemm_kernel(init=False))
-    assert_refused("unsupported", "pl.gemm", *gemm_kernel(splitk=2))
-    assert_refused("unsupported", "pl.gemm", *gemm_kernel(splitn=2))
 
 
 @pytest.mark.parametrize(

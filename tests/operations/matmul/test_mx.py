@@ -71,7 +71,7 @@ def mx_kernel(left, right, form="plain", transposed=False, scale_addr=0x40, load
                 total = slots([64, 64], pl.DT_FP32, L0C, [0], [8]).next()
                 la, lb = slots([64, K], left, L0A, [0x400], [0]), slots([K, 64], right, L0B, [0], [1])
                 sa, sb = slots([64, 4], E8M0, SCALE_A, [0x40], [2]), slots([4, 64], E8M0, SCALE_B, [0], [3])
-                pl.gemm_mx(total, x, y, sx, sy, l0a=la, l0b=lb, scale_a=sa, scale_b=sb)
+                pl.gemm_mx(total, x, y, sx, sy, l0a=la, l0b=lb, scale_a=sa, scale_b=sb, m=m, n=n)
                 pl.store(out, total, [0, 0])
                 return
             lhs, rhs = in_l0(x, [64, K], [m, K], left, L0A, 0x400), in_l0(y, [K, 64], [K, n], right, L0B, 0)

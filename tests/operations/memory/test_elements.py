@@ -4,7 +4,8 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import FLOATS, INTEGERS, MTE2, S, grades_of, random_bits, sync, tile
+import tilepipe
+from kit import FLOATS, INTEGERS, MTE2, NUMPY, S, grades_of, random_bits, sync, tile
 from kit.memory import F32, I32, I64, OUT_OF_BOUNDS, WILD, Matrix, group, ramp, zeros
 
 
@@ -83,3 +84,53 @@ def test_dcci_takes_every_form_and_notes_an_offset_outside():
 
     assert grades_of(kernel, ramp(2, 8), 15, notes=True) == []
     assert grades_of(kernel, ramp(2, 8), 16, notes=True) == [("note", "out-of-bounds")]
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_INT8, pl.DT_UINT8, pl.DT_INT16, pl.DT_UINT16, I32, pl.DT_UINT32], ids=str)
+@pytest.mark.parametrize("dialect", ["latest", "2026-08"])
+def test_an_integer_element_is_read_as_int64_but_not_in_august(dtype, dialect):
+    @pl.jit()
+    def kernel(x: pl.Tensor[[1, 32], dtype], out: pl.Tensor[[3], I64]):
+        own = group([1, 32], dtype).next()
+        pl.load(own, x, [0, 0])
+        out[0] = x[0, 0] + x[0, 0]
+        out[1] = pl.getval(own, 1) - pl.getval(x, 0)
+        out[2] = own[0, 1]
+
+    limits = np.iinfo(NUMPY[dtype])
+    x, out = np.resize(np.array([limits.max, limits.min], limits.dtype), (1, 32)), np.zeros(3, np.int64)
+    with tilepipe.options(dialect=dialect):
+        kernel(x, out)
+    exact = np.array([2 * limits.max, limits.min - limits.max, limits.min])
+    np.testing.assert_array_equal(out, exact if dialect == "latest" else exact.astype(limits.dtype))
+
+
+@pytest.mark.parametrize("section", [pl.section_vector, pl.section_cube])
+def test_bf16_becomes_fp32_by_a_shift_whatever_its_bits(section):
+    @pl.jit()
+    def kernel(x: pl.Tensor[[65536], pl.DT_BF16], out: pl.Tensor[[2, 65536], F32]):
+        with section():
+            for i in pl.range(65536):
+                out[0, i] = x[i]
+                out[1, i] = pl.astype(x[i], F32)
+
+    bits, out = np.arange(65536, dtype=np.uint16), zeros(2, 65536)
+    kernel(bits.view(NUMPY[pl.DT_BF16]), out)
+    np.testing.assert_array_equal(out.view(np.uint32), [bits.astype(np.uint32) << 16] * 2)
+
+
+@pytest.mark.parametrize(
+    ("value", "nearest"),
+    # FP32 would drop the lowest bit of the last three, and leave a tie that then rounds the other way.
+    [(257, 256), (259, 260), (2**30 + 2**22 + 1, 2**30 + 2**23), (-(2**62 + 2**54 + 1), -(2**62 + 2**55)),
+     (2**40 + 3 * 2**32 - 1, 2**40 + 2**33)],
+)  # fmt: skip
+def test_an_integer_is_rounded_to_bf16_once(value, nearest):
+    @pl.jit()
+    def kernel(out: pl.Tensor[[2], pl.DT_BF16], value: I64):
+        out[0] = value
+        out[1] = pl.astype(value, pl.DT_BF16)
+
+    out = np.zeros(2, NUMPY[pl.DT_BF16])
+    kernel(out, value)
+    assert out.astype(float).tolist() == [nearest] * 2

@@ -27,8 +27,7 @@ from kit.memory import F32, I32, Matrix, group, ramp
         (14, "out-of-bounds", "shape=[8, 8]"),
         (15, "invalid-argument", "make_tile_group"),
         (16, "invalid-argument", "make_tile_group"),
-        (17, "limit", "make_tile_group"),
-        (18, "invalid-argument", "dcci(own"),
+        (17, "invalid-argument", "dcci(own"),
     ],
 )
 def test_refusals(case, code, blamed):
@@ -70,8 +69,6 @@ def test_refusals(case, code, blamed):
         elif case == 16:
             group([2, 8])
             group([2, 8], addrs=32, ids="auto", depth=1)
-        elif case == 17:
-            group([1, 8], ids="auto", depth=33)
         else:
             pl.system.dcci(own, [0, 0])
 

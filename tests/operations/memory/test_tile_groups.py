@@ -56,3 +56,25 @@ def test_a_bad_group_is_refused(settings, code):
         pl.make_tile_group(type=ROW, addrs=addrs, mutex_ids=ids, depth=depth)
 
     assert_refused(code, "make_tile_group", on_vector(body), *arrays(), 0)
+
+
+@pytest.mark.parametrize(("depth", "manual_ids"), [(33, 1), (40, 1), (5, 32)])
+def test_tiles_share_automatic_ids_that_have_run_out(depth, manual_ids):
+    ids = list(range(manual_ids))
+
+    @pl.jit()
+    def kernel(x: pl.Tensor[[80, 64], pl.DT_FP32], out: pl.Tensor[[80, 64], pl.DT_FP32]):
+        sums = pl.make_tile_group(type=ROW, addrs=0, mutex_ids=ids)
+        rows = pl.make_tile_group(type=ROW, addrs=0x4000, mutex_ids="auto", depth=depth)
+        with pl.section_vector():
+            pl.load(rows[0], x, [0, 0])
+            for i in pl.range(80):
+                if i > 0 and i % depth != 0:
+                    pl.load(rows[i % depth], x, [i, 0])
+                # Each tile meets the first, so some two operands have one id.
+                pl.add(sums.next(), rows[0], rows[i % depth])
+                pl.store(out, sums.current(), [i, 0])
+
+    x, out = np.arange(80 * 64, dtype=np.float32).reshape(80, 64), np.zeros((80, 64), np.float32)
+    assert grades_of(kernel, x, out, notes=True) == []
+    np.testing.assert_array_equal(out, x[0] + x[np.where(np.arange(80) % depth, np.arange(80), 0)])

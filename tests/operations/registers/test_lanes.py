@@ -105,14 +105,15 @@ def test_fills(dtype):
         put(out, 2, vf.full(source, mask, pos=pl.DuplicatePos.HIGHEST))
         kept = vf.full(5, mask, dtype, mode=pl.MergeMode.MERGING)
         put(out, 3, kept)
-        put(out, 4, vf.arange(100, dtype=dtype))
-        put(out, 5, vf.arange(100, pl.IndexOrder.DECREASE_ORDER, dtype))
+        put(out, 4, vf.arange(100, dtype))
+        put(out, 5, vf.arange(100, dtype, pl.IndexOrder.DECREASE_ORDER))
+        put(out, 6, vf.arange(100, pl.IndexOrder.DECREASE_ORDER, dtype))
 
     a = register(dtype)
     five, rising = np.full_like(a, 5), (100 + np.arange(a.size)).astype(a.dtype)
     expected = [five, zeroed(BITS, np.full_like(a, a[0])), zeroed(BITS, np.full_like(a, a[-1]))]
-    expected += [np.where(active(BITS, a), five, a), rising, rising[::-1]]
-    assert_same_values(run(body, a, bits=BITS, out=(6 * a.size, a.dtype)), np.concatenate(expected))
+    expected += [np.where(active(BITS, a), five, a), rising, rising[::-1], rising[::-1]]
+    assert_same_values(run(body, a, bits=BITS, out=(7 * a.size, a.dtype)), np.concatenate(expected))
 
 
 @pytest.mark.parametrize("dtype", BY_WIDTH)

@@ -246,3 +246,15 @@ def test_registers_and_pointers_survive_control_flow(trips):
             break
         x, y = np.stack([y, x], 1).reshape(2, 64)
     np.testing.assert_array_equal(run(body, COUNTING)[:192], [*x, *y, *z])
+
+
+def test_a_repeat_stride_changes_no_plain_load_or_store():
+    def body(a, b, mask, out):
+        source, target = a + 5, out + 1
+        for _ in pl.range(2):
+            vf.store(
+                target, vf.load(source, 7, post_update=True, repeat_stride=8), 9, post_update=True, repeat_stride=3
+            )
+
+    with tilepipe.options(dialect="2026-08"):
+        assert run(body, COUNTING)[1:19].tolist() == [*range(5, 14), *range(12, 21)]

@@ -93,7 +93,7 @@ def test_refusals_at_a_call():
     assert_refused("invalid-operation", "one(0)", returning)
     assert_refused("memory-space", "one(tile", from_l1)
     with pytest.raises(tilepipe.CompileError, match="simd_tile"):
-        pl.vector_function(mode="simd_tile")
+        pl.vector_function(mode="tiles")
 
 
 @pytest.mark.parametrize("writes", [False, True])

@@ -100,3 +100,10 @@ def test_what_a_launch_writes_must_be_writable():
     kernel_of(read_together, 4)(x, out)
     with pytest.raises(tilepipe.LaunchError):
         kernel_of(read_together, 3)(out, x)
+
+
+def test_the_valid_shape_is_unsigned_in_a_thread():
+    def body(i, x, out, shared):
+        out[i] = shared.valid_shape[0] - shared.valid_shape[1]
+
+    assert run(body, 1).tolist() == [2**32 + 1 - 2048]

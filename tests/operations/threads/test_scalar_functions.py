@@ -291,8 +291,6 @@ def test_a_literal_takes_the_dtype_of_the_other_operand():
     [
         ("dtype-mismatch", "exp", np.int32),
         ("dtype-mismatch", "clz", np.float32),
-        ("unsupported", "erfinv", np.float32),
-        ("unsupported", "tiled_partition", np.int32),
     ],
 )
 def test_refusals(code, name, host):

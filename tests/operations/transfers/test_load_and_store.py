@@ -342,3 +342,21 @@ def test_what_the_page_forbids_is_refused(case):
 
 def test_the_kernel_that_those_cases_change_is_accepted():
     assert "error" not in dict(grades_of(*storing_kernel()))
+
+
+@pytest.mark.parametrize("compact", [None, 0])
+@pytest.mark.parametrize(("pitch", "column", "valid"), [(1, 0, 16), (1, 0, 5), (48, 8, 16), (12, 8, 11)])
+def test_a_tile_of_one_column_moves_adjacent_elements(pitch, column, valid, compact):
+    @pl.jit()
+    def kernel(x: pl.Tensor[[32, pitch], pl.DT_FP32], out: pl.Tensor[[32, pitch], pl.DT_FP32]):
+        values = tile([16, 1], pl.DT_FP32, compact=compact)
+        pl.set_validshape(values, [valid, 1])
+        pl.load(values, x, [3, column])
+        pl.system.bar_all()
+        pl.store(out, values, [5, 0])
+
+    x = np.arange(32 * pitch, dtype=np.float32).reshape(32, pitch)
+    out, expected = np.zeros_like(x), np.zeros_like(x)
+    expected.flat[5 * pitch : 5 * pitch + valid] = x.flat[3 * pitch + column : 3 * pitch + column + valid]
+    assert set(grades_of(kernel, x, out, notes=True)) == ({("note", "layout-mismatch")} if pitch > 1 else set())
+    np.testing.assert_array_equal(out, expected)
