@@ -320,8 +320,8 @@ REFUSED = [
     ("type-mismatch", "simt.coalesced_threads().ballot(0.5)"),
     ("dtype-mismatch", "simt.coalesced_threads().shfl(simt.cast(i, pl.DT_INT16), 0)"),
     ("invalid-argument", "simt.coalesced_threads().shfl(i, src_rank=0)"),
-    ("unknown-name", "simt.coalesced_threads().shfl_xor(i, 1)"),
-    ("unknown-name", "simt.this_thread_block().shfl(i, 0)"),
+    ("undefined-name", "simt.coalesced_threads().shfl_xor(i, 1)"),
+    ("undefined-name", "simt.this_thread_block().shfl(i, 0)"),
     ("invalid-operation", "simt.this_grid()"),
 ]
 

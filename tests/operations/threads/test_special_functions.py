@@ -150,7 +150,7 @@ def test_each_thread_has_its_own_order():
     [
         ("dtype-mismatch", "simt.erfinv(simt.cast(value, pl.DT_INT32))"),
         ("type-mismatch", "simt.jn(value, value)"),
-        ("invalid-argument", "simt.yn(value)"),
+        ("invalid-argument", "simt.yn(2)"),
         ("invalid-argument", "simt.atan2(lhs=value, rhs=value)"),
         ("invalid-argument", "simt.hypot(value, lhs=value)"),
         ("invalid-argument", "simt.sqrt(x=value, value=value)"),
