@@ -72,8 +72,9 @@ const Rule kRequiredArgument{
     .at_call = [](const Call& call) {
       return first_breach(call, [&](const Param& param, int i) -> Verdict {
         if (!call.is_written() || call.passed(i) != Passed::No || !param.required_in.has(call.dialect())) return {};
-        return Breach{cat(compiler_of(call), " needs `", param.name, "` in `", call.op.short_name(), "`"),
-                      cat("pass `", param.name, "`")};
+        return Breach{.message = cat(compiler_of(call), " needs `", param.name, "` in `", call.op.short_name(), "`"),
+                      .help = cat("pass `", param.name, "`"),
+                      .is_fine_in_august = param.required_in == kToday};
       });
     }};
 

@@ -88,6 +88,7 @@ const Rule kFenceBeforeGridSync{
     .name = "fence-before-grid-sync",
     .enforcer = Enforcer::Chip,
     .dialects = kToday,
+    .is_about_later_form = true,
     .evidence = "P",
     .statement =
         "A plain write that another block uses after the grid's `sync()`, with no `threadfence()` in between. The "

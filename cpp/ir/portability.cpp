@@ -41,7 +41,8 @@ int index_of(const Op& op, std::string_view name) {
 
 Finding finding_for(const Rule& rule, Breach breach, const LocationRef& location) {
   std::string help = breach.help.empty() ? std::string(rule.help) : std::move(breach.help);
-  if (breach.is_fine_in_august) help += cat("; ", kOlderDialect);
+  if (breach.is_fine_in_august || (rule.dialects == kToday && !rule.is_about_later_form))
+    help += cat("; ", kOlderDialect);
   return {.code = Code::NotPortable,
           .severity = Severity::Warning,
           .message = std::move(breach.message),

@@ -22,7 +22,7 @@ struct Breach {
   std::string help;
   // If the fault lies on another line than the operation's.
   LocationRef location;
-  // Whether it is a spelling of August's, so that the older dialect is a cure too.
+  // For a rule of both dialects: whether this is a spelling of August's, so that the older dialect is a cure too.
   bool is_fine_in_august = false;
 };
 using Verdict = std::optional<Breach>;
@@ -47,6 +47,8 @@ struct Rule {
   std::string_view name;
   Enforcer enforcer = Enforcer::Compiler;
   DialectSet dialects = kEveryDialect;
+  // The help of a rule of today alone also names the older dialect, unless August lacks what the rule is about.
+  bool is_about_later_form = false;
   // Letters that docs/portability.md explains.
   std::string_view evidence;
   // What is not portable, in a sentence or two.

@@ -12,6 +12,10 @@ from tools.generate.rule_examples import script_of
 GROUP = "group = pl.make_tile_group(type=pl.TileType(shape=[8, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids={})\n"
 VIEW = "bits = pl.reinterpret({}, dtype=pl.DT_INT32, shape=[8, 8])"
 HALVES = "halves = pl.make_tensor(pl.make_ptr(p, dtype=pl.DT_FP16), [32, 32], [32, 1])\n"
+IN_TWO_LOOPS = (
+    "# in a vector function\nfor i in pl.range(2):\n    for j in pl.range(2):\n"
+    "        s = vf.load_align(a, vf.create_addr_reg({}, dtype=pl.DT_FP32))"
+)
 
 IN_BOTH = {
     "names in an annotation": "N = 64\nD = pl.DT_FP32\ndef use(t: pl.Tensor[[N, N], D]):\n    pass\nuse(x)",
@@ -63,6 +67,7 @@ ONLY_TODAY = {
     + "pl.store(halves, acc, [0, 0], scale=2.0)",
     "a constant quotient": "# in a vector function\nN = 64\ns = vf.muls(r, 1.0 / N, m)",
     "abs": "k = abs(n)",
+    "a run-time stride of an address register": IN_TWO_LOOPS.format("n * 0, 64"),
 }
 REFUSED = {
     "a slot by a run-time index": ("view-of-rotating-slot", GROUP.format("[0, 1]") + VIEW.format("group[n]")),
@@ -89,6 +94,7 @@ REFUSED = {
         "chained-comparison",
         "def small(k):\n    return 0 < k < 3\nk = small(2)",
     ),
+    "an index where a stride would fit": ("address-register-with-strides", IN_TWO_LOOPS.format("j, 0")),
     "a built-in that the parser lacks": ("python-function", "k = pow(2, 3)"),
 }
 

@@ -15,6 +15,8 @@ ONE_DIALECT = [pytest.param(rule, id=rule.name) for rule in RULES if len(rule.di
 
 # The examples leave out loads and synchronisation.
 UNRELATED = ["race", "undefined-data", "tile-overlap"]
+# August takes what these rules are about, but their examples have a later spelling too.
+MIXED_EXAMPLES = ["argument-of-another-release", "scalar-operation-in-vector-function", "simt-in-pipeline"]
 
 
 def findings_of(rule, dialect, portable, folder):
@@ -54,6 +56,13 @@ def test_the_portable_form_is_clean(rule, dialect, tmp_path):
 def test_a_rule_of_one_dialect_is_silent_in_the_other(rule, tmp_path):
     (other,) = {"2026-10", "2026-08"} - set(rule.dialects)
     assert rule.name not in rules_named(findings_of(rule, other, False, tmp_path))
+
+
+@pytest.mark.parametrize("rule", [pytest.param(rule, id=rule.name) for rule in RULES if "2026-10" in rule.dialects])
+def test_the_help_names_the_older_dialect_where_that_takes_the_form(rule, tmp_path):
+    helps = [each.help for each in findings_of(rule, "2026-10", False, tmp_path) if rule.name in rules_named([each])]
+    is_augusts = rule.name in MIXED_EXAMPLES or not findings_of(rule, "2026-08", False, tmp_path)
+    assert any('dialect="2026-08"' in each for each in helps) == is_augusts
 
 
 def test_each_rule_has_a_name_of_its_own_and_known_evidence():

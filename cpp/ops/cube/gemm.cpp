@@ -213,6 +213,7 @@ Operand expand_gemm(Call& call) {
 const Rule kMatchingTiles{
     .name = "gemm-tiles-match",
     .dialects = kToday,
+    .is_about_later_form = true,
     .evidence = "P",
     .statement =
         "A `gemm` with a constant extent outside its L1 tile, with L1 tiles that disagree on K, with a staging tile or "
@@ -234,6 +235,7 @@ const Rule kStepOfWholeBlocks{
     .name = "splitk-of-whole-blocks",
     .enforcer = Enforcer::Chip,
     .dialects = kToday,
+    .is_about_later_form = true,
     .evidence = "I",
     .statement = "A `splitk` that is not a multiple of 32 bytes. A move to L0A or L0B starts on a whole fractal.",
     .help = "make `splitk` a multiple of 16, or of 32 for 8-bit elements",

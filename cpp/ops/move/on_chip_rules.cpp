@@ -260,6 +260,7 @@ const Rule kTransposedSlot{
     .name = "transposed-rotating-slot",
     .enforcer = Enforcer::Chip,
     .dialects = kToday,
+    .is_about_later_form = true,
     .evidence = "RR",
     .statement =
         "`trans_a` or `trans_b` of `gemm` on a tile whose address is known only while running. The device reads "

@@ -31,6 +31,7 @@ Operand count_elements(Call& call) {
 
 const Rule kOnlyOnAiCpu{.name = "numel-outside-ai-cpu",
                         .dialects = kToday,
+                        .is_about_later_form = true,
                         .evidence = "P",
                         .statement = "`pl.numel` in any kernel but an AI CPU kernel.",
                         .help = "multiply the extents of `.shape`",

@@ -254,6 +254,7 @@ const Rule kRotatingView{
     .name = "view-of-rotating-slot",
     .enforcer = Enforcer::Chip,
     .dialects = kToday,
+    .is_about_later_form = true,
     .evidence = "RR",
     .statement =
         "`reinterpret` of a tile whose address is known only while running, such as a group's `next()`. The "

@@ -349,7 +349,12 @@ const Rule kAddressStrides{
 +    offset = vf.create_addr_reg(64, dtype=pl.DT_FP32)
      s = vf.load_align(a, offset))",
     .at_call = [](const Call& call) -> Verdict {
-      if (call[0].items().size() <= argument(call, "loops").items().size()) return {};
+      const std::vector<Operand>&numbers = call[0].items(), &loops = argument(call, "loops").items();
+      // Inside enough loops, August's pairs pass for strides.
+      const bool starts_with_index = numbers[0].is_value() && std::ranges::any_of(loops, [&](const Operand& each) {
+                                       return each.is_value() && each.value() == numbers[0].value();
+                                     });
+      if (numbers.size() <= loops.size() && !starts_with_index) return {};
       return Breach{"today's `create_addr_reg` takes only a stride for each loop"};
     },
 };

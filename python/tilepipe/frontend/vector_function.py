@@ -92,7 +92,8 @@ def _iteration_numbers(walk: Walk) -> list[Any]:
         node = parents[node]
         if isinstance(node, ast.For) and isinstance(node.iter, ast.Call):
             start, _, step = walk.emit("range", visit_items(walk, node.iter.args))
-            covered = apply_operator(walk, ast.Sub(), walk.visit(node.target), start)
+            index = walk.visit(node.target)
+            covered = index if start == 0 else apply_operator(walk, ast.Sub(), index, start)
             numbers.insert(0, covered if step == 1 else apply_operator(walk, ast.FloorDiv(), covered, step))
     return numbers
 

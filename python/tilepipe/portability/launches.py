@@ -24,7 +24,7 @@ def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect
     for argument in map(Argument, parameters, values):
         for each in rules_for(argument, dialect):
             for breach in each.check(*argument):
-                finding = host_finding("not-portable", breach.message, breach.help or each.help)
+                finding = host_finding("not-portable", breach.message, each.help_for(breach))
                 findings.append(dataclasses.replace(finding, severity="warning", notes=(each.note,)))
     return findings
 

@@ -98,11 +98,7 @@ def _names_in(review: Review, node: ast.Attribute | ast.FunctionDef) -> Iterator
 def _removed(review: Review, node: ast.Attribute | ast.FunctionDef) -> Breaches:
     for name, place in _names_in(review, node):
         if name in REMOVED:
-            yield Breach(
-                f"today's language no longer has `{ast.unparse(place)}`",
-                place,
-                f"write {REMOVED[name]}; {_core.OLDER_DIALECT}",
-            )
+            yield Breach(f"today's language no longer has `{ast.unparse(place)}`", place, f"write {REMOVED[name]}")
 
 
 @rule(

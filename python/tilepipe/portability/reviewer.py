@@ -59,7 +59,7 @@ class Reviewer:
     def finish(self, module: _core.Module) -> None:
         self._apply_rules(ast.Module([], []))
         for rule, breach, where in self._breaches:
-            module.add_portability_finding(where, breach.message, breach.help or rule.help, rule.note)
+            module.add_portability_finding(where, breach.message, rule.help_for(breach), rule.note)
 
     def _apply_rules(self, node: ast.AST | Frame) -> None:
         review = self._review

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+from tilepipe import _core
+
 AUGUST = ("2026-08",)
 TODAY = ("2026-10",)
 
@@ -52,12 +54,17 @@ class Rule:
     example: str
     check: Callable[..., Breaches]
     dialects: tuple[str, ...]
+    is_about_later_form: bool
     enforcer: Enforcer
     waiver: Waiver
 
     @property
     def note(self) -> str:
         return f"rule {self.name}, enforced by the {self.enforcer}"
+
+    def help_for(self, breach: Breach) -> str:
+        help = breach.help or self.help
+        return f"{help}; {_core.OLDER_DIALECT}" if self.dialects == TODAY and not self.is_about_later_form else help
 
 
 RULES: list[Rule] = []
@@ -74,6 +81,7 @@ def rule(
     help: str,
     example: str,
     dialects: tuple[str, ...] = AUGUST + TODAY,
+    is_about_later_form: bool = False,
     enforcer: Enforcer = "compiler",
     waiver: Waiver = Waiver.NEVER,
 ) -> Callable[[_Check], _Check]:
@@ -84,7 +92,9 @@ def rule(
 
     def declare(check: _Check) -> _Check:
         diff = textwrap.dedent(example).strip("\n")
-        RULES.append(Rule(name, evidence, statement, help, diff, check, dialects, enforcer, waiver))
+        RULES.append(
+            Rule(name, evidence, statement, help, diff, check, dialects, is_about_later_form, enforcer, waiver)
+        )
         for subject in subjects:
             for dialect in dialects:
                 _BY_SUBJECT[subject, dialect].append(RULES[-1])
