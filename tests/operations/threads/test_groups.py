@@ -49,6 +49,22 @@ GROUPS = {
 }
 
 
+def test_the_classes_annotate_the_handles_that_a_helper_takes():
+    @pl.vector_function(mode="simt")
+    def sizes(grid: simt.GridGroup, block: simt.ThreadBlock, tile: simt.ThreadBlockTile, odd: simt.CoalescedGroup):
+        return ((grid.size() * 100 + block.size()) * 100 + tile.size()) * 100 + odd.size()
+
+    @pl.jit(mode="simt", max_threads=32)
+    def kernel(out: pl.Tensor[[64], pl.DT_INT64]):
+        grid, tile = simt.this_grid(), tile_of(8)
+        odd = simt.binary_partition(tile, tile.thread_rank() % 2)
+        out[grid.thread_rank()] = sizes(grid, simt.this_thread_block(), tile, odd)
+
+    out = np.zeros(64, np.int64)
+    kernel[2, 32](out)
+    assert out.tolist() == [64_32_08_04] * 64
+
+
 @pytest.mark.usefixtures("with_and_without_checks")
 @pytest.mark.parametrize("name", GROUPS)
 def test_methods_of_groups_within_a_warp(name):
