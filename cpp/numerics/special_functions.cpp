@@ -29,7 +29,7 @@ double inverse_erf(double y) {
 }
 
 double inverse_erfc(double y) {
-  if (!(y >= 0 && y <= 2)) return NAN;
+  if (std::isnan(y) || y < 0 || y > 2) return NAN;
   if (y > 0.5) return y < 1.5 ? inverse_erf(1 - y) : -inverse_erfc(2 - y);
   if (y == 0) return INFINITY;
   // The logarithm of erfc is concave, and this start lies beyond the root, so Newton's steps never overshoot.
