@@ -81,6 +81,14 @@ class Series {
            has_same_places(earlier);
   }
 
+  // Becomes `later` if that supersedes it. This is the usual fate of a tile's access, and cheaper than a new series.
+  bool yield_to(Access& later) {
+    if (depth_ != 0 || later.thread >= 0 || later.span != cover_ || later.others != first_.others) return false;
+    last_tick_ = later.event.tick;
+    first_ = std::move(later);
+    return true;
+  }
+
   // Appends `next` if it continues the series. Any two accesses form a series, so a pair with a gap between them needs
   // `third` to confirm the step. `third` itself is not appended.
   bool absorb(const Series& next, const Series* third = nullptr);

@@ -6,15 +6,12 @@
 
 namespace tilepipe {
 
-void AccessLog::add(Access access) {
-  Series next(std::move(access));
+void AccessLog::add(Access&& access) {
   const size_t open = series_.size() - index_.size();
+  if (open >= 1 && series_.back().yield_to(access)) return;
+  Series next(std::move(access));
   if (open >= 1) {
     Series& last = series_.back();
-    if (next.supersedes(last)) {
-      last = std::move(next);
-      return;
-    }
     if (last.absorb(next)) return;
     if (open >= 2 && last.rounds() == 1 && series_[series_.size() - 2].absorb(last, &next)) {
       series_.pop_back();
@@ -70,6 +67,12 @@ void AccessLog::compact() {
   series_.erase(series_.begin(), kept);
   index_.clear();
   compact_at_ = std::max(kFirstCompaction, 2 * series_.size());
+}
+
+void AccessLog::clear() {
+  series_.clear();
+  index_.clear();
+  compact_at_ = kFirstCompaction;
 }
 
 std::vector<Series> AccessLog::take() {

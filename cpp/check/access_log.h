@@ -13,7 +13,9 @@ namespace tilepipe {
 
 class AccessLog {
  public:
-  void add(Access access);
+  void add(Access&& access);
+  // Keeps the storage.
+  void clear();
   // Leaves the log empty.
   std::vector<Series> take();
 

@@ -43,7 +43,13 @@ void BlockRaces::start(LaunchRaces& launch) {
   reporter_.emplace(*block_.launch, block_.findings);
   cores_at_barrier_ = 0;
   lanes_.resize(argument_memory(block_.module().parameter_count));
-  for (std::vector<LaneLog>& lanes : lanes_) lanes.clear();
+  for (int memory = 0; memory < std::ssize(lanes_); ++memory) {
+    // Only the logs of global memory can grow large.
+    if (memory < kOnChipMemories) {
+      for (LaneLog& lane : lanes_[memory]) spare_logs_.emplace_back(std::move(lane.log)).clear();
+    }
+    lanes_[memory].clear();
+  }
   for (ScalarCache& cache : caches) cache.reset();
   pending_.clear();
   conflicts_.clear();
@@ -305,9 +311,13 @@ AccessLog& BlockRaces::log_of(const Watched& memory, const Access& access) {
     if (lanes.size() < kMaxLogs && std::ranges::count_if(lanes, is_sibling) < kMaxShapesOfSite)
       return lanes.emplace_back(LaneLog{access.event.lane(), access.mode, site, access.span.bytes()}).log;
   }
-  const auto common = find(nullptr, 0);
-  return common != lanes.end() ? common->log
-                               : lanes.emplace_back(LaneLog{access.event.lane(), access.mode, nullptr, 0}).log;
+  if (const auto common = find(nullptr, 0); common != lanes.end()) return common->log;
+  AccessLog& log = lanes.emplace_back(LaneLog{access.event.lane(), access.mode, nullptr, 0}).log;
+  if (memory.space != Space::DDR && !spare_logs_.empty()) {
+    log = std::move(spare_logs_.back());
+    spare_logs_.pop_back();
+  }
+  return log;
 }
 
 void BlockRaces::export_accesses(int memory, std::vector<Series>& accesses) {

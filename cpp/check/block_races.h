@@ -97,6 +97,8 @@ class BlockRaces : public Observer {
   size_t cores_at_barrier_ = 0;
   // By memory.
   std::vector<std::vector<LaneLog>> lanes_;
+  // Empty logs that have kept their storage from earlier blocks.
+  std::vector<AccessLog> spare_logs_;
   // The accesses of the current operation. They join the logs when it ends, so that it never races with itself.
   std::vector<Pending> pending_;
   std::vector<Conflict> conflicts_;

@@ -22,7 +22,8 @@ struct TickedEvent : Event {
   int lane() const { return lane_of(core, pipe); }
 };
 
-inline void join_into(BlockClock& clock, const BlockClock& other) {
+// `other` is a copy, so that the compiler may vectorise the loop.
+inline void join_into(BlockClock& clock, const BlockClock other) {
   for (int lane = 0; lane < kLanes; ++lane) clock[lane] = clock[lane] < other[lane] ? other[lane] : clock[lane];
 }
 

@@ -113,21 +113,29 @@ uint64_t fingerprint(const std::byte* data, int64_t length, int64_t count, int64
   };
   for (int64_t run = 0; run < count; ++run) {
     const std::byte* from = data + run * step;
-    for (int64_t left = length; left > 0; left -= kStateBytes, from += kStateBytes) {
+    int64_t left = length;
+    for (; left >= kStateBytes; left -= kStateBytes, from += kStateBytes) {
 #pragma GCC unroll 16
-      for (int i = 0; i < kVectors; ++i) {
-        const int64_t bytes = left - i * kVectorBytes;
-        if (bytes >= kVectorBytes) {
-          absorb(state[i], load<U32>(from + i * kVectorBytes));
-        } else {
-          absorb(state[i], bytes > 0 ? load_part<U32>(from + i * kVectorBytes, bytes) : U32{});
-        }
+      for (int i = 0; i < kVectors; ++i) absorb(state[i], load<U32>(from + i * kVectorBytes));
+    }
+    if (left == 0) continue;
+#pragma GCC unroll 16
+    for (int i = 0; i < kVectors; ++i) {
+      const int64_t bytes = left - i * kVectorBytes;
+      if (bytes >= kVectorBytes) {
+        absorb(state[i], load<U32>(from + i * kVectorBytes));
+      } else {
+        absorb(state[i], bytes > 0 ? load_part<U32>(from + i * kVectorBytes, bytes) : U32{});
       }
     }
   }
+  // A copy, because indexing the state by a variable would keep it out of registers.
+  std::byte words[kStateBytes];
+#pragma GCC unroll 16
+  for (int i = 0; i < kVectors; ++i) store(words + i * kVectorBytes, state[i]);
   uint64_t hash = 0;
   for (int i = 0; i < kStateBytes; i += 8) {
-    hash = (hash ^ load<uint64_t>(reinterpret_cast<const std::byte*>(state) + i)) * 0x9E3779B97F4A7C15U;
+    hash = (hash ^ load<uint64_t>(words + i)) * 0x9E3779B97F4A7C15U;
     hash ^= hash >> 29;
   }
   return hash;
