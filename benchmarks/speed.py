@@ -27,9 +27,9 @@ def seconds(run):
 
 
 def medians(*runs):
-    """Alternates for at least 5 rounds and about 2 seconds, after one round to warm up."""
+    """Alternates for at least 9 rounds and about 5 seconds, after one round to warm up."""
     round_time = sum(map(seconds, runs)) + 0.01 * len(runs)
-    rounds = [[seconds(run) for run in runs] for _ in range(max(5, int(2 / round_time)))]
+    rounds = [[seconds(run) for run in runs] for _ in range(max(9, int(5 / round_time)))]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
