@@ -47,14 +47,17 @@ void HappensBefore::issued(const Step& step, bool is_queued) {
   PipeClock& pipe = pipe_of(step.event);
   core.shares_tick = core.next_shares_tick = false;
   const bool is_news = std::exchange(pipe.issue_version, core.issue_version) != core.issue_version;
-  if (is_queued) pipe.queued.push() = is_news ? std::optional(core.pipes[0].known) : std::nullopt;
+  if (is_news && is_queued) pipe.news.push() = {pipe.queued_steps, core.pipes[0].known};
   if (is_news && !is_queued) pipe.known.join(core.pipes[0].known);
+  if (is_queued) ++pipe.queued_steps;
 }
 
 void HappensBefore::resumed(const Step& step) {
   PipeClock& pipe = pipe_of(step.event);
-  if (const std::optional<Clock>& at_issue = pipe.queued.front()) pipe.known.join(*at_issue);
-  pipe.queued.pop();
+  const int64_t number = pipe.resumed_steps++;
+  if (pipe.news.empty() || pipe.news.front().step != number) return;
+  pipe.known.join(pipe.news.front().at_issue);
+  pipe.news.pop();
 }
 
 void HappensBefore::take_signal(const Channel& channel, Clock& known) {

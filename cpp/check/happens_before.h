@@ -46,13 +46,19 @@ class HappensBefore : public Observer {
   void operation_ended(Exec& exec, bool completed) override;
 
  private:
+  struct News {
+    // The step's number among those that its pipe has queued.
+    int64_t step;
+    Clock at_issue;
+  };
   struct PipeClock {
     Clock known;
     Tick started = 0;
     // A step inherits the clock that the scalar unit had when it issued the step. `issue_version` is the latest version
-    // of that clock to reach this pipe. Each queued step has an entry: that clock, if its version was new.
+    // of that clock to reach this pipe. A queued step takes that clock along only if its version was new.
     int64_t issue_version = 0;
-    Ring<std::optional<Clock>> queued;
+    int64_t queued_steps = 0, resumed_steps = 0;
+    Ring<News> news;
   };
   struct Release {
     Pipe pipe = Pipe::ALL;

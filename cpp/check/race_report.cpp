@@ -5,7 +5,6 @@
 
 #include "check/race_advice.h"
 #include "check/task_order.h"
-#include "ir/geometry.h"
 #include "ir/silence.h"
 
 namespace tilepipe {
@@ -25,7 +24,7 @@ bool on_one_core(const Event& a, const Event& b) { return a.block == b.block && 
 bool overruns(const Access& access, const Race& race, const Module& module) {
   const Declaration& buffer = module.declarations[access.declaration];
   if (access.declaration < module.parameter_count) return access.overruns;
-  return buffer.type.kind == Kind::Tile && (race.bytes.offset < buffer.address || race.bytes.offset >= end_of(buffer));
+  return buffer.type.kind == Kind::Tile && (race.bytes.offset < buffer.address || race.bytes.offset >= buffer.end);
 }
 
 FindingLog::Key key_of(const Race& race, bool is_overrun) {

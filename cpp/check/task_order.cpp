@@ -67,7 +67,7 @@ void TaskOrder::check(Block& block, const MemoryAccess& access, const Span& span
     return;
   }
   for (const Write& write : latest) {
-    if (!overtakes(module, write.event, event) || !overlaps(write)) continue;
+    if (!overlaps(write) || !overtakes(module, write.event, event)) continue;
     block.findings.report(Code::Race, Severity::Error, write.event, event, [&] {
       Finding finding{.message = cat(name_text(module.declarations[declaration]), " is read for task ", event.task,
                                      " after task ", write.event.task, " has overwritten it"),

@@ -1,6 +1,9 @@
 #include "check/tile_overlaps.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "machine/launch_state.h"
 
 namespace tilepipe {
 namespace {
@@ -20,6 +23,8 @@ void TileOverlaps::start() {
   const Module& module = block_.module();
   tiles_.clear();
   views_.clear();
+  const std::shared_ptr<const Module>& current = block_.launch->program.module;
+  if (std::exchange(measured_, current).lock() == current) return;
   extents_.assign(module.declarations.size(), {});
   for (size_t i = module.parameter_count; i < extents_.size(); ++i) {
     const Declaration& tile = module.declarations[i];

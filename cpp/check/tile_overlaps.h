@@ -5,6 +5,7 @@
 // lies wholly in the other, Y must also be read as Y, or it is only a way to write X.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -55,6 +56,8 @@ class TileOverlaps : public Observer {
   void judge(int declaration, Tile& tile);
 
   Block& block_;
+  // The kernel that `extents_` is for, which is kept from block to block.
+  std::weak_ptr<const Module> measured_;
   // By declaration. The second half of `tiles_` is for the second vector core.
   std::vector<Extent> extents_;
   std::vector<Tile> tiles_;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ir/fitness.h"
+#include "ir/geometry.h"
 #include "ir/portability.h"
 #include "ir/signature.h"
 #include "support/float_mode.h"
@@ -164,6 +165,7 @@ void Call::declare(Declaration declaration) {
   std::vector<Declaration>& declarations = builder.module().declarations;
   if (op.declaration_count++ == 0) op.declaration = static_cast<int>(declarations.size());
   declaration.location = op.location;
+  if (declaration.type.kind == Kind::Tile) declaration.end = declaration.address + tile_extent(declaration.type.tile);
   declarations.push_back(std::move(declaration));
 }
 

@@ -56,8 +56,6 @@ int64_t tile_extent(const TileType& type) {
   return bytes_of(type.dtype, tile_geometry(type, type.shape).index(type.shape.rows - 1, type.shape.cols - 1) + 1);
 }
 
-int64_t end_of(const Declaration& tile) { return tile.address + tile_extent(tile.type.tile); }
-
 std::string default_compact_text(const Declaration& tile) {
   return cat("the tile at ", line_text(tile.location),
              " has today's default compact=1, where August's was 0: declare it with compact=0 if its pitch is to be "
@@ -67,7 +65,7 @@ std::string default_compact_text(const Declaration& tile) {
 
 bool share_bytes(const Declaration& a, const Declaration& b) {
   return a.type.kind == Kind::Tile && b.type.kind == Kind::Tile && a.type.tile.space == b.type.tile.space &&
-         a.address < end_of(b) && b.address < end_of(a);
+         a.address < b.end && b.address < a.end;
 }
 
 }  // namespace tilepipe

@@ -17,8 +17,6 @@ Matrix tile_geometry(const TileType& type, Shape2 packed);
 
 // From a tile's first byte to its last, when all of it is valid.
 int64_t tile_extent(const TileType& type);
-// The address after a tile's last byte.
-int64_t end_of(const Declaration& tile);
 // The help for a finding that may come from TileType::is_compact_by_default().
 std::string default_compact_text(const Declaration& tile);
 // Whether both are tiles, and have a byte in common.

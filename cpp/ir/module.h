@@ -91,8 +91,8 @@ struct Declaration {
   std::string name;
   LocationRef location;
   Type type;
-  // Tiles.
-  int64_t address = 0;
+  // Tiles. The builder fills in `end`, the address after the last byte.
+  int64_t address = 0, end = 0;
   // Bit i stands for mutex id i.
   uint32_t mutexes = 0;
   // Its place in a tile group, or -1.

@@ -1,7 +1,6 @@
 #include <map>
 #include <tuple>
 
-#include "ir/geometry.h"
 #include "ir/portability.h"
 #include "ir/sync_sites.h"
 #include "passes/passes.h"
@@ -16,7 +15,7 @@ std::vector<int> find_first_twins(const std::vector<Declaration>& declarations) 
   for (const Declaration& each : declarations) {
     const auto own = static_cast<int>(twins.size());
     twins.push_back(each.type.kind == Kind::Tile
-                        ? first_at.try_emplace({each.type.tile.space, each.address, end_of(each)}, own).first->second
+                        ? first_at.try_emplace({each.type.tile.space, each.address, each.end}, own).first->second
                         : own);
   }
   return twins;

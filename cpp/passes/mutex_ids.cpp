@@ -9,7 +9,7 @@ namespace tilepipe {
 namespace {
 
 bool encloses(const Declaration& outer, const Declaration& inner) {
-  return outer.address <= inner.address && end_of(inner) <= end_of(outer);
+  return outer.address <= inner.address && inner.end <= outer.end;
 }
 
 bool asks_for_ids(const Op& op) {
@@ -36,7 +36,7 @@ void assign_mutex_ids(Module& module, const Function& function) {
     }
   });
   // Small tiles first, so that a tile which encloses several takes all their ids and leaves them independent.
-  std::ranges::stable_sort(waiting, {}, [](const Declaration* tile) { return end_of(*tile) - tile->address; });
+  std::ranges::stable_sort(waiting, {}, [](const Declaration* tile) { return tile->end - tile->address; });
   for (Declaration* tile : waiting) {
     for (const Declaration* other : numbered) {
       if (!share_bytes(*tile, *other)) continue;

@@ -2,7 +2,6 @@
 #include "ops/vf/access.h"
 
 #include "engines/port.h"
-#include "ir/geometry.h"
 #include "ops/vf/rules.h"
 #include "support/integers.h"
 
@@ -27,10 +26,9 @@ const Instruction* point_at_tile(Frame& frame, const Instruction* instruction) {
             "a tile of this call has not been assigned on the path that led here");
   const Declaration& whole = frame.owner->module().declarations[tile.declaration];
   const Matrix part = frame.owner->matrix(op_of(instruction).args[0].tile(), tile);
-  const int64_t end = end_of(whole);
-  body_of(frame).ub = reinterpret_cast<uint8_t*>(Port(*frame.owner).ub(end));
+  body_of(frame).ub = reinterpret_cast<uint8_t*>(Port(*frame.owner).ub(whole.end));
   operand<TilePointer>(frame, instruction, 0) = {part.address + bytes_of(part.dtype, part.index(0, 0)), whole.address,
-                                                 end, tile.declaration};
+                                                 whole.end, tile.declaration};
   return instruction + 1;
 }
 
