@@ -228,5 +228,7 @@ def install() -> None:
             _fill_in(module)
     sys.meta_path.insert(0, _PrivateModules())
     vars(language).update(_IN_LANGUAGE)
+    # The real one lacks the compiler's INDEX.
+    vars(sys.modules["pypto_pro"])["DataType"] = _NAMES["DataType"]
     for name, value in _IN_KERNEL.items():
         setattr(Kernel, name, value)
