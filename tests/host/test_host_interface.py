@@ -128,6 +128,22 @@ def test_the_words_of_a_list_descriptor(shape, words):
     assert descriptor.dtype == torch.int64 and descriptor.tolist() == [*words, 512, 1024]
 
 
+def test_a_list_of_host_arrays_gives_its_extents_and_no_access():
+    pytest.importorskip("torch")
+
+    @pl.jit()
+    def kernel(items: pl.Ptr[F32], out: pl.Tensor[[1], I64], writes: pl.DT_BOOL):
+        out[0] = 10 * pl.dynamic_input_dim(items, 0, 0) + pl.dynamic_input_dim(items, 0, 1)
+        if writes:
+            pl.make_tensor(pl.dynamic_input_ptr(items, 0), [1], [1])[0] = 1.0
+
+    listed, out = np.zeros((2, 3), np.float32), np.zeros(1, np.int64)
+    descriptor = pl.make_list_tensor_desc([listed.ctypes.data], listed.shape)
+    assert grades_of(kernel, descriptor, out, False) == [] and out[0] == 23
+    assert grades_of(kernel, descriptor, out, True) == [("error", "out-of-bounds")]
+    assert not listed.any()
+
+
 @pytest.mark.parametrize(
     ("addresses", "shape", "error"),
     [
