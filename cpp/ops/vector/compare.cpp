@@ -108,7 +108,7 @@ const Family family([](Registry& registry) {
                                 .flow = Flow::Custom,
                                 .verify = choose::verify,
                                 .run = choose::run,
-                                .rules = {&kNoColumnOperand, &kOneTileType, &kResultOverMask}});
+                                .rules = {&kNoColumnOperand, &kOneTileType, &kResultOverMask, &kScratchOverSource}});
 });
 
 }  // namespace

@@ -1,5 +1,7 @@
 // Tilepipe reads all sources before it writes. The chip works one register at a time, which gives the same only if each
 // result lands where its own source was.
+#include <algorithm>
+
 #include "layout/runs.h"
 #include "machine/exec.h"
 #include "ops/vector/rules.h"
@@ -7,7 +9,7 @@
 namespace tilepipe {
 namespace {
 
-enum : uint8_t { kOut, kSecond, kThird };
+enum : uint8_t { kOut, kSecond, kThird, kFourth, kFifth };
 
 std::vector<Span> spans_of(const Matrix& matrix) {
   std::vector<Span> spans;
@@ -28,10 +30,10 @@ Verdict overwrites(Exec& exec, const Matrix& result, const Matrix& source, int p
 }
 
 // Spares most executions the spans.
-bool tiles_meet(Exec& exec, int param) {
+bool tiles_meet(Exec& exec, int param, int written = kOut) {
   auto end_of = [&](int index) { return exec.tile(index).address + exec[index].tile().bytes(); };
-  const bool has_slice = exec.tile(kOut).is_slice() || exec.tile(param).is_slice();
-  return has_slice || (exec.tile(kOut).address < end_of(param) && exec.tile(param).address < end_of(kOut));
+  const bool has_slice = exec.tile(written).is_slice() || exec.tile(param).is_slice();
+  return has_slice || (exec.tile(written).address < end_of(param) && exec.tile(param).address < end_of(written));
 }
 
 }  // namespace
@@ -102,6 +104,27 @@ const Rule kResultOverMask{
       if (!tiles_meet(exec, kSecond)) return {};
       const Matrix out = exec.matrix(kOut);
       return overwrites(exec, out, exec.matrix(kSecond).resized(out.rows, (out.cols + 7) / 8), kSecond);
+    }};
+
+const Rule kScratchOverSource{
+    .name = "select-with-source-as-scratch",
+    .enforcer = Enforcer::Chip,
+    .evidence = "R",
+    .statement = "A `select` whose scratch tile begins inside its mask or a source. Reported of an older chip.",
+    .help = "give `tmp` a tile of its own",
+    .example = R"( bits = tile([16, 32], pl.DT_UINT8, Vec, pl.ND, 0x12000)
+-pl.select(b, bits, a, a, bits)
++pl.select(b, bits, a, a, tile([1, 32], pl.DT_UINT8)))",
+    .while_running = [](Exec& exec) -> Verdict {
+      const Span scratch = Span::range(exec.tile(kFifth).address, 1);
+      auto holds_scratch = [&](const Span& read) { return first_overlap(read, scratch).has_value(); };
+      for (const int source : {kSecond, kThird, kFourth}) {
+        if (!exec[source].is(Kind::Tile) || !tiles_meet(exec, source, kFifth)) continue;
+        if (std::ranges::none_of(spans_of(exec.matrix(source)), holds_scratch)) continue;
+        return Breach{cat("the device may overwrite the scratch tile before it has read ", exec.name(source),
+                          ", which lies at the same place")};
+      }
+      return {};
     }};
 
 }  // namespace tilepipe

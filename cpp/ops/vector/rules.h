@@ -20,5 +20,6 @@ extern const Rule kWideningInPlace;
 extern const Rule kTransposeOverSource;
 extern const Rule kResultOverVector;
 extern const Rule kResultOverMask;
+extern const Rule kScratchOverSource;
 
 }  // namespace tilepipe
