@@ -31,6 +31,12 @@ def with_and_without_checks(request):
         yield
 
 
+@pytest.fixture(params=[1, 2])
+def host_threads(request):
+    with tilepipe.options(threads=request.param):
+        yield
+
+
 @pytest.fixture
 def load(tmp_path):
     """Saves source text or bytes as a file, and imports it."""

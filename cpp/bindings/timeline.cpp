@@ -6,7 +6,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
-#include "ir/geometry.h"
 #include "timing/advice.h"
 #include "timing/slices.h"
 
@@ -133,9 +132,9 @@ nb::list tiles(const TimelineHandle& handle) {
     if (tile.type.kind != Kind::Tile) continue;
     const TileType& type = tile.type.tile;
     const SpaceInfo& space = info_of(type.space);
-    result.append(nb::make_tuple(
-        space.hardware_name, space.size, tile.name, tile.address, tile.address + tile_extent(type),
-        cat(type.dtype, " ", type.shape_text(), " ", type.layout), to_python(tile.location), tile.mutexes));
+    result.append(nb::make_tuple(space.hardware_name, space.size, tile.name, tile.address, tile.end,
+                                 cat(type.dtype, " ", type.shape_text(), " ", type.layout), to_python(tile.location),
+                                 tile.mutexes));
   }
   return result;
 }

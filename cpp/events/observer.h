@@ -46,6 +46,8 @@ class Observer {
 
   // Sync. A step other than Work runs. Its channel, mutex or membership changes afterwards.
   virtual void synchronised(const Step& step) {}
+  // All threads of a SIMT kernel's block have reached a barrier of the grid. `body_counts` has their work so far.
+  virtual void reached_grid_barrier(const Exec& launch, const Event& barrier, const Meeting& meeting) {}
   // An operation with a `phase` has waited for these unit flags of L0C. With a final phase it also changes them.
   virtual void passed_unit_flags(const Event& event, std::span<const int> flags, bool is_final) {}
   // A scalar atomic has acquired what earlier ones on that element released, or has released, or both.

@@ -90,6 +90,25 @@ void Recorder::add_transfers(const MemoryAccess& access) {
   }
 }
 
+// The threads' work becomes two steps, with a rendezvous between them.
+void Recorder::reached_grid_barrier(const Exec& launch, const Event& barrier, const Meeting& meeting) {
+  if (is_full()) return;
+  finish_work(launch);
+  running_ = {.cycles_spent = running_.cycles_spent + trace_->steps[current_].cycles};
+  for (const Action action : {Action::Arrive, Action::Depart}) {
+    add_step({.action = action, .event = barrier});
+    if (is_full()) return;
+    trace_->steps[current_].ran = true;
+    add_meeting(meeting);
+  }
+  add_step({.event = launch.event});
+}
+
+void Recorder::add_meeting(const Meeting& meeting) {
+  trace_->steps[current_].subject = static_cast<int32_t>(trace_->meetings.size());
+  trace_->meetings.push_back(meeting);
+}
+
 void Recorder::passed_unit_flags(const Event& /*event*/, std::span<const int> /*flags*/, bool is_final) {
   running_.has_phase = true;
   running_.is_final = is_final;
@@ -106,7 +125,7 @@ void Recorder::operation_ended(Exec& exec, bool /*completed*/) {
 void Recorder::finish_work(const Exec& exec) {
   TracedStep& traced = trace_->steps[current_];
   traced.ran = true;
-  traced.cycles = static_cast<float>(cycles_of(exec, running_.footprint));
+  traced.cycles = static_cast<float>(std::max(0.0, cycles_of(exec, running_.footprint) - running_.cycles_spent));
   traced.subject = running_.first_transfer;
   traced.writes = running_.writes;
   traced.reads = running_.reads;
@@ -150,8 +169,7 @@ void Recorder::synchronised(const Step& step) {
     if (unlock != kNone && trace_->steps[unlock].pipe != traced.pipe) traced.awaits[0] = unlock;
     if (step.action == Action::Unlock) unlock = current_;
   } else if (step.membership != nullptr) {
-    traced.subject = static_cast<int32_t>(trace_->meetings.size());
-    trace_->meetings.push_back(step.action == Action::Arrive ? step.membership->arrival : step.membership->departure);
+    add_meeting(step.action == Action::Arrive ? step.membership->arrival : step.membership->departure);
   }
   for (size_t i = 0; i < step.channels.size() && step.channels[i] != nullptr; ++i) {
     const Channel& channel = *step.channels[i];

@@ -20,6 +20,7 @@ class Recorder : public Observer {
   void resumed(const Step& step) override;
   void looped(int core, int count) override;
   void synchronised(const Step& step) override;
+  void reached_grid_barrier(const Exec& launch, const Event& barrier, const Meeting& meeting) override;
   void passed_unit_flags(const Event& event, std::span<const int> flags, bool is_final) override;
   void accessed(Exec& exec, const MemoryAccess& access) override;
   void operation_ended(Exec& exec, bool completed) override;
@@ -36,6 +37,7 @@ class Recorder : public Observer {
   bool take_room();
   // Also makes it the current step.
   void add_step(const Step& step);
+  void add_meeting(const Meeting& meeting);
   void add_transfers(const MemoryAccess& access);
   void finish_work(const Exec& exec);
   void finish_scalar(const Exec& exec);
@@ -59,6 +61,8 @@ class Recorder : public Observer {
     int16_t writes = kNone;
     std::array<int16_t, 2> reads{kNone, kNone};
     int32_t first_transfer = kNone;
+    // What its steps before barriers of the grid have taken.
+    double cycles_spent = 0;
     int64_t l0c_begin = 0, l0c_end = 0;
     bool has_phase = false, is_final = false;
   } running_;

@@ -1,6 +1,7 @@
 """Expected times are worked out here from the chip's documented rates. Differences keep fitted figures out of them."""
 
 import gc
+import linecache
 
 import numpy as np
 import pypto_pro.language as pl
@@ -188,6 +189,31 @@ def test_a_barrier_between_blocks_waits_for_the_slowest():
     assert cycles(long.duration_us - short.duration_us) == pytest.approx(2 * 10 * 95)
     assert [span.core for span in long.critical_path if span.operation.name == "add"][::20] == ["vector 0", "vector 1"]
     assert "more than the chip has" in timeline_of(kernel[None, 65], 1).left_out[0]
+
+
+@pytest.mark.usefixtures("host_threads")
+def test_blocks_of_threads_wait_for_the_slowest_at_a_sync_of_the_grid():
+    @pl.jit(mode="simt", max_threads=32)
+    def kernel(out: pl.Tensor[[2], pl.DT_FP32], count: pl.DT_INT64, meets: pl.DT_BOOL):
+        grid = pl.simt.this_grid()
+        for phase in pl.range(2):
+            if grid.block_rank() == phase:
+                value = out[phase]
+                for _ in pl.range(count):
+                    value = value * 0.5 + 1.0
+                out[phase] = value
+            if meets:
+                grid.sync()
+
+    def run(count, meets):
+        return timeline_of(kernel[2, 32], np.zeros(2, np.float32), count, meets)
+
+    side_by_side, in_turn = (run(2000, meets).duration_us - run(1000, meets).duration_us for meets in (False, True))
+    assert side_by_side > 0
+    assert in_turn == pytest.approx(2 * side_by_side, rel=0.01)
+    (stall,) = run(1000, True).stalls
+    assert stall.through == "a rendezvous"
+    assert linecache.getline(__file__, stall.operation.location.line).strip() == "grid.sync()"
 
 
 def test_the_cube_core_waits_for_both_vector_cores():

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "engines/simt/thread.h"
-#include "ir/geometry.h"
 
 namespace tilepipe {
 namespace {
@@ -48,7 +47,7 @@ bool ThreadFlow::reads_garbage(Exec& launch) {
     }
     if (parameter.kind != Kind::Tile || launch.values.tiles[value].declaration < 0) continue;
     const Declaration& tile = launch.module().declarations[launch.values.tiles[value].declaration];
-    const Span bytes = Span::range(tile.address, tile_extent(tile.type.tile));
+    const Span bytes = Span::range(tile.address, tile.end - tile.address);
     if (tile.type.tile.space == Space::Vec && !marks_.is_defined(Port(launch).ub_memory(), {&bytes, 1})) return true;
   }
   return false;

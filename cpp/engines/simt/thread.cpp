@@ -82,8 +82,11 @@ void ThreadBlock::run() {
   }
   tell({ThreadSync::Action::End});
   memory.finish();
-  const Routine& routine = *exec.site.body;
-  const int64_t instructions = size() * std::ssize(routine.code) + back_jumps_ * shortest_loop(routine);
+  count_work(std::ssize(exec.site.body->code));
+}
+
+void ThreadBlock::count_work(int64_t position) {
+  const int64_t instructions = size() * position + back_jumps_ * shortest_loop(*exec.site.body);
   exec.body_counts = {.compute = ceil_div(instructions, kWarpSize),
                       .slow_compute = ceil_div(counts.slow_compute, kWarpSize),
                       .loads = ceil_div(counts.loads, kWarpSize),
@@ -212,6 +215,9 @@ bool ThreadBlock::pass_grid_barrier() {
   if (!std::exchange(has_arrived_, true)) {
     memory.publish();
     tell({.action = ThreadSync::Action::ArriveInGrid, .meeting = &grid_meeting_});
+    count_work(threads_[0]->resume - exec.site.body->code.data());
+    const Event barrier = event_at(*threads_[0], *threads_[0]->resume[-1].site);
+    exec.audience().tell<&Observer::reached_grid_barrier>(Topic::Sync, exec, barrier, grid_meeting_);
     launch.arrive(grid_meeting_);
   }
   if (launch.arrivals(grid_meeting_) < grid_meeting_.members) {

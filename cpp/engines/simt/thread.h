@@ -85,6 +85,8 @@ class ThreadBlock {
  private:
   // Returns whether the threads have ended.
   bool run_threads();
+  // Sets the launch's `body_counts`, given that the threads have come this many instructions into the body.
+  void count_work(int64_t position);
   // Returns whether any lane can go on without the barrier.
   bool run_warp(int first);
   void run_thread(int id);

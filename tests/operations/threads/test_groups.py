@@ -13,12 +13,6 @@ RACE, DEADLOCK = [("error", "race")], [("error", "deadlock")]
 THREADS = 64
 
 
-@pytest.fixture(params=[1, 2])
-def host_threads(request):
-    with tilepipe.options(threads=request.param):
-        yield
-
-
 def grades(body, threads=THREADS, notes=False):
     return [(each.severity, each.code) for each in findings(body, threads, notes)]
 

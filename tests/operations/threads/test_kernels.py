@@ -10,12 +10,6 @@ from kit import assert_blames, assert_refused, findings_of, grades_of
 pytestmark = pytest.mark.usefixtures("strict")
 
 
-@pytest.fixture(params=[1, 2])
-def host_threads(request):
-    with tilepipe.options(threads=request.param):
-        yield
-
-
 def three(extents):
     return (*np.atleast_1d(extents).tolist(), 1, 1)[:3]
 
