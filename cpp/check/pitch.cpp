@@ -13,7 +13,10 @@ namespace {
 using Use = Pitches::Use;
 
 bool is_same_tile(const Use& a, const Use& b) {
-  return a.part.memory == b.part.memory && a.part.address == b.part.address && a.shape == b.shape &&
+  // The columns of an accumulator have no part in where its elements lie.
+  const bool is_accumulator = space_of_memory(a.part.memory) == Space::Acc;
+  return a.part.memory == b.part.memory && a.part.address == b.part.address &&
+         (is_accumulator ? a.shape.rows == b.shape.rows : a.shape == b.shape) &&
          bits_of(a.part.dtype) == bits_of(b.part.dtype);
 }
 
@@ -80,6 +83,20 @@ int64_t pitch_of_stores(TileType type, std::span<const Span> spans) {
   return 0;
 }
 
+// The argument that is a convolution tile: of `load`, and of `img2col` or `move`.
+enum : uint8_t { kLoaded, kUnfolded };
+
+// Whether each element that lies within both shapes has the same place in both.
+bool are_packed_alike(const Extents6& a, const Extents6& b) {
+  int64_t step_in_a = 1, step_in_b = 1;
+  for (int axis = a.rank - 1; axis >= 0; --axis) {
+    if (step_in_a != step_in_b && std::min(a[axis], b[axis]) > 1) return false;
+    step_in_a *= a[axis];
+    step_in_b *= b[axis];
+  }
+  return true;
+}
+
 }  // namespace
 
 void Pitches::accessed(Exec& exec, const MemoryAccess& access) {
@@ -89,7 +106,34 @@ void Pitches::accessed(Exec& exec, const MemoryAccess& access) {
     access.mode == Mode::Read ? judge_ub_read(exec, access) : note_ub_write(exec, access);
   } else if (access.param >= 0 && kPacked.has(space)) {
     judge_l0(exec, access);
+  } else if (space == Space::Mat && access.matrix.declaration >= 0) {
+    access.mode == Mode::Read ? judge_convolution_read(exec, access) : note_l1_write(exec, access);
   }
+}
+
+void Pitches::note_l1_write(Exec& exec, const MemoryAccess& access) {
+  const std::vector<Declaration>& all = exec.module().declarations;
+  const int tile = access.matrix.declaration;
+  std::erase_if(convolution_loads_,
+                [&](const ConvolutionLoad& old) { return share_bytes(all[old.declaration], all[tile]); });
+  if (exec[kLoaded].is_convolution_tile())
+    convolution_loads_.push_back({tile, exec.tile(kLoaded).extents, access.event});
+}
+
+void Pitches::judge_convolution_read(Exec& exec, const MemoryAccess& access) const {
+  const auto load = std::ranges::find(convolution_loads_, access.matrix.declaration, &ConvolutionLoad::declaration);
+  if (load == convolution_loads_.end() || !exec.op().has(Trait::Convolves) || !exec[kUnfolded].is_convolution_tile())
+    return;
+  const Extents6& valid = exec.tile(kUnfolded).extents;
+  if (are_packed_alike(load->valid, valid)) return;
+  exec.block().findings.report(Code::PitchMismatch, Severity::Warning, access.event, load->event, [&] {
+    return Finding{
+        .message = cat(exec.name(kUnfolded), " was loaded with the valid shape ", list_text(load->valid.list()),
+                       ", but `", exec.op().short_name(), "` reads it as ", list_text(valid.list())),
+        .help = "call pl.set_validshape before the load, and keep that shape while the tile is read",
+        .places = {access.event.place("read"), load->event.place("write")},
+        .notes = {"a convolution tile is taken to be packed to its valid shape"}};
+  });
 }
 
 void Pitches::note_ub_write(Exec& exec, const MemoryAccess& access) {
@@ -109,10 +153,13 @@ void Pitches::note_ub_write(Exec& exec, const MemoryAccess& access) {
 
 void Pitches::judge_ub_read(Exec& exec, const MemoryAccess& access) const {
   if (ub_writes_.empty() || access.param < 0) return;
-  const Declaration& tile = exec.module().declarations[access.matrix.declaration];
+  const std::vector<Declaration>& all = exec.module().declarations;
+  const Declaration& tile = all[access.matrix.declaration];
   const int64_t pitch = pitch_of(access.matrix);
   const auto write = std::ranges::find_if(ub_writes_, [&](const UbWrite& each) {
-    return each.memory == access.matrix.memory && each.declaration == access.matrix.declaration && each.pitch != pitch;
+    const Declaration& written = all[each.declaration];
+    return each.memory == access.matrix.memory && each.pitch != pitch && written.address == tile.address &&
+           written.type.tile == tile.type.tile;
   });
   if (pitch == 0 || write == ub_writes_.end() || exec[access.param].tile() != tile.type.tile) return;
   exec.block().findings.report(Code::PitchMismatch, Severity::Error, access.event, write->event, [&] {

@@ -1,5 +1,5 @@
-// Checks that each tile of L0A, L0B and L0C, and each compact tile of UB, is read with the pitch with which it was last
-// written.
+// Checks that each tile of L0A, L0B and L0C, each compact tile of UB and each convolution tile is read with the pitch
+// with which it was last written.
 //
 // A matmul packs its operands to the extents of the product, while moves and stores step as the tile declares. The
 // bytes do not say which it was, so a reader that assumes another pitch gets the wrong elements with no message.
@@ -25,6 +25,7 @@ class Pitches : public Observer {
   void start() {
     writes_.clear();
     ub_writes_.clear();
+    convolution_loads_.clear();
   }
   void accessed(Exec& exec, const MemoryAccess& access) override;
 
@@ -36,12 +37,21 @@ class Pitches : public Observer {
     Event event;
   };
 
+  struct ConvolutionLoad {
+    int declaration;
+    Extents6 valid;
+    Event event;
+  };
+
   void judge_l0(Exec& exec, const MemoryAccess& access);
   void note_ub_write(Exec& exec, const MemoryAccess& access);
   void judge_ub_read(Exec& exec, const MemoryAccess& access) const;
+  void note_l1_write(Exec& exec, const MemoryAccess& access);
+  void judge_convolution_read(Exec& exec, const MemoryAccess& access) const;
 
   std::vector<Use> writes_;
   std::vector<UbWrite> ub_writes_;
+  std::vector<ConvolutionLoad> convolution_loads_;
 };
 
 }  // namespace tilepipe

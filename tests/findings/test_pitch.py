@@ -142,3 +142,41 @@ def test_a_vector_function_that_fills_a_tile_of_ub_with_its_own_pitch(compact, p
     for finding in findings:
         assert finding.code == "pitch-mismatch" and "17 rows" in finding.message and "compact=0" in finding.help
         assert ("2026-08" in finding.help) == (compact is None)
+
+
+@pytest.mark.parametrize("declared_cols", [32, 128])
+@pytest.mark.parametrize(("rows", "is_fine"), [(64, True), (50, True), (20, False)])
+def test_an_accumulator_that_is_read_through_one_of_other_columns(declared_cols, rows, is_fine):
+    @pl.jit()
+    def kernel(a: F16, b: F16, out: F32):
+        with pl.section_cube():
+            multiplied(a, b, pl.DT_FP16)
+            view = tile([64, declared_cols], pl.DT_FP32, 0, L0C)
+            pl.set_validshape(view, [rows, 32])
+            pl.store(out, view, [0, 0])
+
+    findings, is_right = run(kernel, 64, 64, 32, rows=rows)
+    assert (not findings) == is_right == is_fine
+
+
+@pytest.mark.parametrize(("compact", "is_fine"), [(None, False), (0, True)])
+def test_a_narrowed_tile_of_ub_that_is_read_through_its_twin(compact, is_fine):
+    @pl.jit()
+    def kernel(x: F16, out: pl.Tensor[[32, 32], pl.DT_FP16, pl.NZ]):
+        with pl.section_vector():
+            rows, narrowed = (
+                tile([16, 32], pl.DT_FP16),
+                tile([32, 32], pl.DT_FP16, 0x1000, layout=pl.NZ, compact=compact),
+            )
+            pl.load(rows, x, [0, 0])
+            pl.expands(tile([32, 32], pl.DT_FP16, 0x1000), 0.0)
+            pl.system.bar_all()
+            pl.set_validshape(narrowed, [16, 32])
+            pl.move(narrowed, rows)
+            pl.system.bar_all()
+            pl.store(out, tile([32, 32], pl.DT_FP16, 0x1000, layout=pl.NZ, compact=compact), [0, 0])
+
+    x, out = small_integers((16, 32), pl.DT_FP16), np.zeros((32, 32), np.float16)
+    codes = [finding.code for finding in findings_of(kernel, x, out)]
+    assert np.array_equal(out, to_nz(np.pad(x, ((0, 16), (0, 0))), 16)) == is_fine
+    assert codes == ([] if is_fine else ["pitch-mismatch"])

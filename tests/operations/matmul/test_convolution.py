@@ -331,3 +331,35 @@ def test_only_the_accumulator_is_stored_to_an_image():
             pl.store(out, group([4, 8], F32, UB, [0]).current(), [0, 0, 0, 0])
 
     assert_refused("memory-space", "pl.store", kernel, np.zeros((1, 1, 4, 8), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("c1", "height", "width", "is_fine"), [(2, 4, 8, True), (1, 2, 8, True), (2, 2, 8, False), (1, 4, 4, False)]
+)
+def test_an_image_that_is_narrowed_after_its_load(c1, height, width, is_fine):
+    positions, depth = height * width, 16 * c1
+    config = pl.Img2ColConfig(kernel=[1, 1], stride=[1, 1], dilation=[1, 1], padding=[0, 0, 0, 0])
+
+    @pl.jit()
+    def kernel(x: pl.Tensor[[1, 32, 4, 8], F16, pl.NCHW], w: any_shape(F16), out: any_shape(F32)):
+        with pl.section_cube():
+            source = group([1, 2, 4, 8, 16], F16, L1, [0], 0, pl.NC1HWC0).current()
+            weights = group([depth, 16], F16, L1, [1], 0x1000).current()
+            left, right = (
+                group([positions, depth], F16, L0A, [2]).current(),
+                group([depth, 16], F16, L0B, [3]).current(),
+            )
+            sums = group([positions, 16], F32, L0C, [4]).current()
+            pl.load(source, x, [0, 0, 0, 0])
+            pl.load(weights, w, [0, 0])
+            pl.set_validshape(source, [1, c1, height, width, 16])
+            pl.img2col(left, source, config=config, pos_m=0, pos_k=0)
+            pl.move(right, weights)
+            pl.matmul(sums, left, right)
+            pl.store(out, sums, [0, 0])
+
+    x, w = small_integers((1, 32, 4, 8), F16), small_integers((depth, 16), F16, seed=1)
+    out = np.zeros((positions, 16), np.float32)
+    codes = [finding.code for finding in findings_of(kernel, x, w, out)]
+    assert np.array_equal(out, x[0, :depth, :height, :width].reshape(depth, -1).T.astype("f4") @ w) == is_fine
+    assert codes == ([] if is_fine else ["pitch-mismatch"])
