@@ -18,9 +18,10 @@ bool fits_tile_function(const Op& op) {
 }
 
 bool fits_ai_cpu(const Op& op) {
-  if (op.has(Trait::AsksForPlace) || op.has(Trait::Atomic)) return false;
+  if (op.has(Trait::AsksForPlace)) return false;
+  const bool is_about_tensor = op.pipe == Pipe::S && !op.args.empty() && op.args[0].is(Kind::Tensor);
   // Elements of tensors, and the views and pointers that lead to them.
-  return is_scalar_work(op) || !op.def->in_threads.empty() || op.has(Trait::Quiet);
+  return is_scalar_work(op) || is_about_tensor || !op.def->in_threads.empty() || op.has(Trait::Quiet);
 }
 
 }  // namespace

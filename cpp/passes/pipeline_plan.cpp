@@ -55,6 +55,23 @@ void find_calls(const Region& region, CoreKind core, std::vector<const Op*>& aro
   }
 }
 
+// The stages that one section calls become one stage, with what stands between their calls.
+void join_stages(Region& section) {
+  auto is_stage = [](const Op& op) { return op.is(Construct::Stage); };
+  const auto first = std::ranges::find_if(section.ops, is_stage);
+  const auto end = std::ranges::find_if(section.ops.rbegin(), section.ops.rend(), is_stage).base();
+  if (first == section.ops.end()) return;
+  std::vector<Op>& body = first->regions[0]->ops;
+  for (auto op = first + 1; op != end; ++op) {
+    if (is_stage(*op)) {
+      std::ranges::move(op->regions[0]->ops, std::back_inserter(body));
+    } else {
+      body.push_back(std::move(*op));
+    }
+  }
+  section.ops.erase(first + 1, end);
+}
+
 // Each function has a mark for every section, so either gives the order of all stages.
 void sort_by_section(const Function& function, std::vector<Found>& calls) {
   std::vector<LocationRef> sections;
@@ -116,8 +133,12 @@ bool same_source(const LocationRef& a, const LocationRef& b) {
 std::vector<PlannedLoop> plan_pipelines(Module& module) {
   std::vector<Found> calls;
   for (const std::shared_ptr<Function>& function : module.functions) {
+    if (!function) continue;
+    walk(*function->body, [&](const Op& op) {
+      if (op.is(Construct::Section) && !op.regions.empty()) join_stages(*op.regions[0]);
+    });
     std::vector<const Op*> around;
-    if (function) find_calls(*function->body, function->core, around, calls);
+    find_calls(*function->body, function->core, around, calls);
   }
   if (calls.empty()) return {};
   if (calls.size() > kMaxStages)

@@ -188,3 +188,15 @@ def test_the_other_options_change_nothing():
     out = np.zeros(1, np.int64)
     kernel(out)
     assert out[0] == 1
+
+
+def test_views_and_atomics_run_but_are_not_portable(monkeypatch):
+    @ai_cpu
+    def kernel(out: pl.Tensor[[4], pl.DT_INT64]):
+        pl.setval(pl.tensor_view(out, [2], [2]), 1, 7)
+        pl.atomic_add(out, 0, 3)
+
+    monkeypatch.delenv("TILEPIPE_IGNORE")
+    out = np.ones(4, np.int64)
+    assert [each.code for each in findings_of(kernel, out)] == ["not-portable"] * 2
+    assert out.tolist() == [4, 1, 1, 7]

@@ -153,3 +153,35 @@ def test_a_consumer_with_two_pipes_needs_an_id_for_each_slot(ids, is_enough):
     x, w, out = operands()
     findings = findings_of(kernel, x, w, out, np.zeros_like(x), notes=True)
     assert [(each.code, "an id for each slot" in each.help) for each in findings] == [("race", True)] * (not is_enough)
+
+
+@pl.pipeline.stage
+def narrow(products, halves):
+    narrowed(products, halves)
+
+
+@pl.pipeline.stage
+def keep_narrowed(rows, out, halves):
+    pl.store(out, halves.current(), rows)
+
+
+@pytest.mark.parametrize("preload", [0, 1, 2])
+def test_two_stages_in_one_section_run_as_one(preload):
+    @pl.jit(pipeline=Config(preload=preload))
+    def kernel(x: Halves, w: Weights, out: Halves):
+        products = ring([16, 16], F32, Space.Vec, 0, 2, [0, 1], [2, 3])
+        with pl.section_cube():
+            cube = cube_with(w)
+        with pl.section_vector():
+            halves = ring([16, 16], F16, Space.Vec, 0x4000, 2)
+        for task in pl.range(x.shape[0] // 32):
+            with pl.section_cube():
+                project(task, x, cube, products)
+            with pl.section_vector():
+                narrow(products, halves)
+                keep_narrowed(own_rows(task), out, halves)
+
+    x, w, _ = operands()
+    out = np.zeros_like(x)
+    assert findings_of(kernel, x, w, out, notes=True) == []
+    np.testing.assert_array_equal(out, x @ w)

@@ -261,7 +261,8 @@ def test_refusals(case, code, blamed):
                 return
             with pl.section_cube():
                 first(log, i)
-                if case == 2:
+            if case == 2:
+                with pl.section_cube():
                     third(log, 2)
             if case == 4 and i == 3:
                 break

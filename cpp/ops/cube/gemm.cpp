@@ -58,6 +58,8 @@ struct Gemm {
 struct Problem {
   Code code;
   std::string message;
+  // Whether an extent does not fit in a tile, so that the call cannot run here either.
+  bool overruns = false;
 };
 
 std::optional<Problem> staging_problem(const Gemm& gemm, std::string_view name, const Extent& rows,
@@ -66,10 +68,12 @@ std::optional<Problem> staging_problem(const Gemm& gemm, std::string_view name, 
   for (auto [extent, room] : {std::pair(rows, tile.shape.rows), std::pair(cols, tile.shape.cols)}) {
     // The accumulator holds all the strips of `splitn`.
     if (tile.space == Space::Acc) extent.step = 0;
-    if (extent.step > room || (extent.step == 0 && !extent.is_given && room != extent.declared)) {
-      return Problem{Code::ShapeMismatch,
-                     cat("needs `", name, "` to have ", extent.step > 0 ? extent.step : extent.declared, " along ",
-                         extent.name, ", but it is ", tile.shape.text())};
+    const int64_t needed = extent.step > 0 ? extent.step : extent.known();
+    if (needed > room || (extent.step == 0 && !extent.is_given && needed < room)) {
+      return Problem{
+          Code::ShapeMismatch,
+          cat("needs `", name, "` to have ", needed, " along ", extent.name, ", but it is ", tile.shape.text()),
+          needed > room};
     }
     // In August's dialect no tile is compact unless it says so, and the checker judges the pitches that result.
     if (tile.compact == Compact::Off && gemm.call.dialect() == Dialect::Latest && extent.narrows(room))
@@ -77,6 +81,12 @@ std::optional<Problem> staging_problem(const Gemm& gemm, std::string_view name, 
                      cat("cannot narrow `", name, "` along ", extent.name, ", as it has compact=0")};
   }
   return std::nullopt;
+}
+
+std::optional<Problem> staging_problem(const Gemm& gemm) {
+  if (auto problem = staging_problem(gemm, "l0a", gemm.m, gemm.k)) return problem;
+  if (auto problem = staging_problem(gemm, "l0b", gemm.k, gemm.n)) return problem;
+  return staging_problem(gemm, "acc", gemm.m, gemm.n);
 }
 
 // What the device's compiler refuses.
@@ -90,9 +100,7 @@ std::optional<Problem> shape_problem(const Gemm& gemm) {
     return Problem{Code::ShapeMismatch, cat("needs L1 tiles of one K, but multiplies ",
                                             Shape2{gemm.m.declared, gemm.k.declared}.text(), " by ", right.text())};
   }
-  if (auto problem = staging_problem(gemm, "l0a", gemm.m, gemm.k)) return problem;
-  if (auto problem = staging_problem(gemm, "l0b", gemm.k, gemm.n)) return problem;
-  return staging_problem(gemm, "acc", gemm.m, gemm.n);
+  return staging_problem(gemm);
 }
 
 void verify_split(const Gemm& gemm) {
@@ -116,12 +124,13 @@ void verify_split(const Gemm& gemm) {
     call.fail(Code::InvalidArgument, cat("needs `splitn` to be a multiple of ", kFractalRows,
                                          " and at most n, which is ", gemm.n.known(), ", not ", gemm.n.step));
   }
-  if (const std::optional<Problem> problem = shape_problem(gemm)) call.fail(problem->code, problem->message);
 }
 
 void verify_gemm(Call& call) {
   const Gemm gemm(call);
   if (!gemm.is_mx()) verify_split(gemm);
+  const std::optional<Problem> problem = gemm.is_split() ? shape_problem(gemm) : staging_problem(gemm);
+  if (problem && (gemm.is_split() || problem->overruns)) call.fail(problem->code, problem->message);
   if (!gemm["bias"].is_none() && gemm["init"].known_integer().value_or(0) == 0)
     call.fail(Code::InvalidArgument, "takes a bias only with init=True");
 }

@@ -154,6 +154,24 @@ const Rule kIdsNeedAutoMutex{
     },
 };
 
+const Rule kSomeEventIds{
+    .name = "empty-event-ids",
+    .dialects = kToday,
+    .evidence = "P",
+    .statement = "An empty list for `fwd_ids` or `bwd_ids`.",
+    .help = "leave it out, or give one id, or one for each slot",
+    .example = R"( kind = pl.TileType(shape=[8, 8], dtype=pl.DT_FP32)
+-group = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0, 1], bwd_ids=[])
++group = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[0, 1]))",
+    .at_call = [](const Call& call) -> Verdict {
+      for (const std::string_view name : {"fwd_ids", "bwd_ids"}) {
+        const Operand& ids = argument(call, name);
+        if (ids.is_list() && ids.items().empty()) return Breach{cat("today's compiler refuses an empty `", name, "`")};
+      }
+      return {};
+    },
+};
+
 const Rule kMergedMutexIds{
     .name = "merged-mutex-ids",
     .evidence = "A",
@@ -290,7 +308,7 @@ Rules make_tile_rules() { return {&kWholeBlocks, &kWholeFractals, &kLeftLayout, 
 
 Rules make_group_rules() {
   Rules rules = make_tile_rules();
-  rules.insert(rules.end(), {&kEvenMutexIds, &kChosenMutexIds, &kIdsNeedAutoMutex});
+  rules.insert(rules.end(), {&kEvenMutexIds, &kChosenMutexIds, &kIdsNeedAutoMutex, &kSomeEventIds});
   return rules;
 }
 

@@ -49,7 +49,7 @@ def _static_shapes(review: Review, node: ast.FunctionDef) -> Breaches:
     dialects=TODAY,
     is_about_later_form=True,
     evidence="P",
-    statement="In an AI CPU kernel, a subscript, an attribute or a view of a tensor.",
+    statement="In an AI CPU kernel, a subscript, an attribute, a view, an atomic or a dump of a tensor.",
     help="use pl.numel, pl.getval and pl.setval, and pass extents as scalars",
     example="""
     # on the host
@@ -67,7 +67,8 @@ def _tensor_use(review: Review, node: ast.AST) -> Breaches:
 
 def _used_by(review: Review, node: ast.AST) -> list[ast.expr]:
     if isinstance(node, ast.Call):
-        return node.args if language_name(review.value(node.func)) in ("make_tensor", "make_ptr") else []
+        name = language_name(review.value(node.func))
+        return node.args if name and name not in ("numel", "getval", "setval") else []
     # The front end walks the parts of an assignment's target, but not the target itself.
     parts = [node, *getattr(node, "targets", ()), getattr(node, "target", None)]
     return [each.value for each in parts if isinstance(each, (ast.Subscript, ast.Attribute))]

@@ -309,6 +309,28 @@ def _stage_alone(review: Review, node: ast.With) -> Breaches:
 
 
 @rule(
+    "one-stage-in-a-section",
+    ast.With,
+    evidence="P",
+    statement="A section that calls two stages. Tilepipe runs them as one.",
+    help="merge the two into one stage",
+    example="""
+    # in a pipeline
+     for i in pl.range(n):
+         with pl.section_vector():
+             idle(i)
+    -        idle(i)
+         with pl.section_cube():
+             idle(i)
+    """,
+)
+def _one_stage(review: Review, node: ast.With) -> Breaches:
+    calls = [each for each in node.body if _calls_stage(review, each)] if _is_pipelined(review) else []
+    for call in calls[1:]:
+        yield Breach("the device's pipeline pass takes only one stage in a section", call)
+
+
+@rule(
     "simt-in-pipeline",
     ast.FunctionDef,
     dialects=TODAY,

@@ -321,3 +321,10 @@ def test_without_auto_mutex_the_steps_race(splitk, splitn):
     findings = findings_of(kernel, small_integers((64, 64), pl.DT_FP16), np.zeros((64, 64), np.float32))
     assert {finding.code for finding in findings} == {"race"}
     assert_blames(findings[0], "pl.gemm")
+
+
+@pytest.mark.parametrize("split", [{}, {"splitk": 32}], ids=str)
+def test_an_extent_past_a_staging_tile_names_both(split):
+    options = {"m": 48, "shapes": {"l0a": [32, 32 if split else DEPTH]}, **split}
+    finding = assert_refused("shape-mismatch", "pl.gemm", *prepare(**options)[0])
+    assert "`l0a` to have 48 along m" in finding.message
