@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "launch/trial.h"
 #include "passes/passes.h"
 
 namespace tilepipe::bindings {
@@ -25,6 +26,13 @@ ArgumentMarks to_marks(nb::handle object) {
   return {nb::cast<StorageMarks*>(object[5]), nb::cast<int64_t>(object[6])};
 }
 
+Span within(const StorageMarks& marks, const Span& span) {
+  if (span.offset < 0 || span.length < 0 || span.count < 1 || (span.count > 1 && span.stride < span.length) ||
+      span.end() > marks.bytes())
+    throw std::invalid_argument("the bytes lie outside the storage");
+  return span;
+}
+
 EnumSet<Code> to_codes(const std::vector<std::string_view>& names) {
   EnumSet<Code> codes;
   for (size_t code = 0; code < kCodeNames.size(); ++code) {
@@ -40,10 +48,11 @@ void print_output(const std::string& output) {
   nb::module_::import_("builtins").attr("print")(text, nb::arg("end") = "");
 }
 
-// `shape` is the blocks and the SIMT threads along x, y and z, and whether the launch had no brackets.
+// `shape` is the blocks and the SIMT threads along x, y and z, whether the launch had no brackets, and the stream's
+// limit.
 nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& shape, int threads, bool check,
               std::string_view chip, bool trace, nb::handle watchdog, const std::vector<std::string_view>& ignored,
-              inspect::Coverage* coverage) {
+              inspect::Coverage* coverage, bool on_copies) {
   std::vector<Argument> arguments;
   std::vector<ArgumentMarks> marks;
   for (const nb::handle object : objects) {
@@ -71,11 +80,13 @@ nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& 
                               watch,
                               blocks,
                               nb::cast<Triple>(shape[1]),
-                              nb::cast<bool>(shape[2])};
+                              nb::cast<bool>(shape[2]),
+                              nb::cast<std::optional<int>>(shape[3])};
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
-    result = launch(program, arguments, options, {trace, coverage}, marks);
+    result = on_copies ? launch_on_copies(program, arguments, options, marks)
+                       : launch(program, arguments, options, {trace, coverage}, marks);
   }
   print_output(options.printout->take());
   return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)), raised);
@@ -103,18 +114,23 @@ void bind_launch(nb::module_& module) {
       .def_ro("may_write", &Program::may_write)
       .def_ro("is_list", &Program::is_list)
       .def_ro("has_sections", &Program::has_sections)
+      .def_prop_ro("dialect_differences",
+                   [](const Program& program) {
+                     const auto& all = program.module->dialect_differences;
+                     return std::vector(all.begin(), all.end());
+                   })
+      .def_prop_ro("kind", [](const Program& program) { return program.module->kind; })
       .def("cores_per_block", cores_per_block)
       .def("launch", run, "arguments"_a, "shape"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
-           "ignored"_a, "coverage"_a = nb::none());
+           "ignored"_a, "coverage"_a = nb::none(), "on_copies"_a = false);
   nb::class_<StorageMarks>(module, "StorageMarks")
       .def(nb::init<int64_t, std::optional<uint8_t>>(), "size"_a, "filling"_a = nb::none())
       .def_prop_ro("size", &StorageMarks::bytes)
       .def_prop_ro("is_sound", &StorageMarks::is_sound)
+      .def("is_defined", [](StorageMarks& marks, int64_t offset,
+                            int64_t length) { return marks.is_defined(within(marks, Span::range(offset, length))); })
       .def("define", [](StorageMarks& marks, int64_t offset, int64_t length, int64_t stride, int64_t count) {
-        const Span span{offset, length, stride, count};
-        if (offset < 0 || length < 0 || count < 1 || (count > 1 && stride < length) || span.end() > marks.bytes())
-          throw std::invalid_argument("the bytes lie outside the storage");
-        marks.define(span);
+        marks.define(within(marks, {offset, length, stride, count}));
       });
   nb::class_<inspect::Coverage>(module, "Coverage")
       .def(nb::init<const Program&>(), nb::keep_alive<1, 2>())

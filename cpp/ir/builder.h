@@ -77,6 +77,11 @@ class Call {
   const Operand& operator[](int index) const { return op.args[index]; }
   const TileType& tile(int index) const { return op.args[index].tile(); }
   Dialect dialect() const { return builder.module().dialect; }
+  // For a call whose meaning depends on the dialect. `difference` is a literal that names what differs.
+  bool has_todays_meaning(std::string_view difference) const {
+    builder.module().dialect_differences.insert(difference);
+    return dialect() == Dialect::Latest;
+  }
   // "`x`": the user's name for an argument, else the parameter's.
   std::string name(int index) const { return op.args[index].name_or(op.def->params[index].name); }
   // Whether the user wrote this call, and if so how each argument was passed. None counts as passed.

@@ -16,6 +16,7 @@
 #include <array>
 #include <deque>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "ir/diagnostics.h"
@@ -136,6 +137,8 @@ struct Module {
   Dialect dialect = Dialect::Latest;
   bool auto_mutex = true;
   KernelKind kind = KernelKind::Tiles;
+  // What the kernel uses that has another meaning in the other dialect, in words for a finding's help.
+  std::set<std::string_view> dialect_differences;
   // The kernel's parameters come first, so that parameter i is declaration i.
   std::vector<Declaration> declarations;
   int parameter_count = 0;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "ir/program.h"
@@ -41,6 +42,8 @@ struct LaunchOptions {
   Triple grid_extents{1, 1, 1}, thread_extents{1, 1, 1};
   // Whether `block_dim` is not the user's, but that of a launch without brackets.
   bool takes_all_cores = false;
+  // For a SIMT kernel: the vector cores that its stream may use. Without a device, those of the chip.
+  std::optional<int> core_limit;
 
   // Receives what the kernel prints.
   std::shared_ptr<Printout> printout = std::make_shared<Printout>();
@@ -58,9 +61,10 @@ struct Grid {
     return !program.uses(kind) ? 0 : (kind == CoreKind::Vector && program.uses(CoreKind::Cube) ? 2 : 1);
   }
   int cores(CoreKind kind) const { return cores_per_block(kind) * options.block_dim; }
+  int vector_cores() const { return options.core_limit.value_or(options.chip->vector_cores); }
   // Whether all blocks fit on the chip at once.
   bool fits_chip() const {
-    return cores(CoreKind::Cube) <= options.chip->cube_cores && cores(CoreKind::Vector) <= options.chip->vector_cores;
+    return cores(CoreKind::Cube) <= options.chip->cube_cores && cores(CoreKind::Vector) <= vector_cores();
   }
 };
 

@@ -77,8 +77,11 @@ void LaunchState::file(std::unique_ptr<Block> block, Block::Status status) {
 
 // As many blocks take turns as the chip could run at once, which bounds the memory that they need.
 bool LaunchState::may_start_block() const {
-  const int64_t seats = options.chip->vector_cores + (program.polls ? idle_rounds_ / kRoundsPerExtraBlock : 0);
-  return started_ < options.block_dim && running_ + std::ssize(ready_) + std::ssize(resting_) < seats;
+  if (started_ == options.block_dim) return false;
+  const int64_t seated = running_ + std::ssize(ready_) + std::ssize(resting_);
+  // A block of a SIMT kernel keeps its core while it waits, as grids beyond the chip are usual there.
+  if (program.module->kind == KernelKind::Simt) return seated + std::ssize(parked_) < vector_cores();
+  return seated < vector_cores() + (program.polls ? idle_rounds_ / kRoundsPerExtraBlock : 0);
 }
 
 void LaunchState::give_turns(Lock& lock) {

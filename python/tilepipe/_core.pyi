@@ -115,11 +115,13 @@ class Program:
     may_write: list[bool]
     is_list: list[bool]
     has_sections: bool
+    kind: KernelKind
+    dialect_differences: list[str]
     def cores_per_block(self) -> tuple[int, int]: ...
     def launch(
         self,
         arguments: list[Any],
-        shape: tuple[Sequence[int], Sequence[int], bool],
+        shape: tuple[Sequence[int], Sequence[int], bool, int | None],
         threads: int,
         check: bool,
         chip: str,
@@ -127,6 +129,7 @@ class Program:
         watchdog: Callable[[int], bool],
         ignored: list[str],
         coverage: Coverage | None = None,
+        on_copies: bool = False,
     ) -> tuple[list[Any], bool, Trace | None, BaseException | None]: ...
 
 class StorageMarks:
@@ -135,6 +138,7 @@ class StorageMarks:
     def size(self) -> int: ...
     @property
     def is_sound(self) -> bool: ...
+    def is_defined(self, offset: int, length: int) -> bool: ...
     def define(self, offset: int, length: int, stride: int, count: int) -> None: ...
 
 class Coverage:

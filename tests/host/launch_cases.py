@@ -357,3 +357,69 @@ def test_an_ai_cpu_task_that_decides_by_undefined_data():
 
     findings = launch_of(kernel, torch.empty(1, dtype=torch.int64, device="npu"), words(0)).findings
     assert [each.code for each in findings] == ["undefined-data"]
+
+
+def test_any_fault_of_the_blocks_without_brackets_names_the_dialect():
+    @pl.jit
+    def kernel(out: pl.Tensor[[pl.DYNAMIC], I64]):
+        with pl.section_vector():
+            pl.atomic_add(out, pl.get_block_idx(), 1)
+
+    out = words(0)
+    (finding,) = launch_of(kernel, out).findings
+    assert finding.code == "out-of-bounds" and "without brackets" in finding.help and "2026-08" in finding.help
+    assert out.item() == 1
+    (finding,) = launch_of(kernel[None, 2], out).findings
+    assert "2026-08" not in finding.help
+
+
+def test_a_read_of_unwritten_memory_that_the_dialect_has_made():
+    @pl.jit
+    def kernel(table: pl.Tensor[[pl.DYNAMIC], I64], out: pl.Tensor[[pl.DYNAMIC], I64], n: pl.DT_INT64):
+        with pl.section_vector():
+            out[0] = table[1 + n // 2] + 1
+
+    table = torch.empty(2, dtype=torch.int64, device="npu")
+    table[1] = 5
+    (finding,) = launch_of(kernel[None, 1], table, words(0), -1).findings
+    assert finding.code == "undefined-data" and "2026-08" in finding.help
+
+
+@dataclasses.dataclass
+class Pair:
+    first: int
+    second: int
+
+
+@pytest.mark.parametrize(("written", "expected"), [(0, ["warning"]), (1, ["note"]), (2, [])])
+def test_a_packed_tiling_that_is_not_written(written, expected):
+    @pl.jit
+    def kernel(out: pl.Tensor[[pl.DYNAMIC], I64], pair: Pair):
+        with pl.section_vector():
+            out[0] = pair.first
+
+    packed = torch.empty(3, dtype=torch.int64, device="npu")[1:]
+    # The same bytes as those of fresh memory.
+    packed[:written] = -1
+    findings = launch_of(kernel[None, 1], words(0), packed.view(torch.uint8)).findings
+    assert [each.severity for each in findings] == expected
+    assert all(each.code == "undefined-data" and "`second`" in each.message for each in findings)
+
+
+@pytest.mark.parametrize(("blocks", "expected"), [(4, []), (5, ["deadlock"])])
+def test_a_grid_meets_only_if_it_fits_the_streams_cores(blocks, expected):
+    @pl.jit(mode="simt", max_threads=1)
+    def kernel():
+        grid = pl.simt.this_grid()
+        grid.sync()
+
+    with limit_core_num(2, 4):
+        assert errors_of(kernel[blocks, 1]) == expected
+
+
+def test_a_graph_cannot_resize_an_output():
+    x, out, graph = row(1), torch.empty(0, device="npu"), torch.npu.NPUGraph()
+    with torch.npu.graph(graph):
+        torch.add(x, x, out=out)
+    with pytest.raises(NotImplementedError, match="resizes its output"):
+        graph.replay()

@@ -39,6 +39,11 @@ std::vector<int64_t> index_of(int64_t element, const std::vector<int64_t>& shape
 
 }  // namespace
 
+bool StorageMarks::is_defined(const Span& span) {
+  const std::scoped_lock lock(mutex_);
+  return is_sound_ || shadow_.is_defined(span);
+}
+
 void StorageMarks::define(const Span& span) {
   if (is_sound_ || span.bytes() == 0) return;
   const std::scoped_lock lock(mutex_);
@@ -51,6 +56,15 @@ void StorageMarks::forget() {
   shadow_.reset(bytes_, false);
   deposits_.clear();
   is_sound_ = true;
+}
+
+std::unique_ptr<StorageMarks> StorageMarks::clone() {
+  const std::scoped_lock lock(mutex_);
+  auto copy = std::make_unique<StorageMarks>(bytes_, static_cast<uint8_t>(filling_));
+  copy->is_sound_ = is_sound_.load();
+  copy->shadow_ = shadow_.clone();
+  copy->deposits_ = deposits_;
+  return copy;
 }
 
 GlobalMarks::GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> arguments)

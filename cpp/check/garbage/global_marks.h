@@ -25,9 +25,11 @@ class StorageMarks {
   int64_t bytes() const { return bytes_; }
   // True only if no byte has a mark. It takes no lock.
   bool is_sound() const { return is_sound_; }
+  bool is_defined(const Span& span);
   void define(const Span& span);
   // After a launch that broke off: all bytes count as sound.
   void forget();
+  std::unique_ptr<StorageMarks> clone();
 
  private:
   friend class GlobalMarks;

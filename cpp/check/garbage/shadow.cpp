@@ -21,6 +21,16 @@ void Shadow::reach(int64_t end) {
   if (end > std::ssize(units_) * kUnitBytes) units_.resize(round_up(ceil_div(end, kUnitBytes), kStep), initial_);
 }
 
+Shadow Shadow::clone() {
+  Shadow copy;
+  copy.reset(size_, initial_ == kFreshUnit);
+  copy.units_ = units_;
+  for (int64_t unit = 0; unit < std::ssize(units_); ++unit) {
+    if (units_[unit] == kMixedUnit) std::copy_n(mix(unit), kUnitBytes, copy.mix(unit));
+  }
+  return copy;
+}
+
 void Shadow::restore(const std::vector<uint8_t>& before) {
   for (size_t unit = 0; unit < units_.size(); ++unit) {
     const uint8_t state = unit < before.size() ? before[unit] : static_cast<uint8_t>(initial_);

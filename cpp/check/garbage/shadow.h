@@ -21,6 +21,8 @@ class Shadow {
     units_.clear();
   }
 
+  Shadow clone();
+
   bool is_defined(const Span& span);
   void define(const Span& span);
   // The marks of the memory, with those under `span` ready to be read and changed.

@@ -173,7 +173,22 @@ uint32_t ThreadBlock::companions(int first, const Thread& leader) const {
   return mask;
 }
 
+void ThreadBlock::refuse_overlapping_groups(int first, const Thread& leader) const {
+  for (uint32_t rest = leader.group; rest != 0; rest &= rest - 1) {
+    const int id = first + std::countr_zero(rest);
+    const Thread* member = id < size() ? threads_[id].get() : nullptr;
+    if (member == nullptr || member->state != Thread::State::InWarp || member->resume != leader.resume ||
+        member->group == leader.group)
+      continue;
+    halt_at(leader, leader.resume - 1, Code::InvalidArgument,
+            cat(thread_name(exec, leader.id), " counts ", thread_name(exec, id),
+                " among its group, but that is in another"),
+            "give `tiled_partition` the same size in all threads");
+  }
+}
+
 void ThreadBlock::meet_group(int first, const Thread& leader) {
+  if (leader.group != ~0U) refuse_overlapping_groups(first, leader);
   const uint32_t mask = companions(first, leader);
   Lanes lanes{};
   for (uint32_t rest = mask; rest != 0; rest &= rest - 1) {
@@ -205,12 +220,11 @@ bool ThreadBlock::pass_grid_barrier() {
   const Place place = thread_place(exec, threads_[0]->resume[-1], "waits", "every thread");
   grid_meeting_.members = launch.options.block_dim;
   if (!launch.fits_chip()) {
-    exec.block().halt(
-        Code::Deadlock, exec.event,
-        {.message = cat("the whole grid meets here, but its ", grid_meeting_.members, " blocks do not fit on the ",
-                        launch.options.chip->vector_cores, " vector cores at once"),
-         .help = "launch fewer blocks, and let each loop over its share",
-         .places = {place}});
+    exec.block().halt(Code::Deadlock, exec.event,
+                      {.message = cat("the whole grid meets here, but its ", grid_meeting_.members,
+                                      " blocks do not fit on the ", launch.vector_cores(), " vector cores at once"),
+                       .help = "launch fewer blocks, and let each loop over its share",
+                       .places = {place}});
   }
   if (!std::exchange(has_arrived_, true)) {
     memory.publish();
@@ -278,6 +292,10 @@ void ThreadBlock::watch_for_spinning() {
                        "check who should write the value. Threads may wait for each other and for other blocks, but "
                        "Tilepipe cannot let them wait for the other pipes and cores of their own block",
                    .places = {thread_place(exec, *spinner->resume, "loops", thread_name(exec, spinner->id))}};
+  if (const Grid& grid = *exec.core.grid; exec.module().kind == KernelKind::Simt && !grid.fits_chip()) {
+    deadlock.notes.push_back(cat("only ", grid.vector_cores(), " of the ", grid.options.block_dim,
+                                 " blocks run at once, and the next starts when one has ended"));
+  }
   if (exec.turn == nullptr) exec.block().halt(Code::Deadlock, exec.event, std::move(deadlock));
   // Another block may be waiting for a write that has been held back.
   if (!memory.publish()) exec.turn->if_stuck = std::move(deadlock);

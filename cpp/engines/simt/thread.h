@@ -92,6 +92,7 @@ class ThreadBlock {
   void run_thread(int id);
   bool meet_in_warp(int first);
   void meet_group(int first, const Thread& leader);
+  void refuse_overlapping_groups(int first, const Thread& leader) const;
   // Those that wait with `leader` for the same thing.
   uint32_t companions(int first, const Thread& leader) const;
   // Returns false if the threads must wait for other blocks.

@@ -102,9 +102,8 @@ Operand expand_operator(Call& call) {
   DType dtype = promote(call[kLhs].dtype(), call[kRhs].dtype());
   if ((kBitwise | kShifts).has(op) && is_float(dtype)) call.fail(Code::TypeMismatch, "needs integers, not floats");
   if (op == Div && !is_float(dtype)) dtype = DType::FP32;
-  // Releases before September 2026 divide as C does.
-  if (call.dialect() == Dialect::August2026 && op == FloorMod) op = Rem;
-  if (call.dialect() == Dialect::August2026 && op == FloorDiv && !is_float(dtype)) op = Div;
+  const bool floors = op == FloorMod || (op == FloorDiv && !is_float(dtype));
+  if (floors && !call.has_todays_meaning("`//` and `%`, which rounded toward zero")) op = op == FloorMod ? Rem : Div;
   return emit_operator(call.builder, op, dtype, call[kLhs], call[kRhs]);
 }
 

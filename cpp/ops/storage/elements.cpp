@@ -81,8 +81,8 @@ Matrix tensor_element(Exec& exec, int container, int index) {
 void verify_get(Call& call) {
   verify_element_index(call, kContainer, kIndex);
   const DType dtype = call[kContainer].dtype();
-  const bool widens = call.dialect() == Dialect::Latest && call.builder.scope != Scope::SimtFunction &&
-                      is_integer(dtype) && dtype != DType::UInt64;
+  const bool widens = call.builder.scope != Scope::SimtFunction && is_integer(dtype) && bits_of(dtype) < 64 &&
+                      call.has_todays_meaning("integer elements, which were not read as INT64");
   call.returns(Type::scalar(widens ? DType::Int64 : dtype));
 }
 

@@ -133,11 +133,14 @@ Operand expand_tile_type(Call& call) {
   call.require_range(kPad, 0, 3, Code::InvalidArgument);
   call.require_range(kCompact, 0, 2, Code::InvalidArgument);
   type.pad = call[kPad].as<Pad>();
-  const Compact usual = call.dialect() == Dialect::Latest ? Compact::Normal : Compact::Off;
-  type.compact = call[kCompact].is_none() ? usual : static_cast<Compact>(*call[kCompact].known_integer());
   type.spelling.leaves_out_compact = call[kCompact].is_none();
-  // It has no effect there, and must not make two types differ.
-  if (!type.is_fractal()) type.compact = Compact::Off;
+  // It has no effect on other layouts, and must not make two of their types differ.
+  if (!type.is_fractal()) return Operand::of_tile_type(type);
+  if (!call[kCompact].is_none()) {
+    type.compact = static_cast<Compact>(*call[kCompact].known_integer());
+  } else if (call.has_todays_meaning("the default of `compact`, which was compact=0")) {
+    type.compact = Compact::Normal;
+  }
   return Operand::of_tile_type(type);
 }
 

@@ -39,7 +39,7 @@ DTypeSet targets_of(DType from) {
 void verify_cast(Call& call) {
   if (call[kMode].is_none()) {
     const bool to_fp8 = DTypeSet{DType::FP8E4M3FN, DType::FP8E5M2}.has(call[kOut].dtype());
-    const bool to_even = to_fp8 && call.dialect() == Dialect::Latest;
+    const bool to_even = to_fp8 && call.has_todays_meaning("`cast` to FP8, which rounded ties away from zero");
     call.op.args[kMode] = round_mode_of(to_even ? Rounding::NearestEven : Rounding::NearestAway);
   }
   call.require_layout(kOut, Layout::ND);

@@ -99,7 +99,8 @@ Operand expand_address_register(Call& call) {
   const std::vector<Operand>& loops = call[kLoops].items();
   // August 2026 gives index, stride, index, stride. Later releases give a stride for each enclosing loop.
   const bool has_indices =
-      numbers.size() % 2 == 0 && (call.dialect() != Dialect::Latest || numbers.size() > loops.size());
+      numbers.size() % 2 == 0 && (numbers.size() > loops.size() ||
+                                  !call.has_todays_meaning("`vf.create_addr_reg`, which took indices and strides"));
   const size_t axes = has_indices ? numbers.size() / 2 : numbers.size();
   if (axes < 1 || axes > 4) call.fail(Code::InvalidArgument, "needs strides for one to four loops");
   if (!has_indices && axes > loops.size())

@@ -108,7 +108,8 @@ const Instruction* round_to_whole(Frame& frame, const Instruction* instruction) 
 }
 
 void verify_truncate(Call& call) {
-  const Rounding usual = call.dialect() == Dialect::Latest ? Rounding::NearestEven : Rounding::TowardZero;
+  const bool to_nearest = call[3].is_none() && call.has_todays_meaning("`vf.truncate`, which rounded toward zero");
+  const Rounding usual = to_nearest ? Rounding::NearestEven : Rounding::TowardZero;
   call.op.args[3] = static_cast<int>(rounding_of(call, 3, usual));
   call.returns(call[0].type());
 }

@@ -157,8 +157,11 @@ Operand expand_load(Call& call) {
   const Operand result = emit_access(call, "ir.vf_load_anywhere", call[kTile], {},
                                      {call[kCount].is_none() ? lanes_of(call[kTile]) : call[kCount]});
   // Later releases have no `post_update`: there a stride asks for it.
-  if (call[kPostUpdate].known_integer().value_or(call.dialect() == Dialect::Latest ? 1 : 0) != 0)
-    emit_step(call, call[kTile], call[kStride], width_of(call[kTile]));
+  const bool steps = call[kPostUpdate].is_none()
+                         ? !call[kStride].is_none() &&
+                               call.has_todays_meaning("the stride of `vf.load`, which did not move the pointer")
+                         : call[kPostUpdate].known_integer() != 0;
+  if (steps) emit_step(call, call[kTile], call[kStride], width_of(call[kTile]));
   return result;
 }
 

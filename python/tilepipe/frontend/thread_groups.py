@@ -34,6 +34,9 @@ class _Method(Symbolic):
 
     bound: Builtin
 
+    def describe(self) -> str:
+        return "a method that is not called"
+
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return self.bound.call(walk, args, kwargs)
 

@@ -107,6 +107,9 @@ class RegisterOperation(Operation):
 
     def call(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> Any:
         body = _BODIES.get(walk)
+        if walk.builder.scope is _core.Scope.TILE_FUNCTION:
+            message = f"`vf.{self.__name__}` cannot be used in a `simd_tile` function"
+            walk.fail("invalid-operation", message, "put it in a vector function of its own, without `mode`")
         if body is None:
             message = f"`vf.{self.__name__}` can be used only inside a vector function"
             walk.fail("invalid-operation", message, "decorate the function with @pl.vector_function")

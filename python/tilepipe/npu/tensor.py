@@ -223,9 +223,14 @@ def _capture(
     # Aliases keep the places, whatever later becomes of the user's tensors.
     args, kwargs, targets = tree_map_only(NpuTensor, _alias, (args, kwargs, results))
 
+    shapes = [each.shape for each in _written(traits, args, kwargs)]
+
     def step() -> None:
         with torch.inference_mode(is_inference), torch.no_grad():
             fresh = _run_now(func, traits, args, kwargs)
+            if shapes != [each.shape for each in _written(traits, args, kwargs)]:
+                message = f"`{func._opname}` resizes its output, which a graph cannot do"
+                raise unsupported(message, "give `out` the shape of the result before the capture")
             for target, source in zip(tree_leaves(targets), tree_leaves(fresh), strict=True):
                 if not traits.written and isinstance(target, NpuTensor):
                     target._tilepipe_host.copy_(source._tilepipe_host)

@@ -7,6 +7,7 @@ import copy
 import ctypes
 import numbers
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +15,13 @@ import numpy as np
 
 from tilepipe import _core
 from tilepipe.errors import launch_error
+from tilepipe.findings import Finding
 from tilepipe.frontend.annotations import Extent
 from tilepipe.frontend.enums import DType, Layout
 from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.tiling import Tiling
 from tilepipe.runtime.marks import marks_of
-from tilepipe.runtime.tiling_bytes import packed_size, unpack_tiling
+from tilepipe.runtime.tiling_bytes import judge_unwritten, packed_size, unpack_tiling
 
 _RAW_BYTES = ("uint8", "int8")
 
@@ -67,14 +69,15 @@ class BoundArgument:
     is_writable: bool = True
     #: Keeps alive the bytes that were made for this launch.
     owner: Any = None
+    #: About bytes that have been read on the host.
+    findings: Sequence[Finding] = ()
 
 
 def bind(parameter: Parameter, value: Any) -> BoundArgument:
     if parameter.kind == "scalar":
         return BoundArgument(_scalar_bits(parameter.name, parameter.dtype, value))
     if parameter.tiling:
-        packed = np.array(_tiling_bits(parameter, parameter.tiling, value), np.uint64)
-        return BoundArgument((packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed)
+        return _bind_tiling(parameter, parameter.tiling, value)
     if value is None and parameter.kind == "pointer":
         return BoundArgument((0, 0, (), False, 0), ABSENT)
     if value is None:
@@ -227,12 +230,22 @@ def _with_memory(name: str, value: Any) -> Any:
     return value
 
 
-def _tiling_bits(parameter: Parameter, tiling: Tiling, value: Any) -> list[int]:
-    name = parameter.name
+def _bind_tiling(parameter: Parameter, tiling: Tiling, value: Any) -> BoundArgument:
+    name, findings = parameter.name, []
     if is_array(value) and not isinstance(value, np.recarray):
         array = _host_array(parameter, value)
         _require_contiguous(parameter, array)
-        return unpack_tiling(name, tiling, ctypes.string_at(array.address, min(array.size, packed_size(tiling))))
+        raw = ctypes.string_at(array.address, min(array.size, packed_size(tiling)))
+        bits = unpack_tiling(name, tiling, raw)
+        if array.marks:
+            findings = judge_unwritten(name, tiling, raw, *array.marks)
+    else:
+        bits = _tiling_bits(name, tiling, value)
+    packed = np.array(bits, np.uint64)
+    return BoundArgument((packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed, findings=findings)
+
+
+def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:
     bits = []
     for field in tiling.fields:
         if not hasattr(value, field.name):

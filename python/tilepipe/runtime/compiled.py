@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tilepipe import _core
+from tilepipe.errors import CompileError
 from tilepipe.frontend.walk import Listener, Listeners
 from tilepipe.kernel_coverage.outline import Outline
 from tilepipe.portability.reviewer import Reviewer
+from tilepipe.runtime.older_dialect import OlderDialect, explain_refusal
 from tilepipe.runtime.options import LATEST
 from tilepipe.runtime.silence import read_comments
 
@@ -20,6 +22,8 @@ class Compiled:
     outline: Outline | None
     #: The indices of the parameters that it opens as tensor lists.
     lists: tuple[int, ...]
+    #: None if it is in August's dialect, or could not be: that has no lists, SIMT kernels or AI CPU kernels.
+    older_dialect: OlderDialect | None
 
 
 def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outlined: bool) -> Compiled:
@@ -32,6 +36,18 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outline
         outline = Outline()
         return Listeners(Reviewer(dialect), outline)
 
-    program = _core.compile(translate(latest=dialect == LATEST, make_listener=make_listener))
-    read_comments(program)
-    return Compiled(program, outline, tuple(index for index, is_list in enumerate(program.is_list) if is_list))
+    def compile_in(latest: bool, make_listener: Callable[[], Listener] = Listeners) -> _core.Program:
+        program = _core.compile(translate(latest=latest, make_listener=make_listener))
+        read_comments(program)
+        return program
+
+    try:
+        program = compile_in(dialect == LATEST, make_listener)
+    except CompileError as error:
+        if dialect != LATEST:
+            raise
+        raise explain_refusal(error, compile_in) from error.__cause__
+    lists = tuple(index for index, is_list in enumerate(program.is_list) if is_list)
+    may_be_older = dialect == LATEST and program.kind is _core.KernelKind.TILES and not lists
+    older = OlderDialect(program.dialect_differences, compile_in) if may_be_older else None
+    return Compiled(program, outline, lists, older)

@@ -7,6 +7,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import Any
 
 from tilepipe.errors import compile_error, host_finding
@@ -75,17 +76,17 @@ def jit(
     make_kernel: Callable[..., Kernel] = Kernel
     if mode == "simt":
         _refuse_options(mode, for_tiles)
-        is_count = type(max_threads) is int and 1 <= max_threads <= MAX_THREADS
-        _require_option(
-            "max_threads", max_threads or 0, is_count, f"an integer from 1 to {MAX_THREADS} in a SIMT kernel"
-        )
-        make_kernel = functools.partial(SimtKernel, max_threads=max_threads or 0)
+        if type(max_threads) is not int or not 1 <= max_threads <= MAX_THREADS:
+            message = f"`max_threads` must be an integer from 1 to {MAX_THREADS} in a SIMT kernel, not {max_threads!r}"
+            raise compile_error([host_finding("invalid-argument", message)])
+        make_kernel = functools.partial(SimtKernel, max_threads=max_threads)
     elif mode == "aicpu_kernel":
         _refuse_options(mode, for_tiles | {"sk_cap": sk_cap, "schedmode": schedmode})
         make_kernel = AiCpuKernel
 
     def decorate(function: Any, depth: int = 1) -> Any:
-        if is_host_code(function, Kernel):
+        is_surely_kernel = mode in ("simt", "aicpu_kernel") and isinstance(function, FunctionType)
+        if not is_surely_kernel and is_host_code(function, Kernel):
             return function
         postponed = any(isinstance(annotation, str) for annotation in function.__annotations__.values())
         parameters = list(inspect.signature(function).parameters)

@@ -90,6 +90,8 @@ class Kernel:
         shape = shape or _shape_without_brackets(stream, compiled.program, dialect, args)
         if self._KIND is _core.KernelKind.TILES:
             device.require_enough_cores(stream, shape.blocks[0], compiled.program)
+        elif self._KIND is _core.KernelKind.SIMT and device.active:
+            shape = shape._replace(core_limit=device.blocks_that_fit(stream, compiled.program))
         host_findings = judge_launch(parameters, args, dialect)
         capture = device.active.capture(stream) if device.active else None
         if capture is None:
@@ -124,6 +126,7 @@ class Kernel:
         host_findings: list[Finding],
         args: Sequence[Any],
     ) -> None:
+        host_findings = host_findings + [finding for each in bound for finding in each.findings]
         run(compiled, self.__name__, self._where, shape, [each.value for each in bound], host_findings)
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import math
 import os
 import sys
@@ -28,9 +30,15 @@ class LaunchShape(NamedTuple):
     threads: tuple[int, ...] = (1, 1, 1)
     #: Whether the blocks are those of a launch without brackets.
     takes_all_cores: bool = False
+    #: For a SIMT kernel on the emulated device: the vector cores of its stream.
+    core_limit: int | None = None
 
 
 ONE_BLOCK = LaunchShape((1, 1, 1))
+
+# In the older dialect a kernel may never end. It gets these seconds, and this many times what the launch has taken.
+TRIAL_SECONDS = 5.0
+TRIAL_FACTOR = 4
 
 
 def run(
@@ -70,6 +78,10 @@ def run(
     if interrupt is None and findings and findings[0].code == "stopped":
         help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
         findings[0] = dataclasses.replace(findings[0], help=help)
+    if findings and compiled.older_dialect and check != "off" and interrupt is None:
+        seconds = min(TRIAL_SECONDS + TRIAL_FACTOR * watchdog.elapsed(), timeout or math.inf)
+        trial = functools.partial(_launch_on_copies, kernel, shape, arguments, seconds)
+        findings = compiled.older_dialect.explain(findings, shape.takes_all_cores, trial)
     if host_findings and check != "off":
         findings += [finding for finding in host_findings if not is_silenced_on_host(finding)]
     if findings:
@@ -86,6 +98,24 @@ def run(
     for finding in findings:
         if finding.severity != "note":
             warnings.warn(KernelWarning(finding), stacklevel=callers_level())
+
+
+def _launch_on_copies(
+    kernel: str, shape: LaunchShape, arguments: list[Any], seconds: float, program: _core.Program, is_today: bool
+) -> list[Finding] | None:
+    if shape.takes_all_cores and not is_today:
+        shape = ONE_BLOCK
+    threads, chip, ignored = current("threads") or _usable_cpus(), current("chip"), list(current("ignore"))
+    with contextlib.closing(Watchdog(kernel, math.prod(shape.blocks), seconds)) as watchdog:
+        try:
+            findings, _, _, interrupt = program.launch(
+                arguments, shape, threads, True, chip, False, watchdog, ignored, on_copies=True
+            )
+        except MemoryError:
+            return None
+    if interrupt is not None:
+        raise interrupt
+    return None if any(each.code in ("stopped", "limit") for each in findings) else findings
 
 
 def _as_strict(finding: Finding) -> Finding:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tilepipe.errors import launch_error
+from tilepipe import _core
+from tilepipe.errors import host_finding, launch_error
+from tilepipe.findings import Finding
 from tilepipe.frontend.tiling import Tiling, read_tiling
 
 _FORMATS = {"INT64": "<i8", "FP32": "<f4", "BOOL": "?"}
@@ -44,6 +46,23 @@ def unpack_tiling(name: str, tiling: Tiling, raw: bytes) -> list[int]:
         words = fields[field.name].ravel().view(f"<u{fields[field.name].itemsize}")
         bits += (np.minimum(words, 1) if field.dtype.name == "BOOL" else words).tolist()
     return bits
+
+
+def judge_unwritten(name: str, tiling: Tiling, raw: bytes, marks: _core.StorageMarks, offset: int) -> list[Finding]:
+    """A finding if fields still hold what `torch.empty` left. Only a note unless all do, as some may not be used."""
+
+    def is_unwritten(dtype: np.dtype[Any], start: int, *_: Any) -> bool:
+        # A write through the raw storage changes the bytes, but not their marks.
+        is_fresh = raw[start : start + dtype.itemsize] == b"\xff" * dtype.itemsize
+        return is_fresh and not marks.is_defined(offset + start, dtype.itemsize)
+
+    places = _struct_of(tiling).fields
+    fields = [f"`{field}`" for field, place in places.items() if is_unwritten(*place)] if places else []
+    if not fields:
+        return []
+    message = f"the tiling `{name}` lies in a tensor from torch.empty, where nothing has written {', '.join(fields)}"
+    finding = host_finding("undefined-data", message, "fill the tensor before the launch")
+    return [dataclasses.replace(finding, severity="warning" if len(fields) == len(tiling.fields) else "note")]
 
 
 def packed_size(tiling: Tiling) -> int:

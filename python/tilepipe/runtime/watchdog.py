@@ -22,10 +22,13 @@ class Watchdog:
 
     def __call__(self, ended_blocks: int) -> bool:
         """The C++ core calls this about twenty times a second. Returns whether to stop the launch."""
-        elapsed = time.monotonic() - self._start
+        elapsed = self.elapsed()
         if elapsed > SECONDS_BEFORE_PROGRESS and sys.stderr is not None and sys.stderr.isatty():
             self._show(ended_blocks, elapsed)
         return self._timeout is not None and elapsed > self._timeout
+
+    def elapsed(self) -> float:
+        return time.monotonic() - self._start
 
     def close(self) -> None:
         if self._progress is not None:

@@ -435,3 +435,11 @@ def first_threads_meet(n: pl.DT_INT64):
 def test_the_whole_grid_must_meet_and_fit_the_chip(chip, blocks, threads, expected):
     with tilepipe.options(chip=chip):
         assert grades_of(first_threads_meet[blocks, 8], threads) == expected
+
+
+def test_tiles_whose_size_differs_between_threads():
+    def body(i, x, out, shared):
+        out[i] = tile_of(2 << (i % 2)).shfl(x[i], 0)
+
+    (finding,) = findings(body, THREADS)
+    assert finding.code == "invalid-argument" and "same size" in finding.help

@@ -292,3 +292,41 @@ def test_a_missing_guard_is_out_of_bounds_and_writes_nothing_there():
     memory = zeros(128)
     assert grades_of(copy[4, 32], np.ones(128, np.int32), memory[:100]) == [("error", "out-of-bounds")]
     assert memory.tolist() == [1] * 100 + [0] * 28
+
+
+@pytest.mark.usefixtures("host_threads", "with_and_without_checks")
+@pytest.mark.parametrize(
+    ("blocks", "expected"), [(64, []), (65, [("error", "deadlock")]), (5000, [("error", "deadlock")])]
+)
+def test_a_barrier_made_by_hand_needs_all_blocks_on_the_chip(blocks, expected):
+    @pl.jit(mode="simt", max_threads=1)
+    def kernel(arrived: pl.Tensor[[1], pl.DT_UINT32]):
+        pl.simt.atomic_add(arrived, [0], 1)
+        while pl.simt.atomic_add(arrived, [0], 0) < pl.simt.grid_dim().x:
+            pass
+
+    assert grades_of(kernel[blocks, 1], np.zeros(1, np.uint32)) == expected
+
+
+@pytest.mark.usefixtures("host_threads")
+def test_a_lock_passes_through_more_blocks_than_the_chip_has_cores():
+    @pl.jit(mode="simt", max_threads=1)
+    def kernel(lock: pl.Tensor[[1], pl.DT_INT32], total: pl.Tensor[[1], pl.DT_INT32]):
+        while pl.simt.atomic_cas(lock, [0], 0, 1) != 0:
+            pass
+        total[0] = total[0] + 1
+        pl.simt.threadfence()
+        pl.simt.atomic_exch(lock, [0], 0)
+
+    total = np.zeros(1, np.int32)
+    kernel[200, 1](np.zeros(1, np.int32), total)
+    assert total[0] == 200
+
+
+@pytest.mark.parametrize(("mode", "settings"), [("simt", (1, 1)), ("aicpu_kernel", None)])
+def test_a_function_with_a_mode_is_never_host_code(mode, settings):
+    @pl.jit(mode=mode, max_threads=1)
+    def kernel(out):
+        out[0] = 1
+
+    assert_refused("type-mismatch", "def kernel(out)", lambda out: kernel[settings](out), np.zeros(1))
