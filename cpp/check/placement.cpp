@@ -69,6 +69,18 @@ bool Placement::has(Construct construct, size_t begin, size_t end) const {
   return begin < end;
 }
 
+bool Placement::is_in_work_queue(size_t count) const {
+  const size_t outermost = level_of_loop(0);
+  if (outermost >= count) return false;
+  bool draws = false, leaves = false;
+  const Op& loop = *levels_[outermost];
+  walk(*loop.regions[0], [&](const Op& op) {
+    draws = draws || (op.has(Trait::Atomic) && op.has(Trait::TakesTurn));
+    leaves = leaves || (op.is(Construct::Exit) && op.label() == loop.label());
+  });
+  return draws && leaves;
+}
+
 size_t Placement::common_depth(const Placement& other) const {
   size_t level = 0;
   while (level < std::min(depth(), other.depth()) && levels_[level] == other.levels_[level]) ++level;

@@ -25,6 +25,8 @@ class Placement {
   // Whether any level from `begin` to before `end` is a `while`, or an `if`.
   bool has_while(size_t begin, size_t end) const { return has(Construct::Loop, begin, end); }
   bool has_branch(size_t begin, size_t end) const { return has(Construct::If, begin, end); }
+  // Whether the outermost loop among the first `count` levels draws tickets and is left early.
+  bool is_in_work_queue(size_t count) const;
   // How many of the first `count` levels are loops.
   size_t loops_within(size_t count) const;
   // The level of the loop with that many around it, or depth() if there is none.

@@ -205,6 +205,8 @@ class Advice {
     if (first_.pipe == Pipe::S && second_.pipe == Pipe::S && lower.at.has_while(0, lower.at.depth()))
       return {cat(lead, "for a counter or a flag that cores share, use atomics such as pl.atomic_add")};
     const size_t common = at_first_.common_depth(at_second_);
+    if (!in_block && at_second_.is_in_work_queue(common))
+      return {cat(lead, "as this loop is a work queue, each ticket its own part")};
     if (at_second_.first_divergent() < common)
       return {cat(lead, "with the two accesses in separate `if` statements, put pl.system.sync_all between those")};
     // Outside a common loop only the order of the text is possible.

@@ -155,3 +155,23 @@ def test_the_ar_register_is_undefined_until_it_is_cleared(clears, stores):
                 out[0] = count
 
     assert grades_of(kernel, np.ones(1, np.int64)) == [("warning", "undefined-data")] * (stores and not clears)
+
+
+@pytest.mark.parametrize("has_fifth", [False, True])
+def test_unalign_registers_for_loads_are_in_use_from_their_preparation(has_fifth, monkeypatch):
+    def body(a, b, mask, out):
+        s0, s1, s2 = vf.load_unalign_init(), vf.load_unalign_init(), vf.load_unalign_init()
+        s3, s4 = vf.load_unalign_init(), vf.load_unalign_init()
+        vf.load_unalign_pre(s0, a)
+        vf.load_unalign_pre(s1, a)
+        vf.load_unalign_pre(s2, a)
+        vf.load_unalign_pre(s3, a)
+        if has_fifth:
+            vf.load_unalign_pre(s4, a)
+            vf.load_unalign(a, s4)
+        total = vf.add(vf.load_unalign(a, s0), vf.load_unalign(a, s1), mask)
+        vf.store_align(out, vf.add(total, vf.add(vf.load_unalign(a, s2), vf.load_unalign(a, s3), mask), mask), mask)
+
+    monkeypatch.delenv("TILEPIPE_IGNORE")
+    findings = findings_of(*prepare(body, np.arange(64, dtype=np.float32)))
+    assert any("fifth unalign register" in each.message for each in findings) == has_fifth

@@ -140,6 +140,35 @@ def with_the_lane_of_the_maximum(a, b, mask, out):
     vf.store_align(out, vf.reduce_max(vf.load_align(a), mask), mask)
 
 
+def reduced(reduce):
+    def body(a, b, mask, out):
+        vf.store_align(out, reduce(vf.load_align(a), mask), mask, dist=pl.StoreDist.FIRST_ELEMENT)
+
+    return body
+
+
+def position_of_the_maximum(a, b, mask, out):
+    peak = vf.reduce_max(vf.load_align(a), mask)
+    _, position = vf.de_interleave(peak, peak)
+    vf.store_align(out, position, mask, dist=pl.StoreDist.FIRST_ELEMENT)
+
+
+def narrowed_twice(dist):
+    def body(a, b, mask, out):
+        halves = vf.astype(vf.load_align(a), mask, dtype=F16)
+        vf.store_align(out, vf.astype(vf.muls(halves, 2.0, mask), mask, dtype=I8), mask, dist=dist)
+
+    return body
+
+
+def governed_by_a_comparison_under(made_for):
+    def body(a, b, mask, out):
+        values = vf.load_align(a)
+        vf.store_align(out, vf.muls(values, 2.0, vf.gt(values, 0.0, vf.create_mask(dtype=made_for))), mask)
+
+    return body
+
+
 @pytest.mark.parametrize(
     "body, source, target, code",
     [
@@ -172,6 +201,16 @@ def with_the_lane_of_the_maximum(a, b, mask, out):
         (viewed_and_changed, F32, F32, None),
         (zeroed, F32, I32, None),
         (with_the_lane_of_the_maximum, F32, I32, None),
+        (position_of_the_maximum, F32, I32, None),
+        (with_the_lane_of_the_maximum, F32, F16, "dtype-mismatch"),
+        (reduced(vf.reduce_sum), F32, F32, None),
+        (reduced(vf.reduce_sum), F32, F16, "dtype-mismatch"),
+        (reduced(vf.reduce_sum), F16, F32, "dtype-mismatch"),
+        (reduced(vf.reduce_max), F32, I32, "dtype-mismatch"),
+        (narrowed_twice(pl.StoreDist.PACK4_B32), F32, I8, None),
+        (narrowed_twice(PACK_B32), F32, I8, "dtype-mismatch"),
+        (governed_by_a_comparison_under(F16), F16, F16, None),
+        (governed_by_a_comparison_under(F32), F16, F16, "vector-mask"),
     ],
 )
 def test_lanes_and_types(body, source, target, code):

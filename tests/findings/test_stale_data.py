@@ -282,3 +282,27 @@ pl.load(c, work, [0, 0])
 pl.store(out, c, [0, 0])
 """
     assert [each.message.split()[0] for each in run(stepwise(body))] == ["`out`"] * reads_padding
+
+
+K_TAIL = """
+ with pl.section_cube():
+     mats = pl.make_tile_group(type=L1, addrs=0, mutex_ids=[0, 1])
+     rows, cols = mats[0], mats[1]
+     left = pl.make_tile_group(type=L0A, addrs=0, mutex_ids=[2]).current()
+     right = pl.make_tile_group(type=L0B, addrs=0, mutex_ids=[3]).current()
+     acc = pl.make_tile_group(type=L0C, addrs=0, mutex_ids=[4]).current()
+     for k in pl.range(2):
+         pl.load(rows, h, [0, 0])
++        pl.expands(cols, 0.0)
++        pl.system.bar_mte2()
+         pl.set_validshape(cols, [64 - 32 * k, 64])
+         pl.load(cols, h, [0, 0])
+         pl.move(left, rows)
+         pl.move(right, cols)
+         pl.matmul(acc, left, right)
+     pl.store(out, acc, [0, 0])
+"""
+
+
+def test_the_help_for_a_stale_tail_in_l1_cures_it():
+    assert_twins(K_TAIL, "warning[undefined-data]", "stale data", "pl.expands and then pl.system.bar_mte2()")

@@ -143,3 +143,20 @@ def test_blocks_that_write_equal_garbage_get_the_same_findings_on_any_threads():
 
     assert "undefined-data" in [each.code for each in findings(1)]
     assert findings(2) == findings(1)
+
+
+def test_a_queue_in_a_counted_loop_is_offered_no_barrier():
+    @pl.jit()
+    def kernel(tickets: pl.Tensor[[1], pl.DT_INT32], scratch: pl.Tensor[[1, 8], pl.DT_FP32]):
+        with pl.section_vector():
+            tile = pl.make_tile_group(type=pl.TileType([1, 8], pl.DT_FP32), addrs=0, mutex_ids=[0]).current()
+            for _ in pl.range(100):
+                ticket = pl.atomic_add(tickets, 0, 1)
+                if ticket >= 10:
+                    break
+                pl.expands(tile, ticket)
+                pl.store(scratch, tile, [0, 0])
+                pl.load(tile, scratch, [0, 0])
+
+    findings = findings_of(kernel[None, 4], np.zeros(1, np.int32), np.zeros((1, 8), np.float32))
+    assert {(each.code, each.edits) for each in findings} == {("race", ())}

@@ -53,6 +53,18 @@ const Origin& Origins::operator[](Mark mark) const {
   return is_stale(mark) ? kOtherStale : kOtherUndefined;
 }
 
+namespace {
+
+std::string stale_help(const std::string& buffer, Space space) {
+  constexpr std::string_view kNarrow = "give the operations that read it and their results the same valid shape";
+  // Nothing fills the cube's own buffers.
+  if (space != Space::Vec && space != Space::Mat) return std::string(kNarrow);
+  return cat("fill ", buffer, " before its valid shape is narrowed, with pl.expands",
+             space == Space::Mat ? " and then pl.system.bar_mte2()" : "", ", or ", kNarrow);
+}
+
+}  // namespace
+
 void Origins::describe(Origin& origin, const Module& module, const Event& event, const std::string& detail) {
   origin.place = event.place("source");
   const std::string line = line_text(event.location());
@@ -101,9 +113,8 @@ void Origins::describe(Origin& origin, const Module& module, const Event& event,
     case Origin::Kind::Stale:
       return say(
           cat(line, " writes only part of ", buffer, ", and the rest still holds what ", detail, " wrote before"),
-          cat("fill ", buffer,
-              " first, as with pl.expands, or give the operations that read it and their results "
-              "the same valid shape"));
+          stale_help(buffer,
+                     origin.declaration < 0 ? Space::Vec : module.declarations[origin.declaration].type.tile.space));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -22,6 +23,12 @@ struct History {
   // It holds every second element of a run, for which a mask of half the width has the right count.
   bool is_halved = false;
   bool is_computed = false;
+  // It is the result of a reduction, whose gaps are no wider slots.
+  bool is_reduced = false;
+  // It is a maximum or a minimum, with the number of its lane beside it.
+  bool has_position = false;
+  // The bytes from one element to the next, if narrowing conversions have left them so. 0 if that is not certain.
+  std::optional<int> slot;
   // An operation that has skipped some of its elements because its mask was made for another width.
   const Op* thinned_by = nullptr;
 
@@ -31,6 +38,9 @@ struct History {
     has_gaps = has_gaps || other.has_gaps;
     is_halved = is_halved || other.is_halved;
     is_computed = is_computed || other.is_computed;
+    is_reduced = is_reduced || other.is_reduced;
+    has_position = has_position || other.has_position;
+    if (other.slot) slot = std::min(*other.slot, slot.value_or(*other.slot));
     if (thinned_by == nullptr) thinned_by = other.thinned_by;
     // A fill of every second lane suits data in wider slots.
     if (has_gaps && thinned_by != nullptr && thinned_by->def->flow == Flow::Copy) thinned_by = nullptr;
@@ -80,6 +90,25 @@ class LaneUse {
     return is_fill || pads || made_from.is(Kind::Register) ? &op : nullptr;
   }
 
+  // The comparison that has thinned out one of the operation's masks, if any.
+  const Op* thinned_mask(const Op& op) {
+    for (const Operand& arg : op.args) {
+      if (const Op* comparison = arg.is(Kind::Mask) ? histories_[arg.value()].thinned_by : nullptr) return comparison;
+    }
+    return nullptr;
+  }
+
+  int slot_after(const Op& op) {
+    // Two registers may fill each other's gaps.
+    auto is_data = [&](const Operand& arg) { return arg.is(Kind::Register) && !histories_[arg.value()].is_constant; };
+    if (std::ranges::count_if(op.args, is_data) != 1 || !is_data(op.args[0])) return 0;
+    const DType to = op.results[0]->type.dtype;
+    const int slot = histories_[op.args[0].value()].slot.value_or(0);
+    if (op.def->flow == Flow::None && bits_of(to) >= 8 && width_of(to) < width_of(op.args[0]))
+      return std::max(slot, width_of(op.args[0]));
+    return op.def->flow == Flow::Lanewise ? slot : 0;
+  }
+
   void learn_mask(const Op& op, const History& data) {
     // Masks that are loaded or combined have no certain width.
     const bool is_made =
@@ -121,18 +150,22 @@ class LaneUse {
       if (!history.has_gaps && !history.is_constant && history.thinned_by == nullptr &&
           misfit_mask(op, width_of(dtype), history) != nullptr)
         history.thinned_by = &op;
+      if (!history.has_gaps && history.thinned_by == nullptr) history.thinned_by = thinned_mask(op);
       const auto operation = static_cast<Lanewise>(op.def->variant);
       const bool works_on_bits = op.def->variant != 0 && (lanewise::kBitwise | lanewise::kShifts).has(operation);
       if (works_on_bits || (op.args[0].is(Kind::Register) && op.args[0].dtype() != dtype)) history.is_bits = true;
     } else if (has_register && op.def->construct == Construct::None) {
-      // Anything else may move lanes. A reduction also puts a lane's number beside its result.
+      // Anything else may move lanes, and so bring a position to the front.
+      const bool reduces = op.def->flow == Flow::Reduce;
       const bool reinterprets = op.def->flow == Flow::Copy && op.args[0].dtype() != dtype;
       const bool converts = op.def->flow == Flow::None && op.args[0].dtype() != dtype;
-      history = {.is_bits = !converts && (history.is_bits || reinterprets || op.def->flow == Flow::Reduce),
+      history = {.is_bits = !converts && (history.is_bits || reinterprets || history.has_position),
                  .is_constant = history.is_constant,
                  .has_gaps = history.has_gaps || changes_width || op.def->flow != Flow::Copy,
                  .is_halved = history.is_halved,
                  .is_computed = history.is_computed || op.def->flow != Flow::Copy,
+                 .is_reduced = reduces && !history.has_gaps,
+                 .has_position = reduces && static_cast<Lanewise>(op.def->variant) != Lanewise::Add,
                  .thinned_by = op.def->flow == Flow::Copy ? thins_selection(op, history) : nullptr};
     } else if (!has_register) {
       history.is_constant = op.def->cost == Cost::Scalar;
@@ -140,6 +173,7 @@ class LaneUse {
         zeros_.insert(op.results[0]);
     }
     if (op.results.size() == 2) history.is_halved = true;
+    history.slot = slot_after(op);
     for (Value result : op.results) histories_[result] = history;
   }
 
@@ -162,11 +196,22 @@ class LaneUse {
                     : "convert with vf.astype first; if the bits are meant, say so with vf.bit_cast");
       return true;
     }
+    if (const int slot = history.slot.value_or(0);
+        kept < width && width < kRegisterBytes && slot * kept > width * width_of(from)) {
+      warn(
+          store, Code::DTypeMismatch,
+          cat("the conversions have left one ", from, " in each ", slot,
+              " bytes, and this store does not close the gaps"),
+          slot == 4 * width_of(from) ? "write StoreDist.PACK4_B32" : "pack lanes as wide as those of the first source");
+      return true;
+    }
+    const bool stores_position = history.has_position && width < kRegisterBytes;
+    if (stores_position && is_integer(to) && width_of(to) == width_of(from)) return false;
     const bool are_integers = is_integer(from) && is_integer(to);
     // Two registers may be the halves of wider integers.
     if (are_integers && store.args[kOwn + 1].is(Kind::Register) && width_of(to) == 2 * width_of(from)) return false;
     // Narrow data in wide slots may be stored as the slots.
-    if (history.has_gaps && width_of(to) > width_of(from)) return false;
+    if (history.has_gaps && !history.is_reduced && width_of(to) > width_of(from)) return false;
     // Tiles of bytes hold all kinds of data.
     if (from == to || width_of(to) == 1 || (are_integers && (kept == width_of(to) || history.has_gaps))) return false;
     warn(
@@ -185,10 +230,7 @@ class LaneUse {
   void judge_mask(const Op& user, const Operand& data, int width) {
     const History& history = histories_[data.value()];
     const Op* thinned_by = history.thinned_by;
-    for (const Operand& arg : user.args) {
-      if (thinned_by == nullptr && !history.has_gaps && arg.is(Kind::Mask))
-        thinned_by = histories_[arg.value()].thinned_by;
-    }
+    if (thinned_by == nullptr && !history.has_gaps) thinned_by = thinned_mask(user);
     if (thinned_by == nullptr && !history.has_gaps && misfit_mask(user, width, history) != nullptr) thinned_by = &user;
     const Operand* mask = thinned_by != nullptr ? misfit_mask(*thinned_by, width_of(data), history) : nullptr;
     if (mask == nullptr || std::ranges::count(reported_, mask->value()) > 0) return;

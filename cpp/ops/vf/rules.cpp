@@ -72,7 +72,8 @@ const Rule kLiveStreams{
     .name = "four-unalign-registers",
     .enforcer = Enforcer::Build,
     .evidence = "R",
-    .statement = "More than four unalign registers in use at once. The device's C++ compiler crashes.",
+    .statement =
+        "More than four unalign registers for loads, or for stores, in use at once. The device's C++ compiler crashes.",
     .help = "finish one stream before the fifth starts",
     .example = R"(# in a vector function
  s0 = vf.unalign_reg_for_store()
@@ -98,13 +99,14 @@ const Rule kLiveStreams{
       std::map<Value, int> uses_left;
       walk(*op.regions[0], [&](const Op& user) {
         for (const Operand& arg : user.args) {
-          if (!arg.is(Kind::Stream) || !is_access(user)) continue;
+          if (!arg.is(Kind::Stream) || !user.is(Construct::None)) continue;
           uses.emplace_back(arg.value(), &user);
           ++uses_left[arg.value()];
         }
       });
-      std::vector<Value> live;
+      std::vector<Value> for_loads, for_stores;
       for (const auto& [stream, user] : uses) {
+        std::vector<Value>& live = is_access(*user) && is_store(*user) ? for_stores : for_loads;
         if (std::ranges::count(live, stream) == 0) live.push_back(stream);
         if (live.size() > kRegisters) {
           return Breach{.message =
