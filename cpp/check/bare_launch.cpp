@@ -46,7 +46,8 @@ void BareLaunch::explain(const Grid& grid, std::vector<Finding>& findings) const
             grid.program.module->name, "[None, 1](...) for one; ", kOlderDialect);
     if (is_harmless(finding.places[0]) || is_harmless(finding.places[1])) {
       finding.severity = Severity::Note;
-      finding.notes.emplace_back("each block reads back only what it has written itself, and writes no byte twice");
+      finding.notes.emplace_back(
+          "each block reads back only what it has written itself, and no core writes a byte twice");
       finding.edits.clear();
       finding.help = brackets;
     } else {
@@ -78,10 +79,12 @@ void OwnWrites::accessed(Exec& /*exec*/, const MemoryAccess& access) {
     if (rewritten_buffers_.contains(buffer)) return;
     for (int64_t run = 0, first = span.offset; run < span.count; ++run, first += span.stride) {
       if (reads != nullptr) {
-        reads->are_of_own_writes = reads->are_of_own_writes && holds(runs->second, first, first + span.length);
-      } else if (add(runs->second, first, first + span.length) || access.mode == Mode::Atomic) {
-        rewritten_buffers_.insert(buffer);
+        reads->are_of_own_writes = reads->are_of_own_writes && holds(runs->second.by_block, first, first + span.length);
+        continue;
       }
+      add(runs->second.by_block, first, first + span.length);
+      if (add(runs->second.by_core[access.event.core], first, first + span.length) || access.mode == Mode::Atomic)
+        rewritten_buffers_.insert(buffer);
     }
   }
 }

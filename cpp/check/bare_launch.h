@@ -2,7 +2,7 @@
 // work, and the device gives the right values, unless the kernel changes what it has read or written before.
 //
 // Equal writes are a note in any launch. This finds the reads that are as harmless: those of bytes which their own
-// block has written, in a buffer of which no block writes a byte twice. Whichever write they see has the same value, or
+// block has written, in a buffer of which no core writes a byte twice. Whichever write they see has the same value, or
 // the writes are a race of their own.
 #pragma once
 
@@ -52,8 +52,12 @@ class OwnWrites : public Observer {
 
   Block& block_;
   BareLaunch* launch_ = nullptr;
+  struct Written {
+    Runs by_block;
+    std::array<Runs, kCoresPerBlock> by_core;
+  };
   // By buffer. Only those that the kernel may both read and write have an entry.
-  std::map<int, Runs> written_;
+  std::map<int, Written> written_;
   std::map<const Location*, BareLaunch::Reads> reads_;
   std::set<int> rewritten_buffers_;
 };

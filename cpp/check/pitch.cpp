@@ -148,7 +148,25 @@ void Pitches::note_ub_write(Exec& exec, const MemoryAccess& access) {
   const int64_t pitch = exec.site.body != nullptr ? pitch_of_stores(tile.type.tile, access.spans)
                         : is_own_layout           ? pitch_of(access.matrix)
                                                   : 0;
-  if (pitch > 0) ub_writes_.push_back({access.matrix.memory, access.matrix.declaration, pitch, access.event});
+  if (pitch == 0) return;
+  UbWrite write{access.matrix.memory, access.matrix.declaration, pitch, access.event};
+  for (const Span& span : exec.site.body != nullptr ? access.spans : std::span<const Span>()) {
+    write.end = std::max(write.end, span.end() - tile.address);
+    write.latest_start = std::max(write.latest_start, (span.offset - tile.address) % pitch);
+  }
+  ub_writes_.push_back(write);
+}
+
+// Stores that take the even blocks of a narrowed tile and then the odd ones step by a multiple of the reader's `pitch`.
+bool Pitches::are_interleaved(const UbWrite& write, const Declaration& tile, int64_t pitch) const {
+  const int64_t packed_bytes = (tile.end - tile.address) / write.pitch * pitch;
+  bool starts_between = false;
+  for (const UbWrite& each : ub_writes_) {
+    if (each.memory != write.memory || each.declaration != write.declaration) continue;
+    if (each.end > packed_bytes) return false;
+    starts_between = starts_between || each.latest_start >= pitch;
+  }
+  return starts_between;
 }
 
 void Pitches::judge_ub_read(Exec& exec, const MemoryAccess& access) const {
@@ -162,6 +180,7 @@ void Pitches::judge_ub_read(Exec& exec, const MemoryAccess& access) const {
            written.type.tile == tile.type.tile;
   });
   if (pitch == 0 || write == ub_writes_.end() || exec[access.param].tile() != tile.type.tile) return;
+  if (are_interleaved(*write, tile, pitch)) return;
   exec.block().findings.report(Code::PitchMismatch, Severity::Error, access.event, write->event, [&] {
     const std::string lines = tile.type.tile.layout == Layout::NZ ? " rows" : " columns";
     const std::string cure = "use compact=2 for a pitch of the valid rows and one more";

@@ -35,6 +35,8 @@ class Pitches : public Observer {
     int memory, declaration;
     int64_t pitch;
     Event event;
+    // For a vector function's stores, from the tile's start: their end, and how late one starts within a pitch.
+    int64_t end = 0, latest_start = 0;
   };
 
   struct ConvolutionLoad {
@@ -46,6 +48,7 @@ class Pitches : public Observer {
   void judge_l0(Exec& exec, const MemoryAccess& access);
   void note_ub_write(Exec& exec, const MemoryAccess& access);
   void judge_ub_read(Exec& exec, const MemoryAccess& access) const;
+  bool are_interleaved(const UbWrite& write, const Declaration& tile, int64_t pitch) const;
   void note_l1_write(Exec& exec, const MemoryAccess& access);
   void judge_convolution_read(Exec& exec, const MemoryAccess& access) const;
 

@@ -127,6 +127,7 @@ Finding RaceReporter::describe(const Race& race) {
   if (race.severity != Severity::Note) explain_race(program_, race, finding);
   add_remedy(program_, race, events_advised_, finding);
   explain_stages(*program_.module, earlier.event, later.event, later.declaration, finding);
+  if (later.event.stage >= 0) explain_shifted_slots(buffer, other, finding);
   return finding;
 }
 

@@ -103,4 +103,11 @@ void explain_stages(const Module& module, const Event& first, const Event& secon
   if (finding.help != usual_help) finding.edits.clear();
 }
 
+void explain_shifted_slots(const Declaration& a, const Declaration& b, Finding& finding) {
+  if (a.slot < 0 || b.slot < 0 || a.slot == b.slot || (!a.has_event_ids && !b.has_event_ids)) return;
+  finding.help = cat("a pipeline guards reused bytes only between slots of one number, and these are slots ", a.slot,
+                     " and ", b.slot, ": give both groups the same list of `addrs`, or separate bytes");
+  finding.edits.clear();
+}
+
 }  // namespace tilepipe

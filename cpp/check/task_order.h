@@ -32,5 +32,7 @@ class TaskOrder : public Observer {
 
 // Adds to the race between two accesses what stages and `fwd_ids` have to do with it.
 void explain_stages(const Module& module, const Event& first, const Event& second, int declaration, Finding& finding);
+// For a race between two tiles in a pipeline: replaces the help if their groups share bytes, but not slot by slot.
+void explain_shifted_slots(const Declaration& a, const Declaration& b, Finding& finding);
 
 }  // namespace tilepipe

@@ -183,3 +183,24 @@ def test_a_refusal(target, is_the_dialects):
 
     finding = assert_refused("dtype-mismatch", "bitcast", kernel, np.zeros(1, np.int32))
     assert names_dialect(finding) == is_the_dialects
+
+
+def test_a_fault_of_both_dialects_whose_input_the_launch_moves_to_where_they_differ():
+    @pl.jit
+    def kernel(out: Words, position: Words):
+        with pl.section_vector():
+            out[position[0] // 4] = 1
+            position[0] = position[0] + 4
+
+    (finding,) = findings_of(kernel, words(0), words(-5))
+    assert not names_dialect(finding)
+
+
+def test_an_interrupt_of_the_trial_keeps_the_launch(monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(launching, "_launch_on_copies", interrupted)
+    with tilepipe.record() as run, pytest.raises(KeyboardInterrupt):
+        marks_last_tile(words(0), 0)
+    assert [each.code for each in run.launches[0].findings] == ["out-of-bounds"]

@@ -180,3 +180,30 @@ def test_a_narrowed_tile_of_ub_that_is_read_through_its_twin(compact, is_fine):
     codes = [finding.code for finding in findings_of(kernel, x, out)]
     assert np.array_equal(out, to_nz(np.pad(x, ((0, 16), (0, 0))), 16)) == is_fine
     assert codes == ([] if is_fine else ["pitch-mismatch"])
+
+
+@pl.vector_function
+def to_even_and_odd_fractals(dst, src):
+    two, blocks = pl.Vf.create_mask(pattern=pl.MaskPattern.VL32, dtype=pl.DT_FP16), pl.DataCopyMode.DATA_BLOCK_COPY
+    for i in pl.range(16):
+        for odd in pl.range(2):
+            row = pl.Vf.load_align(src + (64 * i + 16 * odd), two, data_copy_mode=blocks, block_stride=2)
+            pl.Vf.store_align(dst + (256 * odd + 16 * i), row, two, data_copy_mode=blocks, block_stride=32)
+
+
+def test_stores_that_step_by_two_pitches_are_fine():
+    @pl.jit()
+    def kernel(x: F16, out: pl.Tensor[[16, 64], pl.DT_FP16, pl.NZ]):
+        with pl.section_vector():
+            rows, fractals = tile([16, 64], pl.DT_FP16), tile([32, 64], pl.DT_FP16, 0x1000, layout=pl.NZ)
+            pl.load(rows, x, [0, 0])
+            pl.system.bar_all()
+            pl.set_validshape(fractals, [16, 64])
+            to_even_and_odd_fractals(fractals, rows)
+            pl.system.bar_all()
+            pl.store(out, fractals, [0, 0])
+
+    x = small_integers((16, 64), pl.DT_FP16)
+    out = np.zeros_like(x)
+    assert findings_of(kernel, x, out) == []
+    np.testing.assert_array_equal(out, to_nz(x, 16))

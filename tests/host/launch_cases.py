@@ -13,6 +13,7 @@ from npugraph_ex.scope import limit_core_num
 import tilepipe
 
 F32, I64 = pl.DT_FP32, pl.DT_INT64
+BETWEEN_VECTOR_CORES = pl.CrossCoreSyncMode.INTER_SUBBLOCK
 pytestmark = pytest.mark.filterwarnings("error::tilepipe.KernelWarning")
 
 
@@ -423,3 +424,30 @@ def test_a_graph_cannot_resize_an_output():
         torch.add(x, x, out=out)
     with pytest.raises(NotImplementedError, match="resizes its output"):
         graph.replay()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(("differ", "expected"), [(False, set()), (True, {"race"})])
+def test_both_vector_cores_may_write_what_their_block_reads_back_if_it_is_equal(threads, differ, expected):
+    @pl.jit
+    def kernel(between: pl.Tensor[[1, 64], F32]):
+        with pl.section_vector():
+            tile = pl.make_tile_group(type=pl.TileType(shape=[1, 64], dtype=F32), addrs=0, mutex_ids=[0]).next()
+            is_second = pl.get_subblock_idx() == 1
+            pl.expands(tile, 2.0 if differ and is_second else 1.0)
+            # The second core writes after the first.
+            if not is_second:
+                pl.store(between, tile, [0, 0])
+            pl.system.set_cross_core(pipe=pl.PipeType.MTE3, event_id=1, sync_mode=BETWEEN_VECTOR_CORES)
+            pl.system.wait_cross_core(pipe=pl.PipeType.MTE3, event_id=1, sync_mode=BETWEEN_VECTOR_CORES)
+            if is_second:
+                pl.store(between, tile, [0, 0])
+            pl.system.set_cross_core(pipe=pl.PipeType.MTE3, event_id=0)
+        with pl.section_cube():
+            pl.system.wait_cross_core(pipe=pl.PipeType.MTE2, event_id=0)
+            kind = pl.TileType(shape=[16, 64], dtype=F32, target_memory=pl.MemorySpace.Mat, valid_shape=[1, 64])
+            pl.load(pl.make_tile(kind, addr=0), between, [0, 0])
+
+    with tilepipe.options(threads=threads):
+        assert errors_of(kernel[None, 1], row()) == []
+        assert set(errors_of(kernel, row())) == expected

@@ -8,9 +8,9 @@ from kit import small_integers
 F16, F32, Space = pl.DT_FP16, pl.DT_FP32, pl.MemorySpace
 
 
-def ring(shape, dtype, space, address, depth, fwd=None, bwd=None):
+def ring(shape, dtype, space, address, depth, fwd=None, bwd=None, mutexes="auto"):
     kind = pl.TileType(shape, dtype, space)
-    return pl.make_tile_group(type=kind, addrs=address, mutex_ids="auto", depth=depth, fwd_ids=fwd, bwd_ids=bwd)
+    return pl.make_tile_group(type=kind, addrs=address, mutex_ids=mutexes, depth=depth, fwd_ids=fwd, bwd_ids=bwd)
 
 
 def cube_with(w):

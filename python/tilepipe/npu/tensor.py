@@ -222,7 +222,6 @@ def _capture(
     is_inference = torch.is_inference_mode_enabled()
     # Aliases keep the places, whatever later becomes of the user's tensors.
     args, kwargs, targets = tree_map_only(NpuTensor, _alias, (args, kwargs, results))
-
     shapes = [each.shape for each in _written(traits, args, kwargs)]
 
     def step() -> None:

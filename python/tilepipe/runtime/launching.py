@@ -81,7 +81,11 @@ def run(
     if findings and compiled.older_dialect and check != "off" and interrupt is None:
         seconds = min(TRIAL_SECONDS + TRIAL_FACTOR * watchdog.elapsed(), timeout or math.inf)
         trial = functools.partial(_launch_on_copies, kernel, shape, arguments, seconds)
-        findings = compiled.older_dialect.explain(findings, shape.takes_all_cores, trial)
+        try:
+            findings = compiled.older_dialect.explain(findings, shape.takes_all_cores, trial)
+        except BaseException as raised:
+            # The launch has ended, so it is recorded before Ctrl-C takes effect.
+            interrupt = raised
     if host_findings and check != "off":
         findings += [finding for finding in host_findings if not is_silenced_on_host(finding)]
     if findings:
@@ -91,7 +95,7 @@ def run(
     publish(Launch(kernel, block_dim, findings), trace)
     if interrupt is not None:
         # An exception such as KeyboardInterrupt cannot carry the finding that says where the kernel stopped.
-        print(findings[0], file=sys.stderr)
+        print(*findings[:1], file=sys.stderr)
         raise interrupt
     if (halted or check == "error") and any(finding.severity == "error" for finding in findings):
         raise KernelError(findings)

@@ -6,11 +6,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from tilepipe import _core
-from tilepipe.errors import CompileError, compile_error
+from tilepipe.errors import CompileError, Error, compile_error
 from tilepipe.findings import Finding
 
-#: Launches a program on copies of the arguments, as today's dialect does if the flag is set. Gives the
-#: findings, or None if the launch could not be judged.
+#: Launches a program on copies of the arguments, as today's dialect does if the flag is set. Gives the findings, or
+#: None if the launch could not be judged.
 Trial = Callable[[_core.Program, bool], list[Finding] | None]
 
 
@@ -42,7 +42,7 @@ def explain_refusal(error: CompileError, compile_again: Callable[[bool], _core.P
     """Gives the error of today's dialect, with the dialect in its help if the kernel compiles in August's."""
     try:
         compile_again(False)
-    except CompileError:
+    except Error:
         return error
     return compile_error(
         _advised(each, "only today's dialect refuses this") if _is_open(each) else each for each in error.findings
@@ -79,13 +79,13 @@ class OlderDialect:
         gone = [each for each in suspects if not _is_among(each, in_august)]
         # The launch may have changed its inputs, and the host the kernel's globals, so today's dialect is tried too.
         again = self._findings_in(trial, is_today=True) if gone else None
-        return [each for each in gone if _is_among(each, again or [])]
+        return [each for each in gone if _key(each) in map(_key, again or ())]
 
     def _findings_in(self, trial: Trial, is_today: bool) -> list[Finding] | None:
         if is_today not in self._programs:
             try:
                 self._programs[is_today] = self._compile_again(is_today)
-            except CompileError:
+            except Error:
                 self._programs[is_today] = None
         program = self._programs[is_today]
         return trial(program, is_today) if program else None
