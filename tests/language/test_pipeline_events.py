@@ -42,8 +42,8 @@ def twice(preload, ids, slots=2, results_at=0x2000, results_slots=None, mutexes=
 
     @pl.jit(pipeline=Config(preload=preload))
     def kernel(x: Halves, w: Weights, out: Floats):
-        products = ring([16, 16], F32, Space.Vec, 0, slots, ids[0], ids[1])
-        results = ring([16, 16], F32, Space.Vec, results_at, results_slots or slots, ids[2], ids[3])
+        products = ring([16, 16], F32, Space.Vec, 0, slots, ids[0], ids[1], mutexes)
+        results = ring([16, 16], F32, Space.Vec, results_at, results_slots or slots, ids[2], ids[3], mutexes)
         handed = ring([32, 16], F16, Space.Mat, 0, 4, ids[4], ids[5])
         with pl.section_cube():
             cube = cube_with(w)
@@ -189,26 +189,7 @@ def test_two_stages_in_one_section_run_as_one(preload):
 
 @pytest.mark.parametrize("is_shifted", [False, True])
 def test_groups_on_the_same_bytes_with_shifted_slots(is_shifted):
-    kind, addresses = pl.TileType([16, 16], F32), [0x400, 0] if is_shifted else [0, 0x400]
-
-    @pl.jit(pipeline=Config(preload=1))
-    def kernel(x: Halves, w: Weights, out: Floats):
-        products = pl.make_tile_group(type=kind, addrs=0, mutex_ids=[30, 31], fwd_ids=[0, 1], bwd_ids=[2, 3])
-        results = pl.make_tile_group(type=kind, addrs=addresses, mutex_ids=[30, 31], fwd_ids=[4, 5], bwd_ids=[6, 7])
-        handed = ring([32, 16], F16, Space.Mat, 0, 4, [8], [9])
-        with pl.section_cube():
-            cube = cube_with(w)
-        with pl.section_vector():
-            halves = ring([16, 16], F16, Space.Vec, 0x4000, 2)
-        for task in pl.range(x.shape[0] // 32):
-            with pl.section_cube():
-                project(task, x, cube, products)
-            with pl.section_vector():
-                hand_back(products, halves, handed)
-            with pl.section_cube():
-                project_again(cube, handed, results)
-            with pl.section_vector():
-                keep(task, out, results)
-
+    addresses = [0x400, 0] if is_shifted else [0, 0x400]
+    kernel = twice(1, numbered(2, 2, 2, 2, 1, 1), results_at=addresses, mutexes=[30, 31])
     findings = findings_of(kernel, *operands())
     assert bool(findings) == any("the same list of `addrs`" in each.help for each in findings) == is_shifted
