@@ -146,13 +146,17 @@ class Launcher(Symbolic):
         self.function.launch(walk, self.threads, args, kwargs)
 
 
+def checked_max_threads(value: Any, where: str = "") -> int:
+    if type(value) is not int or not 1 <= value <= MAX_THREADS:
+        message = f"`max_threads` must be an integer from 1 to {MAX_THREADS}{where}, not {value!r}"
+        raise compile_error([host_finding("invalid-argument", message)])
+    return value
+
+
 def simt_function(function: Callable[..., Any], max_threads: int | None = None) -> SimtFunction:
     if not isinstance(function, FunctionType):
         raise compile_error([host_finding("type-mismatch", f"a SIMT function needs a `def`, not {function!r}")])
-    if max_threads is not None and (type(max_threads) is not int or not 1 <= max_threads <= MAX_THREADS):
-        message = f"`max_threads` must be an integer from 1 to {MAX_THREADS}, not {max_threads!r}"
-        raise compile_error([host_finding("invalid-argument", message)])
-    return SimtFunction(function, max_threads)
+    return SimtFunction(function, None if max_threads is None else checked_max_threads(max_threads))
 
 
 def function(fn: Callable[..., Any] | None = None, *, max_threads: int | None = None) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 from tilepipe.errors import compile_error, host_finding
 from tilepipe.frontend import stages
-from tilepipe.frontend.simt import MAX_THREADS
+from tilepipe.frontend.simt import checked_max_threads
 from tilepipe.runtime.host_code import is_host_code
 from tilepipe.runtime.kernel import Kernel
 from tilepipe.runtime.kernel_kinds import AiCpuKernel, SimtKernel
@@ -76,10 +76,7 @@ def jit(
     make_kernel: Callable[..., Kernel] = Kernel
     if mode == "simt":
         _refuse_options(mode, for_tiles)
-        if type(max_threads) is not int or not 1 <= max_threads <= MAX_THREADS:
-            message = f"`max_threads` must be an integer from 1 to {MAX_THREADS} in a SIMT kernel, not {max_threads!r}"
-            raise compile_error([host_finding("invalid-argument", message)])
-        make_kernel = functools.partial(SimtKernel, max_threads=max_threads)
+        make_kernel = functools.partial(SimtKernel, max_threads=checked_max_threads(max_threads, " in a SIMT kernel"))
     elif mode == "aicpu_kernel":
         _refuse_options(mode, for_tiles | {"sk_cap": sk_cap, "schedmode": schedmode})
         make_kernel = AiCpuKernel
