@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import math
@@ -52,24 +51,12 @@ def run(
     """`where` is the kernel's `def`. `host_findings` are about the line of host code that makes the launch."""
     block_dim = math.prod(shape.blocks)
     check, timeout = current("check"), current("timeout")
-    threads = current("threads") or _usable_cpus()
     watchdog = Watchdog(kernel, block_dim, timeout)
     measurement = current_measurement() if compiled.outline else None
     coverage = _core.Coverage(compiled.program) if measurement else None
-    try:
-        findings, halted, trace, interrupt = compiled.program.launch(
-            arguments,
-            shape,
-            threads,
-            check != "off",
-            current("chip"),
-            wants_timeline(),
-            watchdog,
-            list(current("ignore")),
-            coverage,
-        )
-    finally:
-        watchdog.close()
+    findings, halted, trace, interrupt = _launch(
+        compiled.program, arguments, shape, watchdog, trace=wants_timeline(), coverage=coverage
+    )
     if measurement and coverage and compiled.outline:
         add_arcs(measurement, arcs_by_file(compiled.outline, coverage.by_place()))
     if findings and findings[0].code == "stopped" and not findings[0].locations:
@@ -104,19 +91,35 @@ def run(
             warnings.warn(KernelWarning(finding), stacklevel=callers_level())
 
 
+def _launch(
+    program: _core.Program,
+    arguments: list[Any],
+    shape: LaunchShape,
+    watchdog: Watchdog,
+    *,
+    trace: bool = False,
+    coverage: _core.Coverage | None = None,
+    on_copies: bool = False,
+) -> tuple[list[Finding], bool, _core.Trace | None, BaseException | None]:
+    """Calls the core with the current options, and closes the watchdog."""
+    threads = current("threads") or _usable_cpus()
+    check, chip, ignored = current("check") != "off", current("chip"), list(current("ignore"))
+    try:
+        return program.launch(arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies)
+    finally:
+        watchdog.close()
+
+
 def _launch_on_copies(
     kernel: str, shape: LaunchShape, arguments: list[Any], seconds: float, program: _core.Program, is_today: bool
 ) -> list[Finding] | None:
     if shape.takes_all_cores and not is_today:
         shape = ONE_BLOCK
-    threads, chip, ignored = current("threads") or _usable_cpus(), current("chip"), list(current("ignore"))
-    with contextlib.closing(Watchdog(kernel, math.prod(shape.blocks), seconds)) as watchdog:
-        try:
-            findings, _, _, interrupt = program.launch(
-                arguments, shape, threads, True, chip, False, watchdog, ignored, on_copies=True
-            )
-        except MemoryError:
-            return None
+    watchdog = Watchdog(kernel, math.prod(shape.blocks), seconds)
+    try:
+        findings, _, _, interrupt = _launch(program, arguments, shape, watchdog, on_copies=True)
+    except MemoryError:
+        return None
     if interrupt is not None:
         raise interrupt
     return None if any(each.code in ("stopped", "limit") for each in findings) else findings
