@@ -50,6 +50,8 @@ def unpack_tiling(name: str, tiling: Tiling, raw: bytes) -> list[int]:
 
 def judge_unwritten(name: str, tiling: Tiling, raw: bytes, marks: _core.StorageMarks, offset: int) -> list[Finding]:
     """A finding if fields still hold what `torch.empty` left. Only a note unless all do, as some may not be used."""
+    if marks.is_sound:
+        return []
 
     def is_unwritten(dtype: np.dtype[Any], start: int, *_: Any) -> bool:
         # A write through the raw storage changes the bytes, but not their marks.
