@@ -26,6 +26,11 @@ add_library(tilepipe_options INTERFACE)
 # Without contraction, every SIMD target rounds at the same places.
 target_compile_options(tilepipe_options INTERFACE -ffp-contract=off -fno-math-errno -Wall -Wextra
                        -Wno-missing-field-initializers -Wno-psabi $<$<BOOL:${TILEPIPE_WERROR}>:-Werror>)
+# GCC would clear and copy small structs with `rep` instructions, which take tens of cycles to start.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  set(moves vector_loop:512:noalign,libcall:-1:noalign)
+  target_compile_options(tilepipe_options INTERFACE -mmemset-strategy=${moves} -mmemcpy-strategy=${moves})
+endif()
 target_link_libraries(tilepipe_options INTERFACE Threads::Threads)
 
 # Objects, not archives: operations register themselves, so nothing refers to their files.
@@ -86,10 +91,11 @@ add_layer(ir ${base})
 add_layer(events ${base} ir)
 add_layer(machine ${base} ir events)
 add_layer(engines ${base} ir events machine)
-# Of the machine, operations see only Exec and the headers that it includes.
-set(exec machine/exec.h machine/core_state.h machine/frame.h machine/grid.h machine/printout.h machine/sync_unit.h)
+# Of the machine, operations see only Exec, the headers that it includes, and the short paths.
+set(exec machine/exec.h machine/core_state.h machine/frame.h machine/grid.h machine/printout.h machine/sync_unit.h
+  machine/handlers.h machine/shortcuts.h)
 add_layer(ops ${base} ir events ${exec} engines)
-add_layer(passes ${base} ir events ${exec} machine/handlers.h engines)
+add_layer(passes ${base} ir events ${exec} engines)
 add_layer(check ${base} ir events machine engines)
 # Of the checker, timing sees only the vector clocks.
 add_layer(timing ${base} ir events machine check/clock.h check/happens_before.h check/launch_clock.h

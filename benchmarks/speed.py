@@ -1,21 +1,17 @@
 """Times kernels beside PyTorch doing the same maths: same cores, same run, median of alternating runs."""
 
 import argparse
-import multiprocessing
-import re
 import statistics
 import time
 from pathlib import Path
 
 import torch
-from workloads import WORKLOADS, adding, attending, flash_attention, multiplying_across_a_barrier
+from workloads import ROWS
+from workloads.large_tiles import adding, attending, flash_attention, multiplying_across_a_barrier
 
 import tilepipe
 from tilepipe import _core
 from tilepipe.frontend import source
-
-THREADS = torch.get_num_threads()
-SMALLER = [name for name in WORKLOADS if "4096^3" not in name and "8x4096" not in name]
 
 
 def seconds(run):
@@ -27,13 +23,13 @@ def seconds(run):
 
 
 def medians(*runs):
-    """Alternates for at least 9 rounds and about 5 seconds, after one round to warm up."""
+    """Alternates for at least 9 rounds and about 3 seconds, after one round to warm up."""
     round_time = sum(map(seconds, runs)) + 0.01 * len(runs)
-    rounds = [[seconds(run) for run in runs] for _ in range(max(9, int(5 / round_time)))]
+    rounds = [[seconds(run) for run in runs] for _ in range(max(9, int(3 / round_time)))]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
-def under(run, check="error", threads=THREADS):
+def under(run, check="error", threads=1):
     return tilepipe.options(check=check, threads=threads)(run)
 
 
@@ -47,49 +43,33 @@ def print_head(*titles):
     print("|---" * len(titles) + "|")
 
 
-def against_pytorch():
-    print_head("Workload", "PyTorch", 'check="off" over PyTorch', "Checked over PyTorch", "Checked over off")
-    for name, make in WORKLOADS.items():
-        work = make()
+def against_pytorch(rows):
+    print_head("Workload", "Threads", "PyTorch", "Its time", "Checked over PyTorch", 'check="off" over PyTorch')
+    ratios = []
+    for row in rows:
+        torch.set_num_threads(row.threads)
+        work = row.make(row.size)
         for check in ("off", "error"):
-            under(work.verify, check)()
-        base, off, on = medians(work.baseline, under(work.kernel, "off"), under(work.kernel))
-        print_row(name, f"{base * 1e3:.1f} ms", f"{off / base:.2f}x", f"{on / base:.2f}x", f"{on / off:.2f}x")
+            under(work.verify, check, row.threads)()
+        base, on, off = medians(work.baseline, *(under(work.kernel, check, row.threads) for check in ("error", "off")))
+        ratios.append((on / base, off / base))
+        print_row(row.name, str(row.threads), row.baseline, f"{base * 1e3:.2f} ms", *(f"{x:.1f}x" for x in ratios[-1]))
+    means = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print_row("Geometric mean", "", "", "", *(f"{mean:.1f}x" for mean in means))
 
 
-def threads():
+def threads(rows):
     print_head("Workload, checked", "Two threads' speed over one's")
-    workloads = {name: WORKLOADS[name]() for name in SMALLER if name.startswith(("matmul", "attention"))}
-    workloads["two such matmuls with sync_all between"] = multiplying_across_a_barrier(1024)
+    workloads = {row.name: row.make(row.size) for row in rows if row.threads > 1}
+    workloads["Two matmuls with `sync_all` between"] = multiplying_across_a_barrier(1024)
     for name, work in workloads.items():
         work.verify()
         one, two = medians(under(work.kernel, threads=1), under(work.kernel, threads=2))
         print_row(name, f"{one / two:.2f}x")
 
 
-def peak_growth_in_mb(name):
-    """Run it in a fresh process. Linux only."""
-
-    def kib(field):
-        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-    work = WORKLOADS[name]()
-    Path("/proc/self/clear_refs").write_text("5")
-    before = kib("VmRSS")
-    work.kernel()
-    return (kib("VmHWM") - before) / 1024
-
-
-def growth():
-    print_head("Workload, checked", "Time for ten times the work", "Memory beyond the arguments")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh_processes:
-        memory = fresh_processes.map(peak_growth_in_mb, WORKLOADS, chunksize=1)
-    for (name, make), megabytes in zip(WORKLOADS.items(), memory, strict=True):
-        once, tenfold = medians(under(make().kernel), under(make(10).kernel)) if name in SMALLER else (0, 0)
-        print_row(name, f"{tenfold / once:.1f}x" if once else "", f"{megabytes:.0f} MB")
-
-
-def overheads():
+def overheads(_rows):
+    torch.set_num_threads(1)
     print_head("Overhead", "Time", "Compared with", "Ratio")
     text = Path(flash_attention.__file__).read_text()
     tiny = attending(1, 1)
@@ -114,13 +94,17 @@ def overheads():
 
 
 def main():
-    tables = {table.__name__: table for table in (against_pytorch, threads, growth, overheads)}
+    tables = {table.__name__: table for table in (against_pytorch, threads, overheads)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", nargs="?", default="", help="only the workloads with this in their names")
     parser.add_argument("--only", choices=tables, help="print one table")
-    only = parser.parse_args().only
-    print(f"{THREADS} threads, {_core.simd_target()}, torch {torch.__version__}")
-    for table in [tables[only]] if only else tables.values():
-        table()
+    arguments = parser.parse_args()
+    rows = [row for row in ROWS if arguments.workload in row.name]
+    if not rows:
+        parser.error(f"no workload has {arguments.workload!r} in its name")
+    print(f"{_core.simd_target()}, torch {torch.__version__}")
+    for table in [tables[arguments.only]] if arguments.only else tables.values():
+        table(rows)
 
 
 if __name__ == "__main__":

@@ -47,8 +47,8 @@ def test_only_the_launch_knows_the_observers():
     assert {name: named.findall(text) for name, text in below.items() if named.search(text)} == {}
 
 
-def test_operations_reach_the_machine_only_through_exec():
-    visible = {"machine/exec.h"}
+def test_operations_reach_the_machine_only_through_exec_and_short_paths():
+    visible = {"machine/exec.h", "machine/handlers.h", "machine/shortcuts.h"}
     while reached := {path for name, path in includes("machine") if name in visible} - visible:
         visible |= reached
     assert "machine/block.h" not in visible

@@ -29,11 +29,6 @@ Span repeated(Span span, int64_t step, int64_t count, bool& is_exact) {
                                            : Span::range(span.offset, span.end() - span.offset + reach);
 }
 
-uint64_t scramble(uint64_t bits) {
-  bits = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15U;
-  return bits ^ bits >> 29;
-}
-
 }  // namespace
 
 uint64_t fingerprint(const std::byte* data, const Span& span) {
@@ -47,7 +42,7 @@ uint64_t fingerprint_of_copy(const std::byte* first_run, int64_t step, const Spa
   } else {
     hash = simd::kernels<simd::TransferKernels>().fingerprint(first_run, span.length, span.count, step);
   }
-  return scramble(scramble(hash) + scramble(span.offset + 1));
+  return fingerprint_of_hash(hash, span.offset);
 }
 
 Series::Step Series::Step::times(int64_t count) const {
@@ -63,16 +58,16 @@ Series::Step Series::Step::times(int64_t count) const {
   return total;
 }
 
-Series::Step Series::step_to(const Series& next) const {
+Series::Step Series::step_to(const Access& next) const {
   const TickedEvent& from = first_.event;
-  const TickedEvent& to = next.first_.event;
-  Step step{next.first_.span.offset - first_.span.offset,
+  const TickedEvent& to = next.event;
+  Step step{next.span.offset - first_.span.offset,
             to.tick - from.tick,
             to.order - from.order,
             static_cast<uint32_t>(to.task) - static_cast<uint32_t>(from.task),
-            next.first_.thread - first_.thread,
-            next.first_.thread_time - first_.thread_time,
-            next.first_.atomics_seen - first_.atomics_seen};
+            next.thread - first_.thread,
+            next.thread_time - first_.thread_time,
+            next.atomics_seen - first_.atomics_seen};
   for (int i = 0; i < kShownLoops; ++i)
     step.loops[i] = static_cast<uint32_t>(to.loops[i]) - static_cast<uint32_t>(from.loops[i]);
   return step;
@@ -80,23 +75,26 @@ Series::Step Series::step_to(const Series& next) const {
 
 bool Series::has_same_places(const Series& other) const {
   auto same = [](const Repeat& a, const Repeat& b) { return a.count == b.count && a.step.bytes == b.step.bytes; };
-  return first_.span == other.first_.span && depth_ == other.depth_ &&
+  return !irregular_ && !other.irregular_ && first_.span == other.first_.span && depth_ == other.depth_ &&
          std::equal(repeats_.begin(), repeats_.begin() + depth_, other.repeats_.begin(), same);
 }
 
-bool Series::is_round_like(const Series& next) const {
-  const Access& other = next.first_;
+bool Series::is_like(const Access& other) const {
   return first_.event.site == other.event.site && first_.event.stage == other.event.stage &&
          first_.declaration == other.declaration && first_.span.length == other.span.length &&
          first_.span.count == other.span.count && first_.span.stride == other.span.stride &&
-         first_.in_order == other.in_order && first_.overruns == other.overruns && first_.others == other.others &&
-         next.depth_ < kMaxDepth && (depth_ == next.depth_ || depth_ == next.depth_ + 1) &&
+         first_.in_order == other.in_order && first_.overruns == other.overruns && first_.others == other.others;
+}
+
+bool Series::is_round_like(const Series& next) const {
+  return is_like(next.first_) && !irregular_ && !next.irregular_ && next.depth_ < kMaxDepth &&
+         (depth_ == next.depth_ || depth_ == next.depth_ + 1) &&
          std::equal(repeats_.begin(), repeats_.begin() + next.depth_, next.repeats_.begin());
 }
 
 bool Series::absorb(const Series& next, const Series* third) {
   if (!is_round_like(next)) return false;
-  const Step step = step_to(next);
+  const Step step = step_to(next.first_);
   // A sum of fingerprints tells the values only if no write covers another.
   if (step.bytes == 0 ||
       (first_.mode == Mode::Write && is_exact_ && next.is_exact_ && first_overlap(cover_, next.cover_)))
@@ -108,12 +106,25 @@ bool Series::absorb(const Series& next, const Series* third) {
   } else {
     const Span& span = first_.span;
     const bool adjoins = step.bytes == span.length || step.bytes == span.stride * span.count;
-    const bool is_confirmed = third != nullptr && is_round_like(*third) && next.step_to(*third) == step;
+    const bool is_confirmed = third != nullptr && is_round_like(*third) && next.step_to(third->first_) == step;
     if (depth_ == 0 && !adjoins && !is_confirmed) return false;
     outer = {2, step};
     ++depth_;
   }
   first_.fingerprint += next.first_.fingerprint;
+  measure();
+  return true;
+}
+
+bool Series::extend(const Access& first, int64_t count, int64_t bytes, std::array<uint32_t, kShownLoops> loops) {
+  Repeat& only = repeats_[0];
+  if (depth_ != 1 || first.span.offset != first_.span.offset + only.step.bytes * only.count || !is_like(first) ||
+      step_to(first) != only.step.times(only.count) ||
+      (count > 1 && only.step != Step{.bytes = bytes, .loops = loops}) ||
+      (first_.mode == Mode::Write && is_exact_ && overlap(cover_, first.span)))
+    return false;
+  only.count += count;
+  first_.fingerprint += first.fingerprint;
   measure();
   return true;
 }
@@ -145,6 +156,39 @@ Series Series::round(int64_t number) const {
   for (int i = 0; i < kShownLoops; ++i) event.loops[i] = static_cast<int32_t>(event.loops[i] + step.loops[i]);
   part.measure();
   return part;
+}
+
+bool Series::is_packed_like(const Series& other) const {
+  return depth_ <= 1 && other.depth_ <= 1 && !irregular_ && !other.irregular_ && is_like(other.first_);
+}
+
+// First those of the first access, then the count, and then those of the step.
+void Series::give_numbers(Numbers& numbers) const {
+  auto give = [next = numbers.data()](auto... each) mutable { ((*next++ = each), ...); };
+  const TickedEvent& event = first_.event;
+  give(first_.span.offset, event.tick, event.order, event.task, first_.thread, first_.thread_time, first_.atomics_seen);
+  for (const int32_t loop : event.loops) give(loop);
+  give(rounds());
+  if (depth_ == 0) return;
+  const Step& step = repeats_[0].step;
+  give(step.bytes, step.ticks, step.orders, step.tasks, step.threads, step.thread_times, step.atomics);
+  for (const uint32_t loop : step.loops) give(loop);
+}
+
+Series::Series(Access like, const Numbers& numbers) : first_(std::move(like)) {
+  auto take = [next = numbers.data()]<class... Each>(Each&... each) mutable {
+    ((each = static_cast<Each>(*next++)), ...);
+  };
+  TickedEvent& event = first_.event;
+  take(first_.span.offset, event.tick, event.order, event.task, first_.thread, first_.thread_time, first_.atomics_seen);
+  for (int32_t& loop : event.loops) take(loop);
+  if (numbers[kStepNumbers] > 1) {
+    depth_ = 1;
+    auto& [count, step] = repeats_[0];
+    take(count, step.bytes, step.ticks, step.orders, step.tasks, step.threads, step.thread_times, step.atomics);
+    for (uint32_t& loop : step.loops) take(loop);
+  }
+  measure();
 }
 
 uint64_t Series::fingerprint_of(const std::byte* data) const {

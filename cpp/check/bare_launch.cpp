@@ -69,23 +69,35 @@ void OwnWrites::start(BareLaunch& launch) {
 }
 
 void OwnWrites::accessed(Exec& /*exec*/, const MemoryAccess& access) {
-  const int argument = access.matrix.memory - kOnChipMemories;
-  for (size_t i = 0; argument >= 0 && i < access.spans.size(); ++i) {
-    const auto [buffer, span] = block_.launch->memory.range_of(argument, access.spans[i]);
-    const auto runs = written_.find(buffer);
-    if (runs == written_.end()) return;
-    BareLaunch::Reads* reads = access.mode == Mode::Read ? &reads_[access.event.location().get()] : nullptr;
-    if (reads != nullptr) reads->buffers.insert(buffer);
-    if (rewritten_buffers_.contains(buffer)) return;
-    for (int64_t run = 0, first = span.offset; run < span.count; ++run, first += span.stride) {
-      if (reads != nullptr) {
-        reads->are_of_own_writes = reads->are_of_own_writes && holds(runs->second.by_block, first, first + span.length);
-        continue;
-      }
-      add(runs->second.by_block, first, first + span.length);
-      if (add(runs->second.by_core[access.event.core], first, first + span.length) || access.mode == Mode::Atomic)
-        rewritten_buffers_.insert(buffer);
+  for (const Span& span : access.spans) note(access.event, access.matrix.memory, access.mode, span);
+}
+
+void OwnWrites::plain_begins(const PlainOperation& operation) {
+  for (const PlainOperation::Part& part : operation.reads()) note(operation.event, part.memory, Mode::Read, part.span);
+  note(operation.event, operation.target.memory, Mode::Write, operation.target.span);
+}
+
+void OwnWrites::used_leases(std::span<const LeasedAccess> accesses) {
+  if (written_.empty()) return;
+  for (const LeasedAccess& each : accesses) note(each.lease->event, each.lease->memory, each.lease->mode, each.span());
+}
+
+void OwnWrites::note(const Event& event, int memory, Mode mode, const Span& bytes) {
+  if (memory < kOnChipMemories) return;
+  const auto [buffer, span] = block_.launch->memory.range_of(memory - kOnChipMemories, bytes);
+  const auto runs = written_.find(buffer);
+  if (runs == written_.end()) return;
+  BareLaunch::Reads* reads = mode == Mode::Read ? &reads_[event.location().get()] : nullptr;
+  if (reads != nullptr) reads->buffers.insert(buffer);
+  if (rewritten_buffers_.contains(buffer)) return;
+  for (int64_t run = 0, first = span.offset; run < span.count; ++run, first += span.stride) {
+    if (reads != nullptr) {
+      reads->are_of_own_writes = reads->are_of_own_writes && holds(runs->second.by_block, first, first + span.length);
+      continue;
     }
+    add(runs->second.by_block, first, first + span.length);
+    if (add(runs->second.by_core[event.core], first, first + span.length) || mode == Mode::Atomic)
+      rewritten_buffers_.insert(buffer);
   }
 }
 

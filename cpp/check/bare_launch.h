@@ -40,15 +40,23 @@ class BareLaunch {
 
 class OwnWrites : public Observer {
  public:
-  explicit OwnWrites(Block& block) : Observer({Topic::Accesses, Topic::End}), block_(block) {}
+  explicit OwnWrites(Block& block)
+      : Observer({Topic::Accesses, Topic::End, Topic::Shortcuts, Topic::Plain, Topic::Leases}), block_(block) {}
   void start(BareLaunch& launch);
 
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& exec, const MemoryAccess& access) override {
+    if (!written_.empty()) Observer::scattered(exec, access);
+  }
+  void plain_begins(const PlainOperation& operation) override;
+  void used_leases(std::span<const LeasedAccess> accesses) override;
   void block_ended() override;
 
  private:
   // From the start of each run of written bytes to its end. No two of them touch.
   using Runs = std::map<int64_t, int64_t>;
+
+  void note(const Event& event, int memory, Mode mode, const Span& bytes);
 
   Block& block_;
   BareLaunch* launch_ = nullptr;

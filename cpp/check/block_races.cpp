@@ -4,6 +4,7 @@
 #include <bitset>
 #include <cstring>
 
+#include "check/irregular.h"
 #include "check/launch_races.h"
 #include "machine/block.h"
 #include "machine/exec.h"
@@ -29,19 +30,22 @@ Severity same_pipe_grade(Pipe pipe) {
   return pipe == Pipe::MTE2 || pipe == Pipe::MTE3 ? Severity::Error : Severity::Warning;
 }
 
-// A scalar read is over once it has been issued.
-Tick finished_in(const Clock& known, int lane, Mode mode) {
-  const int core = lane / kLanesPerCore;
-  const bool is_scalar_read = lane == lane_of(core, Pipe::S) && mode == Mode::Read;
-  return std::max(known.own[lane], is_scalar_read ? known.own[issue_lane(core)] : 0);
-}
-
 }  // namespace
 
 void BlockRaces::start(LaunchRaces& launch) {
   launch_ = &launch;
   reporter_.emplace(*block_.launch, block_.findings);
   cores_at_barrier_ = 0;
+  has_read_back_values = false;
+  const Grid& grid = *block_.launch;
+  const int cores = grid.cores_per_block(CoreKind::Cube) + grid.cores_per_block(CoreKind::Vector);
+  has_other_blocks_ = grid.options.block_dim > 1;
+  arguments_.clear();
+  for (int argument = 0; argument < std::ssize(grid.arguments); ++argument) {
+    const auto [buffer, span] = block_.launch->memory.range_of(argument, {});
+    const int index = block_.launch->memory.may_change(argument) ? argument_memory(buffer) : -1;
+    arguments_.emplace_back(Watched{index, Space::DDR, grid.arguments[buffer].data}, span.offset);
+  }
   lanes_.resize(argument_memory(block_.module().parameter_count));
   for (int memory = 0; memory < std::ssize(lanes_); ++memory) {
     // Only the logs of global memory can grow large.
@@ -50,7 +54,7 @@ void BlockRaces::start(LaunchRaces& launch) {
     }
     lanes_[memory].clear();
   }
-  for (ScalarCache& cache : caches) cache.reset();
+  for (ScalarCache& cache : caches) cache.reset(!has_other_blocks_ && cores == 1);
   pending_.clear();
   conflicts_.clear();
   suspects_.clear();
@@ -58,26 +62,46 @@ void BlockRaces::start(LaunchRaces& launch) {
 
 void BlockRaces::accessed(Exec& exec, const MemoryAccess& access) {
   const Matrix& matrix = access.matrix;
-  Watched memory{matrix.memory, space_of_memory(matrix.memory), matrix.data};
-  const GlobalMemory& global = block_.launch->memory;
-  const int argument = matrix.memory - kOnChipMemories;
-  // A buffer that nothing writes can have no race.
-  if (argument >= 0 && (!global.may_change(argument) || exec.op().has(Trait::OrdersCores))) return;
+  const auto [memory, start] = watched(matrix.memory, matrix.data);
+  if (memory.index < 0 || (memory.space == Space::DDR && exec.op().has(Trait::OrdersCores))) return;
   const size_t older_conflicts = conflicts_.size();
-  for (Span span : access.spans) {
-    if (argument >= 0) {
-      const GlobalMemory::Range range = global.range_of(argument, span);
-      memory = {argument_memory(range.buffer), Space::DDR, block_.launch->arguments[range.buffer].data};
-      span = range.span;
-    }
+  for (const Span& span : access.spans) {
     check(memory,
-          {span, order_.ticked(access.event), access.mode, exec.keeps_order, exec.has_overrun, matrix.declaration},
+          {span.shifted(start), order_.ticked(access.event), access.mode, exec.keeps_order, exec.has_overrun,
+           matrix.declaration},
           order_.before_next(access.event));
   }
   for (size_t i = older_conflicts; i < conflicts_.size(); ++i) conflicts_[i].is_changed = access.has_changed;
   if (access.copied == nullptr || access.spans.size() > 1 || access.spans[0].count != matrix.rows) return;
   pending_.back().source = access.copied->at(0, 0);
   pending_.back().source_step = access.copied->pitch();
+}
+
+void BlockRaces::scattered(Exec& exec, const MemoryAccess& access) {
+  const auto [memory, start] = watched(access.matrix.memory);
+  if (memory.index < 0 || (memory.space == Space::DDR && exec.op().has(Trait::OrdersCores))) return;
+  if (may_conflict(memory, access.spans[0].shifted(start), access.event, access.mode))
+    return Observer::scattered(exec, access);
+  accessed(exec, access);
+  pending_.back().scatter = *access.scatter;
+}
+
+void BlockRaces::threads_accessed(Exec& launch, const ThreadAccesses& accesses) {
+  const ThreadRegion& region = accesses.region;
+  const Watched memory{region.memory, space_of_memory(region.memory), region.data};
+  if (accesses.mode != Mode::Write || (memory.space == Space::DDR && launch.op().has(Trait::OrdersCores)) ||
+      !may_conflict(memory, accesses.hull(), launch.event, Mode::Read))
+    return;
+  for (int position = 0; position < accesses.threads.count; ++position) {
+    const Span element = Span::range(accesses.byte_at(position), accesses.width);
+    if (!may_conflict(memory, element, launch.event, Mode::Read)) continue;
+    for (const std::byte& byte : std::span(region.data + element.offset, element.length))
+      before_threads_.try_emplace(&byte, byte);
+  }
+}
+
+void BlockRaces::threads_synchronised(Exec& /*launch*/, const ThreadSync& sync) {
+  if (sync.action == ThreadSync::Action::Start && !before_threads_.empty()) before_threads_ = {};
 }
 
 void BlockRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
@@ -106,7 +130,7 @@ void BlockRaces::check(const Watched& memory, Access access, const Clock& known)
   const TickedEvent& event = access.event;
 
   if (!suspects_.empty()) resolve_suspects(memory, access);
-  const bool hardware_orders = event.pipe == Pipe::S || event.pipe == Pipe::V || memory.space == Space::Scaling;
+  const bool hardware_orders = keeps_own_order(event.pipe, memory.space);
   for (LaneLog& lane : lanes_[memory.index]) {
     if (!conflict(lane.mode, access.mode) || (lane.lane == event.lane() && hardware_orders)) continue;
     lane.log.visit_after(finished_in(known, lane.lane, lane.mode), access.span,
@@ -136,8 +160,14 @@ bool BlockRaces::note_conflict(const Watched& memory, const Access& earlier, con
   }
   Conflict& overwrite = conflicts_.emplace_back(Conflict{memory, earlier, later, bytes});
   append_overlaps(earlier.span, later.span, overwrite.ranges);
-  for (const Span& range : overwrite.ranges)
+  const bool is_by_threads = !before_threads_.empty() && later.event.site->op->def->scopes == Scope::SimtFunction;
+  for (const Span& range : overwrite.ranges) {
     overwrite.old_bytes.insert(overwrite.old_bytes.end(), memory.data + range.offset, memory.data + range.end());
+    for (int64_t back = 1; is_by_threads && back <= range.length; ++back) {
+      if (const auto old = before_threads_.find(memory.data + range.end() - back); old != before_threads_.end())
+        overwrite.old_bytes.end()[-back] = old->second;
+    }
+  }
   return std::ssize(overwrite.old_bytes) != later.span.bytes();
 }
 
@@ -182,12 +212,25 @@ void BlockRaces::cleaned_cache(const Event& event, bool is_whole, std::optional<
 // The operation has now written its bytes.
 void BlockRaces::accesses_ended(Exec& /*exec*/, bool /*completed*/) {
   if (!conflicts_.empty()) judge_conflicts();
-  for (auto& [memory, access, source, source_step] : pending_) {
-    if (memory.space == Space::DDR && access.mode == Mode::Write) {
+  for (auto& [memory, access, source, source_step, scatter] : pending_) {
+    // Only the comparison between blocks needs the values.
+    const bool keeps_values = memory.space == Space::DDR && access.mode == Mode::Write && has_other_blocks_;
+    has_read_back_values = has_read_back_values || (keeps_values && source == nullptr);
+    const TickedEvent& event = access.event;
+    AccessLog& log = log_of(memory, event.lane(), access.mode, event.site, scatter ? 0 : access.span.bytes());
+    if (memory.space != Space::DDR && event.pipe != Pipe::S && !scatter) {
+      log.add_to_tile(access.span, event, event.tick, access.mode, access.declaration, access.in_order,
+                      access.overruns);
+      continue;
+    }
+    if (scatter) {
+      log.add(scattered_series(std::move(access), std::move(scatter), keeps_values ? memory.data : nullptr));
+      continue;
+    }
+    if (keeps_values) {
       access.fingerprint = source != nullptr ? fingerprint_of_copy(source, source_step, access.span)
                                              : fingerprint(memory.data, access.span);
     }
-    AccessLog& log = log_of(memory, access);
     log.add(std::move(access));
   }
   pending_.clear();
@@ -298,21 +341,14 @@ void BlockRaces::block_ended() {
   if (!block_.launch->cancelled) launch_->retire(*this);
 }
 
-AccessLog& BlockRaces::log_of(const Watched& memory, const Access& access) {
+AccessLog& BlockRaces::add_log(const Watched& memory, int lane, Mode mode, const Site* site, int64_t bytes) {
   std::vector<LaneLog>& lanes = lanes_[memory.index];
-  auto find = [&](const Site* site, int64_t bytes) {
-    return std::ranges::find_if(lanes, [&](const LaneLog& lane) {
-      return lane.lane == access.event.lane() && lane.mode == access.mode && lane.site == site && lane.bytes == bytes;
-    });
-  };
-  if (const Site* site = access.event.site; memory.space == Space::DDR) {
-    if (const auto own = find(site, access.span.bytes()); own != lanes.end()) return own->log;
-    auto is_sibling = [&](const LaneLog& lane) { return lane.site == site && lane.lane == access.event.lane(); };
-    if (lanes.size() < kMaxLogs && std::ranges::count_if(lanes, is_sibling) < kMaxShapesOfSite)
-      return lanes.emplace_back(LaneLog{access.event.lane(), access.mode, site, access.span.bytes()}).log;
+  if (site != nullptr) {
+    auto is_sibling = [&](const LaneLog& each) { return each.site == site && each.lane == lane; };
+    if (lanes.size() >= kMaxLogs || std::ranges::count_if(lanes, is_sibling) >= kMaxShapesOfSite)
+      return log_of(memory, lane, mode, nullptr, 0);
   }
-  if (const auto common = find(nullptr, 0); common != lanes.end()) return common->log;
-  AccessLog& log = lanes.emplace_back(LaneLog{access.event.lane(), access.mode, nullptr, 0}).log;
+  AccessLog& log = lanes.emplace_back(LaneLog{lane, mode, site, bytes}).log;
   if (memory.space != Space::DDR && !spare_logs_.empty()) {
     log = std::move(spare_logs_.back());
     spare_logs_.pop_back();

@@ -5,6 +5,8 @@
 // learns that only by synchronising.
 #pragma once
 
+#include <cstring>
+
 #include "check/launch_clock.h"
 #include "events/event.h"
 
@@ -22,9 +24,18 @@ struct TickedEvent : Event {
   int lane() const { return lane_of(core, pipe); }
 };
 
-// `other` is a copy, so that the compiler may vectorise the loop.
-inline void join_into(BlockClock& clock, const BlockClock other) {
-  for (int lane = 0; lane < kLanes; ++lane) clock[lane] = clock[lane] < other[lane] ? other[lane] : clock[lane];
+inline void join_into(BlockClock& clock, const BlockClock& other) {
+  using Ticks [[gnu::vector_size(16)]] = Tick;
+  static_assert(sizeof clock % sizeof(Ticks) == 0);
+#pragma GCC unroll 8
+  for (size_t lane = 0; lane < kLanes; lane += sizeof(Ticks) / sizeof(Tick)) {
+    Ticks own;
+    Ticks theirs;
+    std::memcpy(&own, &clock[lane], sizeof own);
+    std::memcpy(&theirs, &other[lane], sizeof theirs);
+    own = own < theirs ? theirs : own;
+    std::memcpy(&clock[lane], &own, sizeof own);
+  }
 }
 
 // Past the last block, a LaunchClock has a lane for each SIMT thread of each vector core, and one for all of a core's

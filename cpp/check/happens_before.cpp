@@ -1,5 +1,6 @@
 #include "check/happens_before.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -42,14 +43,47 @@ void HappensBefore::count_step(const Event& event) {
   ++cores_[event.core].issue_version;
 }
 
+inline HappensBefore::PipeClock& HappensBefore::CoreClocks::issue_to(Pipe pipe) {
+  PipeClock& own = pipes[static_cast<int>(pipe)];
+  shares_tick = next_shares_tick = false;
+  if (own.issue_version != issue_version) {
+    own.issue_version = issue_version;
+    own.known.join(pipes[0].known);
+  }
+  return own;
+}
+
+void HappensBefore::plain_begins(const PlainOperation& operation) {
+  cores_[operation.event.core].issue_to(operation.event.pipe);
+  count_step(operation.event);
+}
+
+void HappensBefore::passed_free_mutex(int core, Pipe pipe, int id, bool locks) {
+  CoreClocks& clocks = cores_[core];
+  PipeClock& own = clocks.issue_to(pipe);
+  Release& release = clocks.release_of(id);
+  if (locks) {
+    if (release.pipe != pipe) own.known.join(release.finished);
+  } else {
+    release.pipe = pipe;
+    release.finished.join(own.known);
+    Tick& tick = release.finished.own[lane_of(core, pipe)];
+    tick = std::max(tick, own.started);
+  }
+  if (pipe == Pipe::S) ++clocks.issue_version;
+}
+
 void HappensBefore::issued(const Step& step, bool is_queued) {
   CoreClocks& core = cores_[step.event.core];
+  if (!is_queued) {
+    core.issue_to(step.event.pipe);
+    return;
+  }
   PipeClock& pipe = pipe_of(step.event);
   core.shares_tick = core.next_shares_tick = false;
   const bool is_news = std::exchange(pipe.issue_version, core.issue_version) != core.issue_version;
-  if (is_news && is_queued) pipe.news.push() = {pipe.queued_steps, core.pipes[0].known};
-  if (is_news && !is_queued) pipe.known.join(core.pipes[0].known);
-  if (is_queued) ++pipe.queued_steps;
+  if (is_news) pipe.news.push() = {pipe.queued_steps, core.pipes[0].known};
+  ++pipe.queued_steps;
 }
 
 void HappensBefore::resumed(const Step& step) {
@@ -89,8 +123,7 @@ void HappensBefore::synchronised(const Step& step) {
     if (channel != nullptr && step.action == Wait) take_signal(*channel, known);
   }
   if (step.mutex != nullptr) {
-    if (step.mutex->id >= std::ssize(core.releases)) core.releases.resize(step.mutex->id + 1);
-    Release& release = core.releases[step.mutex->id];
+    Release& release = core.release_of(step.mutex->id);
     // A mutex does not order one pipe's own sections.
     if ((step.action == Lock || step.is_late_lock) && release.pipe != event.pipe) known.join(release.finished);
     if (step.action == Unlock) {

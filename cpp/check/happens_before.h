@@ -18,7 +18,9 @@ class HappensBefore : public Observer {
   };
 
   explicit HappensBefore(Block& block)
-      : Observer({Topic::Issue, Topic::Sync, Topic::Operations, Topic::Accesses}), block_(block) {}
+      : Observer({Topic::Issue, Topic::Sync, Topic::Operations, Topic::Accesses, Topic::Shortcuts, Topic::Plain,
+                  Topic::FreeMutexes}),
+        block_(block) {}
   void start(LaunchOrder& launch);
 
   // What has finished when the next step of the event's pipe starts.
@@ -29,6 +31,8 @@ class HappensBefore : public Observer {
   TickedEvent ticked(const Event& event) {
     return {event, pipe_of(event).started + (event.pipe == Pipe::S && cores_[event.core].shares_tick ? 0 : 1)};
   }
+  // Whether the next scalar access has the tick of the last.
+  bool shares_tick(const Event& event) const { return cores_[event.core].shares_tick; }
   // The latest tick of the event's pipe.
   Tick last_tick(const Event& event) { return pipe_of(event).started; }
   // Oldest first.
@@ -43,7 +47,10 @@ class HappensBefore : public Observer {
   void used_atomic(const Event& event, const std::byte* element, bool acquires, bool releases) override;
   void cleaned_cache(const Event& event, bool is_whole, std::optional<Pointer> line) override;
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& /*exec*/, const MemoryAccess& /*access*/) override {}
   void operation_ended(Exec& exec, bool completed) override;
+  void plain_begins(const PlainOperation& operation) override;
+  void passed_free_mutex(int core, Pipe pipe, int id, bool locks) override;
 
  private:
   struct News {
@@ -73,6 +80,13 @@ class HappensBefore : public Observer {
     bool shares_tick = false, next_shares_tick = false;
     // By mutex id, its latest unlock.
     std::vector<Release> releases;
+
+    Release& release_of(int id) {
+      if (id >= std::ssize(releases)) releases.resize(id + 1);
+      return releases[id];
+    }
+    // For a step that runs as it is issued.
+    PipeClock& issue_to(Pipe pipe);
   };
 
   PipeClock& pipe_of(const Event& event) { return cores_[event.core].pipes[static_cast<int>(event.pipe)]; }

@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 
+#include "check/irregular.h"
 #include "ir/sync_sites.h"
 
 namespace tilepipe {
@@ -293,8 +294,9 @@ void LaunchRaces::reach_barrier(BlockRaces& block) {
 void LaunchRaces::retire(BlockRaces& block) {
   const std::scoped_lock lock(mutex_);
   if (blocks_ > 1) collect(block);
+  has_read_back_values_ = has_read_back_values_ || block.has_read_back_values;
   for (ScalarCache& cache : block.caches) {
-    if (cache.is_used()) cache.export_uses(lines_);
+    if (cache.is_used()) cache.export_uses(lines_, evictions_);
   }
 }
 
@@ -305,7 +307,9 @@ FindingLog LaunchRaces::finish() {
 
 void LaunchRaces::compare() {
   Epochs epochs;
-  for (const std::vector<Series>& accesses : accesses_) {
+  unfold_shared_lines(evictions_, lines_);
+  for (std::vector<Series>& accesses : accesses_) {
+    unfold_contested(accesses);
     for (const Series& series : accesses) epochs.add(series.first().others);
   }
   for (const LineUse& use : lines_) {

@@ -22,6 +22,7 @@ class LaunchRaces {
   void reach_barrier(BlockRaces& block);
   void retire(BlockRaces& block);
   // When all blocks have ended.
+  bool has_read_back_values() const { return has_read_back_values_; }
   FindingLog finish();
 
  private:
@@ -37,9 +38,11 @@ class LaunchRaces {
   // By buffer.
   std::vector<std::vector<Series>> accesses_;
   std::vector<LineUse> lines_;
+  std::vector<Evictions> evictions_;
   int at_barrier_ = 0;
   // Cache lines outlive barriers, so then the accesses must be kept.
   bool uses_caches_ = false;
+  bool has_read_back_values_ = false;
 };
 
 }  // namespace tilepipe

@@ -111,6 +111,15 @@ void Pitches::accessed(Exec& exec, const MemoryAccess& access) {
   }
 }
 
+void Pitches::plain_begins(const PlainOperation& operation) {
+  if (ub_writes_.empty()) return;
+  const std::vector<Declaration>& all = module_->declarations;
+  std::erase_if(ub_writes_, [&](const UbWrite& old) {
+    return old.memory == operation.target.memory &&
+           share_bytes(all[old.declaration], all[operation.target.declaration]);
+  });
+}
+
 void Pitches::note_l1_write(Exec& exec, const MemoryAccess& access) {
   const std::vector<Declaration>& all = exec.module().declarations;
   const int tile = access.matrix.declaration;

@@ -21,13 +21,16 @@ class Pitches : public Observer {
     Event event;
   };
 
-  Pitches() : Observer(Topic::Accesses) {}
-  void start() {
+  Pitches() : Observer({Topic::Accesses, Topic::Shortcuts, Topic::Plain}) {}
+  void start(const Module& module) {
+    module_ = &module;
     writes_.clear();
     ub_writes_.clear();
     convolution_loads_.clear();
   }
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& exec, const MemoryAccess& access) override { accessed(exec, access); }
+  void plain_begins(const PlainOperation& operation) override;
 
  private:
   // The latest write to a compact tile of UB, with the bytes from one block of its fractals to the next.
@@ -52,6 +55,7 @@ class Pitches : public Observer {
   void note_l1_write(Exec& exec, const MemoryAccess& access);
   void judge_convolution_read(Exec& exec, const MemoryAccess& access) const;
 
+  const Module* module_ = nullptr;
   std::vector<Use> writes_;
   std::vector<UbWrite> ub_writes_;
   std::vector<ConvolutionLoad> convolution_loads_;

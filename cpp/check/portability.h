@@ -9,10 +9,10 @@ namespace tilepipe {
 
 class PortabilityRules : public Observer {
  public:
-  PortabilityRules() : Observer(Topic::Operations) {}
+  PortabilityRules() : Observer({Topic::Operations, Topic::Shortcuts}) {}
 
   void operation_ended(Exec& exec, bool completed) override try {
-    if (!completed || exec.op().is_implied) return;
+    if (!completed || !exec.site.has_running_rules) return;
     FindingLog& findings = exec.block().findings;
     for (const Rule* rule : exec.op().def->rules) {
       if (rule->while_running == nullptr || !rule->dialects.has(exec.module().dialect)) continue;

@@ -8,7 +8,7 @@ namespace tilepipe {
 class Protocol : public Observer {
  public:
   Protocol(Block& block, HappensBefore& order)
-      : Observer({Topic::End, Topic::Issue, Topic::Sync}), block_(block), order_(order) {}
+      : Observer({Topic::End, Topic::Issue, Topic::Sync, Topic::Shortcuts}), block_(block), order_(order) {}
   void start();
 
   void issued(const Step& step, bool is_queued) override;

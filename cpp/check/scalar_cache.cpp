@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <deque>
+#include <ranges>
 
 namespace tilepipe {
 namespace {
@@ -11,6 +13,15 @@ constexpr uint64_t kWholeLine = ~uint64_t{0};
 uint64_t bits_of(const Span& range) {
   const int64_t first = range.offset % kCacheLineBytes;
   return (range.length >= kCacheLineBytes ? kWholeLine : (uint64_t{1} << range.length) - 1) << first;
+}
+
+// Whether both lines were filled with the same knowledge of the scalar units of other cores.
+bool know_alike(const LineUse& a, const LineUse& b) {
+  for (int core = 0; core < kCoresPerBlock; ++core) {
+    const int lane = lane_of(core, Pipe::S);
+    if (core != a.access.event.core && a.filled.own[lane] != b.filled.own[lane]) return false;
+  }
+  return a.filled.others == b.filled.others;
 }
 
 }  // namespace
@@ -25,7 +36,10 @@ std::optional<Span> LineUse::overlap(const Span& span) const {
   return std::nullopt;
 }
 
-void ScalarCache::reset() {
+void ScalarCache::reset(bool is_alone) {
+  is_alone_ = is_alone;
+  open_evictions_.clear();
+  evictions_.clear();
   for (const int slot : used_) lines_[slot] = {};
   used_.clear();
   held_.clear();
@@ -42,14 +56,16 @@ const Clock& ScalarCache::access(int memory, const Access& access, const Clock& 
   if (line.memory < 0) used_.push_back(slot);
   if (!line.is_held && held_.size() < kLines) held_.push_back(slot);
   if (line.memory != memory || line.number != number) {
-    // An evicted line gives no warning, as we do not know when it lands.
-    if (line.written.bytes != kWholeLine) release(line, line.written.access.event.tick);
+    if (line.written.bytes != kWholeLine) evict(line);
     line.memory = memory;
     line.number = number;
     line.is_held = false;
     line.written.bytes = 0;
   }
-  if (!line.is_held) line.filled = known;
+  if (!line.is_held) {
+    line.filled = known;
+    line.filled_at = access.event.tick;
+  }
   line.is_held = true;
   if (access.mode == Mode::Read) {
     if (line.filled.others != known.others) keep({memory, access, bits_of(access.span), line.filled});
@@ -57,7 +73,11 @@ const Clock& ScalarCache::access(int memory, const Access& access, const Clock& 
     line.written.access = access;
     line.written.bytes |= bits_of(access.span);
   } else {
-    line.written = {memory, access, bits_of(access.span), line.filled};
+    line.written.memory = memory;
+    line.written.access = access;
+    line.written.bytes = bits_of(access.span);
+    line.written.filled = line.filled;
+    line.written.landed = kNever;
     has_writes_ = true;
   }
   return line.filled;
@@ -71,7 +91,30 @@ void ScalarCache::release(Line& line, Tick now) {
   line.is_held = false;
 }
 
+// An evicted line gives no warning, as we do not know when it lands.
+void ScalarCache::evict(Line& line) {
+  constexpr size_t kMostUnpacked = 1024, kMostOpen = 8;
+  const LineUse& use = line.written;
+  if (uses_.size() < kMostUnpacked) return release(line, use.access.event.tick);
+  if (!line.is_held || use.bytes == 0 || use.landed != kNever) return;
+  Access access = use.access;
+  access.fingerprint = use.bytes;
+  const Series series(std::move(access));
+  for (auto& [first, packed] : std::views::reverse(open_evictions_)) {
+    if (first.memory == use.memory && know_alike(first, use) && packed.append(Series(first.access), series)) return;
+  }
+  if (open_evictions_.size() == kMostOpen) close_evictions(1);
+  open_evictions_.emplace_back(use, PackedSeries(series));
+}
+
+void ScalarCache::close_evictions(size_t count) {
+  for (auto& [first, packed] : std::span(open_evictions_).first(count))
+    evictions_.push_back({first, std::move(packed).close(Series(first.access))});
+  open_evictions_.erase(open_evictions_.begin(), open_evictions_.begin() + static_cast<ptrdiff_t>(count));
+}
+
 void ScalarCache::keep(const LineUse& use) {
+  if (is_alone_) return;
   // Of whole lines in a row, the last tells all that the others would.
   if (use.bytes == kWholeLine)
     uses_.erase({use.memory, use.line() - 1, kWholeLine, use.access.mode, use.access.others.identity()});
@@ -102,10 +145,52 @@ const LineUse* ScalarCache::find_unlanded(int memory, const Span& span, Tick kno
   return nullptr;
 }
 
-void ScalarCache::export_uses(std::vector<LineUse>& uses) {
+void ScalarCache::export_uses(std::vector<LineUse>& uses, std::vector<Evictions>& evictions) {
   clean_all(kNever);
+  close_evictions(open_evictions_.size());
+  std::ranges::move(evictions_, std::back_inserter(evictions));
   for (auto& keyed : uses_) uses.push_back(std::move(keyed.second));
   reset();
+}
+
+void unfold_shared_lines(std::vector<Evictions>& evictions, std::vector<LineUse>& uses) {
+  if (evictions.empty()) return;
+  constexpr int kLineShift = std::countr_zero<uint64_t>(kCacheLineBytes);
+  // By memory, and then by block and core.
+  std::map<int, std::map<std::pair<int, int>, std::vector<const Series*>>> writes;
+  std::deque<Series> unpacked;
+  auto add = [&](const LineUse& use, const Series& series) {
+    writes[use.memory][{use.access.event.block, use.access.event.core}].push_back(&series);
+  };
+  for (const Evictions& each : evictions) add(each.first, each.uses);
+  for (const LineUse& use : uses) {
+    if (use.access.mode != Mode::Read) add(use, unpacked.emplace_back(use.access));
+  }
+  std::vector<GranuleWord> words;
+  for (const auto& [memory, by_core] : writes) {
+    int64_t end = 0;
+    for (const Series* series : by_core | std::views::values | std::views::join)
+      end = std::max(end, series->cover().end());
+    GranuleSet written, shared;
+    written.reset(end / kCacheLineBytes + 1);
+    shared.reset(end / kCacheLineBytes + 1);
+    for (const std::vector<const Series*>& own : by_core | std::views::values) {
+      words.clear();
+      for (const Series* series : own) append_words(*series, kLineShift, words);
+      shared.add_common(written, words);
+      written.add(words);
+    }
+    for (const Evictions& each : evictions) {
+      if (each.first.memory != memory || shared.empty()) continue;
+      each.uses.irregular()->unfold(each.uses, [&](Series&& part) {
+        const Access& access = part.first();
+        const int64_t line = access.span.offset / kCacheLineBytes;
+        if ((shared.word(line / 64) >> line % 64 & 1) != 0)
+          uses.push_back({each.first.memory, access, access.fingerprint, each.first.filled, access.event.tick});
+      });
+    }
+  }
+  evictions.clear();
 }
 
 }  // namespace tilepipe

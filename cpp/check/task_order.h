@@ -14,9 +14,14 @@ class Block;
 
 class TaskOrder : public Observer {
  public:
-  TaskOrder() : Observer(Topic::Accesses) {}
+  TaskOrder() : Observer({Topic::Accesses, Topic::Shortcuts, Topic::PlainChecks, Topic::Leases}) {}
   void start() { writes_.clear(); }
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& exec, const MemoryAccess& access) override {
+    if (access.event.stage >= 0) Observer::scattered(exec, access);
+  }
+  bool is_plain(const PlainOperation& operation) override { return operation.event.stage < 0; }
+  bool grants(const Lease& lease) override { return lease.event.stage < 0; }
 
  private:
   void check(Block& block, const MemoryAccess& access, const Span& span);

@@ -59,7 +59,10 @@ void ThreadOrder::thread_accessed(Exec& launch, const ThreadAccess& access) {
 
 void ThreadOrder::threads_synchronised(Exec& launch, const ThreadSync& sync) {
   using enum ThreadSync::Action;
-  if (sync.action == Meet) return meet(sync.thread, sync.lanes);
+  if (sync.action == Meet) {
+    const bool stays_in_warp = !launch.site.body->plan->has_fence && !common_.outside;
+    return stays_in_warp ? meet_in_warp(sync.thread, sync.lanes) : meet(sync.thread, sync.lanes);
+  }
   if (sync.action == Fence || sync.action == FenceAllCores)
     return fence(launch.event, sync.thread, sync.action == FenceAllCores);
   barrier();
@@ -89,8 +92,9 @@ void ThreadOrder::barrier() {
   barrier_ = ++now_;
   for (const Knowledge& each : known_) common_.join({.outside = each.outside});
   known_.clear();
+  warps_.clear();
   fenced_.clear();
-  published_.clear();
+  if (!published_.empty()) published_.clear();
 }
 
 ThreadOrder::Times ThreadOrder::times_of(int thread) {
@@ -110,6 +114,22 @@ void ThreadOrder::meet(int first, uint32_t lanes) {
   for_each_member([&](int thread) { times[thread] = now_; });
   const Knowledge shared{std::make_shared<const Times>(std::move(times)), known_[leader].outside};
   for_each_member([&](int thread) { known_[thread] = shared; });
+}
+
+void ThreadOrder::meet_in_warp(int first, uint32_t lanes) {
+  warps_.resize(ceil_div(threads_, kLanesOfWarp));
+  WarpClocks& warp = warps_[first / kLanesOfWarp];
+  ++now_;
+  if (count_bits(lanes) == std::min(kLanesOfWarp, threads_ - first)) {
+    warp.met = now_;
+    return;
+  }
+  warp.times.resize(kLanesOfWarp);
+  std::array<Tick, kLanesOfWarp> shared{};
+  simt::for_each_bit(
+      lanes, [&](int lane) { std::ranges::transform(shared, warp.times[lane], shared.begin(), std::ranges::max); });
+  simt::for_each_bit(lanes, [&](int lane) { shared[lane] = now_; });
+  simt::for_each_bit(lanes, [&](int lane) { warp.times[lane] = shared; });
 }
 
 void ThreadOrder::fence(const Event& launch, int thread, bool reaches_other_cores) {

@@ -27,6 +27,9 @@ class ThreadOrder : public Observer {
   // Whether what `thread` did at `time` comes before what `observer` does now. Time 0 comes before everything.
   bool precedes(int thread, Tick time, int observer) const {
     if (precedes_all(time) || thread == observer) return true;
+    if (!warps_.empty() && thread / kLanesOfWarp == observer / kLanesOfWarp &&
+        time < warps_[thread / kLanesOfWarp].known_by(observer % kLanesOfWarp, thread % kLanesOfWarp))
+      return true;
     if (known_.empty()) return false;
     const Knowledge& known = known_[observer];
     if (known.times && time < (*known.times)[thread]) return true;
@@ -55,6 +58,16 @@ class ThreadOrder : public Observer {
 
     void join(const Knowledge& other);
   };
+  // Without fences or other cores, only meetings order threads, and a lane learns only of its own warp.
+  static constexpr int kLanesOfWarp = 32;
+  struct WarpClocks {
+    // The latest meeting of all lanes.
+    Tick met = 0;
+    // By lane, from the meetings of fewer. Empty if there has been none.
+    std::vector<std::array<Tick, kLanesOfWarp>> times;
+
+    Tick known_by(int lane, int other) const { return times.empty() ? met : std::max(met, times[lane][other]); }
+  };
   // An atomic whose result was used.
   struct Sighting {
     int core, thread;
@@ -69,6 +82,7 @@ class ThreadOrder : public Observer {
   void barrier();
   void meet_grid(const Event& launch, const ThreadSync& sync);
   void meet(int first, uint32_t lanes);
+  void meet_in_warp(int first, uint32_t lanes);
   void fence(const Event& launch, int thread, bool reaches_other_cores);
 
   HappensBefore& pipes_;
@@ -80,6 +94,8 @@ class ThreadOrder : public Observer {
   Knowledge common_;
   // By thread, or empty: what it has learnt since that barrier, and what it knew at its latest fence.
   std::vector<Knowledge> known_, fenced_;
+  // By warp, or empty.
+  std::vector<WarpClocks> warps_;
   // By granule, what atomics have released.
   std::unordered_map<size_t, Knowledge> published_;
   // By granule of global memory, the block's latest.

@@ -1,104 +1,143 @@
 #include "check/thread_races.h"
 
 #include <algorithm>
-#include <bit>
-#include <utility>
-
-#include "engines/simt/thread.h"
-#include "machine/block.h"
+#include <ranges>
 
 namespace tilepipe {
+namespace {
 
-void ThreadRaces::threads_synchronised(Exec& launch, const ThreadSync& sync) {
-  if (sync.action != ThreadSync::Action::Start && sync.action != ThreadSync::Action::End) return;
-  group_shift_ = std::countr_zero(launch.bits(simt::kLaunchGroupSize));
-  pages_.clear();
+// A thread usually comes back to its own elements within this many accesses.
+constexpr size_t kRecentEntries = 8;
+// Cells do not grow when granules are touched again, so they take over from a log that has wasted this much.
+constexpr int64_t kMaxWastedBytes = 8 << 20;
+// An entry for so few threads is larger than their cells.
+constexpr int kFewThreads = 4;
+
+}  // namespace
+
+void ThreadRaces::History::clear() {
+  std::ranges::for_each(touched, &GranuleSet::clear);
+  log.clear();
+  threads.clear();
+  elements.clear();
+  wasted_bytes = 0;
+  is_exact = false;
 }
 
-void ThreadRaces::thread_accessed(Exec& launch, const ThreadAccess& access) {
-  if (access.granule == ThreadAccess::kUnchanging) return;
-  while (pages_.size() <= access.granule / kPageCells) pages_.emplace_back(kPageCells);
-  Cell& cell = pages_[access.granule / kPageCells][access.granule % kPageCells];
-  const int id = access.thread;
-  auto is_ordered = [&](Stamp stamp) { return order_.precedes(stamp.thread, stamp.time, id); };
-  auto mode_of = [](Stamp stamp) { return stamp.is_atomic != 0 ? Mode::Atomic : Mode::Read; };
-  if (!is_ordered(cell.write)) report(launch, access, cell.write, Mode::Write, access.keeps_value);
-  auto compare = [&](Stamp earlier) {
-    if (is_ordered(earlier) || !conflict(mode_of(earlier), access.mode)) return;
-    // A thread that reads back its own write gets the same, whenever an equal write lands.
-    const bool reads_own = cell.write.time != 0 && cell.write.thread == earlier.thread && earlier.is_atomic == 0;
-    report(launch, access, earlier, mode_of(earlier), access.keeps_value && reads_own);
-  };
-  std::ranges::for_each(cell.shared, compare);
-  for (size_t kind = 0; cell.more && kind < cell.more->size(); ++kind) {
-    std::vector<Stamp>& stamps = (*cell.more)[kind];
-    if (stamps.empty() || !conflict(mode_of(stamps[0]), access.mode)) continue;
-    std::erase_if(stamps, [&](Stamp old) { return order_.precedes_all(old.time); });
-    std::ranges::for_each(stamps, compare);
+void ThreadRaces::threads_synchronised(Exec& /*launch*/, const ThreadSync& sync) {
+  using enum ThreadSync::Action;
+  if (sync.action == Meet || sync.action == Fence || sync.action == FenceAllCores) return;
+  for (History& history : histories_) {
+    if (history.memory < 0) break;
+    history.clear();
+    if (sync.action != Start && sync.action != End) continue;
+    history.memory = -1;
+    history.cells.clear();
+    if (history.log.capacity() * sizeof(Entry) + history.elements.capacity() * sizeof(uint32_t) > kMaxWastedBytes)
+      history = {};
   }
-
-  const Stamp stamp{static_cast<uint64_t>(order_.now()), static_cast<uint64_t>(id), access.mode == Mode::Atomic,
-                    static_cast<uint64_t>(&access.instruction - launch.site.body->code.data())};
-  if (access.mode == Mode::Write) {
-    cell.write = stamp;
-    cell.shared = {};
-    cell.more.reset();
-    return;
-  }
-  if (access.mode == Mode::Atomic && access.is_used()) {
-    // Its result shows that the earlier atomics are over, so it stands for them all.
-    for (Stamp& earlier : cell.shared) earlier = earlier.is_atomic != 0 ? Stamp{} : earlier;
-    if (cell.more) (*cell.more)[1].clear();
-  }
-  add_shared(cell, stamp);
 }
 
-void ThreadRaces::add_shared(Cell& cell, Stamp stamp) const {
-  auto is_superseded = [&](Stamp old) {
-    return order_.precedes_all(old.time) ||
-           (old.is_atomic == stamp.is_atomic && order_.precedes(old.thread, old.time, stamp.thread));
-  };
-  // No thread can be ordered after accesses from two groups, so those stand for any other of their kind.
-  auto is_apart = [&](Stamp old) {
-    return old.is_atomic == stamp.is_atomic && (old.thread ^ stamp.thread) >> group_shift_ != 0;
-  };
-  Stamp dropped = std::exchange(cell.shared[0], stamp);
-  Stamp& kept = cell.shared[1];
-  if (is_superseded(dropped)) return;
-  if (is_superseded(kept) || is_apart(dropped)) std::swap(kept, dropped);
-  if (is_superseded(dropped) || (is_apart(kept) && dropped.is_atomic == stamp.is_atomic)) return;
-
-  if (!cell.more) cell.more = std::make_unique<std::array<std::vector<Stamp>, 2>>();
-  std::vector<Stamp>& stamps = (*cell.more)[dropped.is_atomic];
-  if (stamps.size() == stamps.capacity()) {
-    // Only each thread's latest matters.
-    std::ranges::sort(stamps, std::greater(), [](Stamp old) { return uint64_t{old.thread} << 32 | old.time; });
-    const auto repeats = std::ranges::unique(stamps, {}, [](Stamp old) -> int { return old.thread; });
-    stamps.erase(repeats.begin(), repeats.end());
-    stamps.reserve(2 * stamps.size());
-  }
-  stamps.push_back(dropped);
+ThreadRaces::History& ThreadRaces::history_of(const ThreadRegion& region) {
+  const auto found = std::ranges::find_if(
+      histories_, [&](const History& each) { return each.memory == region.memory || each.memory < 0; });
+  History& history = found != histories_.end() ? *found : histories_.emplace_back();
+  history.memory = region.memory;
+  return history;
 }
 
-void ThreadRaces::report(Exec& launch, const ThreadAccess& access, Stamp earlier, Mode earlier_mode, bool is_harmless) {
-  const Instruction& other = launch.site.body->code[earlier.instruction];
-  Event first = launch.event;
-  Event second = launch.event;
-  first.site = other.site;
-  second.site = access.instruction.site;
-  launch.block().findings.report(Code::Race, is_harmless ? Severity::Note : Severity::Error, first, second, [&] {
-    const std::string one = simt::thread_name(launch, earlier.thread);
-    const std::string another = simt::thread_name(launch, access.thread);
-    Finding finding{
-        .message = cat(one, " and ", another, " touch element ", access.index, " of ",
-                       name_text(launch.module().declarations[access.declaration]), " with no ordering between them"),
-        .help = &other == &access.instruction ? "give each thread elements of its own, or use an atomic"
-                                              : "put `pl.simt.syncthreads()` between the two, or make both atomic",
-        .places = {simt::thread_place(launch, other, cat(earlier_mode), one),
-                   simt::thread_place(launch, access.instruction, cat(access.mode), another)}};
-    if (is_harmless) finding.notes.emplace_back("both write the same value in this run");
-    return finding;
-  });
+void ThreadRaces::threads_accessed(Exec& launch, const ThreadAccesses& accesses) {
+  if (!accesses.may_conflict) return;
+  History& history = history_of(accesses.region);
+  if (!history.is_exact) {
+    if (pass_quickly(history, accesses)) return;
+    replay(launch, history, accesses.region);
+    history.is_exact = true;
+  }
+  history.cells.check(launch, order_, accesses);
+}
+
+bool ThreadRaces::is_same(const History& history, const Entry& entry, const ThreadAccesses& accesses) {
+  const Crowd& threads = accesses.threads;
+  const Indices& elements = accesses.elements;
+  if (entry.origin != accesses.origin || entry.width != accesses.width || entry.threads.first != threads.first ||
+      entry.threads.count != threads.count || (entry.first_thread >= 0) != (threads.list != nullptr) ||
+      (entry.first_element >= 0) != (elements.list != nullptr))
+    return false;
+  if (threads.list != nullptr &&
+      !std::equal(threads.list, threads.list + threads.count, history.threads.begin() + entry.first_thread))
+    return false;
+  if (elements.list == nullptr) return entry.elements.first == elements.first && entry.elements.step == elements.step;
+  return std::equal(elements.list, elements.list + threads.count, history.elements.begin() + entry.first_element,
+                    [&](int64_t element, uint32_t kept) { return element == entry.elements.lowest + kept; });
+}
+
+bool ThreadRaces::pass_quickly(History& history, const ThreadAccesses& accesses) const {
+  const Crowd& threads = accesses.threads;
+  const Indices& elements = accesses.elements;
+  if (history.wasted_bytes > kMaxWastedBytes || elements.highest - elements.lowest > UINT32_MAX) return false;
+  const auto [words, has_repeats] = accesses.granules();
+  GranuleSet& alike = history.touched[static_cast<int>(accesses.mode)];
+  if (alike.empty()) alike.reset(accesses.region.granules);
+  const bool overlaps = alike.add(words) || has_repeats;
+  const bool conflicts =
+      (overlaps && accesses.mode == Mode::Write) || std::ranges::any_of(history.touched, [&](const GranuleSet& other) {
+        return &other != &alike && other.meets(words);
+      });
+
+  Entry entry{.instruction = &accesses.instruction,
+              .mode = accesses.mode,
+              .time = order_.now(),
+              .threads = threads,
+              .elements = elements,
+              .first_thread = threads.list != nullptr ? std::ssize(history.threads) : -1,
+              .first_element = elements.list != nullptr ? std::ssize(history.elements) : -1,
+              .origin = accesses.origin,
+              .width = accesses.width,
+              .hull = accesses.hull(),
+              .is_exclusive = !overlaps};
+  if (overlaps || threads.count <= kFewThreads) history.wasted_bytes += sizeof entry;
+  if (overlaps || conflicts) {
+    const auto recent = std::span(history.log).last(std::min(history.log.size(), kRecentEntries));
+    for (const Entry& earlier : recent | std::views::reverse) {
+      if (!earlier.is_exclusive || !is_same(history, earlier, accesses)) continue;
+      entry.first_thread = earlier.first_thread;
+      entry.first_element = earlier.first_element;
+      entry.is_exclusive = true;
+      history.log.push_back(entry);
+      return true;
+    }
+    if (conflicts) return false;
+    for (Entry& earlier : recent)
+      earlier.is_exclusive = earlier.is_exclusive && !first_overlap(earlier.hull, entry.hull);
+    if (threads.list != nullptr || elements.list != nullptr)
+      history.wasted_bytes += threads.count * int64_t{sizeof(uint32_t)};
+  }
+  if (threads.list != nullptr)
+    history.threads.insert(history.threads.end(), threads.list, threads.list + threads.count);
+  if (elements.list != nullptr) {
+    history.elements.resize(history.elements.size() + threads.count);
+    std::transform(elements.list, elements.list + threads.count, history.elements.begin() + entry.first_element,
+                   [lowest = elements.lowest](int64_t element) { return static_cast<uint32_t>(element - lowest); });
+  }
+  history.log.push_back(entry);
+  return true;
+}
+
+void ThreadRaces::replay(Exec& launch, History& history, const ThreadRegion& region) const {
+  std::vector<int64_t> listed;
+  for (Entry entry : history.log) {
+    if (entry.first_thread >= 0) entry.threads.list = &history.threads[entry.first_thread];
+    if (entry.first_element >= 0) {
+      const auto first = history.elements.begin() + entry.first_element;
+      listed.assign(first, first + entry.threads.count);
+      for (int64_t& element : listed) element += entry.elements.lowest;
+      entry.elements.list = listed.data();
+    }
+    history.cells.recall(
+        launch, order_, entry.time,
+        {*entry.instruction, entry.mode, entry.threads, entry.elements, region, entry.origin, entry.width});
+  }
 }
 
 }  // namespace tilepipe

@@ -1,7 +1,10 @@
 // Finds races between the threads of one SIMT launch.
+//
+// Between two barriers, most granules are only read, or belong to one thread. Bitmaps show that for a whole crowd at
+// once, and a log keeps who touched what. Only when they cannot tell is the log replayed into ThreadCells.
 #pragma once
 
-#include "check/thread_order.h"
+#include "check/thread_cells.h"
 #include "events/observer.h"
 
 namespace tilepipe {
@@ -10,33 +13,51 @@ class ThreadRaces : public Observer {
  public:
   explicit ThreadRaces(const ThreadOrder& order) : Observer(Topic::Threads), order_(order) {}
 
-  void thread_accessed(Exec& launch, const ThreadAccess& access) override;
+  void threads_accessed(Exec& launch, const ThreadAccesses& accesses) override;
   void threads_synchronised(Exec& launch, const ThreadSync& sync) override;
 
  private:
-  // One access. A time of 0 stands for none.
-  struct Stamp {
-    uint64_t time : 32;
-    uint64_t thread : 11;
-    uint64_t is_atomic : 1;
-    uint64_t instruction : 20;
+  struct Entry {
+    const Instruction* instruction;
+    Mode mode;
+    Tick time;
+    // Their lists are not kept here, but start at these positions in those of the region. -1 stands for no list.
+    Crowd threads;
+    Indices elements;
+    int64_t first_thread, first_element;
+    int64_t origin;
+    int32_t width;
+    Span hull;
+    // Whether each of its granules has been touched by one thread only.
+    bool is_exclusive;
   };
-  // The accesses to one granule that a later one can race with.
-  struct Cell {
-    Stamp write;
-    // Reads and atomics since the write. Usually two can stand for all. Any more go into `more`: reads, then atomics.
-    std::array<Stamp, 2> shared;
-    std::unique_ptr<std::array<std::vector<Stamp>, 2>> more;
-  };
-  static constexpr size_t kPageCells = 256;
+  // What has happened in a region since the last barrier.
+  struct History {
+    // -1 while it is not in use.
+    int32_t memory = -1;
+    std::array<GranuleSet, kModeCount> touched;
+    std::vector<Entry> log;
+    std::vector<uint16_t> threads;
+    // From the lowest of their entry.
+    std::vector<uint32_t> elements;
+    // How much of the log is not paid for by granules that were new.
+    int64_t wasted_bytes = 0;
+    // Whether the cells have taken over.
+    bool is_exact = false;
+    ThreadCells cells;
 
-  void add_shared(Cell& cell, Stamp stamp) const;
-  static void report(Exec& launch, const ThreadAccess& access, Stamp earlier, Mode earlier_mode, bool is_harmless);
+    void clear();
+  };
+
+  History& history_of(const ThreadRegion& region);
+  // Returns false if the accesses may race.
+  bool pass_quickly(History& history, const ThreadAccesses& accesses) const;
+  static bool is_same(const History& history, const Entry& entry, const ThreadAccesses& accesses);
+  void replay(Exec& launch, History& history, const ThreadRegion& region) const;
 
   const ThreadOrder& order_;
-  // Threads whose numbers differ above this bit are in different groups: only a barrier can order them.
-  int group_shift_ = 0;
-  std::vector<std::vector<Cell>> pages_;
+  // They keep their storage from one launch to the next.
+  std::vector<History> histories_;
 };
 
 }  // namespace tilepipe

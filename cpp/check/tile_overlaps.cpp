@@ -19,18 +19,24 @@ bool meet(std::span<const Span> a, std::span<const Span> b) {
 
 }  // namespace
 
-void TileOverlaps::start() {
+bool TileOverlaps::start() {
   const Module& module = block_.module();
   tiles_.clear();
   views_.clear();
   const std::shared_ptr<const Module>& current = block_.launch->program.module;
-  if (std::exchange(measured_, current).lock() == current) return;
+  if (std::exchange(measured_, current).lock() == current) return has_overlaps_;
   extents_.assign(module.declarations.size(), {});
+  std::vector<std::tuple<Space, int64_t, int64_t>> places;
   for (size_t i = module.parameter_count; i < extents_.size(); ++i) {
     const Declaration& tile = module.declarations[i];
-    if (tile.type.kind == Kind::Tile && !tile.is_hidden)
-      extents_[i] = {tile.address, tile.address + tile.type.tile.bytes()};
+    if (tile.type.kind != Kind::Tile) continue;
+    if (!tile.is_hidden) extents_[i] = {tile.address, tile.address + tile.type.tile.bytes()};
+    places.emplace_back(tile.type.tile.space, extents_[i].begin, extents_[i].end);
   }
+  std::ranges::sort(places);
+  return has_overlaps_ = std::ranges::adjacent_find(places, [](const auto& a, const auto& b) {
+                           return std::get<0>(a) == std::get<0>(b) && std::get<1>(b) < std::get<2>(a);
+                         }) != places.end();
 }
 
 const std::vector<int>& TileOverlaps::neighbours_of(int declaration) {
@@ -53,11 +59,34 @@ TileOverlaps::Tile& TileOverlaps::state(int memory, int declaration) {
 }
 
 // An operation reads before it writes.
-void TileOverlaps::accessed(Exec& /*exec*/, const MemoryAccess& access) {
-  const int memory = access.matrix.memory, declaration = access.matrix.declaration;
+void TileOverlaps::note(int memory, int declaration, Mode mode, std::span<const Span> spans, const Event& event) {
   if (memory >= kOnChipMemories || declaration < 0 || neighbours_of(declaration).empty()) return;
-  access.mode == Mode::Read ? read(memory, declaration, access.spans, access.event)
-                            : write(memory, declaration, access.spans, access.event);
+  mode == Mode::Read ? read(memory, declaration, spans, event) : write(memory, declaration, spans, event);
+}
+
+void TileOverlaps::accessed(Exec& /*exec*/, const MemoryAccess& access) {
+  note(access.matrix.memory, access.matrix.declaration, access.mode, access.spans, access.event);
+}
+
+void TileOverlaps::plain_begins(const PlainOperation& operation) {
+  for (const PlainOperation::Part& part : operation.reads())
+    note(part.memory, part.declaration, Mode::Read, {&part.span, 1}, operation.event);
+  const PlainOperation::Part& target = operation.target;
+  note(target.memory, target.declaration, Mode::Write, {&target.span, 1}, operation.event);
+}
+
+void TileOverlaps::used_leases(std::span<const LeasedAccess> accesses) {
+  for (const LeasedAccess& access : accesses) {
+    const Lease& lease = *access.lease;
+    if (lease.memory >= kOnChipMemories || neighbours_of(lease.declaration).empty()) continue;
+    const Span span = access.span();
+    note(lease.memory, lease.declaration, lease.mode, {&span, 1}, access.event());
+  }
+}
+
+void TileOverlaps::scattered(Exec& exec, const MemoryAccess& access) {
+  if (access.matrix.memory < kOnChipMemories && !neighbours_of(access.matrix.declaration).empty())
+    Observer::scattered(exec, access);
 }
 
 void TileOverlaps::read(int memory, int declaration, std::span<const Span> spans, const Event& event) {

@@ -17,9 +17,14 @@ namespace tilepipe {
 
 class TileOverlaps : public Observer {
  public:
-  explicit TileOverlaps(Block& block) : Observer(Topic::Accesses), block_(block) {}
-  void start();
+  explicit TileOverlaps(Block& block)
+      : Observer({Topic::Accesses, Topic::Shortcuts, Topic::Plain, Topic::Leases}), block_(block) {}
+  // Returns whether any two tiles of the kernel share bytes. If none do, it has nothing to find.
+  bool start();
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& exec, const MemoryAccess& access) override;
+  void plain_begins(const PlainOperation& operation) override;
+  void used_leases(std::span<const LeasedAccess> accesses) override;
 
  private:
   struct Damage {
@@ -50,6 +55,7 @@ class TileOverlaps : public Observer {
   };
 
   const std::vector<int>& neighbours_of(int declaration);
+  void note(int memory, int declaration, Mode mode, std::span<const Span> spans, const Event& event);
   Tile& state(int memory, int declaration);
   void read(int memory, int declaration, std::span<const Span> spans, const Event& event);
   void write(int memory, int declaration, std::span<const Span> spans, const Event& event);
@@ -58,6 +64,7 @@ class TileOverlaps : public Observer {
   Block& block_;
   // The kernel that `extents_` is for, which is kept from block to block.
   std::weak_ptr<const Module> measured_;
+  bool has_overlaps_ = false;
   // By declaration. The second half of `tiles_` is for the second vector core.
   std::vector<Extent> extents_;
   std::vector<Tile> tiles_;

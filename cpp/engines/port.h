@@ -18,19 +18,16 @@ class Port {
   int ub_memory() const { return on_chip_memory(Space::Vec, exec_.core.subblock()); }
   // The start of this core's UB, with the bytes below `end` ready for use.
   std::byte* ub(int64_t end) const;
-  // Whether the kernel may write to an argument, or to another that overlaps it.
-  bool may_change(int argument) const;
   // Calls `update` while no other thread of the host can touch those bytes of the argument atomically.
   void exclusively(int argument, const Span& bytes, const std::function<void()>& update) const;
 
   // Tells the observers of bytes that one instruction touches.
   void tell(const MemoryAccess& access) const { exec_.touch(access); }
+  // The same for any set of bytes. Of the access's matrix, only the memory and the declaration count.
+  void tell(MemoryAccess access, Scatter bytes) const;
 
  private:
   Exec& exec_;
 };
-
-// Bytes as a matrix, of words where they are aligned.
-Matrix matrix_of(const Span& span, int memory, int declaration);
 
 }  // namespace tilepipe

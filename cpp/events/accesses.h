@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "events/event.h"
-#include "layout/span.h"
+#include "layout/granule_set.h"
 
 namespace tilepipe {
 
@@ -29,6 +29,8 @@ struct MemoryAccess {
   bool has_changed = false;
   // For an atomic: whether its result does not depend on what the memory held.
   bool replaces = false;
+  // For an access that is told as scattered: its bytes. The matrix and the spans then cover their hull.
+  const std::shared_ptr<const Scatter>* scatter = nullptr;
 };
 
 // Evenly spaced accesses of one load or store in a vector function, with no vf.mem_bar between them.
@@ -61,54 +63,5 @@ struct RegisterAccesses {
 };
 // Indexed by the number that each load and store has in its function.
 using RegisterLog = std::span<const RegisterAccesses>;
-
-// A SIMT thread's access to one granule, which is as wide as the narrowest element that its launch uses.
-struct ThreadAccess {
-  // In place of a granule, in global memory that the kernel never writes. Only a watched thread tells of that.
-  static constexpr size_t kUnchanging = ~size_t{0};
-
-  const Instruction& instruction;
-  const Frame& frame;
-  int thread;
-  Mode mode;
-  // See MemoryAccess.
-  bool replaces;
-  // The element's number in the tile or tensor.
-  int32_t declaration;
-  int64_t index;
-  int32_t memory;
-  Span bytes;
-  // Numbers the granules of the launch from 0, with few gaps. Tiles and tensors that overlap share their numbers.
-  size_t granule;
-  // For a write: the granule's new value, and whether it had that value already.
-  uint64_t value;
-  bool keeps_value;
-
-  bool is_used() const { return instruction.site->has_result(); }
-};
-
-// A thread's atomic, once it has been made. It acquires if its result is used, and releases if it changed the element.
-struct ThreadAtomic {
-  int thread;
-  size_t granule;
-  // Null in UB.
-  const std::byte* element;
-  bool acquires, releases;
-};
-
-struct Meeting;
-namespace simt {
-struct Thread;
-}
-
-struct ThreadSync {
-  enum class Action : uint8_t { Start, Barrier, Meet, Fence, FenceAllCores, ArriveInGrid, LeaveGrid, End } action;
-  // For a fence, its thread. In a meeting, thread + i takes part if bit i of `lanes` is set, and is then members[i].
-  int thread = 0;
-  uint32_t lanes = 0;
-  simt::Thread* const* members = nullptr;
-  // At a barrier of the whole grid.
-  const Meeting* meeting = nullptr;
-};
 
 }  // namespace tilepipe

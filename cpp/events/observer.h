@@ -7,8 +7,9 @@
 #include <array>
 #include <optional>
 
-#include "events/accesses.h"
+#include "events/shortcuts.h"
 #include "events/step.h"
+#include "events/thread_accesses.h"
 
 namespace tilepipe {
 
@@ -20,9 +21,15 @@ enum class Topic : uint8_t {
   Sync,
   Operations,
   Accesses,
+  Inputs,
   DataFlow,
   Registers,
   Threads,
+  Shortcuts,
+  PlainChecks,
+  Plain,
+  FreeMutexes,
+  Leases,
   Instructions
 };
 
@@ -58,8 +65,11 @@ class Observer {
   // Operations. One has run its meaning, or has been abandoned after a fault.
   virtual void operation_ended(Exec& exec, bool completed) {}
 
-  // Accesses. An operation is about to touch memory; only a vector function tells of that afterwards.
+  // Accesses. An operation is about to touch memory; one with a body tells of that afterwards. Unless an observer
+  // wants Inputs, reads of global memory that the kernel never writes may be told as their hull, or left out.
   virtual void accessed(Exec& exec, const MemoryAccess& access) {}
+  // In its place, for bytes that would take very many spans. This version calls accessed() with each of those.
+  virtual void scattered(Exec& exec, const MemoryAccess& access);
   // The accesses told so far have been made. Other threads cannot yet overwrite what they wrote.
   virtual void accesses_ended(Exec& exec, bool completed) {}
 
@@ -83,10 +93,28 @@ class Observer {
   // The log is about to be told as accesses, and emptied. A long function does that more than once.
   virtual void registers_logged(Exec& call, RegisterLog log, bool is_last) {}
 
-  // Threads, of a SIMT function.
+  // Threads, of a SIMT function. A crowd is about to access memory. An observer that starts to watch the frame at the
+  // first of these two events hears of the instruction afresh, thread by thread. The second leaves out inputs.
+  virtual void threads_approach(Frame& frame, const ThreadAccesses& accesses) {}
+  virtual void threads_accessed(Exec& launch, const ThreadAccesses& accesses) {}
+  // These two are told in a watched frame, for atomics in a function that has a fence, and for global memory that can
+  // change in a function that orders cores.
   virtual void thread_accessed(Exec& launch, const ThreadAccess& access) {}
   virtual void thread_used_atomic(Exec& launch, const ThreadAtomic& atomic) {}
   virtual void threads_synchronised(Exec& launch, const ThreadSync& sync) {}
+
+  // Shortcuts has no events. It says that the topics below are all that the observer needs of a step that takes a short
+  // path. No step takes one if an observer lacks it, and wants Issue, Sync, Operations or Accesses.
+  //
+  // PlainChecks: whether the operation may take its short path. Plain: it does, and has not yet touched memory.
+  virtual bool is_plain(const PlainOperation& operation) { return true; }
+  virtual void plain_begins(const PlainOperation& operation) {}
+  // FreeMutexes. A lock or an unlock of auto mutex is issued and runs, with no other hold of the mutex open.
+  virtual void passed_free_mutex(int core, Pipe pipe, int id, bool locks) {}
+  // Leases: whether accesses under this one may be told after they were made. They are told in order, before any other
+  // event. A lease ends at the next event that is not a scalar access of its core, unless it is on an input.
+  virtual bool grants(const Lease& lease) { return true; }
+  virtual void used_leases(std::span<const LeasedAccess> accesses) {}
 
   // Instructions. They are told only for a frame with `watchers`, which an observer raises for as long as it needs
   // them. `next` is null if the frame has paused or ended.
@@ -106,13 +134,18 @@ class Audience {
     for (size_t topic = 0; topic < by_topic_.size(); ++topic) {
       if (observer.topics.has(static_cast<Topic>(topic))) by_topic_[topic].push_back(&observer);
     }
+    constexpr EnumSet<Topic> kOfSteps{Topic::Issue, Topic::Sync, Topic::Operations, Topic::Accesses};
+    if (!observer.topics.has(Topic::Shortcuts) && observer.topics - kOfSteps != observer.topics)
+      allows_shortcuts_ = false;
   }
   void clear() {
     for (std::vector<Observer*>& observers : by_topic_) observers.clear();
+    allows_shortcuts_ = true;
   }
 
   std::span<Observer* const> of(Topic topic) const { return by_topic_[static_cast<int>(topic)]; }
   bool wants(Topic topic) const { return !of(topic).empty(); }
+  bool allows_shortcuts() const { return allows_shortcuts_; }
   template <auto event, class... Arguments>
   void tell(Topic topic, Arguments&&... arguments) const {
     for (Observer* observer : of(topic)) (observer->*event)(arguments...);
@@ -120,6 +153,7 @@ class Audience {
 
  private:
   std::array<std::vector<Observer*>, static_cast<int>(Topic::Instructions) + 1> by_topic_;
+  bool allows_shortcuts_ = true;
 };
 
 }  // namespace tilepipe

@@ -65,7 +65,7 @@ void CoverageObserver::instruction_ended(Frame& frame, const Instruction& instru
   uint8_t way = 0;
   // Both ways of a branch lead to the next instruction if nothing is in between, so the condition decides.
   if (instruction.handler == handlers::jump_unless) way = frame.slots[instruction.slot[0]] != 0 ? kEntered : kPassed;
-  if (instruction.handler == handlers::enter_for) way = falls_through ? kEntered : kPassed;
+  if (instruction.jump > 0 && instruction.site->op->is(Construct::For)) way = falls_through ? kEntered : kPassed;
   if (instruction.handler == handlers::repeat_for && falls_through) way = kPassed;
   note(instruction, kEnded | way);
 }

@@ -61,7 +61,7 @@ struct Finding {
   bool follows_from_overrun = false;
   // Whether it is a race between two cores of one kind, whose parts may overlap because they are too large.
   bool is_between_like_cores = false;
-  bool is_between_blocks = false;
+  bool is_between_blocks = false, is_between_threads = false;
 };
 
 // The help as the user reads it. Each edit names its file if the finding involves more than one.

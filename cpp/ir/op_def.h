@@ -20,13 +20,23 @@ struct Frame;
 struct Instruction;
 struct Op;
 struct Rule;
+namespace simt {
+class ThreadBlock;
+}
+namespace vf {
+struct SweepForm;
+}
 
 // Runs one decoded instruction and returns the next, or null to leave the interpreter.
 using Handler = const Instruction* (*)(Frame& frame, const Instruction* instruction);
 
-// A `decode` hook for an operation that has only one handler.
-template <Handler handler>
-Handler always(const Op& /*op*/) {
+// Runs one instruction for all the SIMT threads that stand at it. Returns false, having changed nothing that they can
+// see, if they must run its Handler one by one instead, as to report a fault.
+using CrowdHandler = bool (*)(simt::ThreadBlock& team, const Instruction& instruction);
+
+// A `decode` or `decode_crowd` hook for an operation that has only one handler.
+template <auto handler>
+decltype(handler) always(const Op& /*op*/) {
   return handler;
 }
 
@@ -185,8 +195,13 @@ struct OpDef {
   void (*verify_late)(const Op& op, const Provenance& provenance) = nullptr;
   // Emits other operations in its place, and returns the result.
   Operand (*expand)(Call& call) = nullptr;
-  // For operations so frequent that they need a handler of their own. See Instruction for their operands.
+  // For operations so frequent that they need a handler of their own. See Instruction for their operands. Beside `run`,
+  // it gives a short path: see machine/shortcuts.h.
   Handler (*decode)(const Op& op) = nullptr;
+  // Optional, in a SIMT function: a faster way to the same meaning. It may give null.
+  CrowdHandler (*decode_crowd)(const Op& op) = nullptr;
+  // Optional, in a vector function: the same for many iterations of a loop.
+  vf::SweepForm (*decode_sweep)(const Op& op) = nullptr;
   // Whether the operation may start; its pipe waits until then. If `why_not` is given, explains the wait instead.
   bool (*gate)(Exec& exec, std::string* why_not) = nullptr;
   void (*run)(Exec& exec) = nullptr;
@@ -199,6 +214,9 @@ struct OpDef {
   // "add", and "bar_all" for "system.bar_all".
   std::string_view short_name() const { return name.substr(name.find('.') + 1); }
 };
+
+// Whether a portability rule of the record is checked after each execution.
+bool has_running_rules(const OpDef& def);
 
 class Registry {
  public:

@@ -57,12 +57,6 @@ Operand Operand::of_slice(Operand start, Operand stop, Operand step) {
   return operand;
 }
 
-DType Operand::dtype() const {
-  if (is_value()) return type().dtype;
-  if (tag_ == Tag::Bool) return DType::Bool;
-  return tag_ == Tag::Float ? DType::FP32 : DType::Int64;
-}
-
 std::optional<uint64_t> Operand::known_bits(DType as) const {
   if (tag_ == Tag::Float) return convert_scalar_bits(from_double(real_, DType::FP32), DType::FP32, as);
   if (is_literal()) return convert_scalar_bits(integer_, dtype(), as);

@@ -93,7 +93,11 @@ class Operand {
   std::vector<Operand>& items() { return items_; }
 
   // Of a literal or a value. Integer literals are INT64 and float literals FP32.
-  DType dtype() const;
+  DType dtype() const {
+    if (is_value()) return type().dtype;
+    if (tag_ == Tag::Bool) return DType::Bool;
+    return tag_ == Tag::Float ? DType::FP32 : DType::Int64;
+  }
   // The bits of a scalar that is known at compile time, converted as scalar code would convert it.
   std::optional<uint64_t> known_bits(DType as) const;
   // Of an integer or a bool.

@@ -89,4 +89,8 @@ void judge_function(Module& module, const Function& function) {
   });
 }
 
+bool has_running_rules(const OpDef& def) {
+  return std::ranges::any_of(def.rules, [](const Rule* rule) { return rule->while_running != nullptr; });
+}
+
 }  // namespace tilepipe

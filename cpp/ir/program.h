@@ -42,6 +42,12 @@ struct Pointer {
 constexpr int kShownLoops = 3;
 
 struct Routine;
+namespace simt {
+struct Plan;
+}
+namespace vf {
+struct Sweep;
+}
 
 // An operation's place in a routine: all that its instruction needs beyond the hot path.
 struct Site {
@@ -52,6 +58,7 @@ struct Site {
 
   const Op* op = nullptr;
   bool is_on_ai_cpu = false;
+  bool has_running_rules = false;
   // Each argument's scalars and values, flattened in order; then the values that its body captures; then the loop
   // variables. None, enums and strings have no leaf.
   std::vector<Leaf> leaves;
@@ -60,6 +67,8 @@ struct Site {
   std::vector<int32_t> first_leaf;
   // Outermost first.
   std::vector<Value> loops;
+  // Their slots, and then slot 0, which holds 0.
+  std::array<int32_t, kShownLoops> loop_slots{};
   std::vector<int32_t> results;
   // The first of the descriptors that the site owns, for a result or a variable that is a tile, group or tensor.
   int32_t descriptor = 0;
@@ -93,6 +102,12 @@ struct Routine {
   // Descriptor 0 is what a variable holds before anything is assigned to it.
   int32_t tile_count = 1;
   int32_t tensor_count = 1;
+  // For a vector function: by instruction, the sweep of the loop that it starts, and the slots after `slots` that the
+  // sweeps need.
+  std::vector<std::shared_ptr<const vf::Sweep>> sweeps;
+  int32_t spare_slots = 0;
+  // For a SIMT function.
+  std::shared_ptr<const simt::Plan> plan;
 };
 
 struct SyncSite {
@@ -129,6 +144,7 @@ struct Program {
   bool has_sections = false;
   // Whether a block may spin on global memory, so that blocks must take turns.
   bool polls = false;
+  bool has_simt_functions = false;
   std::vector<Silence> silences;
 
   std::deque<Routine> routines;

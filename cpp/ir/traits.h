@@ -30,6 +30,8 @@ enum class Trait : uint8_t {
   MayWarn,
   // It writes no memory and waits for nothing, so a loop of such operations can only poll.
   Quiet,
+  // It runs on S, and changes nothing but scalars or one element. See machine/shortcuts.h.
+  KeepsLeases,
   // It reads or updates its first argument indivisibly, and past the scalar unit's cache.
   Atomic,
   // It is an atomic whose effect does not depend on its place among the others, such as an integer addition.
@@ -68,6 +70,8 @@ enum class Trait : uint8_t {
   FencesAllCores,
   // A SIMT launch whose fences or atomics may order it with other cores, so that it does not count as one access.
   OrdersCores,
+  // It prints, so SIMT threads run it in the order of their numbers.
+  Prints,
   // It is a barrier of all threads of all blocks.
   MeetsGrid,
   // Its first argument is the descriptor of a tensor list, and its result points into one of the listed tensors.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <variant>
 
 #include "check/bare_launch.h"
 #include "check/garbage/register_flow.h"
@@ -72,10 +73,10 @@ void join_checks(BlockObservers& all, LaunchObservers& shared) {
   all.join(all.order, shared.order);
   all.join(all.threads, shared.order);
   all.join(all.protocol);
-  all.join(all.overlaps);
+  if (all.overlaps.start()) all.block.audience.add(all.overlaps);
   all.join(all.races, shared.races);
   all.join(all.register_races);
-  all.join(all.pitches);
+  all.join(all.pitches, all.block.module());
   all.marks.start(shared.marks);
   all.join(all.scalar_flow);
   all.join(all.tile_flow);
@@ -97,26 +98,41 @@ void trust_outputs(const Grid& grid, const std::vector<ArgumentMarks>& marks) {
   }
 }
 
-// Whether the host's timing may have decided what the launch gives. Who silences a race gets its values as they came.
-bool depends_on_timing(FindingLog races, const LaunchState& state, const LaunchObservers& shared) {
+// How to run a launch again, if the host's timing or the way in which SIMT threads ran side by side may have decided
+// what it gives. Who silences a race gets its values as they came.
+std::optional<LaunchOptions> plan_repeat(FindingLog races, const LaunchState& state, const LaunchObservers& shared) {
   // Where blocks meet, the host also decides how the pipes within a block interleave.
-  if (shared.order.has_had_meetings()) races.merge(FindingLog(state.findings));
+  const bool has_had_meetings = shared.order.has_had_meetings();
+  if (has_had_meetings || state.program.has_simt_functions) races.merge(FindingLog(state.findings));
   std::vector<Finding> findings = races.take();
   drop_silenced(state.program, state.options.ignored, false, findings);
-  // Writes of equal values are only a note, but their order decides whose marks stay.
-  return std::ranges::any_of(findings, [&](const Finding& each) {
-    return each.code == Code::Race && (each.severity != Severity::Note || shared.marks.has_stored_garbage());
-  });
+  // Writes of equal values are only a note. But their order decides whose marks stay, and one that was not held may
+  // have made another look equal.
+  const bool notes_count =
+      shared.marks.has_stored_garbage() || (state.has_unheld_writes && shared.races.has_read_back_values());
+  LaunchOptions options = state.options;
+  for (const Finding& each : findings) {
+    if (each.code != Code::Race) continue;
+    const bool is_note = each.severity == Severity::Note;
+    if (each.is_between_threads && !is_note) options.runs_threads_singly = true;
+    if ((each.is_between_blocks || has_had_meetings) && (!is_note || notes_count)) options.threads = 1;
+  }
+  if (options.runs_threads_singly == state.options.runs_threads_singly &&
+      std::min(options.threads, state.threads) == state.threads)
+    return std::nullopt;
+  return options;
 }
 
-// Returns nothing if blocks have raced on several threads, and their writes have been undone.
-std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMarks>& marks, const Recording& recording) {
+// Gives the options for another run if the launch has raced, and its writes have been undone.
+std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vector<ArgumentMarks>& marks,
+                                              const Recording& recording) {
   const Program& program = grid.program;
   const LaunchOptions& options = grid.options;
   LaunchState state(grid);
   LaunchObservers shared{LaunchOrder(options.block_dim), LaunchRaces(state), GlobalMarks(state, marks)};
   UndoLog undo_log(state);
-  const bool may_repeat = options.check && state.threads > 1;
+  const bool may_repeat =
+      options.check && (state.threads > 1 || (program.has_simt_functions && !options.runs_threads_singly));
   std::shared_ptr<timing::Trace> trace;
   if (recording.trace)
     trace = std::make_shared<timing::Trace>(
@@ -134,9 +150,9 @@ std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMark
 
   if (options.check && !state.cancelled) {
     FindingLog races = shared.races.finish();
-    if (may_repeat && depends_on_timing(races, state, shared) && undo_log.undo()) {
+    if (const auto repeat = may_repeat ? plan_repeat(races, state, shared) : std::nullopt; repeat && undo_log.undo()) {
       shared.marks.undo();
-      return std::nullopt;
+      return *repeat;
     }
     state.findings.merge(std::move(races));
   }
@@ -149,12 +165,11 @@ std::optional<LaunchResult> run(const Grid& grid, const std::vector<ArgumentMark
 }
 
 LaunchResult run_repeatably(const Grid& grid, const std::vector<ArgumentMarks>& marks, const Recording& recording) {
-  if (std::optional<LaunchResult> result = run(grid, marks, recording)) return std::move(*result);
-  // What racing blocks read depends on the host's timing, so the values and findings of one thread count.
-  LaunchOptions options = grid.options;
-  options.threads = 1;
-  options.printout->take();
-  return run({grid.program, grid.arguments, options}, marks, recording).value_or(LaunchResult{});
+  std::variant<LaunchResult, LaunchOptions> outcome = run(grid, marks, recording);
+  const auto* options = std::get_if<LaunchOptions>(&outcome);
+  if (options == nullptr) return std::get<LaunchResult>(std::move(outcome));
+  options->printout->take();
+  return run_repeatably({grid.program, grid.arguments, *options}, marks, recording);
 }
 
 }  // namespace

@@ -12,19 +12,24 @@ namespace tilepipe {
 class UndoLog : public Observer {
  public:
   explicit UndoLog(const LaunchState& launch);
+  ~UndoLog() override;
 
   // Whether the kernel both reads and writes any buffer.
   bool is_needed() const { return is_needed_; }
   // Puts the saved bytes back. Does nothing and returns false if there were too many to save.
-  bool undo() const;
+  bool undo();
 
   void accessed(Exec& exec, const MemoryAccess& access) override;
-  void thread_accessed(Exec& launch, const ThreadAccess& access) override;
+  void plain_begins(const PlainOperation& operation) override;
+  bool grants(const Lease& lease) override;
+  // Only a SIMT launch scatters to global memory, and its bytes have been saved by then.
+  void scattered(Exec& /*exec*/, const MemoryAccess& /*access*/) override {}
+  void threads_accessed(Exec& launch, const ThreadAccesses& accesses) override;
 
  private:
   struct Page {
     std::byte* place;
-    std::vector<std::byte> bytes;
+    int64_t size;
   };
   struct Buffer {
     int64_t size = 0;
@@ -33,6 +38,7 @@ class UndoLog : public Observer {
   };
 
   void save(int argument, const Span& span);
+  std::byte* copy_of(size_t page);
 
   const LaunchState& launch_;
   std::vector<Buffer> buffers_;
@@ -40,6 +46,8 @@ class UndoLog : public Observer {
   std::atomic<bool> is_full_ = false;
   std::mutex mutex_;
   std::vector<Page> pages_;
+  // Their bytes, in the same order.
+  std::vector<AlignedBuffer> chunks_;
 };
 
 }  // namespace tilepipe

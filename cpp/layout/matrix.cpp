@@ -11,26 +11,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "the device is little-endian, and bytes are shared with it");
 
-// Moves index 0 of the axis to `index`, and returns what that adds to the origin.
-int64_t advance(Axis& axis, int64_t index) {
-  const int64_t offset = axis.offset(index);
-  if (axis.block != 0) axis.first = static_cast<int32_t>((axis.first + index) & (axis.block - 1));
-  return offset - axis.offset(0);
-}
-
 }  // namespace
-
-Matrix Matrix::dense(void* data, DType dtype, int64_t rows, int64_t cols) {
-  return {.data = static_cast<std::byte*>(data), .rows = rows, .cols = cols, .row = {cols}, .col = {1}, .dtype = dtype};
-}
-
-Matrix Matrix::window(int64_t first_row, int64_t first_col, int64_t window_rows, int64_t window_cols) const {
-  Matrix result = *this;
-  result.origin += advance(result.row, first_row) + advance(result.col, first_col);
-  result.rows = window_rows;
-  result.cols = window_cols;
-  return result;
-}
 
 Matrix Matrix::transposed() const {
   Matrix result = *this;

@@ -26,6 +26,13 @@ struct Axis {
     index += first;
     return (index >> __builtin_ctz(block)) * block_stride + (index & (block - 1)) * stride;
   }
+  // Moves index 0 to `index`, and returns what that adds to the origin.
+  int64_t advance(int64_t index) {
+    if (block == 0) return index * stride;
+    const int64_t moved = offset(index);
+    first = static_cast<int32_t>((first + index) & (block - 1));
+    return moved - offset(0);
+  }
   // How many indices from `index` on, and below `extent`, lie `stride` apart.
   int64_t run(int64_t index, int64_t extent) const {
     const int64_t to_block_end = block - ((index + first) & (block - 1));
@@ -47,12 +54,21 @@ struct Matrix {
   int32_t declaration = -1;
 
   // Row-major scratch.
-  static Matrix dense(void* data, DType dtype, int64_t rows, int64_t cols);
+  static Matrix dense(void* data, DType dtype, int64_t rows, int64_t cols) {
+    return {
+        .data = static_cast<std::byte*>(data), .rows = rows, .cols = cols, .row = {cols}, .col = {1}, .dtype = dtype};
+  }
 
   bool empty() const { return rows <= 0 || cols <= 0; }
-  Matrix window(int64_t first_row, int64_t first_col, int64_t window_rows, int64_t window_cols) const;
+  Matrix window(int64_t first_row, int64_t first_col, int64_t window_rows, int64_t window_cols) const {
+    Matrix result = resized(window_rows, window_cols);
+    result.origin += result.row.advance(first_row) + result.col.advance(first_col);
+    return result;
+  }
   // The same corner with another extent.
-  Matrix resized(int64_t new_rows, int64_t new_cols) const { return window(0, 0, new_rows, new_cols); }
+  Matrix resized(int64_t new_rows, int64_t new_cols) const {
+    return {data, address, origin, new_rows, new_cols, row, col, dtype, memory, declaration};
+  }
   Matrix transposed() const;
   // Whether each row is one run of adjacent elements, and rows are evenly spaced.
   bool has_plain_rows() const {

@@ -20,6 +20,18 @@ inline void append_run(std::vector<Span>& spans, int64_t offset, int64_t length)
   spans.push_back(Span::range(offset, length));
 }
 
+// Bytes as a matrix, of words where they are aligned.
+inline Matrix matrix_of(const Span& span, int memory, int declaration) {
+  const int width = (span.offset | span.length | span.stride) % 4 == 0 ? 4 : 1;
+  return {.address = span.offset,
+          .rows = span.count,
+          .cols = span.length / width,
+          .row = {span.stride / width},
+          .dtype = width == 4 ? DType::UInt32 : DType::UInt8,
+          .memory = memory,
+          .declaration = declaration};
+}
+
 // The part of a row of adjacent elements that a span, counted in those elements, selects.
 inline Matrix part_of(Matrix row, const Span& span) {
   row.origin += span.offset;

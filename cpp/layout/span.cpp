@@ -81,6 +81,13 @@ void visit_overlaps(const Span& a, const Span& b, Visit visit) {
 
 void append_spans(const Matrix& matrix, std::vector<Span>& spans) {
   if (matrix.empty()) return;
+  if ((matrix.row.block | matrix.col.block) == 0 && matrix.col.stride == 1 && bits_of(matrix.dtype) >= 8 &&
+      (matrix.rows == 1 || matrix.row.stride >= matrix.cols)) {
+    const int64_t width = bits_of(matrix.dtype) / 8;
+    spans.push_back(
+        Span::rows(matrix.address + matrix.origin * width, matrix.cols * width, matrix.pitch(), matrix.rows));
+    return;
+  }
   std::array<Stretch, 3> rows;
   std::array<Stretch, 3> cols;
   const int row_count = split(matrix.row, matrix.rows, rows);

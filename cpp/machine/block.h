@@ -38,6 +38,9 @@ class Block {
 
   const Module& module() const;
   bool checks() const { return checks_; }
+  // The two vector cores of a block run in step on the device, and some racy kernels pass there for that reason. So
+  // here each gives way after an access to global memory.
+  bool alternates(const CoreState& core) const { return core.kind() == CoreKind::Vector && active_cores.size() > 1; }
   // Does nothing if checks are off.
   void report(Code code, Severity severity, const Event& event, std::string message, std::string help = {});
   // Reports an error, whether or not checks are on, and throws Halt. Without places, it is at `event`.
@@ -50,6 +53,7 @@ class Block {
   std::array<Core, kCoresPerBlock> cores;
   // The cores that the kernel uses.
   std::vector<Core*> active_cores;
+  const Core* latest_core = nullptr;
   std::array<OnChipMemory, kOnChipMemories> memories;
   SyncUnit sync;
   UnitFlags unit_flags;

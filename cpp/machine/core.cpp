@@ -1,6 +1,7 @@
 #include "machine/core.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "machine/block.h"
 #include "machine/exec.h"
@@ -19,7 +20,8 @@ Values values_of(Task& task) { return {task.slots.data(), task.tiles.data(), tas
 }  // namespace
 
 void Core::start(Block& owner, int core_index, const Routine& routine) {
-  static_cast<CoreState&>(*this) = {owner.launch, &owner, owner.index, core_index};
+  static_cast<CoreState&>(*this) = {owner.launch, &owner, owner.index, core_index, &leases_};
+  leases_.start(routine);
   spin.end();
   frame.start(routine, *this);
   for (Ring<Task>& queue : queues_) queue.clear();
@@ -31,12 +33,23 @@ void Core::start(Block& owner, int core_index, const Routine& routine) {
 
 bool Core::advance() {
   gives_way = false;
+  if (std::exchange(block->latest_core, this) != this) leases_.revoke();
   const bool drained = drain();
   if (frame.resume == nullptr || must_pause()) return drained || gives_way;
   told_budget_ = Frame::kLoopBudget;
-  frame.interpret();
+  interpret();
   tell_of_loops();
   return true;
+}
+
+void Core::interpret() {
+  try {
+    frame.interpret();
+  } catch (const Halt&) {
+    leases_.flush(*this);
+    throw;
+  }
+  leases_.flush(*this);
 }
 
 void Core::tell_of_loops() {
@@ -52,18 +65,26 @@ bool Core::widen_backlog() {
 }
 
 void Core::issue(Frame& source, const Site& site) {
-  Event event = event_at(source, site);
-  // Findings place a body on its owner's pipe, but its scalar operations run at once.
-  event.pipe = site.op->pipe;
+  Step step;
+  Event& event = step.event;
   if (source.owner == nullptr) {
-    event.order = last_order_ + (event.pipe == Pipe::S ? 1 : 2);
+    leases_.flush(*this);
+    describe_next(site, event);
     tell_of_loops();
+  } else {
+    event = event_at(source, site);
+    // Findings place a body on its owner's pipe, but its scalar operations run at once.
+    event.pipe = site.op->pipe;
   }
-  event.pipe == Pipe::S ? work(event, control, source, site.slots.data()) : submit({.event = event}, &source);
+  if (event.pipe != Pipe::S) return submit(step, &source);
+  // A watched frame may store garbage.
+  if (source.watchers > 0 || !site.op->has(Trait::KeepsLeases)) leases_.revoke();
+  work(event, control, source, site.slots.data());
 }
 
 void Core::submit(const Step& step, Frame* source) {
   last_order_ += 2;
+  leases_.revoke();
   const Values& values = source != nullptr ? *source : frame;
   const int32_t* slots = step.event.site->slots.data();
   const bool needs_turn = takes_turn(step, control);
@@ -120,6 +141,7 @@ bool Core::drain() {
       ask_for_turn(oldest);
       break;
     }
+    leases_.revoke();
     block->audience.tell<&Observer::resumed>(Topic::Issue, task);
     task.action == Step::Action::Work ? work(task.event, task.control, values_of(task), nullptr) : synchronise(task);
     oldest->pop();
@@ -150,9 +172,11 @@ void Core::take_turn() {
     turn.has_worked = false;
     told_budget_ = Frame::kLoopBudget;
     gives_way = true;
-    return frame.interpret();
+    leases_.revoke();
+    return interpret();
   }
   Task& task = turn_queue_->front();
+  leases_.revoke();
   if (!in_turn_) {
     block->audience.tell<&Observer::resumed>(Topic::Issue, task);
     in_turn_.emplace(*this, task.event, values_of(task), nullptr);
@@ -199,9 +223,14 @@ std::string Core::explain_gate(Task& task) {
 void Core::work(const Event& event, const Control& at_issue, const Values& values, const int32_t* slots) {
   Exec exec(*this, event, values, slots);
   exec.control = at_issue;
-  // Pauses alone can be seconds apart when each iteration is heavy.
-  if (event.pipe != Pipe::S && ++works_ % 32 == 0) exec.check_cancelled();
+  if (event.pipe != Pipe::S) look_for_cancellation(event);
   exec.run();
+}
+
+void Core::halt_if_cancelled(const Event& event) {
+  if (!block->launch->is_cancelled()) return;
+  stopped_at = event;
+  throw Halt{};
 }
 
 void Core::synchronise(const Step& step) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "machine/exec.h"
+#include "machine/shortcuts.h"
 #include "support/ring.h"
 
 namespace tilepipe {
@@ -39,6 +40,26 @@ class Core : public CoreState {
   void submit(const Step& step, Frame* source = nullptr);
   bool must_pause() const { return gives_way || backlog_ >= backlog_limit_ || !queues_[0].empty(); }
 
+  // Runs queued steps, the oldest ready one first.
+  bool drain();
+
+  // For short paths. The event that the kernel's next step would have.
+  void describe_next(const Site& site, Event& event) const {
+    place(site, event);
+    read_loops(frame, site, event.loops);
+    event.order = last_order_ + (event.pipe == Pipe::S ? 1 : 2);
+  }
+  bool is_free(Pipe pipe) const { return queues_[static_cast<int>(pipe)].empty(); }
+  void count_short_step() {
+    last_order_ += 2;
+    leases_.revoke();
+  }
+  // Throws Halt if the launch has been stopped. Pauses alone can be seconds apart when each iteration is heavy.
+  void look_for_cancellation(const Event& event) {
+    if (++works_ % 32 == 0) halt_if_cancelled(event);
+  }
+  void halt_if_cancelled(const Event& event);
+
   // Stops the block until it has a turn. That is for the first step of `queue`, or else for the next instruction.
   void ask_for_turn(Ring<Task>* queue);
   // Runs that operation. `turn` then says whether it has finished.
@@ -61,9 +82,9 @@ class Core : public CoreState {
   void synchronise(const Step& step);
   bool takes_turn(const Step& step, const Control& at_issue) const;
   void tell_of_loops();
-  // Runs queued steps, the oldest ready one first.
-  bool drain();
+  void interpret();
 
+  Leases leases_;
   // By pipe.
   std::array<Ring<Task>, kPipeCount> queues_;
   // The queue whose first step waits for a turn, and that step's execution once it has begun.

@@ -8,6 +8,7 @@
 namespace tilepipe {
 
 class Block;
+class Leases;
 
 struct VectorMask {
   uint64_t high = ~uint64_t{0}, low = ~uint64_t{0};
@@ -42,10 +43,20 @@ struct CoreState {
   int subblock() const { return index == vector_core(1) ? 1 : 0; }
   // Its number among the launch's cores of its kind.
   int rank() const { return block_index * grid->cores_per_block(kind()) + subblock(); }
+  // Fills in all of an event but its loops and its order.
+  void place(const Site& site, Event& event) const {
+    event.site = &site;
+    event.block = block_index;
+    event.core = static_cast<uint8_t>(index);
+    event.pipe = site.op->pipe;
+    event.stage = stage;
+    event.task = task;
+  }
 
   const Grid* grid = nullptr;
   Block* block = nullptr;
   int block_index = 0, index = 0;
+  Leases* leases = nullptr;
   // Changed on V, so that it is in program order for the operations that use it.
   VectorMask mask;
   // The AR register: the bytes of squeezed lanes that have been stored, and those of the last squeeze if they have not.

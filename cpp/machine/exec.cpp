@@ -88,20 +88,8 @@ int64_t Exec::integer_within(int param, int64_t low, int64_t high, Code code) {
                   ", not ", number));
 }
 
-TileValue& Exec::tile(int param, int item) {
-  TileValue& value = values.tiles[static_cast<int32_t>(bits(param, item))];
-  if (value.declaration < 0)
-    fault(Code::UndefinedName,
-          cat(op().args[param].name_or("this tile"), " has not been assigned on the path that led here"));
-  return value;
-}
-
-TensorValue& Exec::tensor(int param, int item) {
-  TensorValue& value = values.tensors[bits(param, item)];
-  if (value.start.argument < 0)
-    fault(Code::UndefinedName,
-          cat(op().args[param].name_or("this tensor"), " has not been assigned on the path that led here"));
-  return value;
+void Exec::refuse_unassigned(int param, std::string_view noun) const {
+  fault(Code::UndefinedName, cat(op().args[param].name_or(noun), " has not been assigned on the path that led here"));
 }
 
 std::string Exec::name(int param) {
@@ -111,8 +99,11 @@ std::string Exec::name(int param) {
 }
 
 Matrix Exec::matrix(const TileType& type, const TileValue& value, int subblock) const {
-  Matrix result =
-      tile_geometry(type, value.packed).window(value.first_row, value.first_col, value.valid.rows, value.valid.cols);
+  Matrix result = type.layout == Layout::ND ? Matrix::dense(nullptr, type.dtype, 0, type.shape.cols)
+                                            : tile_geometry(type, value.packed);
+  result.origin += result.row.advance(value.first_row) + result.col.advance(value.first_col);
+  result.rows = value.valid.rows;
+  result.cols = value.valid.cols;
   result.address = value.address;
   result.memory = on_chip_memory(type.space, core.kind() == CoreKind::Vector ? core.subblock() : subblock);
   result.declaration = value.declaration;
@@ -127,13 +118,28 @@ Matrix Exec::in_global_memory(Matrix geometry, Pointer start) {
   return geometry;
 }
 
+void Exec::refuse_extent(int param, Shape2 extent) {
+  const TileValue& value = tile(param);
+  const Shape2 shape = op().args[param].tile().shape;
+  fault(Code::OutOfBounds,
+        cat("`", op().short_name(), "` works on ", extent.text(), " elements, but ", name(param), " has room for ",
+            Shape2{shape.rows - value.first_row, shape.cols - value.first_col}.text()));
+}
+
+void Exec::refuse_bytes(int memory, const Span& bytes, int64_t size) const {
+  const Space space = space_of_memory(memory);
+  const int number = memory - kOnChipMemories;
+  fault(Code::OutOfBounds,
+        cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
+            space == Space::DDR ? name_text(module().declarations[number]) : info_of(space).hardware_name,
+            ", which has ", size));
+}
+
 Matrix Exec::access(int param, Shape2 extent) {
   const TileValue& value = tile(param);
   const Shape2 shape = op().args[param].tile().shape;
   if (value.first_row + extent.rows > shape.rows || value.first_col + extent.cols > shape.cols) {
-    fault(Code::OutOfBounds,
-          cat("`", op().short_name(), "` works on ", extent.text(), " elements, but ", name(param), " has room for ",
-              Shape2{shape.rows - value.first_row, shape.cols - value.first_col}.text()));
+    refuse_extent(param, extent);
   }
   const Matrix part = matrix(param).resized(extent.rows, extent.cols);
   const Role role = op().def->params[param].role;
@@ -155,15 +161,16 @@ Matrix Exec::touch(MemoryAccess access) {
   const int64_t size = space == Space::DDR ? core.grid->arguments[number].bytes : info_of(space).size;
   const Span bytes = hull(access.spans);
   if (bytes.offset < 0 || bytes.end() > size) {
-    fault(Code::OutOfBounds,
-          cat("`", op().short_name(), "` touches bytes ", bytes.offset, "..", bytes.end(), " of ",
-              space == Space::DDR ? name_text(module().declarations[number]) : info_of(space).hardware_name,
-              ", which has ", size));
+    refuse_bytes(matrix.memory, bytes, size);
   }
   matrix.data =
       space == Space::DDR ? reach_global(access) : block().memories[matrix.memory].prepare(space, bytes.end());
   has_accessed = true;
-  audience().tell<&Observer::accessed>(Topic::Accesses, *this, access);
+  if (access.scatter != nullptr) {
+    audience().tell<&Observer::scattered>(Topic::Accesses, *this, access);
+  } else {
+    audience().tell<&Observer::accessed>(Topic::Accesses, *this, access);
+  }
   return matrix;
 }
 
@@ -176,8 +183,7 @@ Matrix Exec::peek(Matrix matrix) const {
 std::byte* Exec::reach_global(const MemoryAccess& access) {
   LaunchState& launch = *block().launch;
   const int number = access.matrix.memory - kOnChipMemories;
-  // The two vector cores of a block run in step on the device, and some racy kernels pass there for that reason.
-  if (core.kind() == CoreKind::Vector && block().active_cores.size() > 1) core.gives_way = true;
+  if (block().alternates(core)) core.gives_way = true;
   // A write is held too if observers may read it back when it ends.
   if (launch.threads > 1 &&
       (access.mode == Mode::Atomic || (access.mode == Mode::Write && audience().wants(Topic::Accesses)))) {
@@ -198,11 +204,7 @@ void Exec::start_body(OwnedFrame& frame) {
   for (const Routine::Parameter& parameter : site.body->parameters) frame.bind(parameter, leaf(index++), values);
 }
 
-void Exec::check_cancelled() const {
-  if (!block().launch->is_cancelled()) return;
-  core.stopped_at = event;
-  throw Halt{};
-}
+void Exec::check_cancelled() const { static_cast<Core&>(core).halt_if_cancelled(event); }
 
 void Exec::report(Severity severity, Code code, std::string message, std::string help) {
   has_overrun = has_overrun || code == Code::OutOfBounds;

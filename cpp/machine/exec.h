@@ -45,8 +45,16 @@ class Exec {
   int64_t integer(int param, int item = 0) const { return static_cast<int64_t>(bits(param, item)); }
   // Faults if the integer is outside the range.
   int64_t integer_within(int param, int64_t low, int64_t high, Code code);
-  TileValue& tile(int param, int item = 0);
-  TensorValue& tensor(int param, int item = 0);
+  TileValue& tile(int param, int item = 0) const {
+    TileValue& value = values.tiles[static_cast<int32_t>(bits(param, item))];
+    if (value.declaration < 0) refuse_unassigned(param, "this tile");
+    return value;
+  }
+  TensorValue& tensor(int param, int item = 0) const {
+    TensorValue& value = values.tensors[bits(param, item)];
+    if (value.start.argument < 0) refuse_unassigned(param, "this tensor");
+    return value;
+  }
   // "`x`": the name of the buffer that a tile or tensor lies in.
   std::string name(int param);
   void set_result(Slot slot, int result = 0) const { values.slots[site.results[result]] = slot; }
@@ -142,6 +150,9 @@ class Exec {
 
  private:
   Slot leaf(int index) const { return values.slots[slots_ != nullptr ? slots_[index] : index]; }
+  [[noreturn]] void refuse_unassigned(int param, std::string_view noun) const;
+  [[noreturn]] void refuse_extent(int param, Shape2 extent);
+  [[noreturn]] void refuse_bytes(int memory, const Span& bytes, int64_t size) const;
   std::byte* reach_global(const MemoryAccess& access);
   void release_holds();
 

@@ -28,7 +28,7 @@ void TensorValue::make_dense(Layout layout, DType dtype) {
 }
 
 void OwnedFrame::start(const Routine& routine, CoreState& runner) {
-  slots = slot_storage_.reserve<Slot>(static_cast<int64_t>(routine.slots.size()));
+  slots = slot_storage_.reserve<Slot>(std::ssize(routine.slots) + routine.spare_slots);
   std::ranges::copy(routine.slots, slots);
   tile_storage_.assign(routine.tile_count, {});
   tensor_storage_.assign(routine.tensor_count, {});
@@ -60,14 +60,15 @@ const Instruction* Frame::step(const Instruction* next) {
 
 Event event_at(const Frame& frame, const Site& site) {
   const CoreState& core = *frame.core;
-  Event event{&site, {}, core.block_index, 0, static_cast<uint8_t>(core.index), site.op->pipe, core.stage, core.task};
-  // What a body does counts as a part of the operation that runs it.
-  if (frame.owner != nullptr) event = frame.owner->event;
+  Event event;
+  if (frame.owner != nullptr) {
+    // What a body does counts as a part of the operation that runs it.
+    event = frame.owner->event;
+  } else {
+    core.place(site, event);
+  }
   event.site = &site;
-  event.loops = {};
-  const size_t first = site.slots.size() - site.loops.size();
-  for (size_t i = 0; i < site.loops.size(); ++i)
-    event.loops[i] = static_cast<int32_t>(frame.slots[site.slots[first + i]]);
+  read_loops(frame, site, event.loops);
   return event;
 }
 

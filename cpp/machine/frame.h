@@ -105,6 +105,10 @@ class OwnedFrame : public Frame {
 // Ends the block. The finding has been reported.
 struct Halt {};
 
+// The values of the site's loop variables.
+inline void read_loops(const Frame& frame, const Site& site, std::array<int32_t, kShownLoops>& loops) {
+  for (int i = 0; i < kShownLoops; ++i) loops[i] = static_cast<int32_t>(frame.slots[site.loop_slots[i]]);
+}
 // The event of a site that is running in `frame`.
 Event event_at(const Frame& frame, const Site& site);
 

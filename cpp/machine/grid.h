@@ -45,6 +45,9 @@ struct LaunchOptions {
   // For a SIMT kernel: the vector cores that its stream may use. Without a device, those of the chip.
   std::optional<int> core_limit;
 
+  // Whether the threads of SIMT functions run one after the other, and not side by side.
+  bool runs_threads_singly = false;
+
   // Receives what the kernel prints.
   std::shared_ptr<Printout> printout = std::make_shared<Printout>();
 };

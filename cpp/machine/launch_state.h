@@ -35,6 +35,11 @@ class LaunchState : public Grid {
 
   const int threads;
   GlobalMemory memory;
+  // Whether global memory has been written without a hold, so that another thread may have read back the wrong bytes.
+  std::atomic<bool> has_unheld_writes = false;
+  void note_unheld_write() {
+    if (!has_unheld_writes.load(std::memory_order_relaxed)) has_unheld_writes = true;
+  }
   // Fills in the audience of a block that is about to start. Several threads call it at once.
   std::function<void(Block&)> attach_observers;
   // The findings of the blocks that have ended.

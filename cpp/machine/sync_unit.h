@@ -31,6 +31,7 @@ class SyncUnit {
   void sync_all(const Event& event, CoreSet kinds, int members, bool is_soft);
 
   const std::deque<Channel>& channels() const { return channels_; }
+  Mutex& mutex(int core, int id) { return mutexes_[core][id]; }
   // By core and id.
   const auto& mutexes() const { return mutexes_; }
 

@@ -200,6 +200,13 @@ uint64_t encode(const Real& value, DType dtype, ConvertMode mode) {
   return is_float(dtype) ? encode_float(value, format_of(dtype), mode) : encode_integer(value, dtype, mode);
 }
 
+float widen_f16(uint64_t bits) {
+  const uint64_t magnitude = bits & 0x7FFF;
+  float size = float_of((magnitude << 13) + (magnitude >= 0x7C00 ? 0x70000000 : 0x38000000));
+  if (magnitude < 0x400) size = static_cast<float>(static_cast<int>(magnitude)) * 0x1p-24F;
+  return (bits & 0x8000) != 0 ? -size : size;
+}
+
 }  // namespace
 
 uint64_t convert_bits(uint64_t bits, DType from, DType to, ConvertMode mode) {
@@ -208,21 +215,39 @@ uint64_t convert_bits(uint64_t bits, DType from, DType to, ConvertMode mode) {
 
 uint64_t convert_scalar_bits(uint64_t bits, DType from, DType to) {
   if (from == DType::BF16 && to == DType::FP32) return extend(bits, from) << 16;
+  if (from == DType::FP16 && to == DType::FP32) return bits_of_float(widen_f16(bits));
+  if (to == DType::FP32 && kSignedIntegers.has(from))
+    return bits_of_float(static_cast<float>(static_cast<int64_t>(extend(bits, from))));
+  if (from == DType::FP32 && (to == DType::Int32 || to == DType::Int64) && std::abs(float_of(bits)) < 0x1p31F)
+    return static_cast<int64_t>(float_of(bits));
   return convert_bits(bits, from, to, scalar_conversion(from, to));
 }
 
 uint64_t from_double(double value, DType to, ConvertMode mode) {
+  if (to == DType::FP32 && mode.rounding == Rounding::NearestEven && !mode.saturates_floats())
+    return bits_of_float(static_cast<float>(value));
   return encode(decode_float(std::bit_cast<uint64_t>(value), kDouble), to, mode);
 }
 
 double to_double(uint64_t bits, DType from) {
-  if (from == DType::FP32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (from == DType::FP32) return float_of(bits);
+  if (from == DType::FP16 || from == DType::BF16) {
+    const float wide = from == DType::FP16 ? widen_f16(bits) : float_of(bits << 16);
+    if (!std::isnan(wide)) return wide;
+  }
   return std::bit_cast<double>(encode_float(decode(bits, from), kDouble, {}));
 }
 
 double whole_number(double value, Rounding rounding) {
   if (!(std::abs(value) < 0x1p24)) return value;
-  return std::copysign(to_double(from_double(value, DType::Int64, {rounding}), DType::Int64), value);
+  switch (rounding) {
+    case Rounding::NearestEven: return std::rint(value);
+    case Rounding::NearestAway: return std::round(value);
+    case Rounding::Floor: return std::floor(value);
+    case Rounding::Ceil: return std::ceil(value);
+    case Rounding::TowardZero: return std::trunc(value);
+    default: return std::copysign(to_double(from_double(value, DType::Int64, {rounding}), DType::Int64), value);
+  }
 }
 
 }  // namespace tilepipe

@@ -3,6 +3,7 @@
 // A value travels as its bits in the low end of a uint64_t; results of signed types are sign-extended.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "numerics/dtype.h"
@@ -41,6 +42,12 @@ uint64_t convert_scalar_bits(uint64_t bits, DType from, DType to);
 uint64_t from_double(double value, DType to, ConvertMode mode = {});
 // Exact, except for 64-bit integers beyond 2^53.
 double to_double(uint64_t bits, DType from);
+
+inline float float_of(uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
+// Of a computed value, so any NaN becomes the device's.
+inline uint64_t bits_of_float(float value) {
+  return __builtin_isnan(value) ? 0x7FFFFFFF : std::bit_cast<uint32_t>(value);
+}
 
 // For a value that FP32 can hold. A zero keeps its sign.
 double whole_number(double value, Rounding rounding);

@@ -61,6 +61,18 @@ constexpr bool is_signed(DType dtype) { return dtype >= DType::Int4 && dtype <= 
 constexpr bool is_unsigned(DType dtype) { return dtype >= DType::UInt4 && dtype <= DType::UInt64; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 
+// Gives `visit(zero)`, of the integer type that has the dtype's bytes, and a sign only if that is a signed integer.
+template <class Visit>
+static auto with_bits_type(DType dtype, Visit visit) {
+  const bool has_sign = is_signed(dtype);
+  switch (bytes_of(dtype)) {
+    case 1: return has_sign ? visit(int8_t{}) : visit(uint8_t{});
+    case 2: return has_sign ? visit(int16_t{}) : visit(uint16_t{});
+    case 4: return has_sign ? visit(int32_t{}) : visit(uint32_t{});
+    default: return has_sign ? visit(int64_t{}) : visit(uint64_t{});
+  }
+}
+
 // The type of scalar arithmetic: a float beats an integer, the wider type wins, and a tie goes to the left.
 DType promote(DType left, DType right);
 

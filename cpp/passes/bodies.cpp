@@ -53,7 +53,6 @@ bool add_meetings(Region& region) {
 }
 
 void prepare_simt_function(Op& launch) {
-  int64_t granule = 8;
   bool has_fence = false;
   walk(*launch.regions.at(0), [&](Op& op) {
     if (!op.def->in_threads.empty()) op.def = &Registry::global().get(op.def->in_threads);
@@ -64,13 +63,11 @@ void prepare_simt_function(Op& launch) {
     if (op.has(Trait::MeetsGrid)) launch.traits = launch.traits | Trait::MeetsGrid;
     has_fence = has_fence || op.has(Trait::Fence);
     if (op.def->params.empty() || op.def->params[0].role == Role::None || op.args[0].is_list()) return;
-    granule = std::min(granule, bytes_of(op.args[0].dtype()));
     if (op.args[0].is(Kind::Tensor) && op.args[0].type().layout != Layout::ND)
       refuse(op.location, Code::LayoutMismatch, cat("a SIMT function needs ND tensors, not ", op.args[0].describe()));
   });
   const int group_size = add_meetings(*launch.regions[0]) ? simt::kWarpSize : 1;
   launch.args[simt::kLaunchGroupSize] = has_fence ? simt::kMaxThreads : group_size;
-  launch.args[simt::kLaunchGranule] = granule;
 }
 
 }  // namespace

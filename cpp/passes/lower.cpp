@@ -2,6 +2,8 @@
 #include <map>
 #include <set>
 
+#include "engines/simt/plan.h"
+#include "engines/vf/sweep.h"
 #include "machine/handlers.h"
 #include "passes/passes.h"
 #include "support/integers.h"
@@ -29,9 +31,11 @@ std::vector<Value> captures_of(Region& region) {
 
 class Lowering {
  public:
-  explicit Lowering(Program& program) : program_(program), routine_(program.routines.emplace_back()) {}
+  explicit Lowering(Program& program) : program_(program), routine_(program.routines.emplace_back()) {
+    routine_.slots.push_back(0);
+  }
 
-  const Routine* run(const std::vector<Value>& parameters, const Region& body) {
+  Routine* run(const std::vector<Value>& parameters, const Region& body) {
     for (Value parameter : parameters) {
       routine_.parameters.push_back({parameter->type.kind, slot_of(parameter), reserve_descriptors(parameter->type)});
     }
@@ -111,6 +115,7 @@ class Lowering {
     Site& site = program_.sites.emplace_back();
     site.op = &op;
     site.is_on_ai_cpu = program_.module->kind == KernelKind::AiCpu;
+    site.has_running_rules = !op.is_implied && has_running_rules(*op.def);
     auto add_leaf = [&](const Operand& leaf) {
       if (!leaf.is_value() && !leaf.is_literal()) return;
       site.leaves.push_back({leaf.is_value() ? leaf.type().kind : Kind::Scalar, leaf.dtype()});
@@ -125,10 +130,19 @@ class Lowering {
       refuse_outer_assignments(*op.regions[0]);
       const std::vector<Value> captures = captures_of(*op.regions[0]);
       for (Value capture : captures) add_leaf(capture);
-      site.body = Lowering(program_).run(captures, *op.regions[0]);
+      Routine* body = Lowering(program_).run(captures, *op.regions[0]);
+      if (op.def->body == Scope::SimtFunction) {
+        body->plan = std::make_shared<simt::Plan>(*body);
+        program_.has_simt_functions = true;
+      }
+      if (op.def->body == Scope::VectorFunction) vf::plan_sweeps(*body);
+      site.body = body;
     }
     site.loops.assign(loops_.end() - std::min<ptrdiff_t>(std::ssize(loops_), kShownLoops), loops_.end());
-    for (Value index : site.loops) add_leaf(index);
+    for (size_t i = 0; i < site.loops.size(); ++i) {
+      add_leaf(site.loops[i]);
+      site.loop_slots[i] = site.slots.back();
+    }
     for (Value result : op.results) site.results.push_back(slot_of(result));
     if (op.is(Construct::Assign)) site.descriptor = reserve_descriptors(op.args[0].type());
     if (!op.results.empty()) site.descriptor = reserve_descriptors(op.results[0]->type);
@@ -158,7 +172,6 @@ class Lowering {
     const bool is_constant = leaf.is_literal() || leaf.value()->constant;
     const Slot bits = is_constant ? leaf.known_bits(leaf.dtype()).value_or(0) : 0;
     // Slot 0 is never a value's, so 0 in these maps means that it has none yet.
-    if (routine_.slots.empty()) routine_.slots.push_back(0);
     int32_t& slot = is_constant ? constants_[bits] : slots_[leaf.value()];
     if (slot == 0) {
       const int count = is_constant ? 1 : slot_count(leaf.type().kind);

@@ -32,8 +32,10 @@ using CompareKernel = void (*)(const Rows& problem, Lanewise comparison);
 // Each function of these tables returns null if it has no kernel. In a mask, bit c % 8 of byte c / 8 of a row stands
 // for column c.
 struct ElementwiseKernels {
-  // Integers wrap. There is no integer division and no remainder.
+  // Integers wrap. There is no remainder of floats.
   RowKernel (*lanewise)(Lanewise operation, DType dtype);
+  // Whether any element of the first source has all its bits clear.
+  bool (*has_zero)(const Rows& problem, DType dtype);
 };
 
 struct MaskKernels {

@@ -15,6 +15,13 @@ constexpr int64_t floor_div(int64_t dividend, int64_t divisor) {
   return dividend / divisor - (dividend % divisor < 0 ? 1 : 0);
 }
 
+// std::popcount is a call into the library on x86-64's baseline.
+constexpr int count_bits(uint64_t bits) {
+  bits -= bits >> 1 & 0x5555555555555555;
+  bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+  return static_cast<int>(((bits + (bits >> 4)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56);
+}
+
 // An overflow in a kernel's offsets must fail the bounds check that follows, not wrap into range.
 constexpr int64_t saturating_mul(int64_t a, int64_t b) {
   int64_t product = 0;

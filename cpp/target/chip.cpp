@@ -43,24 +43,6 @@ std::string_view name_of(CrossCoreMode mode) {
   return kNames.at(static_cast<int>(mode));
 }
 
-const SpaceInfo& info_of(Space space) {
-  constexpr int64_t kKiB = 1024;
-  static constexpr std::array<SpaceInfo, kOnChipSpaces + 1> kSpaces{{
-      {"UB", 256 * kKiB, 248 * kKiB, 32},
-      {"L1", 512 * kKiB, 512 * kKiB, 32},
-      {"L0A", 64 * kKiB, 64 * kKiB, 512},
-      {"L0B", 64 * kKiB, 64 * kKiB, 512},
-      {"L0C", 256 * kKiB, 256 * kKiB, 64},
-      {"the bias buffer", 4 * kKiB, 4 * kKiB, 64},
-      {"the fixpipe buffer", 4 * kKiB, 4 * kKiB, 128},
-      {"the L0A scale buffer", 4 * kKiB, 4 * kKiB, 32},
-      {"the L0B scale buffer", 4 * kKiB, 4 * kKiB, 32},
-      {"SSBUF", 3 * kKiB, 3 * kKiB, 4},
-      {"global memory", 0, 0, 1},
-  }};
-  return kSpaces.at(static_cast<int>(space));
-}
-
 // Source: the platform files that ship with PyPTO.
 const Chip& find_chip(std::string_view name) {
   static constexpr std::array<Chip, 2> kChips{{

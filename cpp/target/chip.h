@@ -1,6 +1,7 @@
 // The Ascend 950 as its public documents describe it: cores, pipes, memories and synchronisation resources.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -76,7 +77,21 @@ struct SpaceInfo {
   // What a tile's address must be a multiple of.
   int64_t alignment;
 };
-const SpaceInfo& info_of(Space space);
+constexpr int64_t kKiB = 1024;
+inline constexpr std::array<SpaceInfo, kOnChipSpaces + 1> kSpaces{{
+    {"UB", 256 * kKiB, 248 * kKiB, 32},
+    {"L1", 512 * kKiB, 512 * kKiB, 32},
+    {"L0A", 64 * kKiB, 64 * kKiB, 512},
+    {"L0B", 64 * kKiB, 64 * kKiB, 512},
+    {"L0C", 256 * kKiB, 256 * kKiB, 64},
+    {"the bias buffer", 4 * kKiB, 4 * kKiB, 64},
+    {"the fixpipe buffer", 4 * kKiB, 4 * kKiB, 128},
+    {"the L0A scale buffer", 4 * kKiB, 4 * kKiB, 32},
+    {"the L0B scale buffer", 4 * kKiB, 4 * kKiB, 32},
+    {"SSBUF", 3 * kKiB, 3 * kKiB, 4},
+    {"global memory", 0, 0, 1},
+}};
+constexpr const SpaceInfo& info_of(Space space) { return kSpaces[static_cast<int>(space)]; }
 
 // Data moves in units of 32 bytes, and a fractal is 16 such units.
 constexpr int64_t kUnitBytes = 32;

@@ -12,7 +12,8 @@ namespace tilepipe::timing {
 class Recorder : public Observer {
  public:
   explicit Recorder(Block& block)
-      : Observer({Topic::Issue, Topic::Loops, Topic::Sync, Topic::Operations, Topic::Accesses}), block_(block) {}
+      : Observer({Topic::Issue, Topic::Loops, Topic::Sync, Topic::Operations, Topic::Accesses, Topic::Inputs}),
+        block_(block) {}
   // With the checker's clocks, which must hear each step first, it also notes the syncs that order nothing.
   void start(BlockTrace& trace, const HappensBefore* order);
 

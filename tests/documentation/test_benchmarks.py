@@ -38,6 +38,9 @@ def test_the_kernels_that_time_the_checker_and_the_timeline_are_portable(benchma
     cost.barriers[None, 8](*cost.ones(8, 64, 1), 2)
 
 
-def test_the_kernel_that_speed_adds_to_the_examples_is_portable(benchmark_named):
+def test_the_workloads_are_portable_and_give_the_results_of_pytorch(benchmark_named):
     pytest.importorskip("torch")
-    benchmark_named("workloads").multiplying_across_a_barrier(128).verify()
+    workloads = benchmark_named("workloads")
+    for row in workloads.ROWS:
+        row.make(row.size // 4).verify()
+    workloads.large_tiles.multiplying_across_a_barrier(128).verify()

@@ -34,13 +34,17 @@ void BlockMarks::start(GlobalMarks& global) {
   if (!garbage_bits_.empty()) garbage_bits_.clear();
 }
 
-bool BlockMarks::is_defined(int memory, std::span<const Span> spans) {
-  return std::ranges::all_of(spans, [&](const Span& span) { return shadows_[memory].is_defined(span); });
-}
-
-void BlockMarks::define(int memory, std::span<const Span> spans) {
-  if (memory >= kOnChipMemories) return global_->define(memory, spans);
-  for (const Span& span : spans) shadows_[memory].define(span);
+void BlockMarks::define(int memory, const Scatter& bytes) {
+  if (const Span hull = bytes.hull(); is_defined(memory, {&hull, 1})) return;
+  // In pieces, as a span takes far more memory than its bits.
+  constexpr size_t kWordsAtOnce = 256;
+  Scatter piece{{}, bytes.shift, bytes.origin};
+  for (size_t first = 0; first < bytes.words.size(); first += kWordsAtOnce) {
+    const GranuleWords words =
+        std::span(bytes.words).subspan(first, std::min(kWordsAtOnce, bytes.words.size() - first));
+    piece.words.assign(words.begin(), words.end());
+    define(memory, piece.spans());
+  }
 }
 
 std::optional<Marks> BlockMarks::load(const Matrix& matrix, const Event& event, std::span<const Span> spans) {

@@ -9,6 +9,7 @@
 
 #include "check/garbage/choices.h"
 #include "check/garbage/global_marks.h"
+#include "layout/granule_set.h"
 
 namespace tilepipe {
 
@@ -29,8 +30,22 @@ class BlockMarks {
   bool may_hold_garbage(int memory) const {
     return memory >= 0 && (memory < kOnChipMemories || !global_->is_sound(memory));
   }
-  bool is_defined(int memory, std::span<const Span> spans);
-  void define(int memory, std::span<const Span> spans);
+  bool is_defined(int memory, std::span<const Span> spans) {
+    if (memory >= kOnChipMemories) return global_->is_sound(memory) || global_->is_defined(memory, spans);
+    for (const Span& span : spans) {
+      if (!shadows_[memory].is_defined(span)) return false;
+    }
+    return true;
+  }
+  void define(int memory, std::span<const Span> spans) {
+    if (memory >= kOnChipMemories) return global_->define(memory, spans);
+    for (const Span& span : spans) shadows_[memory].define(span);
+  }
+  void define(int memory, const Scatter& bytes);
+  // Whether a launch has stored garbage in that memory, so that even a load of sound bytes must be told.
+  bool has_deposits(int memory) const {
+    return memory >= kOnChipMemories && !global_->is_sound(memory) && global_->has_deposits(memory);
+  }
   // Nothing if all of the matrix is sound. Fresh bytes get `event` as their origin.
   std::optional<Marks> load(const Matrix& matrix, const Event& event, std::span<const Span> spans = {});
   // For bytes that have just been defined.

@@ -17,11 +17,6 @@ constexpr size_t kMaxUnread = 1024;
 
 std::atomic<int64_t> launches = 0;
 
-Span shifted(Span span, int64_t offset) {
-  span.offset += offset;
-  return span;
-}
-
 // Replaces each mark other than 0 by `translate(mark)`, which is called once for each.
 template <class Translate>
 void renumber(Marks& marks, Translate translate) {
@@ -93,12 +88,26 @@ GlobalMarks::GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> a
 }
 
 void GlobalMarks::define(int memory, std::span<const Span> spans) {
-  for (const Span& span : spans) of(memory).storage->define(shifted(span, of(memory).offset));
+  StorageMarks& storage = *of(memory).storage;
+  if (storage.is_sound()) return;
+  if (spans.size() == 1) return storage.define(spans[0].shifted(of(memory).offset));
+  const std::scoped_lock lock(storage.mutex_);
+  for (const Span& span : spans) storage.shadow_.define(span.shifted(of(memory).offset));
+}
+
+bool GlobalMarks::is_defined(int memory, std::span<const Span> spans) {
+  return std::ranges::all_of(
+      spans, [&](const Span& span) { return of(memory).storage->is_defined(span.shifted(of(memory).offset)); });
+}
+
+bool GlobalMarks::has_deposits(int memory) const {
+  const std::scoped_lock lock(of(memory).storage->mutex_);
+  return !of(memory).storage->deposits_.empty();
 }
 
 Matrix GlobalMarks::open(Matrix matrix, std::span<const Span> spans) const {
   const auto& [storage, offset] = of(matrix.memory);
-  for (const Span& span : spans) matrix.data = storage->shadow_.open(shifted(span, offset)) + offset;
+  for (const Span& span : spans) matrix.data = storage->shadow_.open(span.shifted(offset)) + offset;
   return matrix;
 }
 
@@ -122,12 +131,12 @@ std::optional<Marks> GlobalMarks::load(const Matrix& matrix, std::span<const Spa
     if (deposit.unread.size() == kMaxUnread) continue;
     std::erase_if(deposit.unread, [&](const Span& stored) {
       return std::ranges::any_of(spans, [&](const Span& span) {
-        return first_overlap(stored, shifted(span, of(matrix.memory).offset)).has_value();
+        return first_overlap(stored, span.shifted(of(matrix.memory).offset)).has_value();
       });
     });
   }
   auto is_defined = [&](const Span& span) {
-    return storage.shadow_.is_defined(shifted(span, of(matrix.memory).offset));
+    return storage.shadow_.is_defined(span.shifted(of(matrix.memory).offset));
   };
   if (std::ranges::all_of(spans, is_defined)) return std::nullopt;
   for (const Span& span : spans) notice_unseen_writes(matrix.memory - kOnChipMemories, span);
@@ -162,7 +171,7 @@ void GlobalMarks::store(const Matrix& matrix, std::span<const Span> spans, Marks
       kept = {origin, event.location(), event, matrix.declaration, kept.count, std::move(kept.unread), number_};
     if (!std::exchange(is_counted[index], true)) {
       ++kept.count;
-      if (kept.unread.size() < kMaxUnread) kept.unread.push_back(shifted(spans.front(), of(matrix.memory).offset));
+      if (kept.unread.size() < kMaxUnread) kept.unread.push_back(spans.front().shifted(of(matrix.memory).offset));
     }
     return 4 * (index + 1) | (mark & kComputed);
   });

@@ -67,6 +67,8 @@ class GlobalMarks {
   GlobalMarks(const LaunchState& launch, std::vector<ArgumentMarks> arguments);
 
   bool is_sound(int memory) const { return of(memory).storage->is_sound(); }
+  bool is_defined(int memory, std::span<const Span> spans);
+  bool has_deposits(int memory) const;
   void define(int memory, std::span<const Span> spans);
   // Nothing if all of the matrix is sound.
   std::optional<Marks> load(const Matrix& matrix, std::span<const Span> spans, Origins& origins);

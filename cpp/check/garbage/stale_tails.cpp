@@ -54,14 +54,14 @@ void StaleTails::start() {
     tile.sources.clear();
     tile.read_at = tile.written_at = tile.replaced_at = -1;
   }
+  twins_ = marks_.block.launch->program.first_twins;
   written_.clear();
   read_.clear();
   has_read_ = false;
 }
 
 StaleTails::Tile& StaleTails::tile_of(int memory, int declaration) {
-  const std::vector<int>& twins = marks_.block.launch->program.first_twins;
-  return tiles_[twins[declaration] + (memory == on_chip_memory(Space::Vec, 1) ? twins.size() : 0)];
+  return tiles_[twins_[declaration] + (memory == on_chip_memory(Space::Vec, 1) ? twins_.size() : 0)];
 }
 
 void StaleTails::accessed(Exec& /*exec*/, const MemoryAccess& access) {
@@ -81,6 +81,14 @@ void StaleTails::accessed(Exec& /*exec*/, const MemoryAccess& access) {
   tile.writing.spans.insert(tile.writing.spans.end(), access.spans.begin(), access.spans.end());
 }
 
+void StaleTails::scattered(Exec& exec, const MemoryAccess& access) {
+  if (access.mode != Mode::Write || access.matrix.memory >= kOnChipMemories) return accessed(exec, access);
+  const std::vector<Span> spans = (*access.scatter)->spans();
+  MemoryAccess exact = access;
+  exact.spans = spans;
+  accessed(exec, exact);
+}
+
 void StaleTails::operation_ended(Exec& exec, bool completed) {
   if (!exec.has_accessed) return;
   for (const auto& [memory, declaration] : written_) finish_write(exec, completed, memory, declaration);
@@ -88,6 +96,64 @@ void StaleTails::operation_ended(Exec& exec, bool completed) {
   read_.clear();
   has_read_ = false;
   ++now_;
+}
+
+void StaleTails::replace(Tile& tile) const {
+  tile.was_read = false;
+  tile.sources.clear();
+  tile.replaced_at = now_;
+}
+
+// It leaves no rest if it covers the same bytes as the write before.
+bool StaleTails::is_plain(const PlainOperation& operation) {
+  const PlainOperation::Part& target = operation.target;
+  if (target.is_global()) return true;
+  const Tile& tile = tile_of(target.memory, target.declaration);
+  const std::vector<Span>& earlier = tile.contents.spans;
+  return !tile.was_read || earlier.empty() || (earlier.size() == 1 && earlier[0] == target.span) ||
+         (!operation.sources[0].is_global() && &tile_of(target.memory, operation.sources[0].declaration) == &tile);
+}
+
+void StaleTails::plain_begins(const PlainOperation& operation) {
+  const PlainOperation::Part& target = operation.target;
+  for (const PlainOperation::Part& part : operation.reads()) {
+    if (part.is_global()) continue;
+    Tile& source = tile_of(part.memory, part.declaration);
+    source.was_read = true;
+    source.read_at = now_;
+  }
+  if (!target.is_global()) {
+    Tile& tile = tile_of(target.memory, target.declaration);
+    if (tile.read_at != now_) {
+      const bool is_whole = !operation.writes_slice &&
+                            target.span.offset == marks_.block.module().declarations[target.declaration].address;
+      tile.contents.spans.resize(1);
+      tile.contents.spans[0] = target.span;
+      tile.contents.call = tile.contents.store = operation.event.site;
+      tile.contents.reach = is_whole ? Reach::Whole : Reach::Part;
+      replace(tile);
+    }
+    for (const PlainOperation::Part& part : operation.reads()) {
+      if (!part.is_global()) add_once<const Tile*>(tile.sources, &tile_of(part.memory, part.declaration));
+    }
+    tile.written_at = now_;
+  }
+  ++now_;
+}
+
+void StaleTails::used_leases(std::span<const LeasedAccess> accesses) {
+  for (const LeasedAccess& access : accesses) {
+    const Lease& lease = *access.lease;
+    if (lease.memory >= kOnChipMemories) continue;
+    Tile& tile = tile_of(lease.memory, lease.declaration);
+    if (lease.mode == Mode::Read) {
+      tile.was_read = true;
+      continue;
+    }
+    tile.contents.spans.clear();
+    replace(tile);
+    tile.written_at = now_++;
+  }
 }
 
 void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declaration) {
@@ -109,9 +175,7 @@ void StaleTails::finish_write(Exec& exec, bool completed, int memory, int declar
   if (!is_update) {
     std::swap(tile.contents, tile.writing);
     if (tile.contents.reach == Reach::None || !has_read_) tile.contents.spans.clear();
-    tile.was_read = false;
-    tile.sources.clear();
-    tile.replaced_at = now_;
+    replace(tile);
   }
   for (const Tile* source : read_) add_once(tile.sources, source);
   tile.written_at = now_;

@@ -11,11 +11,18 @@ namespace tilepipe {
 
 class StaleTails : public Observer {
  public:
-  explicit StaleTails(BlockMarks& marks) : Observer({Topic::Accesses, Topic::Operations}), marks_(marks) {}
+  explicit StaleTails(BlockMarks& marks)
+      : Observer(
+            {Topic::Accesses, Topic::Operations, Topic::Shortcuts, Topic::PlainChecks, Topic::Plain, Topic::Leases}),
+        marks_(marks) {}
   void start();
 
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& exec, const MemoryAccess& access) override;
   void operation_ended(Exec& exec, bool completed) override;
+  bool is_plain(const PlainOperation& operation) override;
+  void plain_begins(const PlainOperation& operation) override;
+  void used_leases(std::span<const LeasedAccess> accesses) override;
 
  private:
   // How far a write stands for all that the tile holds from then on.
@@ -45,6 +52,8 @@ class StaleTails : public Observer {
 
   Tile& tile_of(int memory, int declaration);
   void finish_write(Exec& exec, bool completed, int memory, int declaration);
+  // The tile's data no longer comes from what it did.
+  void replace(Tile& tile) const;
   void spoil_rest(Exec& exec, int memory, int declaration);
   static Reach reach_of(Exec& exec, int declaration, const Tile& tile);
   static bool leaves_rest(const Write& earlier, const Write& later);
@@ -54,6 +63,7 @@ class StaleTails : public Observer {
   BlockMarks& marks_;
   // By declaration. The second half is for the second vector core.
   std::vector<Tile> tiles_;
+  std::span<const int> twins_;
   int64_t now_ = 0;
   // Of the current operation: the memories and declarations that it writes, the tiles that it reads, and whether it
   // reads anything.

@@ -12,45 +12,67 @@ namespace {
 // The arguments of a thread's access.
 enum : uint8_t { kContainer, kIndex, kFirstValue };
 
-bool is_access(const Op& op) { return !op.args.empty() && op.def->params[kContainer].role != Role::None; }
-
 }  // namespace
 
 void ThreadFlow::threads_synchronised(Exec& launch, const ThreadSync& sync) {
-  if (sync.action == ThreadSync::Action::Meet && launch_ != nullptr) pass_between_lanes(sync);
+  if (sync.action == ThreadSync::Action::Meet && launch_ != nullptr) pass_between_lanes(*sync.warp);
   if (sync.action == ThreadSync::Action::End) launch_ = nullptr;
   if (sync.action != ThreadSync::Action::Start) return;
   captured_ = captured_marks(marks_, launch);
-  marks_.follows_body = !all_zero(captured_.data(), std::ssize(captured_)) || reads_garbage(launch);
+  marks_.follows_body = !all_zero(captured_.data(), std::ssize(captured_));
   launch_ = marks_.follows_body ? &launch : nullptr;
   threads_.clear();
+  targets_.clear();
+  for (auto& entry : sound_) entry.second.clear();
 }
 
-bool ThreadFlow::reads_garbage(Exec& launch) {
-  const Routine& body = *launch.site.body;
-  // The slots that the function reads through. One that is no parameter may stand for any.
-  std::vector<int32_t> read;
-  bool reads_any = false;
-  for (const Instruction& instruction : body.code) {
-    const Site* site = instruction.site;
-    if (site == nullptr || !is_access(*site->op) || site->op->def->params[kContainer].role == Role::Write) continue;
-    read.push_back(site->slots[0]);
-    reads_any = reads_any || std::ranges::count(body.parameters, read.back(), &Routine::Parameter::slot) == 0;
-  }
-  for (int i = 0; i < std::ssize(body.parameters); ++i) {
-    const Routine::Parameter& parameter = body.parameters[i];
-    if (!reads_any && std::ranges::count(read, parameter.slot) == 0) continue;
-    const Slot value = launch.bits(static_cast<int>(launch.op().args.size()), i);
-    if (parameter.kind == Kind::Tensor) {
-      const int argument = launch.values.tensors[value].start.argument;
-      if (argument >= 0 && marks_.may_hold_garbage(argument_memory(argument))) return true;
+// True only if all of the tile or tensor was sound when the threads first touched it.
+bool ThreadFlow::is_sound(Exec& launch, const ThreadAccesses& accesses) {
+  if (!marks_.may_hold_garbage(accesses.memory)) return true;
+  if (accesses.memory >= kOnChipMemories) return false;
+  const Declaration& tile = launch.module().declarations[accesses.declaration];
+  const Span bytes = Span::range(tile.address, tile.end - tile.address), hull = accesses.hull();
+  if (hull.offset < bytes.offset || hull.end() > bytes.end()) return false;
+  const auto known = std::ranges::find(targets_, accesses.declaration, &Target::declaration);
+  if (known != targets_.end()) return known->is_sound;
+  return targets_.emplace_back(Target{accesses.declaration, marks_.is_defined(accesses.memory, {&bytes, 1})}).is_sound;
+}
+
+bool ThreadFlow::loads_garbage(Exec& launch, const ThreadAccesses& accesses) {
+  const ThreadRegion& region = accesses.region;
+  if (!region.is_read || is_sound(launch, accesses)) return false;
+  if (accesses.mode != Mode::Write && marks_.has_deposits(accesses.memory)) return true;
+  GranuleSet& sound = sound_[region.memory];
+  if (sound.empty()) sound.reset(region.granules);
+  const GranuleWords words = accesses.granules().words;
+  if (accesses.mode != Mode::Write) {
+    if (sound.holds(words)) return false;
+    Span hull = accesses.hull();
+    hull.offset -= accesses.memory_start;
+    // Looking at the hull is quicker, unless that is far larger than what is read.
+    constexpr int64_t kBytesPerLook = 1024;
+    if (hull.length > kBytesPerLook * accesses.threads.count || !marks_.is_defined(accesses.memory, {&hull, 1})) {
+      for (const auto [index, bits] : words) {
+        const uint64_t unknown = bits & ~sound.word(index);
+        if (unknown != 0 &&
+            !marks_.is_defined(accesses.memory,
+                               Scatter{{{index, unknown}}, region.shift, -accesses.memory_start}.spans()))
+          return true;
+      }
     }
-    if (parameter.kind != Kind::Tile || launch.values.tiles[value].declaration < 0) continue;
-    const Declaration& tile = launch.module().declarations[launch.values.tiles[value].declaration];
-    const Span bytes = Span::range(tile.address, tile.end - tile.address);
-    if (tile.type.tile.space == Space::Vec && !marks_.is_defined(Port(launch).ub_memory(), {&bytes, 1})) return true;
   }
+  sound.add(words);
   return false;
+}
+
+void ThreadFlow::threads_approach(Frame& frame, const ThreadAccesses& accesses) {
+  if (launch_ != nullptr || !loads_garbage(*frame.owner, accesses)) return;
+  // So far the threads have stored only sound data.
+  simt::Thread::of(frame).team->memory.for_each_write(
+      [&](int memory, const Scatter& bytes) { marks_.define(memory, bytes); });
+  launch_ = frame.owner;
+  marks_.follows_body = true;
+  ++frame.watchers;
 }
 
 void ThreadFlow::frame_started(Frame& frame) {
@@ -68,7 +90,7 @@ void ThreadFlow::instruction_begins(Frame& frame, const Instruction& instruction
   const Site& site = *instruction.site;
   // The lanes of a warp get their results when they have met.
   if (site.op->has(Trait::WarpCollective)) return;
-  if (!is_access(*site.op)) return follow_scalars(marks_, frame, instruction, slots);
+  if (!simt::is_access(*site.op)) return follow_scalars(marks_, frame, instruction, slots);
   if (const Mark mark = mark_of_param(site, kIndex, slots))
     marks_.report_use(event_at(frame, site), mark, "an address");
   stored_ = 0;
@@ -101,39 +123,34 @@ void ThreadFlow::thread_accessed(Exec& /*launch*/, const ThreadAccess& access) {
   if (mark != 0) marks_.store(bytes, Marks(1, 1, access.bytes.length, mark), event);
 }
 
-void ThreadFlow::pass_between_lanes(const ThreadSync& meeting) {
-  simt::Lanes lanes{};
-  std::copy_n(meeting.members, lanes.size(), lanes.begin());
-  const simt::Thread& leader = *lanes[std::countr_zero(meeting.lanes)];
-  const Instruction& instruction = leader.resume[-1];
-  const Site& site = *instruction.site;
+void ThreadFlow::pass_between_lanes(const simt::Warp& warp) {
+  const Site& site = *warp.instruction.site;
   if (site.results.empty()) return;
   auto for_each_lane = [&](auto visit) {
-    for (simt::Thread* thread : lanes) {
-      if (thread != nullptr) visit(*thread, slots_of(thread->id));
-    }
+    simt::for_each_bit(warp.lanes, [&](int lane) { visit(lane, slots_of(warp.first + lane)); });
   };
   Mark highest = 0;
-  for_each_lane([&](simt::Thread& /*thread*/, std::vector<Mark>& slots) {
+  for_each_lane([&](int /*lane*/, std::vector<Mark>& slots) {
     for (size_t param = 0; param < site.op->args.size(); ++param)
       highest = std::max(highest, mark_of_param(site, param, slots));
   });
   if (highest == 0 || site.op->def->flow != Flow::Copy)
-    return for_each_lane(
-        [&](simt::Thread& /*thread*/, std::vector<Mark>& slots) { slots[site.results[0]] = computed(highest); });
+    return for_each_lane([&](int /*lane*/, std::vector<Mark>& slots) { slots[site.results[0]] = computed(highest); });
 
   // A shuffle moves marks as it moves values, so it is run once more on those.
   const int32_t source = site.slots[0], result = site.results[0];
+  Slot* sources = warp.team.columns.lanes(source) + warp.first;
+  Slot* results = warp.results();
   std::array<std::pair<Slot, Slot>, simt::kWarpSize> values;
-  for_each_lane([&](simt::Thread& thread, std::vector<Mark>& slots) {
-    values[thread.lane()] = {std::exchange(thread.slots[source], slots[source]), thread.slots[result]};
+  for_each_lane([&](int lane, std::vector<Mark>& slots) {
+    values[lane] = {std::exchange(sources[lane], slots[source]), results[lane]};
   });
   FindingLog kept = std::exchange(marks_.block.findings, {});
-  leader.collective(lanes, instruction);
+  warp.collective(warp);
   marks_.block.findings = std::move(kept);
-  for_each_lane([&](simt::Thread& thread, std::vector<Mark>& slots) {
-    slots[result] = std::max(static_cast<Mark>(thread.slots[result]), computed(mark_of_param(site, 1, slots)));
-    std::tie(thread.slots[source], thread.slots[result]) = values[thread.lane()];
+  for_each_lane([&](int lane, std::vector<Mark>& slots) {
+    slots[result] = std::max(static_cast<Mark>(results[lane]), computed(mark_of_param(site, 1, slots)));
+    std::tie(sources[lane], results[lane]) = values[lane];
   });
 }
 

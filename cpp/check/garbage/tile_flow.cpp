@@ -46,6 +46,10 @@ void TileFlow::accessed(Exec& exec, const MemoryAccess& access) {
   targets_.push_back({matrix, spans_.size(), accumulates, accumulates ? std::move(held) : std::nullopt});
 }
 
+void TileFlow::scattered(Exec& /*exec*/, const MemoryAccess& access) {
+  if (access.mode != Mode::Read && !marks_.follows_body) marks_.define(access.matrix.memory, **access.scatter);
+}
+
 void TileFlow::accesses_ended(Exec& exec, bool completed) {
   if (exec.site.body != nullptr) return;
   if (completed) {
@@ -57,6 +61,38 @@ void TileFlow::accesses_ended(Exec& exec, bool completed) {
     if (read != 0) scalars_.mark_results(exec, read);
   }
   forget_operation();
+}
+
+bool TileFlow::is_plain(const PlainOperation& operation) {
+  return marks_.operands.empty() && std::ranges::all_of(operation.reads(), [&](const PlainOperation::Part& part) {
+           return is_sound(part.memory, part.span);
+         });
+}
+
+bool TileFlow::grants(const Lease& lease) {
+  // Looking at more would cost more than a short lease saves.
+  constexpr int64_t kMostBytes = 1 << 20;
+  if (lease.mode == Mode::Write || !marks_.may_hold_garbage(lease.memory)) return true;
+  return lease.bytes.length <= kMostBytes && is_sound(lease.memory, lease.bytes);
+}
+
+void TileFlow::used_leases(std::span<const LeasedAccess> accesses) {
+  const Lease* lease = nullptr;
+  int64_t begin = 0, end = 0;
+  auto define = [&] {
+    const Span run = Span::range(begin, end - begin);
+    if (lease != nullptr) marks_.define(lease->memory, {&run, 1});
+  };
+  for (const LeasedAccess& access : accesses) {
+    if (access.lease->mode == Mode::Read) continue;
+    if (access.lease != lease || access.offset != end) {
+      define();
+      lease = access.lease;
+      begin = access.offset;
+    }
+    end = access.offset + lease->width;
+  }
+  define();
 }
 
 Mark TileFlow::mark_of(const Matrix& matrix, const Event& event) {

@@ -8,13 +8,22 @@ namespace tilepipe {
 class TileFlow : public Observer {
  public:
   TileFlow(BlockMarks& marks, ScalarFlow& scalars)
-      : Observer({Topic::Accesses, Topic::DataFlow}), marks_(marks), scalars_(scalars) {}
+      : Observer({Topic::Accesses, Topic::DataFlow, Topic::Shortcuts, Topic::PlainChecks, Topic::Plain, Topic::Leases}),
+        marks_(marks),
+        scalars_(scalars) {}
   void start() { forget_operation(); }
 
   // The marks of what an operation writes change when its accesses end.
   void accessed(Exec& exec, const MemoryAccess& access) override;
+  void scattered(Exec& exec, const MemoryAccess& access) override;
   void accesses_ended(Exec& exec, bool completed) override;
 
+  bool is_plain(const PlainOperation& operation) override;
+  void plain_begins(const PlainOperation& operation) override {
+    marks_.define(operation.target.memory, {&operation.target.span, 1});
+  }
+  bool grants(const Lease& lease) override;
+  void used_leases(std::span<const LeasedAccess> accesses) override;
   bool follows(const Event& event, const Matrix& source) override { return mark_of(source, event) != 0; }
   void carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) override;
   void left_junk(const Event& event, const Matrix& dst) override;
@@ -39,6 +48,10 @@ class TileFlow : public Observer {
     std::optional<Marks> held;
   };
 
+  // Whether a load of these bytes would find nothing, and change no mark.
+  bool is_sound(int memory, const Span& span) {
+    return !marks_.has_deposits(memory) && marks_.is_defined(memory, {&span, 1});
+  }
   Mark mark_of(const Matrix& matrix, const Event& event);
   // The marks so far of a part of the result that the operation describes itself.
   Marks& carried_to(const Matrix& dst);

@@ -7,217 +7,237 @@
 
 #include "engines/simt/thread.h"
 #include "layout/runs.h"
+#include "machine/block.h"
+#include "machine/launch_state.h"
 
 namespace tilepipe::simt {
 namespace {
 
-uint64_t peek(const std::byte* data, int width) {
-  uint64_t bits = 0;
-  // The usual width as a constant, which saves a call.
-  if (width == 4) {
-    std::memcpy(&bits, data, 4);
-  } else {
-    std::memcpy(&bits, data, width);
-  }
-  return bits;
+constexpr int kWidestShift = 3;
+
+bool may_conflict(EnumSet<Mode> a, EnumSet<Mode> b) {
+  const EnumSet<Mode> both = a | b;
+  return !a.empty() && !b.empty() && (both.has(Mode::Write) || (both.has(Mode::Read) && both.has(Mode::Atomic)));
 }
 
-void poke(std::byte* data, int width, uint64_t bits) {
-  if (width == 4) {
-    std::memcpy(data, &bits, 4);
-  } else {
-    std::memcpy(data, &bits, width);
-  }
-}
-
-uint64_t low_bytes(uint64_t bits, int width) { return bits & ~uint64_t{0} >> (64 - 8 * width); }
-
-// An element must be whole granules, also in a host array that is not aligned.
-int granule_shift(const Exec& exec) {
-  auto bits = static_cast<uintptr_t>(exec.integer(kLaunchGranule));
-  for (const Argument& argument : exec.core.grid->arguments) bits |= std::bit_cast<uintptr_t>(argument.data);
-  return std::countr_zero(bits);
+size_t number_of(const ThreadRegion& region, int64_t byte) {
+  return std::bit_cast<uintptr_t>(region.data) + (byte & -(int64_t{1} << region.shift));
 }
 
 }  // namespace
 
-SharedMemory::SharedMemory(ThreadBlock& team)
-    : team_(team),
-      port_(team.exec),
-      audience_(team.exec.audience()),
-      follows_(audience_.wants(Topic::Accesses) || audience_.wants(Topic::Threads)),
-      shift_(granule_shift(team.exec)) {}
-
-uint64_t SharedMemory::load(Thread& thread, const Instruction& instruction, const Element& element) {
-  if (!follows_) return peek(element.data, element.width);
-  uint64_t bits = 0;
-  for (int offset = 0; offset < element.width; offset += 1 << shift_)
-    bits |= visit({thread, instruction, element, Mode::Read}, offset, 0) << 8 * offset;
-  return bits;
+void SharedMemory::start(ThreadBlock& team) {
+  team_ = &team;
+  const Audience& audience = team.exec().audience();
+  follows_ = audience.wants(Topic::Accesses) || audience.wants(Topic::Threads);
+  changes_ = used_ = 0;
+  by_access_.assign(team.plan().accesses, nullptr);
+  if (follows_) survey();
 }
 
-void SharedMemory::store(Thread& thread, const Instruction& instruction, const Element& element, uint64_t bits) {
-  if (!follows_) {
-    changes_ += peek(element.data, element.width) != low_bytes(bits, element.width) ? 1 : 0;
-    poke(element.data, element.width, bits);
-    return;
+std::pair<int32_t, int64_t> SharedMemory::place_of(int memory) const {
+  if (memory < kOnChipMemories) return {0, 0};
+  const auto [buffer, span] = team_->exec().block().launch->memory.range_of(memory - kOnChipMemories, {});
+  return {1 + buffer, span.offset};
+}
+
+void SharedMemory::survey() {
+  Exec& exec = team_->exec();
+  const LaunchState& launch = *exec.block().launch;
+  const Thread& frame = team_->frame;
+  const std::vector<Routine::Parameter>& parameters = exec.site.body->parameters;
+  const std::vector<Plan::Use>& uses = team_->plan().uses;
+  regions_.assign(1 + launch.arguments.size(), {.shift = kWidestShift});
+  given_.assign(parameters.size(), {});
+  const Port port(exec);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (uses[i].modes.empty()) continue;
+    Given& given = given_[i];
+    int64_t end = 0;
+    if (parameters[i].kind == Kind::Tile) {
+      const TileValue& tile = frame.tiles[parameters[i].descriptor];
+      if (tile.declaration < 0) continue;
+      // A pointer into a tile keeps the tile's shape, and a view may have another.
+      const Declaration& whole = exec.module().declarations[tile.declaration];
+      given = {0, tile.address, tile.address + whole.end - whole.address};
+      end = info_of(Space::Vec).size;
+      regions_[0].memory = port.ub_memory();
+      regions_[0].data = port.ub(1);
+    } else {
+      const int argument = frame.tensors[parameters[i].descriptor].start.argument;
+      if (argument < 0) continue;
+      const auto [region, start] = place_of(argument_memory(argument));
+      end = start + launch.arguments[argument].bytes;
+      given = {region, start, end};
+      regions_[region].memory = argument_memory(region - 1);
+      regions_[region].data = launch.arguments[region - 1].data;
+      regions_[region].may_change = launch.memory.may_change(argument);
+    }
+    ThreadRegion& region = regions_[given.region];
+    region.shift = std::min(region.shift, std::countr_zero<uint64_t>(uses[i].widths | given.begin));
+    region.granules = std::max(region.granules, end);
+    region.is_read = region.is_read || uses[i].modes.has(Mode::Read) || uses[i].modes.has(Mode::Atomic);
   }
-  for (int offset = 0; offset < element.width; offset += 1 << shift_)
-    visit({thread, instruction, element, Mode::Write}, offset, low_bytes(bits >> 8 * offset, 1 << shift_));
-}
-
-uint64_t SharedMemory::update(Thread& thread, const Instruction& instruction, const Element& element, Update update) {
-  for (int offset = 0; follows_ && offset < element.width; offset += 1 << shift_)
-    visit({thread, instruction, element, Mode::Atomic}, offset, 0);
-
-  const bool is_global = element.memory >= kOnChipMemories;
-  uint64_t old = 0;
-  auto exchange = [&] {
-    old = peek(element.data, element.width);
-    const uint64_t bits = low_bytes(update(old, thread, instruction), element.width);
-    poke(element.data, element.width, bits);
-    changes_ += bits != old ? 1 : 0;
-    if (!follows_) return;
-    Page& page = page_of(element.data);
-    audience_.tell<&Observer::thread_used_atomic>(
-        Topic::Threads, team_.exec,
-        ThreadAtomic{thread.id, page.first_granule + granule_in(page, element.data), is_global ? element.data : nullptr,
-                     instruction.site->has_result(), bits != old});
-  };
-  is_global ? port_.exclusively(element.declaration, Span::range(element.data - element.base, element.width),
-                                std::ref(exchange))
-            : exchange();
-  return old;
-}
-
-SharedMemory::Page& SharedMemory::page_of(std::byte* data) {
-  // By host address, so that tiles and arguments that overlap share their granules.
-  const uintptr_t start = std::bit_cast<uintptr_t>(data) & -(uintptr_t{kPageGranules} << shift_);
-  Page*& page = recent_[start * 0x9E3779B97F4A7C15 >> 58];
-  if (page == nullptr || std::bit_cast<uintptr_t>(page->start) != start) {
-    page = &pages_[start];
-    page->start = std::bit_cast<std::byte*>(start);
+  // So far it has counted bytes.
+  for (ThreadRegion& region : regions_) region.granules >>= region.shift;
+  for (size_t i = 0; i < given_.size(); ++i) {
+    for (size_t j = 0; given_[i].region >= 0 && j < given_.size(); ++j) {
+      const Given &a = given_[i], &b = given_[j];
+      if (a.region == b.region && a.begin < b.end && b.begin < a.end && may_conflict(uses[i].modes, uses[j].modes))
+        given_[i].may_conflict = true;
+    }
   }
-  return *page;
 }
 
-uint64_t SharedMemory::visit(const Visit& access, int offset, uint64_t new_value) {
-  std::byte* data = access.element.data + offset;
-  Page& page = page_of(data);
-  const size_t granule = granule_in(page, data);
-  const bool is_held = page.held[granule];
-  if (!is_held || access.mode != Mode::Read) note_footprint(access, page, granule);
-  if (!access.element.may_change) {
-    if (access.thread.watchers > 0) tell(access, offset, ThreadAccess::kUnchanging, 0, 0);
-    return peek(data, 1 << shift_);
+bool SharedMemory::needs_single_accesses(int memory, Mode mode) const {
+  if (!follows_) return false;
+  if (mode == Mode::Atomic && team_->plan().has_fence) return true;
+  return memory >= kOnChipMemories && team_->exec().op().has(Trait::OrdersCores) &&
+         regions_[place_of(memory).first].may_change;
+}
+
+ThreadAccesses SharedMemory::describe(const Instruction& instruction, Mode mode, const Elements& elements,
+                                      const Slot* values) {
+  const auto [region, start] = place_of(elements.memory);
+  const int32_t parameter = team_->plan().steps[team_->position_of(instruction)].parameter;
+  return {.instruction = instruction,
+          .mode = mode,
+          .threads = elements.threads,
+          .elements = elements.indices,
+          .region = regions_[region],
+          .origin = start + elements.origin,
+          .width = elements.width,
+          .declaration = elements.declaration,
+          .memory = elements.memory,
+          .memory_start = start,
+          .may_conflict = regions_[region].may_change && (parameter < 0 || given_[parameter].may_conflict),
+          .values = values};
+}
+
+std::byte* SharedMemory::admit(const Instruction& instruction, Mode mode, const Elements& elements,
+                               const Slot* values) {
+  Exec& exec = team_->exec();
+  std::byte* data = elements.memory < kOnChipMemories
+                        ? Port(exec).ub(elements.origin + (elements.indices.highest + 1) * elements.width)
+                        : exec.core.grid->arguments[elements.memory - kOnChipMemories].data;
+  if (!follows_) return data + elements.origin;
+  const ThreadAccesses accesses = describe(instruction, mode, elements, values);
+  const int watchers = team_->frame.watchers;
+  exec.audience().tell<&Observer::threads_approach>(Topic::Threads, team_->frame, accesses);
+  if (team_->frame.watchers > watchers) return nullptr;
+  record(accesses);
+  return data + elements.origin;
+}
+
+std::byte* SharedMemory::admit_one(const Instruction& instruction, Mode mode, const Elements& element, Slot value,
+                                   bool replaces) {
+  Exec& exec = team_->exec();
+  Thread& frame = team_->frame;
+  std::byte* data = admit(instruction, mode, element, &value);
+  if (data == nullptr) {
+    exec.audience().tell<&Observer::instruction_begins>(Topic::Instructions, frame, instruction);
+    data = admit(instruction, mode, element, &value);
   }
-
-  if (page.held_values.empty()) page.first_granule = std::exchange(granules_, granules_ + kPageGranules);
-  page.held_values.resize(kPageGranules);
-  // An atomic reads its element later, under the lock.
-  const uint64_t value = is_held || access.mode == Mode::Atomic ? page.held_values[granule] : peek(data, 1 << shift_);
-  tell(access, offset, page.first_granule + granule, value, new_value);
-  if (access.mode == Mode::Atomic) write_back(page, granule);
-  if (access.mode == Mode::Write) {
-    changes_ += value != new_value ? 1 : 0;
-    page.held_values[granule] = new_value;
-    page.held[granule] = true;
-    if (!std::exchange(page.is_listed, true)) holding_.push_back(&page);
+  if (!follows_ || (frame.watchers == 0 && !needs_single_accesses(element.memory, mode))) return data;
+  const auto [number, start] = place_of(element.memory);
+  const ThreadRegion& region = regions_[number];
+  const int size = 1 << region.shift;
+  for (int offset = 0; offset < element.width; offset += size) {
+    const int64_t byte = element.origin + element.indices.first * element.width + offset;
+    const uint64_t part = value >> 8 * offset & ~uint64_t{0} >> (64 - 8 * size);
+    const bool keeps_value = mode == Mode::Write && std::memcmp(region.data + start + byte, &part, size) == 0;
+    exec.audience().tell<&Observer::thread_accessed>(
+        Topic::Threads, exec,
+        ThreadAccess{
+            instruction, frame, frame.id, mode, replaces, element.declaration, element.memory, Span::range(byte, size),
+            region.may_change ? number_of(region, start + byte) : ThreadAccess::kUnchanging, part, keeps_value});
   }
-  return value;
+  return data;
 }
 
-void SharedMemory::tell(const Visit& access, int offset, size_t granule, uint64_t old_value, uint64_t new_value) const {
-  const Element& element = access.element;
-  audience_.tell<&Observer::thread_accessed>(
-      Topic::Threads, team_.exec,
-      ThreadAccess{access.instruction, access.thread, access.thread.id, access.mode, element.replaces,
-                   element.declaration, element.index, element.memory,
-                   Span::range(element.data + offset - element.base, 1 << shift_), granule, new_value,
-                   access.mode == Mode::Write && old_value == new_value});
+void SharedMemory::exclusively(const Elements& elements, const std::function<void()>& update) const {
+  if (elements.memory < kOnChipMemories) return update();
+  const Indices& indices = elements.indices;
+  Port(team_->exec())
+      .exclusively(elements.declaration,
+                   Span::range(elements.origin + indices.lowest * elements.width,
+                               (indices.highest - indices.lowest + 1) * elements.width),
+                   update);
 }
 
-void SharedMemory::note_footprint(const Visit& access, Page& page, size_t granule) {
-  const int32_t declaration = access.element.declaration;
-  for (Part& part : page.parts) {
-    if (part.instruction != &access.instruction || part.declaration != declaration) continue;
-    part.granules[granule] = true;
-    return;
+void SharedMemory::tell_of_atomic(const Instruction& instruction, const Elements& element, bool has_changed) const {
+  if (!follows_) return;
+  const auto [number, start] = place_of(element.memory);
+  const ThreadRegion& region = regions_[number];
+  const int64_t byte = start + element.origin + element.indices.first * element.width;
+  team_->exec().audience().tell<&Observer::thread_used_atomic>(
+      Topic::Threads, team_->exec(),
+      ThreadAtomic{team_->frame.id, number_of(region, byte), number > 0 ? region.data + byte : nullptr,
+                   instruction.site->has_result(), has_changed});
+}
+
+void SharedMemory::record(const ThreadAccesses& accesses) {
+  Exec& exec = team_->exec();
+  Footprint& footprint = footprint_of(accesses);
+  const Span hull = accesses.hull();
+  footprint.begin = std::min(footprint.begin, hull.offset);
+  footprint.end = std::max(footprint.end, hull.end());
+  if (accesses.region.may_change || exec.audience().wants(Topic::Inputs)) {
+    // A small table that is hit again and again, as by a histogram, soon has nothing to add.
+    bool is_known = accesses.elements.list != nullptr && hull.length < int64_t{accesses.threads.count} * accesses.width;
+    if (is_known) {
+      for_each_word(hull, accesses.region.shift,
+                    [&](GranuleWord word) { is_known = is_known && footprint.granules.holds({&word, 1}); });
+    }
+    if (!is_known) footprint.granules.add(accesses.granules().words);
   }
-  const Event event = event_at(access.thread, *access.instruction.site);
-  const auto entry =
-      footprints_.try_emplace({&access.instruction, declaration}, Footprint{event, access.element, access.mode});
-  page.parts.push_back({&access.instruction, declaration, &entry.first->second});
-  page.parts.back().granules[granule] = true;
+  if (accesses.region.may_change) exec.audience().tell<&Observer::threads_accessed>(Topic::Threads, exec, accesses);
 }
 
-void SharedMemory::write_back(Page& page, size_t granule) const {
-  if (!page.held[granule]) return;
-  poke(page.start + (granule << shift_), 1 << shift_, page.held_values[granule]);
-  page.held[granule] = false;
+SharedMemory::Footprint& SharedMemory::footprint_of(const ThreadAccesses& accesses) {
+  const Instruction& instruction = accesses.instruction;
+  Footprint** link = &by_access_[team_->plan().steps[team_->position_of(instruction)].access];
+  while (*link != nullptr && (*link)->declaration != accesses.declaration) link = &(*link)->sibling;
+  if (*link != nullptr) return **link;
+  if (used_ == footprints_.size()) footprints_.emplace_back();
+  Footprint& footprint = footprints_[used_++];
+  footprint = {.event = team_->event_of(accesses.threads.first, instruction),
+               .mode = accesses.mode,
+               .memory = accesses.memory,
+               .declaration = accesses.declaration,
+               .granules = std::move(footprint.granules),
+               .begin = INT64_MAX};
+  const bool is_wanted = accesses.region.may_change || team_->exec().audience().wants(Topic::Inputs);
+  footprint.granules.reset(is_wanted ? accesses.region.granules : 0);
+  return *(*link = &footprint);
 }
 
-bool SharedMemory::publish() {
-  if (holding_.empty()) return false;
-  for (Page* page : holding_) {
-    for (size_t granule = 0; granule < kPageGranules; ++granule) write_back(*page, granule);
-    page->is_listed = false;
+Scatter SharedMemory::bytes_of(const Footprint& footprint) const {
+  const auto [region, start] = place_of(footprint.memory);
+  return {footprint.granules.words(), regions_[region].shift, -start};
+}
+
+void SharedMemory::for_each_write(const std::function<void(int, const Scatter&)>& visit) const {
+  for (size_t i = 0; i < used_; ++i) {
+    if (footprints_[i].mode != Mode::Read) visit(footprints_[i].memory, bytes_of(footprints_[i]));
   }
-  holding_.clear();
-  ++changes_;
-  return true;
-}
-
-void SharedMemory::Footprint::add(int64_t offset, int64_t length) {
-  if (offset != run_end) {
-    if (run_end > run_begin) append_run(spans, run_begin, run_end - run_begin);
-    run_begin = offset;
-  }
-  run_end = offset + length;
 }
 
 void SharedMemory::finish() {
-  std::vector<Page*> pages;
-  pages.reserve(pages_.size());
-  for (auto& entry : pages_) pages.push_back(&entry.second);
-  std::ranges::sort(pages, {}, &Page::start);
-  for (const Page* page : pages) {
-    for (const Part& part : page->parts) {
-      const int64_t offset = page->start - part.footprint->sample.base;
-      if (part.granules.all()) {
-        part.footprint->add(offset, kPageGranules << shift_);
-        continue;
-      }
-      for (int64_t granule = 0; granule < kPageGranules; ++granule) {
-        if (part.granules[granule]) part.footprint->add(offset + (granule << shift_), 1 << shift_);
-      }
-    }
-  }
+  Exec& exec = team_->exec();
+  const Port port(exec);
   for (const Mode mode : {Mode::Read, Mode::Write, Mode::Atomic}) {
-    for (auto& entry : footprints_) {
-      if (entry.second.mode == mode) report_footprint(entry.second);
-    }
-  }
-}
-
-void SharedMemory::report_footprint(Footprint& footprint) {
-  footprint.add(-1, 0);
-  const Element& sample = footprint.sample;
-
-  for (const Span& span : footprint.spans) {
-    port_.tell({.event = footprint.event,
-                .matrix = matrix_of(span, sample.memory, sample.declaration),
-                .mode = footprint.mode,
-                .spans = {&span, 1},
-                .replaces = sample.replaces});
-    for (int64_t run = 0; footprint.mode == Mode::Write && run < span.count; ++run) {
-      std::byte* first = sample.base + span.offset + run * span.stride;
-      for (std::byte* data = first; data < first + span.length; data += 1 << shift_) {
-        Page& page = page_of(data);
-        write_back(page, granule_in(page, data));
+    for (Footprint* footprint : by_access_) {
+      for (; footprint != nullptr && footprint->mode == mode; footprint = footprint->sibling) {
+        const Span hull =
+            Span::range(footprint->begin - place_of(footprint->memory).second, footprint->end - footprint->begin);
+        const MemoryAccess access{.event = footprint->event,
+                                  .matrix = matrix_of(hull, footprint->memory, footprint->declaration),
+                                  .mode = mode,
+                                  .spans = {&hull, 1}};
+        footprint->granules.empty() ? port.tell(access) : port.tell(access, bytes_of(*footprint));
       }
     }
-    team_.exec.finish_accesses();
   }
 }
 

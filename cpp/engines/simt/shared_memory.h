@@ -1,116 +1,96 @@
 // UB and global memory as the threads of one launch see them.
 //
-// If observers want accesses, this tells them of each thread's, and gathers what each instruction touches into a few
-// runs for the port. Those are told at the end and must find memory as it was, so plain writes are held back until then
-// or until a fence.
+// If observers want accesses, this tells them of each crowd's. It also gathers all that each instruction touches, and
+// tells that through the port when the launch ends, as the accesses of one operation.
 #pragma once
 
-#include <array>
-#include <bitset>
-#include <map>
-#include <unordered_map>
+#include <deque>
+#include <functional>
 #include <vector>
 
 #include "engines/port.h"
+#include "engines/simt/plan.h"
+#include "engines/simt/thread_set.h"
 
 namespace tilepipe::simt {
 
-class ThreadBlock;
-struct Thread;
-
-// An element that lies within its memory.
-struct Element {
-  std::byte* data = nullptr;
-  // Of the tile's memory or of the argument.
-  std::byte* base = nullptr;
-  int64_t index = 0;
-  int32_t width = 0;
+// Elements of one tile or tensor, for each thread of a crowd. They lie within their memory.
+struct Elements {
+  Crowd threads;
+  Indices indices;
   int32_t memory = 0;
   int32_t declaration = 0;
-  // False in global memory that nothing writes.
-  bool may_change = true;
-  // See MemoryAccess.
-  bool replaces = false;
+  // The byte of the memory at which element 0 lies.
+  int64_t origin = 0;
+  int32_t width = 0;
 };
 
 class SharedMemory {
  public:
-  explicit SharedMemory(ThreadBlock& team);
+  void start(ThreadBlock& team);
 
-  // Values are the element's bits, not extended.
-  uint64_t load(Thread& thread, const Instruction& instruction, const Element& element);
-  void store(Thread& thread, const Instruction& instruction, const Element& element, uint64_t bits);
-  using Update = uint64_t (*)(uint64_t old, const Thread& thread, const Instruction& instruction);
-  // Returns the old value.
-  uint64_t update(Thread& thread, const Instruction& instruction, const Element& element, Update update);
+  // Whether the observers must hear of each thread's access to that memory by itself.
+  bool needs_single_accesses(int memory, Mode mode) const;
 
-  // Lets other cores see the writes so far. Returns whether any had been held back.
-  bool publish();
-  // Publishes, and tells the observers of the runs.
+  // Tells the observers of accesses that are about to be made, and gives the place of element 0. `values` are those of
+  // a write. Gives null if an observer has begun to watch the threads, which must then come one by one.
+  std::byte* admit(const Instruction& instruction, Mode mode, const Elements& elements, const Slot* values = nullptr);
+  // The same for the thread in the frame. `replaces` is as in MemoryAccess.
+  std::byte* admit_one(const Instruction& instruction, Mode mode, const Elements& element, Slot value = 0,
+                       bool replaces = false);
+  // Calls `update` while no other thread of the host can touch the elements atomically.
+  void exclusively(const Elements& elements, const std::function<void()>& update) const;
+  // After the atomic of the thread in the frame.
+  void tell_of_atomic(const Instruction& instruction, const Elements& element, bool has_changed) const;
+
+  // Calls `visit(memory, bytes)` with what each instruction has written so far.
+  void for_each_write(const std::function<void(int, const Scatter&)>& visit) const;
+  // Tells the observers of all that each instruction has touched.
   void finish();
-  // How many accesses have changed a value.
+
+  // It grows when a value in memory changes. It may also grow without that, unless the function has a `while`.
   uint64_t changes() const { return changes_; }
+  void count_change() { ++changes_; }
 
  private:
-  // Memory is followed in granules, the width of the narrowest element in use.
-  static constexpr int kPageGranules = 256;
-  using Granules = std::bitset<kPageGranules>;
-
   // What one instruction touches through one declaration.
   struct Footprint {
     Event event;
-    Element sample;
-    Mode mode;
-    std::vector<Span> spans;
-    int64_t run_begin = 0, run_end = 0;
-
-    void add(int64_t offset, int64_t length);
+    Mode mode = Mode::Read;
+    int32_t memory = 0, declaration = 0;
+    // Either the granules, or if nobody wants those the hull of their bytes.
+    GranuleSet granules;
+    int64_t begin = 0, end = 0;
+    // The instruction's next footprint.
+    Footprint* sibling = nullptr;
   };
-  struct Part {
-    const Instruction* instruction;
-    int32_t declaration;
-    Footprint* footprint;
-    Granules granules;
-  };
-  struct Page {
-    std::byte* start = nullptr;
-    // Numbers its granules for ThreadAccess. Both are set only where memory may change.
-    size_t first_granule = 0;
-    std::vector<uint64_t> held_values;
-    // The granules whose latest write is still in `held_values`, and whether the page is in `holding_`.
-    Granules held;
-    bool is_listed = false;
-    std::vector<Part> parts;
-  };
-  struct Visit {
-    Thread& thread;
-    const Instruction& instruction;
-    const Element& element;
-    Mode mode;
+  // The bytes of a tile or a tensor that the function was given.
+  struct Given {
+    int32_t region = -1;
+    int64_t begin = 0, end = 0;
+    bool may_conflict = false;
   };
 
-  Page& page_of(std::byte* data);
-  size_t granule_in(const Page& page, const std::byte* data) const { return (data - page.start) >> shift_; }
-  // Tells of and records the access to one granule, and returns its value.
-  uint64_t visit(const Visit& access, int offset, uint64_t new_value);
-  void tell(const Visit& access, int offset, size_t granule, uint64_t old_value, uint64_t new_value) const;
-  void note_footprint(const Visit& access, Page& page, size_t granule);
-  void write_back(Page& page, size_t granule) const;
-  void report_footprint(Footprint& footprint);
+  void survey();
+  // The number of the region that holds a memory, and the byte there at which the memory starts.
+  std::pair<int32_t, int64_t> place_of(int memory) const;
+  ThreadAccesses describe(const Instruction& instruction, Mode mode, const Elements& elements, const Slot* values);
+  void record(const ThreadAccesses& accesses);
+  Footprint& footprint_of(const ThreadAccesses& accesses);
+  Scatter bytes_of(const Footprint& footprint) const;
 
-  ThreadBlock& team_;
-  const Port port_;
-  const Audience& audience_;
-  const bool follows_;
-  // A granule has 2^shift_ bytes.
-  const int shift_;
-  size_t granules_ = 0;
+  ThreadBlock* team_ = nullptr;
+  bool follows_ = false;
   uint64_t changes_ = 0;
-  std::unordered_map<uintptr_t, Page> pages_;
-  // The pages used lately, by a hash of the address.
-  std::array<Page*, 64> recent_{};
-  std::vector<Page*> holding_;
-  std::map<std::pair<const Instruction*, int32_t>, Footprint> footprints_;
+  // UB, and then one for each argument. Only the first argument of a buffer uses its own.
+  std::vector<ThreadRegion> regions_;
+  // By parameter.
+  std::vector<Given> given_;
+  // The first `used_` are this launch's. The others only keep their storage.
+  std::deque<Footprint> footprints_;
+  size_t used_ = 0;
+  // By access, its first footprint.
+  std::vector<Footprint*> by_access_;
 };
 
 }  // namespace tilepipe::simt

@@ -1,15 +1,22 @@
 #include "engines/vf/body.h"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
 
+#include "layout/runs.h"
 #include "machine/block.h"
+#include "support/integers.h"
 
 namespace tilepipe::vf {
 namespace {
 
 // Bounds the log. Accesses further apart than this many runs are not compared with each other.
 constexpr size_t kMaxRuns = 8192;
+
+// The shape of a trail that is a set of elements.
+constexpr int64_t kScattered = -1;
 
 // As many as the 256 KiB of UB have.
 constexpr std::array<uint8_t, 256 * 1024 / kBlockBytes> kZeroUnits{};
@@ -88,6 +95,7 @@ void Body::start_run(Exec& exec, int accesses) {
     trail_storage_.assign(accesses, {});
     trails = trail_storage_.data();
     open_.resize(accesses);
+    scattered_.resize(std::max(scattered_.size(), trail_storage_.size()));
     log_.resize(std::max(log_.size(), trail_storage_.size()));
     for (int number = 0; number < accesses; ++number) {
       log_[number].runs.clear();
@@ -162,10 +170,85 @@ void Body::restart_trail(Touch touch, int64_t address, int64_t shape) {
   trail = {address + trail.step, trail.step, 1, shape, trail.has_changed};
 }
 
+Trail& Body::extend_trail(Touch touch, int32_t declaration, int64_t first, int64_t step, int64_t count, int64_t bytes) {
+  const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
+  Trail& trail = trails[number];
+  if (trail.shape != shape_of(bytes) || trail.next != first || trail.step != step ||
+      open_[number].declaration != declaration) {
+    close_trail(number);
+    open_[number] = {{first}, event_at(*this, *touch.instruction->site), declaration, barriers_};
+    log_[number].writes = touch.writes;
+    trail = {first, step, 0, shape_of(bytes), trail.has_changed};
+  }
+  trail.next += step * count;
+  trail.count += count;
+  return trail;
+}
+
+void Body::scatter_trail(Touch touch, std::span<const int32_t> addresses, int width) {
+  const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
+  const TilePointer& pointer = pointer_of(*this, touch);
+  Scattered& own = scattered_[number];
+  if (trails[number].shape != kScattered || open_[number].declaration != pointer.declaration) {
+    close_trail(number);
+    open_[number] = {
+        {}, event_at(*this, *touch.instruction->site), static_cast<int32_t>(pointer.declaration), barriers_};
+    log_[number].writes = touch.writes;
+    trails[number].shape = kScattered;
+    own.shift = std::countr_zero<unsigned>(width);
+    own.granules.reset(info_of(Space::Vec).size);
+    own.begin = pointer.begin;
+    own.end = pointer.end;
+  }
+  std::array<GranuleWord, kRegisterBytes> words;
+  std::ranges::transform(addresses, words.begin(), [shift = own.shift](int32_t address) {
+    return GranuleWord{address >> shift >> 6, uint64_t{1} << (address >> shift & 63)};
+  });
+  own.granules.add({words.data(), addresses.size()});
+}
+
+Scatter Body::take_scatter(size_t number) {
+  trails[number].shape = 0;
+  return {scattered_[number].granules.words(), scattered_[number].shift};
+}
+
+bool Body::may_race(size_t number) const {
+  const Scattered& own = scattered_[number];
+  for (size_t other = 0; other < trail_storage_.size(); ++other) {
+    const RegisterAccesses& theirs = log_[other];
+    const bool is_scattered = trails[other].shape == kScattered;
+    const bool overlaps = (is_scattered && own.begin < scattered_[other].end && scattered_[other].begin < own.end) ||
+                          (!theirs.runs.empty() && own.begin < theirs.end && theirs.begin < own.end);
+    if (!overlaps) continue;
+    if ((log_[number].writes && order_of(*open_[number].event.site, other) == Order::None) ||
+        (theirs.writes && order_of(*open_[other].event.site, number) == Order::None))
+      return true;
+  }
+  return false;
+}
+
+bool Body::is_settled(const Span& bytes) const {
+  auto is_clear = [](const uint8_t* first, const uint8_t* last) {
+    return *first == 0 && std::memcmp(first, first + 1, last - first) == 0;
+  };
+  auto holds_for = [&](int64_t begin, int64_t end) {
+    return is_clear(flagged_units + begin / kBlockBytes, flagged_units + (end - 1) / kBlockBytes) &&
+           is_clear(stored + begin / 8, stored + (end - 1) / 8);
+  };
+  for (int64_t run = 0, first = bytes.offset; run < bytes.count; ++run, first += bytes.stride) {
+    if (!holds_for(first, first + bytes.length)) return false;
+  }
+  return true;
+}
+
 void Body::close_trail(size_t number) {
   Trail& trail = trails[number];
   log_[number].has_changed = trail.has_changed;
   if (trail.shape == 0) return;
+  if (trail.shape == kScattered) {
+    for (const Span& span : take_scatter(number).spans()) add_run(number, span);
+    return;
+  }
   const int64_t pitch = trail.shape >> 32;
   const Span run = strided(open_[number].span.offset, trail.shape & 0xFFFFFFFF, trail.step, trail.count);
   trail.shape = 0;
@@ -231,7 +314,13 @@ void Body::meet_stores(Touch touch, int64_t address, int64_t bytes) {
 }
 
 void Body::tell_observers(bool is_last) {
-  close_trails();
+  // Sets of elements become runs only if those are needed.
+  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+    if (trails[number].shape != kScattered) close_trail(number);
+  }
+  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+    if (trails[number].shape == kScattered && (!is_last || may_race(number))) close_trail(number);
+  }
   complete_stores();
   owner->audience().tell<&Observer::registers_logged>(Topic::Registers, *owner, log(), is_last);
   const Port port(*owner);
@@ -248,6 +337,13 @@ void Body::tell_observers(bool is_last) {
     }
     own.runs.clear();
     own.first_pending = 0;
+    if (trails[number].shape != kScattered) continue;
+    if (own.writes) std::fill(stored + scattered_[number].begin / 8, stored + ceil_div(scattered_[number].end, 8), 0);
+    port.tell({.event = open_[number].event,
+               .matrix = {.memory = port.ub_memory(), .declaration = open_[number].declaration},
+               .mode = own.writes ? Mode::Write : Mode::Read,
+               .has_changed = trails[number].has_changed},
+              take_scatter(number));
   }
   runs_ = 0;
 }

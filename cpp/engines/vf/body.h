@@ -1,7 +1,8 @@
 // Runs a vector function, and logs its accesses to UB for the observers.
 //
-// Each load or store has a trail: its latest evenly spaced accesses. A trail that ends becomes a few runs of the log. A
-// bitmap of the pending stores shows when a load meets one. All else is told when the function ends.
+// Each load or store has a trail: its latest evenly spaced accesses. A trail that ends becomes a few runs of the log.
+// That of a gather or a scatter is a set of elements instead. A bitmap of the pending stores shows when a load meets
+// one. All else is told when the function ends.
 #pragma once
 
 #include <functional>
@@ -31,6 +32,14 @@ class Body : public BodyFrame {
   void replay(Exec& exec, int accesses, const std::function<void(const Site&, std::span<const RegisterRun>)>& visit);
 
   void restart_trail(Touch touch, int64_t address, int64_t shape);
+  // For short paths, which observers cannot follow instruction by instruction.
+  bool may_take_shortcuts() const { return watchers == 0 && !is_replay_; }
+  // Whether a load of these bytes would meet no flagged unit and no pending store.
+  bool is_settled(const Span& bytes) const;
+  // Logs `count` evenly spaced accesses.
+  Trail& extend_trail(Touch touch, int32_t declaration, int64_t first, int64_t step, int64_t count, int64_t bytes);
+  // Logs single elements of `width` bytes, whose addresses have no pattern.
+  void scatter_trail(Touch touch, std::span<const int32_t> addresses, int width);
   void meet_stores(Touch touch, int64_t address, int64_t bytes);
   void meet_flagged(const Instruction& instruction, const Span& bytes);
   // `orders` has the bits of accesses.h.
@@ -43,6 +52,10 @@ class Body : public BodyFrame {
  private:
   void start_run(Exec& exec, int accesses);
   void close_trail(size_t number);
+  // Takes the bytes out of a scattered trail.
+  Scatter take_scatter(size_t number);
+  // Whether the observers must compare that access with another.
+  bool may_race(size_t number) const;
   void add_run(size_t number, const Span& span);
   void close_trails();
   // No store so far is pending any more.
@@ -50,11 +63,17 @@ class Body : public BodyFrame {
   void tell_observers(bool is_last);
   RegisterLog log() const { return {log_.data(), trail_storage_.size()}; }
 
-  // These three are by instruction. `open_` has where each trail starts. `log_` only grows, so that its vectors keep
+  // These four are by instruction. `open_` has where each trail starts. `log_` only grows, so that its vectors keep
   // their memory.
   std::vector<Trail> trail_storage_;
   std::vector<RegisterRun> open_;
   std::vector<RegisterAccesses> log_;
+  struct Scattered {
+    GranuleSet granules;
+    int shift = 0;
+    int64_t begin = 0, end = 0;
+  };
+  std::vector<Scattered> scattered_;
   std::vector<uint8_t> stored_storage_;
   RegisterRun::Barriers barriers_;
   size_t runs_ = 0;

@@ -39,6 +39,7 @@ const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   registry.add({.name = "printf",
                 .doc = "Prints scalars and pointers by a format with %d, %i, %u, %x, %f and %p.",
                 .params = {string("format_str"), values, loc},
+                .traits = Trait::Prints,
                 .verify = verify,
                 .run = run_printf,
                 .rules = {&kUnsignedConversion}});
@@ -46,6 +47,7 @@ const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   registry.add({.name = "ir.pto_assert",
                 .params = {string("format_str"), values, loc, Param{"condition", Kind::Bool}.keyword(),
                            string("source").keyword()},
+                .traits = Trait::Prints,
                 .verify = verify,
                 .run = run_assert});
   registry.add({.name = "ir.return_status", .params = {integer("status")}, .run = run_return_status});

@@ -6,6 +6,7 @@
 #include "layout/transfer.h"
 #include "ops/convolution/convolution.h"
 #include "ops/move/padding.h"
+#include "ops/move/plain.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
 #include "ops/move/transfer_rules.h"
@@ -151,6 +152,7 @@ const Family family([](Registry& registry) {
                   .verify = verify_load,
                   .verify_late = [](const Op& op,
                                     const Provenance& provenance) { verify_window_bounds(op, provenance, kWindow); },
+                  .decode = [](const Op& op) { return decode_transfer(op, kWindow); },
                   .run = run_load,
                   .rules = load_rules()});
   };

@@ -1,15 +1,16 @@
 // From UB and L0C to global memory.
 #include "layout/transfer.h"
 #include "machine/exec.h"
+#include "machine/handlers.h"
 #include "ops/convolution/convolution.h"
 #include "ops/cube/phase.h"
 #include "ops/move/fixpipe.h"
+#include "ops/move/plain.h"
 #include "ops/move/rules.h"
 #include "ops/move/tensor_window.h"
 #include "ops/move/transfer_rules.h"
 #include "simd/dispatch.h"
 #include "simd/elementwise.h"
-#include "simd/transfer.h"
 
 namespace tilepipe {
 namespace {
@@ -108,26 +109,19 @@ bool gate_store(Exec& exec, std::string* why_not) {
   return !is_phased(exec, kPhase) || phase_allows(exec, exec.matrix(kTile), why_not);
 }
 
-// A tensor of this size leaves the caches before anything reads it, so fetching its old lines is wasted.
-// docs/speed.md gives what writing past the caches gains.
-constexpr int64_t kStreamedTensorBytes = 32 << 20;
-
-// Rows with no gaps are left out: the CPU's prefetcher already hides their fetches.
-bool is_worth_streaming(const TensorValue& tensor, const Matrix& dst) {
-  int64_t bytes = bytes_of(dst.dtype);
-  for (int axis = 0; axis < tensor.rank; ++axis) bytes = saturating_mul(bytes, tensor.shape[axis]);
-  const int64_t length = bytes_of(dst.dtype, dst.cols);
-  return bytes >= kStreamedTensorBytes && dst.rows > 1 && dst.pitch() > length &&
-         (reinterpret_cast<intptr_t>(dst.at(0, 0)) | dst.pitch() | length) % simd::kCacheLineBytes == 0;
-}
-
 void copy_out(Exec& exec, const Matrix& window, const Matrix& src) {
   const bool is_plain = bits_of(src.dtype) >= 8 && window.has_plain_rows() && src.has_plain_rows();
   const Matrix dst =
       exec.touch({.event = exec.event, .matrix = window, .mode = Mode::Write, .copied = is_plain ? &src : nullptr});
-  if (!is_plain || !is_worth_streaming(exec.tensor(kTensor), dst)) return copy(dst, src);
-  simd::kernels<simd::TransferKernels>().stream(
-      dst.at(0, 0), src.at(0, 0), {bytes_of(dst.dtype, dst.cols), dst.rows, dst.pitch(), src.pitch(), 1, 0, 0});
+  if (!is_plain) return copy(dst, src);
+  copy_rows_out(exec.tensor(kTensor), dst.dtype, dst.at(0, 0), dst.pitch(), src.at(0, 0), src.pitch(),
+                bytes_of(dst.dtype, dst.cols), dst.rows);
+}
+
+Handler decode_store(const Op& op) {
+  const bool has_options = !op.args[kRelu].is_none() || !op.args[kScale].is_none() || !op.args[kPhase].is_none() ||
+                           op.args[kAtomic].as<Atomic>() != Atomic::None;
+  return has_options ? handlers::run_operation : decode_transfer(op, kWindow);
 }
 
 void run_store(Exec& exec) {
@@ -174,6 +168,7 @@ const Family family([](Registry& registry) {
                   .verify = verify_store,
                   .verify_late = [](const Op& op,
                                     const Provenance& provenance) { verify_window_bounds(op, provenance, kWindow); },
+                  .decode = decode_store,
                   .gate = gate_store,
                   .run = run_store,
                   .rules = store_rules()});

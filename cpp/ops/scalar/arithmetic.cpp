@@ -7,6 +7,7 @@
 #include "machine/exec.h"
 #include "numerics/convert.h"
 #include "numerics/lanewise.h"
+#include "ops/simt/crowds.h"
 
 namespace tilepipe {
 namespace {
@@ -192,13 +193,18 @@ const Family family(kAnyScope, [](Registry& registry) {
                 .construct = Construct::Convert,
                 .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(Type::scalar(call[1].as<DType>())); },
-                .decode = decode_convert});
+                .decode = decode_convert,
+                .decode_crowd = always<simt::convert_in_crowd>});
   registry.add(
       {.name = "ir.binary",
        .params = {scalar("lhs"), scalar("rhs"), integer("operator").constant()},
        .construct = Construct::Operator,
        .verify = verify_binary,
-       .decode = [](const Op& op) { return find_handler(op.args[kOperator].as<Lanewise>(), op.args[kLhs].dtype()); }});
+       .decode = [](const Op& op) { return find_handler(op.args[kOperator].as<Lanewise>(), op.args[kLhs].dtype()); },
+       .decode_crowd =
+           [](const Op& op) {
+             return simt::operate_in_crowd(op.args[kOperator].as<Lanewise>(), op.args[kLhs].dtype());
+           }});
 });
 
 }  // namespace

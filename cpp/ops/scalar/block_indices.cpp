@@ -1,4 +1,5 @@
 // Where in the launch a core stands.
+#include "engines/simt/thread.h"
 #include "ir/builder.h"
 #include "machine/exec.h"
 
@@ -9,8 +10,9 @@ const Family family(kOutsideVectorFunctions, [](Registry& registry) {
   auto add = [&](std::string_view name, std::string_view doc, Traits traits, void (*run)(Exec&)) {
     registry.add({.name = name,
                   .doc = doc,
-                  .traits = traits | Trait::Quiet | Trait::AsksForPlace,
+                  .traits = traits | Trait::Quiet | Trait::KeepsLeases | Trait::AsksForPlace,
                   .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
+                  .decode_crowd = always<simt::run_once_if_uniform>,
                   .run = run});
   };
   add("get_block_idx", "The index of this core among the launch's cores of its kind.", Trait::DiffersByCore,

@@ -3,6 +3,8 @@
 
 #include "ir/builder.h"
 #include "machine/exec.h"
+#include "machine/shortcuts.h"
+#include "ops/simt/crowds.h"
 #include "ops/storage/tile_rules.h"
 #include "ops/vf/records.h"
 
@@ -23,6 +25,7 @@ const Instruction* copy_described(Frame& frame, const Instruction* instruction) 
   if (auto* table = frame.*descriptors; table[handle].is_view) {
     table[instruction->site->descriptor] = table[handle];
     handle = instruction->site->descriptor;
+    frame.core->leases->revoke();
   }
   frame.slots[instruction->slot[0]] = handle;
   return instruction + 1;
@@ -51,6 +54,18 @@ const Instruction* select(Frame& frame, const Instruction* instruction) {
     halt_at(frame, instruction, Code::OutOfBounds, cat("index ", index, " is outside a sequence of ", count));
   std::copy_n(frame.slots + site.slots[1 + index], slot_count(site.leaves[1].kind), frame.slots + instruction->slot[0]);
   return instruction + 1;
+}
+
+bool select_in_crowd(simt::ThreadBlock& team, const Instruction& instruction) {
+  const Site& site = *instruction.site;
+  const Slot count = site.first_leaf[2] - 1;
+  if (const simt::Column& index = team.columns[instruction.slot[1]]; index.is_uniform() && index.first < count) {
+    team.copy(instruction.slot[0], site.slots[1 + index.first]);
+    return true;
+  }
+  const simd::Lanes indices = team.lanes_of(instruction.slot[1], 0);
+  return simt::choose_in_crowd(team, instruction,
+                               [&](int i) { return indices[i] < count ? site.slots[1 + indices[i]] : -1; });
 }
 
 void verify_select(Call& call) {
@@ -102,18 +117,21 @@ const Family family(kAnyScope, [](Registry& registry) {
                 .construct = Construct::Assign,
                 .verify = verify_assign,
                 .decode = decode_copy,
+                .decode_crowd = always<simt::copy_in_crowd>,
                 .rules = assignment_rules()});
   registry.add({.name = "ir.copy",
                 .params = {anything("value")},
                 .construct = Construct::Copy,
                 .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(call[0].type()); },
-                .decode = decode_copy});
+                .decode = decode_copy,
+                .decode_crowd = always<simt::copy_in_crowd>});
   registry.add({.name = "ir.select",
                 .params = {integer("index"), {"items", Kind::List}},
                 .construct = Construct::Select,
                 .verify = verify_select,
                 .decode = always<select>,
+                .decode_crowd = always<select_in_crowd>,
                 .rules = assignment_rules()});
   // Gives [start, stop, step] to the front end's `for`.
   registry.add({.name = "range",

@@ -1,155 +1,205 @@
 // A thread's loads, stores, atomics and fences.
 #include <algorithm>
+#include <cstring>
 
-#include "engines/simt/thread.h"
-#include "machine/exec.h"
+#include "numerics/convert.h"
+#include "ops/simt/elements.h"
 #include "ops/simt/records.h"
 #include "ops/storage/atomics.h"
 #include "ops/storage/elements.h"
-#include "ops/storage/tensor_views.h"
-#include "support/integers.h"
+#include "simd/dispatch.h"
 
 namespace tilepipe::simt {
 namespace {
 
 using namespace param;
 
-enum : uint8_t { kContainer, kIndex, kValue, kReplacement, kAtomic };
-
-Slot argument(const Thread& thread, const Instruction& instruction, int param, int item = 0) {
-  const Site& site = *instruction.site;
-  return thread.slots[site.slots[site.first_leaf[param] + item]];
+// Calls `visit(position, address)` with each thread's element, which is a T.
+template <class T, class Visit>
+[[gnu::always_inline]] inline void for_each_element(std::byte* data, const Elements& elements, Visit visit) {
+  constexpr int64_t kWidth = sizeof(T);
+  const Indices indices = elements.indices;
+  const int count = elements.threads.count;
+  if (indices.list != nullptr) {
+    for (int position = 0; position < count; ++position) visit(position, data + indices.list[position] * kWidth);
+  } else {
+    for (int position = 0; position < count; ++position)
+      visit(position, data + (indices.first + position * indices.step) * kWidth);
+  }
 }
 
-class Locator {
- public:
-  Locator(Thread& thread, const Instruction& instruction)
-      : thread_(thread),
-        instruction_(instruction),
-        op_(*instruction.site->op),
-        width_(static_cast<int32_t>(bytes_of(operand_dtype(instruction)))) {}
+template <class T>
+Slot peek(const std::byte* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return static_cast<Slot>(static_cast<int64_t>(value));
+}
 
-  // Its data is null if there is no such element, which has then been reported.
-  Element locate() { return instruction_.site->leaves[0].kind == Kind::Tile ? in_tile() : in_tensor(); }
+template <class T>
+void poke(std::byte* address, Slot bits) {
+  std::memcpy(address, &bits, sizeof(T));
+}
 
- private:
-  int64_t position(int axis) const { return static_cast<int64_t>(argument(thread_, instruction_, kIndex, axis)); }
+bool are_adjacent(const Indices& indices) { return indices.list == nullptr && indices.step == 1; }
 
-  Element in_tile() {
-    const TileValue& tile = thread_.tiles[argument(thread_, instruction_, kContainer)];
-    if (tile.declaration < 0) return unassigned();
-    const Shape2 shape = op_.args[kContainer].type().tile.shape;
-    const int64_t corner = tile.first_row * shape.cols + tile.first_col;
-    int64_t index = position(0);
-    if (op_.args[kIndex].is_list()) {
-      const std::array room{shape.rows - tile.first_row, shape.cols - tile.first_col};
-      if (!is_within(room.data(), 2)) return outside(tile.declaration, {room[0], room[1]});
-      index = index * shape.cols + position(1);
-    } else if (const int64_t count = shape.rows * shape.cols - corner; !is_within(&count, 1)) {
-      return outside(tile.declaration, {count});
-    }
-    const int64_t address = tile.address + (corner + index) * width_;
-    if (address < 0 || address + width_ > info_of(Space::Vec).size)
-      return skip(Code::OutOfBounds, "this is outside UB");
-    const Port port(*thread_.owner);
-    std::byte* base = port.ub(address + width_);
-    return {base + address, base, index, width_, port.ub_memory(), tile.declaration};
+void read(Slot* results, std::byte* data, const Elements& elements, DType dtype) {
+  const int count = elements.threads.count;
+  if (are_adjacent(elements.indices)) {
+    simd::kernels<simd::ColumnKernels>().load(results, data + elements.indices.first * elements.width, dtype, count);
+  } else {
+    with_bits_type(dtype, [&]<class T>(T) {
+      for_each_element<T>(data, elements,
+                          [results](int i, const std::byte* address) { results[i] = peek<T>(address); });
+    });
   }
+  for (int i = 0; dtype == DType::Bool && i < count; ++i) results[i] = static_cast<Slot>(results[i] != 0);
+}
 
-  Element in_tensor() {
-    const TensorValue& tensor = thread_.tensors[argument(thread_, instruction_, kContainer)];
-    const int number = tensor.start.argument;
-    if (number < 0) return unassigned();
-    int64_t index = 0;
-    if (op_.args[kIndex].is_list()) {
-      if (!is_within(tensor.shape.data(), tensor.rank))
-        return outside(number, {tensor.shape.begin(), tensor.shape.begin() + tensor.rank});
-      int64_t strided = 0;
-      for (int axis = 0; axis < tensor.rank; ++axis) {
-        index = saturating_add(saturating_mul(index, tensor.shape[axis]), position(axis));
-        strided = saturating_add(strided, saturating_mul(position(axis), tensor.stride[axis]));
-      }
-      if (strided != index) return skip(Code::Unsupported, "a SIMT function cannot index a tensor view that has gaps");
+void write(ThreadBlock& team, std::byte* data, const Elements& elements, const Slot* values, DType dtype) {
+  // Only a loop that may never end is judged by whether it changes anything.
+  const bool compares = team.plan().has_while;
+  bool has_changed = !compares;
+  with_bits_type(dtype, [&]<class T>(T) {
+    if (compares) {
+      for_each_element<T>(data, elements, [&](int i, const std::byte* address) {
+        has_changed = has_changed || static_cast<T>(peek<T>(address)) != static_cast<T>(values[i]);
+      });
+    }
+    if (are_adjacent(elements.indices)) {
+      simd::kernels<simd::ColumnKernels>().store(data + elements.indices.first * elements.width, values, sizeof(T),
+                                                 elements.threads.count);
     } else {
-      const int64_t count = reach_of(tensor, op_.args[kContainer].type());
-      if (!is_within(&count, 1)) return outside(number, {count});
-      index = position(0);
+      for_each_element<T>(data, elements, [values](int i, std::byte* address) { poke<T>(address, values[i]); });
     }
-    const Argument& array = thread_.core->grid->arguments[number];
-    const int64_t address = saturating_add(tensor.start.offset, saturating_mul(index, width_));
-    if (address < 0 || address > array.bytes - width_)
-      return skip(Code::OutOfBounds, cat("byte ", address, " is outside ", name(number), ", which has ", array.bytes));
-    if ((address & (width_ - 1)) != 0)
-      return skip(Code::Misaligned, cat("byte ", address, " of ", name(number), " is not a multiple of ", width_));
-    const bool may_change = Port(*thread_.owner).may_change(number);
-    return {array.data + address, array.data, index, width_, argument_memory(number), number, may_change};
-  }
+  });
+  if (has_changed) team.memory.count_change();
+}
 
-  bool is_within(const int64_t* shape, int rank) const {
-    for (int axis = 0; axis < rank; ++axis) {
-      if (position(axis) < 0 || position(axis) >= shape[axis]) return false;
+// Thread by thread, in their order. Returns whether any element has changed.
+bool combine(Slot* olds, std::byte* data, const Elements& elements, const Instruction& instruction, simd::Lanes values,
+             simd::Lanes replacements) {
+  const auto atomic = instruction.site->op->args[kAtomic].as<Atomic>();
+  const DType dtype = operand_dtype(instruction);
+  Slot changes = 0;
+  with_bits_type(dtype, [&]<class T>(T) {
+    auto apply = [&](auto updated) {
+      Slot changed = 0;
+      const Slot* value = values.values;
+      for_each_element<T>(data, elements, [&, olds, step = values.is_uniform ? 0 : 1](int i, std::byte* address) {
+        const Slot old = peek<T>(address), fresh = updated(old, *value, i);
+        poke<T>(address, fresh);
+        changed |= static_cast<std::make_unsigned_t<T>>(old ^ fresh);
+        olds[i] = old;
+        value += step;
+      });
+      changes = changed;
+    };
+    if (atomic == Atomic::Add && is_integer(dtype)) {
+      apply([](Slot old, Slot value, int /*position*/) { return old + value; });
+    } else if (atomic == Atomic::Add && dtype == DType::FP32) {
+      apply([](Slot old, Slot value, int /*position*/) { return bits_of_float(float_of(old) + float_of(value)); });
+    } else {
+      apply([&](Slot old, Slot value, int i) { return atomic_result(atomic, dtype, old, value, replacements[i]); });
     }
-    return true;
-  }
+  });
+  return changes != 0;
+}
 
-  std::string name(int declaration) const { return name_text(thread_.team->exec.module().declarations[declaration]); }
-
-  Element outside(int declaration, const std::vector<int64_t>& shape) {
-    std::vector<int64_t> index(shape.size());
-    for (int axis = 0; axis < std::ssize(shape); ++axis) index[axis] = position(axis);
-    return skip(Code::OutOfBounds,
-                cat("index ", list_text(index), " is outside ", name(declaration), ", which is ", list_text(shape)));
-  }
-
-  Element unassigned() { return skip(Code::UndefinedName, "this has not been assigned on the path that led here"); }
-
-  Element skip(Code code, std::string message) {
-    thread_.report(instruction_, Severity::Error, code, std::move(message));
-    thread_.team->count_fault();
-    return {};
-  }
-
-  Thread& thread_;
-  const Instruction& instruction_;
-  const Op& op_;
-  const int32_t width_;
-};
+// Other blocks get their turn between two atomics of a thread.
+const Instruction* after_update(Thread& thread, const Instruction* instruction, const Elements& elements) {
+  if (thread.owner->turn == nullptr || elements.memory < kOnChipMemories) return instruction + 1;
+  return thread.wait({Wait::Until::NextRound}, instruction);
+}
 
 const Instruction* load(Frame& frame, const Instruction* instruction) {
-  Thread& thread = Thread::of(frame);
-  const Element element = Locator(thread, *instruction).locate();
-  const Slot bits = element.data != nullptr ? thread.team->memory.load(thread, *instruction, element) : 0;
-  const DType dtype = operand_dtype(*instruction);
-  result(frame, *instruction) = dtype == DType::Bool ? static_cast<Slot>(bits != 0) : extend(bits, dtype);
-  ++thread.team->counts.loads;
+  ThreadBlock& team = *Thread::of(frame).team;
+  Slot bits = 0;
+  if (const std::optional<Elements> element = locate(Thread::of(frame), *instruction))
+    read(&bits, team.memory.admit_one(*instruction, Mode::Read, *element), *element, operand_dtype(*instruction));
+  result(frame, *instruction) = bits;
+  ++team.counts.loads;
   return instruction + 1;
+}
+
+bool load_in_crowd(ThreadBlock& team, const Instruction& instruction) {
+  std::optional<Elements> elements = locate(team, instruction, Mode::Read);
+  std::byte* data = elements ? team.memory.admit(instruction, Mode::Read, *elements) : nullptr;
+  if (data == nullptr) return false;
+  team.counts.loads += team.crowd().count;
+  auto fill = [&](Slot* results) {
+    read(results, data, *elements, operand_dtype(instruction));
+    return true;
+  };
+  if (elements->indices.lowest < elements->indices.highest) return team.set(instruction.slot[0], fill);
+  Slot shared = 0;
+  elements->threads.count = 1;
+  fill(&shared);
+  team.set_line(instruction.slot[0], shared);
+  return true;
 }
 
 const Instruction* store(Frame& frame, const Instruction* instruction) {
-  Thread& thread = Thread::of(frame);
-  if (const Element element = Locator(thread, *instruction).locate(); element.data != nullptr)
-    thread.team->memory.store(thread, *instruction, element, argument(thread, *instruction, kValue));
-  ++thread.team->counts.stores;
+  ThreadBlock& team = *Thread::of(frame).team;
+  const Slot value = frame.slots[slot_of(*instruction, kValue)];
+  if (const std::optional<Elements> element = locate(Thread::of(frame), *instruction)) {
+    write(team, team.memory.admit_one(*instruction, Mode::Write, *element, value), *element, &value,
+          operand_dtype(*instruction));
+  }
+  ++team.counts.stores;
   return instruction + 1;
 }
 
-uint64_t combine(uint64_t old, const Thread& thread, const Instruction& instruction) {
-  const DType dtype = operand_dtype(instruction);
-  return atomic_result(static_cast<Atomic>(argument(thread, instruction, kAtomic)), dtype, extend(old, dtype),
-                       argument(thread, instruction, kValue), argument(thread, instruction, kReplacement));
+bool store_in_crowd(ThreadBlock& team, const Instruction& instruction) {
+  const std::optional<Elements> elements = locate(team, instruction, Mode::Write);
+  if (!elements) return false;
+  const Slot* values = team.listed(slot_of(instruction, kValue), 3);
+  std::byte* data = team.memory.admit(instruction, Mode::Write, *elements, values);
+  if (data == nullptr) return false;
+  write(team, data, *elements, values, operand_dtype(instruction));
+  team.counts.stores += team.crowd().count;
+  return true;
 }
 
 const Instruction* update(Frame& frame, const Instruction* instruction) {
-  Thread& thread = Thread::of(frame);
-  Element element = Locator(thread, *instruction).locate();
-  element.replaces = static_cast<Atomic>(argument(thread, *instruction, kAtomic)) == Atomic::Exchange;
-  const Slot old = element.data != nullptr ? thread.team->memory.update(thread, *instruction, element, combine) : 0;
-  if (!instruction->site->results.empty()) result(frame, *instruction) = extend(old, operand_dtype(*instruction));
-  ++thread.team->counts.loads;
-  ++thread.team->counts.stores;
-  // Other blocks get their turn between two atomics of a thread.
-  return frame.owner->turn != nullptr && element.memory >= kOnChipMemories ? frame.pause(instruction + 1)
-                                                                           : instruction + 1;
+  ThreadBlock& team = *Thread::of(frame).team;
+  const std::optional<Elements> element = locate(Thread::of(frame), *instruction);
+  Slot old = 0;
+  if (element) {
+    const bool replaces = instruction->site->op->args[kAtomic].as<Atomic>() == Atomic::Exchange;
+    std::byte* data = team.memory.admit_one(*instruction, Mode::Atomic, *element, 0, replaces);
+    auto exchange = [&] {
+      const bool has_changed =
+          combine(&old, data, *element, *instruction, {&frame.slots[slot_of(*instruction, kValue)]},
+                  {&frame.slots[slot_of(*instruction, kReplacement)]});
+      if (has_changed) team.memory.count_change();
+      team.memory.tell_of_atomic(*instruction, *element, has_changed);
+    };
+    team.memory.exclusively(*element, std::ref(exchange));
+  }
+  if (instruction->site->has_result()) result(frame, *instruction) = old;
+  ++team.counts.loads;
+  ++team.counts.stores;
+  return element ? after_update(Thread::of(frame), instruction, *element) : instruction + 1;
+}
+
+bool update_in_crowd(ThreadBlock& team, const Instruction& instruction) {
+  const std::optional<Elements> elements = locate(team, instruction, Mode::Atomic);
+  std::byte* data = elements ? team.memory.admit(instruction, Mode::Atomic, *elements) : nullptr;
+  if (data == nullptr) return false;
+  const simd::Lanes values = team.lanes_of(slot_of(instruction, kValue), 3);
+  const simd::Lanes replacements = team.lanes_of(slot_of(instruction, kReplacement), 4);
+  auto fill = [&](Slot* olds) {
+    auto exchange = [&] {
+      if (combine(olds, data, *elements, instruction, values, replacements)) team.memory.count_change();
+    };
+    team.memory.exclusively(*elements, std::ref(exchange));
+    return true;
+  };
+  instruction.site->has_result() ? team.set(instruction.slot[0], fill) : fill(team.buffer(5));
+  team.counts.loads += team.crowd().count;
+  team.counts.stores += team.crowd().count;
+  after_update(team.frame, &instruction, *elements);
+  return true;
 }
 
 void verify_update(Call& call) {
@@ -211,7 +261,6 @@ const Instruction* fence(Frame& frame, const Instruction* instruction) {
   ThreadBlock& team = *Thread::of(frame).team;
   team.tell(
       {reaches_other_cores ? ThreadSync::Action::FenceAllCores : ThreadSync::Action::Fence, Thread::of(frame).id});
-  if (reaches_other_cores) team.memory.publish();
   return instruction + 1;
 }
 
@@ -219,15 +268,21 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
   const Param container = tile("container").or_else(Kind::Tensor).in(Space::Vec);
   const Param index = integers("index");
   // A launch puts these two in the place of its body's element accesses.
-  registry.add({.name = "ir.simt_load", .params = {container.reads(), index}, .decode = always<load>});
-  registry.add(
-      {.name = "ir.simt_store", .params = {container.writes(), index, scalar("value")}, .decode = always<store>});
+  registry.add({.name = "ir.simt_load",
+                .params = {container.reads(), index},
+                .decode = always<load>,
+                .decode_crowd = always<load_in_crowd>});
+  registry.add({.name = "ir.simt_store",
+                .params = {container.writes(), index, scalar("value")},
+                .decode = always<store>,
+                .decode_crowd = always<store_in_crowd>});
   registry.add(
       {.name = "ir.simt_atomic",
        .params = {container.updates(), index, scalar("value"), scalar("replacement"), integer("kind").constant()},
        .traits = Trait::Atomic,
        .verify = verify_update,
-       .decode = always<update>});
+       .decode = always<update>,
+       .decode_crowd = always<update_in_crowd>});
 
   auto add = [&](std::string_view name, Atomic atomic, std::string_view doc) {
     std::vector params{anything("target"), anything("operands").variadic(), integers("offset").keyword().optional()};

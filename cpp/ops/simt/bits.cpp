@@ -1,8 +1,11 @@
 // Functions that are exact on a scalar's bits: those of integers, and abs, min and max.
+#include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "numerics/convert.h"
 #include "numerics/lanewise.h"
+#include "ops/simt/crowds.h"
 #include "ops/simt/records.h"
 #include "ops/storage/atomics.h"
 
@@ -46,6 +49,9 @@ Slot shared(A a) {
 
 // A NaN loses, and -0 is below +0.
 Slot extreme(A a, bool larger) {
+  if (a.dtype == DType::FP32 && std::islessgreater(float_of(a.x), float_of(a.y)))
+    return bits_of_float(larger ? std::max(float_of(a.x), float_of(a.y)) : std::min(float_of(a.x), float_of(a.y)));
+  if (is_integer(a.dtype)) return (a.exact(a.x) > a.exact(a.y)) == larger ? a.x : a.y;
   const Slot bits = atomic_result(larger ? Atomic::Max : Atomic::Min, a.dtype, a.x, a.y);
   return is_float(a.dtype) ? bits_of_real(real_of(bits, a.dtype), a.dtype) : bits;
 }
@@ -107,14 +113,17 @@ void verify_function(Call& call) {
   call.returns(Type::scalar(dtype));
 }
 
-const Instruction* apply(Frame& frame, const Instruction* instruction) {
-  const BitFunction& function = kFunctions[instruction->site->op->def->variant];
-  std::array<Slot, 3> bits{};
-  for (int i = 0; i < function.arity; ++i) bits[i] = operand(frame, *instruction, i);
-  result(frame, *instruction) =
-      extend(function.compute({bits[0], bits[1], bits[2], operand_dtype(*instruction)}), result_dtype(*instruction));
-  return instruction + 1;
-}
+struct Meaning {
+  explicit Meaning(const Instruction& instruction)
+      : function(kFunctions[instruction.site->op->def->variant]),
+        from(operand_dtype(instruction)),
+        to(result_dtype(instruction)) {}
+  Slot operator()(const Operands& in) const { return extend(function.compute({in[0], in[1], in[2], from}), to); }
+
+  const BitFunction& function;
+  const DType from, to;
+  const int arity = function.arity;
+};
 
 const Family family(Scope::SimtFunction, [](Registry& registry) {
   for (int i = 0; i < std::ssize(kFunctions); ++i) {
@@ -126,7 +135,8 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                   .params = params,
                   .variant = i,
                   .verify = verify_function,
-                  .decode = always<apply>});
+                  .decode = always<apply<Meaning>>,
+                  .decode_crowd = always<apply_in_crowd<Meaning>>});
   }
 });
 

@@ -1,6 +1,7 @@
 // Conversions of a thread's scalars.
 
 #include "numerics/convert.h"
+#include "ops/simt/crowds.h"
 #include "ops/simt/records.h"
 #include "ops/vector/cast.h"
 
@@ -11,14 +12,29 @@ using namespace param;
 
 enum : uint8_t { kValue, kDType, kMode };
 
-const Instruction* cast(Frame& frame, const Instruction* instruction) {
-  const DType from = operand_dtype(*instruction);
-  const DType to = result_dtype(*instruction);
+struct Cast {
+  explicit Cast(const Instruction& instruction)
+      : from(operand_dtype(instruction)), to(result_dtype(instruction)), how(scalar_conversion(from, to)) {
+    how.rounding = rounding_of(instruction.site->op->args[kMode]).value_or(how.rounding);
+  }
+  Slot operator()(const Operands& in) const { return convert_bits(in[0], from, to, how); }
 
-  ConvertMode how = scalar_conversion(from, to);
-  how.rounding = rounding_of(instruction->site->op->args[kMode]).value_or(how.rounding);
-  result(frame, *instruction) = convert_bits(operand(frame, *instruction, 0), from, to, how);
-  return instruction + 1;
+  const DType from, to;
+  ConvertMode how;
+  const int arity = 1;
+};
+
+// As scalar code converts, but that a NaN of BF16 does not keep its bits.
+bool cast_plainly(ThreadBlock& team, const Instruction& instruction) {
+  if (operand_dtype(instruction) == result_dtype(instruction)) return copy_in_crowd(team, instruction);
+  if (operand_dtype(instruction) != DType::BF16 || result_dtype(instruction) != DType::FP32)
+    return convert_in_crowd(team, instruction);
+  return map_crowd(team, instruction, 1, [](const Operands& in) { return bits_of_float(float_of(in[0] << 16)); });
+}
+
+CrowdHandler decode_cast(const Op& op) {
+  const Rounding usual = scalar_conversion(op.args[kValue].dtype(), op.results[0]->type.dtype).rounding;
+  return rounding_of(op.args[kMode]).value_or(usual) == usual ? cast_plainly : apply_in_crowd<Cast>;
 }
 
 void verify_cast(Call& call) {
@@ -28,10 +44,13 @@ void verify_cast(Call& call) {
   call.returns(Type::scalar(to));
 }
 
-const Instruction* reinterpret(Frame& frame, const Instruction* instruction) {
-  result(frame, *instruction) = extend(operand(frame, *instruction, 0), result_dtype(*instruction));
-  return instruction + 1;
-}
+struct Reinterpretation {
+  explicit Reinterpretation(const Instruction& instruction) : to(result_dtype(instruction)) {}
+  Slot operator()(const Operands& in) const { return extend(in[0], to); }
+
+  const DType to;
+  const int arity = 1;
+};
 
 void verify_bitcast(Call& call) {
   const DType from = call[kValue].dtype();
@@ -41,13 +60,21 @@ void verify_bitcast(Call& call) {
   call.returns(Type::scalar(to));
 }
 
-const Instruction* round_to_whole(Frame& frame, const Instruction* instruction) {
-  const double whole = whole_number(real_of(operand(frame, *instruction, 0), operand_dtype(*instruction)),
-                                    static_cast<Rounding>(instruction->site->op->def->variant));
-  // As measured on boards, every zero is positive.
-  result(frame, *instruction) = bits_of_real(whole == 0 ? 0 : whole, result_dtype(*instruction));
-  return instruction + 1;
-}
+struct WholeNumber {
+  explicit WholeNumber(const Instruction& instruction)
+      : from(operand_dtype(instruction)),
+        to(result_dtype(instruction)),
+        rounding(static_cast<Rounding>(instruction.site->op->def->variant)) {}
+  Slot operator()(const Operands& in) const {
+    const double whole = whole_number(real_of(in[0], from), rounding);
+    // As measured on boards, every zero is positive.
+    return bits_of_real(whole == 0 ? 0 : whole, to);
+  }
+
+  const DType from, to;
+  const Rounding rounding;
+  const int arity = 1;
+};
 
 void verify_round(Call& call) {
   const DType dtype = unify(call, 1, kFloats);
@@ -61,12 +88,14 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                 .doc = "Converts a scalar. Without a mode it rounds as C does.",
                 .params = {scalar("value"), target, choice("mode", round_mode_enum()).keyword().defaults_to(0)},
                 .verify = verify_cast,
-                .decode = always<cast>});
+                .decode = always<apply<Cast>>,
+                .decode_crowd = decode_cast});
   registry.add({.name = "simt.bitcast",
                 .doc = "The same bits as another dtype of their width.",
                 .params = {scalar("value"), target},
                 .verify = verify_bitcast,
-                .decode = always<reinterpret>});
+                .decode = always<apply<Reinterpretation>>,
+                .decode_crowd = always<apply_in_crowd<Reinterpretation>>});
   auto add = [&](std::string_view name, Rounding rounding, std::string_view doc) {
     std::vector params{scalar("value")};
     if (rounding <= Rounding::NearestAway) params.push_back(target.keyword().optional());
@@ -75,7 +104,8 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                   .params = params,
                   .variant = static_cast<int>(rounding),
                   .verify = verify_round,
-                  .decode = always<round_to_whole>});
+                  .decode = always<apply<WholeNumber>>,
+                  .decode_crowd = always<apply_in_crowd<WholeNumber>>});
   };
   add("simt.rint", Rounding::NearestEven, "The nearest whole number; ties go to even.");
   add("simt.round", Rounding::NearestAway, "The nearest whole number; ties go away from zero.");

@@ -11,23 +11,14 @@ namespace {
 
 using namespace param;
 
-int rank_of(const Thread& thread) { return std::popcount(thread.group & ((1U << thread.lane()) - 1)); }
+int rank_of(uint32_t group, int lane) { return count_bits(group & ((1U << lane) - 1)); }
 
-int lane_of_rank(uint32_t group, Slot rank) {
-  for (; rank > 0; --rank) group &= group - 1;
-  return std::countr_zero(group);
-}
-
-template <Collective collective, Thread::State state = Thread::State::InWarp>
+template <Collective collective, Wait::Until until = Wait::Until::WarpMeets>
 const Instruction* wait_for_group(Frame& frame, const Instruction* instruction) {
-  Thread& thread = Thread::of(frame);
-  const Site& site = *instruction->site;
-  thread.collective = collective;
-  thread.group = static_cast<uint32_t>(frame.slots[site.slots[site.first_leaf.back() - 1]]) | 1U << thread.lane();
-  return thread.wait(state, instruction);
+  return Thread::of(frame).wait({until, collective, true}, instruction);
 }
 
-void only_meet(const Lanes& /*lanes*/, const Instruction& /*instruction*/) {}
+void only_meet(const Warp& /*warp*/) {}
 
 enum Shuffle : uint8_t { kByRank, kUp, kDown, kButterfly };
 
@@ -41,14 +32,14 @@ Slot source_rank(int kind, Slot rank, Slot selector, Slot size) {
   }
 }
 
-void shuffle(const Lanes& lanes, const Instruction& instruction) {
-  for (const Thread* thread : lanes) {
-    if (thread == nullptr) continue;
-    const Slot size = std::popcount(thread->group);
-    const Slot rank =
-        source_rank(instruction.site->op->def->variant, rank_of(*thread), operand(*thread, instruction, 1), size);
-    take_from(*thread, rank < size ? lanes[lane_of_rank(thread->group, rank)] : nullptr, instruction);
-  }
+void shuffle(const Warp& warp) {
+  std::array<uint8_t, kWarpSize> members{};
+  Slot size = 0;
+  for_each_bit(warp.group, [&](int lane) { members[size++] = static_cast<uint8_t>(lane); });
+  warp.shuffle([&, selectors = warp.operand(1), kind = warp.instruction.site->op->def->variant](int lane) -> Slot {
+    const Slot rank = source_rank(kind, rank_of(warp.group, lane), selectors[warp.first + lane], size);
+    return rank < size ? members[rank] : kWarpSize;
+  });
 }
 
 void verify_shuffle(Call& call) {
@@ -61,21 +52,15 @@ void verify_shuffle(Call& call) {
 // `kAlike` gives the lanes whose predicate is that of the caller.
 enum Vote : uint8_t { kBallot, kAlike, kAll, kAny };
 
-void vote(const Lanes& lanes, const Instruction& instruction) {
-  uint32_t present = 0, ayes = 0, ranks = 0;
-  for (const Thread* thread : lanes) {
-    if (thread == nullptr) continue;
-    present |= 1U << thread->lane();
-    if (operand(*thread, instruction, 0) == 0) continue;
-    ayes |= 1U << thread->lane();
-    ranks |= 1U << rank_of(*thread);
-  }
-  for (const Thread* thread : lanes) {
-    if (thread == nullptr) continue;
-    const uint32_t alike = operand(*thread, instruction, 0) != 0 ? ayes : present & ~ayes;
-    result(*thread, instruction) =
-        std::array<Slot, 4>{ranks, alike, ayes == present, ayes != 0}[instruction.site->op->def->variant];
-  }
+void vote(const Warp& warp) {
+  const uint32_t ayes = warp.ayes();
+  uint32_t ranks = 0;
+  for_each_bit(ayes, [&](int lane) { ranks |= 1U << rank_of(warp.group, lane); });
+  for_each_bit(warp.lanes, [&, results = warp.results()](int lane) {
+    const uint32_t alike = (ayes >> lane & 1) != 0 ? ayes : warp.lanes & ~ayes;
+    results[lane] =
+        std::array<Slot, 4>{ranks, alike, ayes == warp.lanes, ayes != 0}[warp.instruction.site->op->def->variant];
+  });
 }
 
 void verify_vote(Call& call) {
@@ -113,7 +98,7 @@ const Instruction* partition(Frame& frame, const Instruction* instruction) {
 }
 
 const Instruction* wait_for_grid(Frame& frame, const Instruction* instruction) {
-  return Thread::of(frame).wait(Thread::State::AtGridBarrier, instruction);
+  return Thread::of(frame).wait({Wait::Until::GridBarrier}, instruction);
 }
 
 const Family family(Scope::SimtFunction, [](Registry& registry) {
@@ -125,7 +110,8 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                   .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_shuffle,
-                  .decode = always<wait_for_group<shuffle>>});
+                  .decode = always<wait_for_group<shuffle>>,
+                  .decode_crowd = always<run_once>});
   };
   add_shuffle("ir.shfl", kByRank, "src_rank");
   add_shuffle("ir.shfl_up", kUp, "delta");
@@ -137,7 +123,8 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                   .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_vote,
-                  .decode = always<wait_for_group<vote>>});
+                  .decode = always<wait_for_group<vote>>,
+                  .decode_crowd = always<run_once>});
   };
   add_vote("ir.ballot", kBallot);
   add_vote("ir.binary_partition", kAlike);
@@ -150,8 +137,12 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
   registry.add({.name = "ir.group_sync",
                 .params = {group},
                 .traits = Trait::WarpCollective,
-                .decode = always<wait_for_group<only_meet, Thread::State::AtGroupBarrier>>});
-  registry.add({.name = "ir.grid_sync", .traits = Trait::MeetsGrid, .decode = always<wait_for_grid>});
+                .decode = always<wait_for_group<only_meet, Wait::Until::GroupBarrier>>,
+                .decode_crowd = always<run_once>});
+  registry.add({.name = "ir.grid_sync",
+                .traits = Trait::MeetsGrid,
+                .decode = always<wait_for_grid>,
+                .decode_crowd = always<run_once>});
 });
 
 }  // namespace

@@ -39,22 +39,30 @@ void verify_launch(Call& call) {
 }
 
 void run_launch(Exec& exec) {
-  if (exec.turn == nullptr) return ThreadBlock(exec).run();
-  if (!exec.turn->state) exec.turn->state = std::make_shared<ThreadBlock>(exec);
+  if (exec.turn == nullptr) {
+    // Without turns it runs to its end, so one for each thread of the host is enough.
+    thread_local ThreadBlock team;
+    team.start(exec);
+    return team.run();
+  }
+  if (!exec.turn->state) {
+    const auto team = std::make_shared<ThreadBlock>();
+    exec.turn->state = team;
+    team->start(exec);
+  }
   static_cast<ThreadBlock*>(exec.turn->state.get())->run();
 }
 
 const Family family([](Registry& registry) {
-  registry.add(
-      {.name = "ir.simt_launch",
-       .params = {integers("threads").constant(), integer("max_threads").constant(),
-                  Param{"args", Kind::List}.updates(), integer("granule").optional(), integer("group_size").optional()},
-       .pipe = Pipe::V,
-       .cost = Cost::Vector,
-       .body = Scope::SimtFunction,
-       .verify = verify_launch,
-       .run = run_launch,
-       .rules = {&kFenceBeforeGridSync}});
+  registry.add({.name = "ir.simt_launch",
+                .params = {integers("threads").constant(), integer("max_threads").constant(),
+                           Param{"args", Kind::List}.updates(), integer("group_size").optional()},
+                .pipe = Pipe::V,
+                .cost = Cost::Vector,
+                .body = Scope::SimtFunction,
+                .verify = verify_launch,
+                .run = run_launch,
+                .rules = {&kFenceBeforeGridSync}});
 });
 
 }  // namespace

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "engines/simt/thread.h"
 #include "numerics/special_functions.h"
+#include "ops/simt/crowds.h"
 #include "ops/simt/records.h"
 
 namespace tilepipe::simt {
@@ -209,20 +209,40 @@ void verify_function(Call& call) {
   call.returns(Type::scalar(dtype));
 }
 
-const Instruction* apply(Frame& frame, const Instruction* instruction) {
-  const RealFunction& function = kFunctions[instruction->site->op->def->variant];
-  std::array<double, 4> reals{};
-  for (int i = 0; i < function.arity; ++i)
-    reals[i] = real_of(operand(frame, *instruction, i), operand_dtype(*instruction, i));
-  if (function.form == Form::Ordered && is_costly_bessel(reals[0], reals[1])) {
+struct Meaning {
+  explicit Meaning(const Instruction& instruction)
+      : function(kFunctions[instruction.site->op->def->variant]), to(result_dtype(instruction)) {
+    for (int i = 0; i < arity; ++i) from[i] = operand_dtype(instruction, i);
+  }
+  Slot operator()(const Operands& in) const {
+    auto real = [&](int i) { return i < arity ? real_of(in[i], from[i]) : 0; };
+    const double value = function.compute({real(0), real(1), real(2), real(3), from[0]});
+    return function.form >= Form::Truth ? static_cast<Slot>(static_cast<int64_t>(value)) : bits_of_real(value, to);
+  }
+
+  const RealFunction& function;
+  const int arity = function.arity;
+  std::array<DType, 4> from{};
+  const DType to;
+};
+
+const Instruction* compute(Frame& frame, const Instruction* instruction) {
+  auto real = [&](int i) { return real_of(operand(frame, *instruction, i), operand_dtype(*instruction, i)); };
+  if (kFunctions[instruction->site->op->def->variant].form == Form::Ordered && is_costly_bessel(real(0), real(1))) {
     halt_at(frame, instruction, Code::Unsupported,
             cat("a Bessel function of an order above ", kMaxBesselOrder, " is not supported for so large a value"));
   }
-  const double value = function.compute({reals[0], reals[1], reals[2], reals[3], operand_dtype(*instruction)});
-  result(frame, *instruction) = function.form >= Form::Truth ? static_cast<Slot>(static_cast<int64_t>(value))
-                                                             : bits_of_real(value, result_dtype(*instruction));
   ++Thread::of(frame).team->counts.slow_compute;
-  return instruction + 1;
+  return apply<Meaning>(frame, instruction);
+}
+
+bool compute_in_crowd(ThreadBlock& team, const Instruction& instruction) {
+  const Meaning meaning(instruction);
+  if (meaning.function.form == Form::Ordered) return false;
+  const int64_t counted = team.counts.slow_compute;
+  map_crowd(team, instruction, meaning.arity, meaning);
+  team.counts.slow_compute = counted + team.crowd().count;
+  return true;
 }
 
 const Family family(Scope::SimtFunction, [](Registry& registry) {
@@ -236,7 +256,8 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                   .params = params,
                   .variant = i,
                   .verify = verify_function,
-                  .decode = always<apply>});
+                  .decode = always<compute>,
+                  .decode_crowd = always<compute_in_crowd>});
   }
 });
 

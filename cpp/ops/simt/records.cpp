@@ -1,10 +1,6 @@
 #include "ops/simt/records.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
-
-#include "numerics/convert.h"
 
 namespace tilepipe::simt {
 
@@ -35,15 +31,6 @@ DType unify(Call& call, int count, DTypeSet allowed) {
     call.fail(Code::DTypeMismatch, cat("needs ", allowed.text(), ", not ", dtype), "convert with pl.simt.cast");
   for (int i = 0; i < count; ++i) call.cast(i, dtype);
   return dtype;
-}
-
-double real_of(Slot bits, DType dtype) {
-  return dtype == DType::FP32 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : to_double(bits, dtype);
-}
-
-Slot bits_of_real(double real, DType dtype) {
-  if (dtype != DType::FP32 || std::isnan(real)) return from_double(real, dtype);
-  return std::bit_cast<uint32_t>(static_cast<float>(real));
 }
 
 }  // namespace tilepipe::simt

@@ -3,6 +3,7 @@
 
 #include "ir/builder.h"
 #include "machine/exec.h"
+#include "numerics/convert.h"
 
 namespace tilepipe::simt {
 
@@ -24,7 +25,9 @@ std::vector<Param> operands_named(int count, Names names = {});
 DType unify(Call& call, int count, DTypeSet allowed);
 
 // As to_double() and from_double(), but quick for FP32.
-double real_of(Slot bits, DType dtype);
-Slot bits_of_real(double real, DType dtype);
+inline double real_of(Slot bits, DType dtype) { return dtype == DType::FP32 ? float_of(bits) : to_double(bits, dtype); }
+inline Slot bits_of_real(double real, DType dtype) {
+  return dtype == DType::FP32 ? bits_of_float(static_cast<float>(real)) : from_double(real, dtype);
+}
 
 }  // namespace tilepipe::simt

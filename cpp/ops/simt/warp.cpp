@@ -19,14 +19,47 @@ const Instruction* give_triple(Frame& frame, const Instruction* instruction) {
   return instruction + 1;
 }
 
-Triple thread_index(const Thread& thread) { return coordinates(thread.team->extents, thread.id); }
-Triple block_extents(const Thread& thread) { return thread.team->extents; }
+Triple thread_index(const Thread& thread) { return coordinates(thread.team->extents(), thread.id); }
+Triple block_extents(const Thread& thread) { return thread.team->extents(); }
 Triple grid_extents(const Thread& thread) {
   const Grid& grid = *thread.core->grid;
   return grid.program.module->kind == KernelKind::Simt ? grid.options.grid_extents
                                                        : Triple{grid.cores(CoreKind::Vector), 1, 1};
 }
 Triple block_index(const Thread& thread) { return coordinates(grid_extents(thread), thread.core->rank()); }
+
+bool index_threads(ThreadBlock& team, const Instruction& instruction) {
+  const Crowd crowd = team.crowd();
+  int below = 1;
+  for (int axis = 0; axis < 3; below *= team.extents()[axis++]) {
+    const int extent = team.extents()[axis];
+    if (extent == 1 || extent == team.size()) {
+      team.set_line(instruction.slot[axis], 0, extent == 1 ? 0 : 1);
+      continue;
+    }
+    Slot* all = team.buffer(0);
+    for (int thread = 0, index = 0; thread < team.size(); thread += below, index = index + 1 < extent ? index + 1 : 0)
+      std::fill_n(all + thread, below, index);
+    team.set(instruction.slot[axis], [&](Slot* results) {
+      for (int position = 0; position < crowd.count; ++position) results[position] = all[crowd[position]];
+      return true;
+    });
+  }
+  return true;
+}
+
+template <uint32_t (*query)(int)>
+bool number_threads(ThreadBlock& team, const Instruction& instruction) {
+  return team.set(instruction.slot[0], [crowd = team.crowd()](Slot* results) {
+    for (int position = 0; position < crowd.count; ++position) results[position] = query(crowd[position]);
+    return true;
+  });
+}
+
+bool count_threads(ThreadBlock& team, const Instruction& instruction) {
+  team.set_line(instruction.slot[0], 0, 1);
+  return true;
+}
 
 template <uint32_t (*query)(int)>
 const Instruction* give_number(Frame& frame, const Instruction* instruction) {
@@ -43,36 +76,26 @@ uint32_t lanes_from(int id) { return ~lanes_below(id); }
 uint32_t lanes_above(int id) { return ~lanes_up_to(id); }
 
 const Instruction* wait_for_block(Frame& frame, const Instruction* instruction) {
-  return Thread::of(frame).wait(Thread::State::AtBarrier, instruction);
+  return Thread::of(frame).wait({Wait::Until::Barrier}, instruction);
 }
 
 template <Collective collective>
 const Instruction* wait_for_warp(Frame& frame, const Instruction* instruction) {
-  Thread::of(frame).collective = collective;
-  Thread::of(frame).group = ~0U;
-  return Thread::of(frame).wait(Thread::State::InWarp, instruction);
+  return Thread::of(frame).wait({Wait::Until::WarpMeets, collective}, instruction);
 }
 
 int variant_of(const Instruction& instruction) { return instruction.site->op->def->variant; }
 
-void give_all(const Lanes& lanes, const Instruction& instruction, Slot value) {
-  for (const Thread* thread : lanes) {
-    if (thread != nullptr) result(*thread, instruction) = value;
-  }
+void give_all(const Warp& warp, Slot value) {
+  for_each_bit(warp.lanes, [value, results = warp.results()](int lane) { results[lane] = value; });
 }
 
 enum Vote : uint8_t { kActive, kBallot, kAll, kAny };
 
-void vote(const Lanes& lanes, const Instruction& instruction) {
-  const int kind = variant_of(instruction);
-  uint32_t active = 0;
-  uint32_t ayes = 0;
-  for (const Thread* thread : lanes) {
-    if (thread == nullptr) continue;
-    active |= own_lane(thread->id);
-    if (kind != kActive && operand(*thread, instruction, 0) != 0) ayes |= own_lane(thread->id);
-  }
-  give_all(lanes, instruction, std::array<Slot, 4>{active, ayes, ayes == active, ayes != 0}[kind]);
+void vote(const Warp& warp) {
+  const int kind = variant_of(warp.instruction);
+  const uint32_t ayes = kind == kActive ? 0 : warp.ayes();
+  give_all(warp, std::array<Slot, 4>{warp.lanes, ayes, ayes == warp.lanes, ayes != 0}[kind]);
 }
 
 void verify_vote(Call& call) {
@@ -83,32 +106,28 @@ void verify_vote(Call& call) {
 
 enum Shuffle : uint8_t { kByIndex, kUp, kDown, kButterfly };
 
-bool is_width(Slot width) { return width <= kWarpSize && std::has_single_bit(width); }
+bool is_width(Slot width) { return width <= kWarpSize && width != 0 && (width & (width - 1)) == 0; }
 
 // A lane that would reach beyond its group of `width` keeps its own value, except that an index wraps.
 Slot source_lane(int kind, Slot lane, Slot selector, Slot width) {
   const Slot first = lane & -width;
   switch (kind) {
-    case kByIndex: return first + selector % width;
+    case kByIndex: return first + (selector & (width - 1));
     case kUp: return selector <= lane - first ? lane - selector : lane;
     case kDown: return selector < first + width - lane ? lane + selector : lane;
     default: return (lane ^ selector) < first + width ? lane ^ selector : lane;
   }
 }
 
-void shuffle(const Lanes& lanes, const Instruction& instruction) {
-  for (const Thread* thread : lanes) {
-    if (thread == nullptr) continue;
-    const Slot width = operand(*thread, instruction, 2);
-    const Thread* source = thread;
-    if (is_width(width)) {
-      source = lanes[source_lane(variant_of(instruction), thread->lane(), operand(*thread, instruction, 1), width)];
-    } else {
-      thread->report(instruction, Severity::Error, Code::InvalidArgument,
-                     cat("a shuffle needs `width` to be a power of two up to 32, not ", width));
-    }
-    take_from(*thread, source, instruction);
-  }
+void shuffle(const Warp& warp) {
+  const Column selectors = warp.operand(1), widths = warp.operand(2);
+  warp.shuffle([&, kind = variant_of(warp.instruction)](int lane) -> Slot {
+    const Slot width = widths[warp.first + lane];
+    if (is_width(width)) return source_lane(kind, lane, selectors[warp.first + lane], width);
+    warp.report(lane, Severity::Error, Code::InvalidArgument,
+                cat("a shuffle needs `width` to be a power of two up to 32, not ", width));
+    return lane;
+  });
 }
 
 void verify_shuffle(Call& call) {
@@ -118,22 +137,20 @@ void verify_shuffle(Call& call) {
 }
 
 // Neighbours are combined first, then pairs of them, and so on.
-void reduce(const Lanes& lanes, const Instruction& instruction) {
-  const auto kind = static_cast<Atomic>(variant_of(instruction));
-  const DType dtype = operand_dtype(instruction);
-  std::array<std::optional<Slot>, kWarpSize> parts;
-  for (const Thread* thread : lanes) {
-    if (thread != nullptr) parts[thread->lane()] = operand(*thread, instruction, 0);
-  }
-  for (int step = 1; step < kWarpSize; step *= 2) {
+void reduce(const Warp& warp) {
+  const auto kind = static_cast<Atomic>(variant_of(warp.instruction));
+  const DType dtype = operand_dtype(warp.instruction);
+  std::array<Slot, kWarpSize> parts{};
+  for_each_bit(warp.lanes, [&, values = warp.operand(0)](int lane) { parts[lane] = values[warp.first + lane]; });
+  uint32_t present = warp.lanes;
+  for (int step = 1; step < kWarpSize; present |= present >> step, step *= 2) {
     for (int lane = 0; lane < kWarpSize; lane += 2 * step) {
-      std::optional<Slot>& left = parts[lane];
-      const std::optional<Slot>& right = parts[lane + step];
-      if (left && right) left = atomic_result(kind, dtype, *left, *right);
-      if (!left) left = right;
+      if ((present >> (lane + step) & 1) == 0) continue;
+      const Slot right = parts[lane + step];
+      parts[lane] = (present >> lane & 1) != 0 ? atomic_result(kind, dtype, parts[lane], right) : right;
     }
   }
-  give_all(lanes, instruction, parts[0].value_or(0));
+  give_all(warp, parts[0]);
 }
 
 template <int count>
@@ -141,26 +158,35 @@ void returns_words(Call& call) {
   for (int i = 0; i < count; ++i) call.returns(Type::scalar(DType::UInt32));
 }
 
+template <uint32_t (*query)(int), CrowdHandler in_crowd = number_threads<query>>
+void add_number(Registry& registry, std::string_view name, std::string_view doc) {
+  registry.add({.name = name,
+                .doc = doc,
+                .verify = returns_words<1>,
+                .decode = always<give_number<query>>,
+                .decode_crowd = always<in_crowd>});
+}
+
 void add_queries(Registry& registry) {
-  auto triple = [&](std::string_view name, Handler (*decode)(const Op&), std::string_view doc) {
-    registry.add({.name = name, .doc = doc, .verify = returns_words<3>, .decode = decode});
+  auto triple = [&](std::string_view name, Handler (*decode)(const Op&), std::string_view doc,
+                    CrowdHandler (*decode_crowd)(const Op&) = always<run_once>) {
+    registry.add(
+        {.name = name, .doc = doc, .verify = returns_words<3>, .decode = decode, .decode_crowd = decode_crowd});
   };
-  triple("simt.thread_idx", always<give_triple<thread_index>>, "The thread's place in its launch, as x, y and z.");
+  triple("simt.thread_idx", always<give_triple<thread_index>>, "The thread's place in its launch, as x, y and z.",
+         always<index_threads>);
   triple("simt.block_dim", always<give_triple<block_extents>>, "The launch's threads along x, y and z.");
   triple("simt.block_idx", always<give_triple<block_index>>,
          "The block's place in the grid of a SIMT kernel; elsewhere, in x, the index of this vector core.");
   triple("simt.grid_dim", always<give_triple<grid_extents>>,
          "The grid of a SIMT kernel; elsewhere, in x, the number of vector cores.");
-  auto number = [&](std::string_view name, Handler (*decode)(const Op&), std::string_view doc) {
-    registry.add({.name = name, .doc = doc, .verify = returns_words<1>, .decode = decode});
-  };
-  number("simt.linear_thread_idx", always<give_number<linear_index>>, "The thread's number; x varies fastest.");
-  number("simt.lane_id", always<give_number<lane_index>>, "The thread's place in its warp.");
-  number("simt.lanemask_eq", always<give_number<own_lane>>, "The bit of this lane.");
-  number("simt.lanemask_lt", always<give_number<lanes_below>>, "The bits of the lanes below this one.");
-  number("simt.lanemask_le", always<give_number<lanes_up_to>>, "The bits of this lane and those below.");
-  number("simt.lanemask_ge", always<give_number<lanes_from>>, "The bits of this lane and those above.");
-  number("simt.lanemask_gt", always<give_number<lanes_above>>, "The bits of the lanes above this one.");
+  add_number<linear_index, count_threads>(registry, "simt.linear_thread_idx", "The thread's number; x varies fastest.");
+  add_number<lane_index>(registry, "simt.lane_id", "The thread's place in its warp.");
+  add_number<own_lane>(registry, "simt.lanemask_eq", "The bit of this lane.");
+  add_number<lanes_below>(registry, "simt.lanemask_lt", "The bits of the lanes below this one.");
+  add_number<lanes_up_to>(registry, "simt.lanemask_le", "The bits of this lane and those below.");
+  add_number<lanes_from>(registry, "simt.lanemask_ge", "The bits of this lane and those above.");
+  add_number<lanes_above>(registry, "simt.lanemask_gt", "The bits of the lanes above this one.");
   registry.add({.name = "simt.warp_size",
                 .doc = "The threads in a warp: 32.",
                 .scopes = kAnyScope,
@@ -175,7 +201,8 @@ void add_collectives(Registry& registry) {
                   .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_vote,
-                  .decode = always<wait_for_warp<vote>>});
+                  .decode = always<wait_for_warp<vote>>,
+                  .decode_crowd = always<run_once>});
   };
   add_vote("simt.warp_active_mask", kActive, "The bits of the lanes that run this line together.");
   add_vote("simt.warp_ballot", kBallot, "The bits of the active lanes whose predicate is true.");
@@ -189,7 +216,8 @@ void add_collectives(Registry& registry) {
                   .traits = Trait::WarpCollective,
                   .variant = kind,
                   .verify = verify_shuffle,
-                  .decode = always<wait_for_warp<shuffle>>});
+                  .decode = always<wait_for_warp<shuffle>>,
+                  .decode_crowd = always<run_once>});
   };
   add_shuffle("simt.warp_shfl", kByIndex, "src_lane", "The value of a lane in this one's group of `width`.");
   add_shuffle("simt.warp_shfl_up", kUp, "delta", "The value of the lane `delta` below, or its own.");
@@ -202,7 +230,8 @@ void add_collectives(Registry& registry) {
                   .traits = Trait::WarpCollective,
                   .variant = static_cast<int>(kind),
                   .verify = [](Call& call) { call.returns(Type::scalar(unify(call, 1, kArithmetic))); },
-                  .decode = always<wait_for_warp<reduce>>});
+                  .decode = always<wait_for_warp<reduce>>,
+                  .decode_crowd = always<run_once>});
   };
   add_reduction("simt.warp_reduce_add", Atomic::Add, "The sum over the active lanes.");
   add_reduction("simt.warp_reduce_max", Atomic::Max, "The largest value among the active lanes.");
@@ -212,10 +241,11 @@ void add_collectives(Registry& registry) {
 const Family family(Scope::SimtFunction, [](Registry& registry) {
   add_queries(registry);
   add_collectives(registry);
-  registry.add({.name = "ir.simt_meet", .decode = always<wait_for_warp<nullptr>>});
+  registry.add({.name = "ir.simt_meet", .decode = always<wait_for_warp<nullptr>>, .decode_crowd = always<run_once>});
   registry.add({.name = "simt.syncthreads",
                 .doc = "Waits for all threads of the launch, and orders their accesses.",
-                .decode = always<wait_for_block>});
+                .decode = always<wait_for_block>,
+                .decode_crowd = always<run_once>});
   registry.add({.name = "simt.nop",
                 .doc = "Delays the thread, which changes no result and orders nothing.",
                 .params = {integer("n").constant()},

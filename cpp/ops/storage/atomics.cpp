@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "machine/exec.h"
+#include "numerics/convert.h"
 #include "numerics/lanewise.h"
 #include "ops/storage/elements.h"
 
@@ -105,6 +106,7 @@ const Family family([](Registry& registry) {
 }  // namespace
 
 Slot atomic_result(Atomic atomic, DType dtype, Slot old, Slot operand, Slot replacement) {
+  if (atomic == Atomic::Add && dtype == DType::FP32) return bits_of_float(float_of(old) + float_of(operand));
   auto apply = [&](Lanewise operation) { return compute_lane(operation, dtype, old, operand); };
   auto is_nan = [&](Slot bits) { return is_float(dtype) && std::isnan(to_double(bits, dtype)); };
   // As boards are reported to do it in SIMT code: a NaN loses to any number.

@@ -2,7 +2,11 @@
 #include "ops/storage/elements.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "ir/geometry.h"
+#include "machine/handlers.h"
+#include "machine/shortcuts.h"
 #include "ops/storage/tensor_views.h"
 #include "support/integers.h"
 
@@ -99,6 +103,97 @@ void verify_set(Call& call) {
 
 void run_set(Exec& exec) { exec.write(element_at(exec, kContainer, kIndex)).set(0, 0, exec.bits(kValue)); }
 
+// Returns false if an access to them may be a finding even within their extents.
+bool describe_elements(const Frame& frame, const Op& op, Lease& lease, Leases::Elements& elements) {
+  const Type& type = op.args[kContainer].type();
+  if (type.kind == Kind::Tile) {
+    const TileValue& tile = frame.tiles[static_cast<int32_t>(elements.handle)];
+    const Shape2 shape = type.tile.shape;
+    const int64_t corner = tile_geometry(type.tile, tile.packed).index(tile.first_row, tile.first_col);
+    elements = {elements.handle,
+                {shape.rows, shape.cols},
+                {shape.rows - tile.first_row, shape.cols - tile.first_col},
+                shape.rows * shape.cols - corner,
+                tile.address + corner * lease.width,
+                true};
+    lease.memory = on_chip_memory(Space::Vec, frame.core->subblock());
+    lease.declaration = tile.declaration;
+    return tile.declaration >= 0;
+  }
+  const TensorValue& tensor = frame.tensors[elements.handle];
+  if (tensor.start.argument < 0 || tensor.start.offset % lease.width != 0) return false;
+  elements = {elements.handle, tensor.shape, tensor.shape, reach_of(tensor, type), tensor.start.offset, tensor.is_view};
+  lease.memory = argument_memory(tensor.start.argument);
+  lease.declaration = tensor.start.argument;
+  TensorValue dense = tensor;
+  dense.make_dense(type.layout, type.dtype);
+  return !op.args[kIndex].is_list() || dense.stride == tensor.stride;
+}
+
+// The element that the instruction names, or a number beyond all elements.
+template <bool is_flat>
+uint64_t element_number(const Frame& frame, const Instruction* instruction, int first_slot,
+                        const Leases::Elements& elements) {
+  if constexpr (is_flat) return frame.slots[instruction->slot[first_slot + kIndex]];
+  const Site& site = *instruction->site;
+  uint64_t number = 0;
+  for (int axis = 0, rank = site.first_leaf[kIndex + 1] - 1; axis < rank; ++axis) {
+    const Slot position = frame.slots[site.slots[1 + axis]];
+    if (position >= static_cast<Slot>(elements.room[axis])) return INT64_MAX;
+    number = number * elements.shape[axis] + position;
+  }
+  return number;
+}
+
+[[gnu::noinline]] const Instruction* access_without_lease(Frame& frame, const Instruction* instruction, Mode mode) {
+  Leases& leases = *frame.core->leases;
+  const bool asks = leases.is_worth_asking(instruction);
+  const Instruction* next = handlers::run_operation(frame, instruction);
+  if (!asks || (next == nullptr && frame.resume != instruction + 1)) return next;
+  const Op& op = *instruction->site->op;
+  const int first_slot = mode == Mode::Read ? 1 : 0;
+  Lease lease{.mode = mode, .width = static_cast<int32_t>(bytes_of(op.args[kContainer].dtype()))};
+  Leases::Elements elements{.handle = frame.slots[instruction->slot[first_slot]]};
+  if (!describe_elements(frame, op, lease, elements)) return next;
+  const auto number = (op.args[kIndex].is_list() ? element_number<false> : element_number<true>)(frame, instruction,
+                                                                                                 first_slot, elements);
+  if (number < static_cast<uint64_t>(elements.count))
+    leases.ask(frame, instruction, lease, elements, static_cast<int64_t>(number));
+  return next;
+}
+
+// `T` holds an element as a slot does.
+template <class T, Mode mode, bool is_flat>
+const Instruction* access_under_lease(Frame& frame, const Instruction* instruction) {
+  constexpr int kFirstSlot = mode == Mode::Read ? 1 : 0;
+  Leases& leases = *frame.core->leases;
+  Leases::Held* held = leases.find(frame, instruction, frame.slots[instruction->slot[kFirstSlot]]);
+  if (held == nullptr) return access_without_lease(frame, instruction, mode);
+  const uint64_t number = element_number<is_flat>(frame, instruction, kFirstSlot, held->elements);
+  if (number - held->first >= held->count) return access_without_lease(frame, instruction, mode);
+  std::byte* element = held->data + number * sizeof(T);
+  Slot value = 0;
+  if constexpr (mode == Mode::Read) {
+    std::conditional_t<std::is_same_v<T, bool>, uint8_t, T> stored;
+    std::memcpy(&stored, element, sizeof(T));
+    frame.slots[instruction->slot[0]] = static_cast<Slot>(static_cast<int64_t>(static_cast<T>(stored)));
+  } else {
+    const Site& site = *instruction->site;
+    value = frame.slots[is_flat ? instruction->slot[kValue] : site.slots[site.first_leaf[kValue]]];
+    std::memcpy(element, &value, sizeof(T));
+  }
+  return leases.note(frame, instruction, *held, static_cast<int64_t>(number), value);
+}
+
+template <Mode mode>
+Handler decode_access(const Op& op) {
+  auto of = [&]<class T>(T) -> Handler {
+    return op.args[kIndex].is_list() ? access_under_lease<T, mode, false> : access_under_lease<T, mode, true>;
+  };
+  const DType dtype = op.args[kContainer].dtype();
+  return dtype == DType::Bool ? of(false) : with_bits_type(dtype, of);
+}
+
 Operand expand_subscript(Call& call) {
   const bool assigns = call.op.args.size() > kValue;
   std::vector<Operand> args = call.op.args;
@@ -118,15 +213,18 @@ const Family family([](Registry& registry) {
   OpDef get{.name = "getval",
             .doc = "Reads the element at an offset from the start of a tile or a tensor.",
             .params = {container.reads(), integer("offset")},
-            .traits = Trait::Quiet,
+            .traits = {Trait::Quiet, Trait::KeepsLeases},
             .in_threads = "ir.simt_load",
             .verify = verify_get,
+            .decode = decode_access<Mode::Read>,
             .run = run_get};
   OpDef set{.name = "setval",
             .doc = "Writes the element at an offset from the start of a tile or a tensor.",
             .params = {container.writes(), integer("offset"), scalar("value")},
+            .traits = Trait::KeepsLeases,
             .in_threads = "ir.simt_store",
             .verify = verify_set,
+            .decode = decode_access<Mode::Write>,
             .run = run_set};
   registry.add(get);
   registry.add(set);

@@ -1,4 +1,5 @@
 // The shapes of tensors.
+#include "engines/simt/thread.h"
 #include "ir/builder.h"
 #include "ir/portability.h"
 #include "machine/exec.h"
@@ -55,9 +56,10 @@ const Family family([](Registry& registry) {
                 .rules = {&kOnlyOnAiCpu}});
   registry.add({.name = "ir.extent",
                 .params = {tensor("tensor"), integer("axis")},
-                .traits = Trait::Quiet,
+                .traits = {Trait::Quiet, Trait::KeepsLeases},
                 .scopes = kOutsideVectorFunctions,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::Int64)); },
+                .decode_crowd = always<simt::run_once_if_uniform>,
                 .run = run_extent});
 });
 

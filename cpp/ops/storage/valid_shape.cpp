@@ -1,4 +1,5 @@
 // Reads back a tile's valid shape.
+#include "engines/simt/thread.h"
 #include "ir/builder.h"
 #include "machine/exec.h"
 
@@ -31,7 +32,8 @@ const Family family(kOutsideVectorFunctions, [](Registry& registry) {
                 .is_property = true,
                 .delegate = of_convolution_tile,
                 .verify = verify_valid_shape,
-                .decode = always<read_valid_shape>});
+                .decode = always<read_valid_shape>,
+                .decode_crowd = always<simt::run_once_if_uniform>});
 });
 
 }  // namespace

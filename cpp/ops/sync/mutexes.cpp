@@ -2,6 +2,8 @@
 #include <bit>
 
 #include "machine/exec.h"
+#include "machine/handlers.h"
+#include "machine/shortcuts.h"
 #include "ops/sync/pipes.h"
 
 namespace tilepipe {
@@ -54,6 +56,18 @@ void run_automatic(Exec& exec) {
   for (; ids != 0; ids &= ids - 1) act(exec, std::countr_zero(ids), true);
 }
 
+template <bool locks>
+const Instruction* pass_automatic(Frame& frame, const Instruction* instruction) {
+  const Site& site = *instruction->site;
+  uint32_t ids = 0;
+  for (int32_t leaf = 0, count = site.first_leaf.back(); leaf < count; ++leaf) {
+    const TileValue& tile = frame.tiles[static_cast<int32_t>(frame.slots[site.slots[leaf]])];
+    if (tile.declaration < 0) return handlers::run_operation(frame, instruction);
+    ids |= tile.mutexes;
+  }
+  return pass_mutexes(frame, instruction, site.op->args[kPipe].as<Pipe>(), ids, locks);
+}
+
 const Family family([](Registry& registry) {
   const std::vector<Param> params{pipe_param("pipe"), integer("mutex_id").keyword(),
                                   integer("mode").constant().keyword().defaults_to(0).only_in({}),
@@ -76,9 +90,18 @@ const Family family([](Registry& registry) {
                 .run = run_manual});
 
   const std::vector<Param> automatic{choice("pipe", pipe_enum()), {"tiles", Kind::List}};
-  registry.add({.name = "ir.lock", .params = automatic, .cost = Cost::Sync, .variant = kLock, .run = run_automatic});
-  registry.add(
-      {.name = "ir.unlock", .params = automatic, .cost = Cost::Sync, .variant = kUnlock, .run = run_automatic});
+  registry.add({.name = "ir.lock",
+                .params = automatic,
+                .cost = Cost::Sync,
+                .variant = kLock,
+                .decode = always<pass_automatic<true>>,
+                .run = run_automatic});
+  registry.add({.name = "ir.unlock",
+                .params = automatic,
+                .cost = Cost::Sync,
+                .variant = kUnlock,
+                .decode = always<pass_automatic<false>>,
+                .run = run_automatic});
 });
 
 }  // namespace

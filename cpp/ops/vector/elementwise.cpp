@@ -124,6 +124,7 @@ void add_binary(Registry& registry, const Binary& binary) {
             .cost = cost_of(binary.operation),
             .variant = variant_of(binary.operation),
             .verify = verify_binary,
+            .decode = binary.operation == Xor ? nullptr : decode_elementwise,
             .run = binary.operation == Xor ? run_xor : run_binary,
             .rules = {&kNoColumnOperand}};
   if (binary.operation == And || binary.operation == Or) def.rules.push_back(&kOneTileType);
@@ -186,6 +187,7 @@ const Family family([](Registry& registry) {
                    .cost = cost_of(unary.operation),
                    .variant = variant_of(unary.operation),
                    .verify = require_all_alike,
+                   .decode = decode_elementwise,
                    .run = run_unary,
                    .rules = unary.operation == Neg || unary.operation == Recip ? Rules{} : Rules{&kNoColumnOperand}});
   }

@@ -9,29 +9,25 @@
 namespace tilepipe {
 namespace {
 
-// For what CPUs have no vector instruction for: remainders, integer division and saturation.
-void compute_singly(Exec& exec, Lanewise operation, const Matrix& out, const Matrix& a, const Matrix& b) {
+// For what has no kernel: remainders of floats, and saturation.
+void compute_singly(Lanewise operation, const Matrix& out, const Matrix& a, const Matrix& b) {
   const DType dtype = out.dtype;
-  if (operation == Lanewise::Rem && is_float(dtype)) operation = Lanewise::FloorMod;
-  const bool divides = lanewise::kDivisions.has(operation) && is_integer(dtype);
-  bool divided_by_zero = false;
-  auto result_at = [&](int64_t r, int64_t c) {
-    const uint64_t right = b.get(r, c);
-    divided_by_zero = divided_by_zero || (divides && right == 0);
-    return compute_lane(operation, dtype, a.get(r, c), right, 0, true);
-  };
+  if (operation == Lanewise::Rem) operation = Lanewise::FloorMod;
   thread_local AlignedBuffer buffer;
   const Matrix results = scratch_matrix(buffer, dtype, out.rows, out.cols);
   for (int64_t r = 0; r < out.rows; ++r) {
-    for (int64_t c = 0; c < out.cols; ++c) results.set(r, c, result_at(r, c));
+    for (int64_t c = 0; c < out.cols; ++c)
+      results.set(r, c, compute_lane(operation, dtype, a.get(r, c), b.get(r, c), 0, true));
   }
   copy(out, results);
-  // Not an error, as kernels also compute on padding that they never use.
-  if (divided_by_zero) {
-    exec.report(Severity::Warning, Code::DivisionByZero,
-                cat("`", exec.op().short_name(), "` divides an integer by zero"),
-                "the device's result is not defined; here every bit of it is set");
-  }
+}
+
+// Not an error, as kernels also compute on padding that they never use.
+void check_divisors(Exec& exec, simd::Rows problem, DType dtype) {
+  problem.sources[0] = problem.sources[1];
+  if (!simd::kernels<simd::ElementwiseKernels>().has_zero(problem, dtype)) return;
+  exec.report(Severity::Warning, Code::DivisionByZero, cat("`", exec.op().short_name(), "` divides an integer by zero"),
+              "the device's result is not defined; here every bit of it is set");
 }
 
 // Null where it must be computed singly.
@@ -81,11 +77,12 @@ void compute(Exec& exec, Lanewise operation, const Matrix& out, std::initializer
   if (out.empty()) return;
   const simd::RowKernel kernel = kernel_for(exec, operation, out.dtype);
   if (kernel == nullptr) {
-    compute_singly(exec, operation, out, *sources.begin(), *(sources.end() - 1));
+    compute_singly(operation, out, *sources.begin(), *(sources.end() - 1));
     return;
   }
   simd::Rows problem = rows_of(out, sources);
   join_rows(problem, sources.size(), bytes_of(out.dtype, out.cols));
+  if (lanewise::kDivisions.has(operation) && is_integer(out.dtype)) check_divisors(exec, problem, out.dtype);
   kernel(problem);
 }
 

@@ -15,6 +15,8 @@ constexpr DTypeSet kHalfAndFloat{DType::FP16, DType::FP32};
 Param ub_tile(std::string_view name, DTypeSet dtypes = DTypeSet::all());
 // The `tmp` that the language asks for.
 Param workspace();
+// For `decode`, of an operation whose variant is a Lanewise, and whose arguments start with its result and its sources.
+Handler decode_elementwise(const Op& op);
 constexpr KindSet kNumber{Kind::Integer, Kind::Float};
 
 // Registers an operation of the vector pipe.

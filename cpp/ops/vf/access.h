@@ -18,6 +18,9 @@ struct StoredLanes {
 };
 StoredLanes stored_lanes(const Op& store);
 
+// For `verify`.
+inline void returns_last_dtype(Call& call) { call.returns(register_type(call.op.args.back().as<DType>())); }
+
 // `def` lists only the instruction's own parameters.
 void add_access(Registry& registry, Role role, OpDef def);
 // `offset` is None, a number of the tile's elements, [row, column] or an address register.

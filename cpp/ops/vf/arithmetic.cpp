@@ -27,6 +27,15 @@ Handler decode_arithmetic(const Op& op) {
   return fast != nullptr ? fast : compute_lanes;
 }
 
+SweepForm sweep_arithmetic(const Op& op) {
+  if (op.args[0].is(Kind::Mask)) return {};
+  const DType dtype = op.results[0]->type.dtype;
+  return {.kernel = sweep_kernels().arithmetic(operation_of(op), dtype),
+          .sources = sources_of(operation_of(op)),
+          .mask_width = width_of(dtype),
+          .may_saturate_integers = !is_float(dtype) && kSaturating.has(operation_of(op))};
+}
+
 void verify_arithmetic(Call& call) {
   const Lanewise operation = operation_of(call.op);
   const std::vector<Param>& params = call.op.def->params;
@@ -154,6 +163,7 @@ void define_lanewise(Registry& registry) {
                                .variant = static_cast<int>(operation),
                                .verify = verify_arithmetic,
                                .decode = decode_arithmetic,
+                               .decode_sweep = sweep_arithmetic,
                                .rules = std::move(rules)});
   };
   const Param precision = Param{"precision", {Kind::String, Kind::Bool}}.constant().optional().only_in(kToday);

@@ -79,6 +79,17 @@ Handler decode_astype(const Op& op) {
   return fast != nullptr && (rounding <= Rounding::NearestAway || to == FP32) ? fast : convert_lanes;
 }
 
+SweepForm sweep_astype(const Op& op) {
+  if (decode_astype(op) == convert_lanes) return {};
+  const auto to = op.args[kDType].as<DType>();
+  const auto layout = static_cast<int>(op.args[kLayout].integer());
+  return {.kernel = sweep_kernels().convert(op.args[kSource].dtype(), to, layout,
+                                            op.args[kRounding].as<Rounding>() == Rounding::NearestAway),
+          .sources = 1,
+          .mask_width = to == FP32 && layout == 1 ? 2 : 4,
+          .may_saturate_floats = to != FP32};
+}
+
 const Instruction* multiply_and_narrow(Frame& frame, const Instruction* instruction) {
   const double factor = to_double(operand<Slot>(frame, instruction, 2), FP32);
   const auto layout = static_cast<int>(op_of(instruction).args[4].integer());
@@ -122,6 +133,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                              .traits = Trait::MayWarn,
                              .verify = verify_astype,
                              .decode = decode_astype,
+                             .decode_sweep = sweep_astype,
                              .rules = {&kConversionOptions}});
   add_instruction(registry,
                   {.name = "vf.muls_cast",

@@ -3,7 +3,7 @@
 // Every handler may be given one register as both source and result.
 #pragma once
 
-#include "engines/vf/registers.h"
+#include "engines/vf/sweep.h"
 #include "numerics/lanewise.h"
 
 namespace tilepipe::vf {
@@ -48,6 +48,17 @@ struct MoveKernels {
   // The access operands, source, mask; and for blocks their stride.
   Handler (*store)(int width);
   Handler (*store_blocks)(int width);
+};
+
+// The same meanings for many registers, with all lanes. Each function returns null if it has no kernel.
+struct SweepKernels {
+  SweepKernel (*arithmetic)(Lanewise operation, DType dtype);
+  SweepKernel (*convert)(DType from, DType to, int layout, bool ties_away);
+  SweepKernel copy;
+  // From one element, from half a register, and to the low halves of the lanes. `width` is that of what they read.
+  SweepKernel (*broadcast)(int width);
+  SweepKernel (*unpack)(int width);
+  SweepKernel (*pack)(int width);
 };
 
 }  // namespace tilepipe::vf

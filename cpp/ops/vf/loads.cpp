@@ -1,4 +1,4 @@
-// Aligned loads with each distribution, and gathers.
+// Aligned loads with each distribution.
 #include <algorithm>
 
 #include "ops/vf/access.h"
@@ -107,6 +107,19 @@ Handler decode_load(const Op& op) {
   }
 }
 
+SweepForm sweep_load(const Op& op) {
+  const auto width = static_cast<int>(op.args[kWidth].integer());
+  if (op.results[0]->type.kind == Kind::Mask) return {};
+  const SweepKernels& kernels = sweep_kernels();
+  switch (op.args[kSpread].as<Spread>()) {
+    case Normal: return {.kernel = kernels.copy, .bytes = kRegisterBytes, .copies = true};
+    case Broadcast: return {.kernel = kernels.broadcast(width), .bytes = width};
+    case Unpack: return {.kernel = kernels.unpack(width), .bytes = kRegisterBytes / 2};
+    case DeInterleave: return {.bytes = 2 * kRegisterBytes};
+    default: return {};
+  }
+}
+
 void verify_load(Call& call) {
   const Type type{call[kIsMask].integer() != 0 ? Kind::Mask : Kind::Register, call[kResultType].as<DType>()};
   call.returns(type);
@@ -155,81 +168,18 @@ Operand expand_load(Call& call) {
   return result;
 }
 
-// Each element takes a lane as wide as the wider of itself and its index.
-const Instruction* gather_lanes(Frame& frame, const Instruction* instruction) {
-  const Op& op = op_of(instruction);
-  const Touch touch{instruction, 1, false};
-  const DType index_type = op.args[kOwn].dtype();
-  const int width = width_of(op.args[kPointer]);
-  const int pitch = std::max(width, width_of(index_type));
-  const auto& indices = operand<Register>(frame, instruction, 1 + kAccessOperands);
-  Register result{};
-  for_each_active(operand<Mask>(frame, instruction, 2 + kAccessOperands), pitch, [&](int lane) {
-    const int64_t address = advanced(address_of(frame, touch), get_lane(indices, lane, index_type), width);
-    read_bytes(frame, touch, address, result.bytes + ptrdiff_t{lane} * pitch, width, width);
-  });
-  operand<Register>(frame, instruction, 0) = result;
-  return after_load(frame, instruction);
-}
-
-const Instruction* gather_blocks(Frame& frame, const Instruction* instruction) {
-  const Touch touch{instruction, 1, false};
-  const auto& offsets = operand<Register>(frame, instruction, 1 + kAccessOperands);
-  Register result{};
-  for (int block = 0; block < kBlocks; ++block) {
-    if (!has_bit(operand<Mask>(frame, instruction, 2 + kAccessOperands), 4 * block)) continue;
-    read_bytes(frame, touch, static_cast<int64_t>(address_of(frame, touch) + get_lane(offsets, block, DType::UInt32)),
-               result.bytes + ptrdiff_t{block} * kBlockBytes, kBlockBytes, kBlockBytes);
-  }
-  operand<Register>(frame, instruction, 0) = result;
-  return after_load(frame, instruction);
-}
-
-Operand expand_gather(Call& call) {
-  enum : uint8_t { kSource, kIndices, kMask, kMode };
-  const bool takes_blocks = call[kMode].as<CopyMode>() != CopyMode::Normal;
-  if (call[kSource].is(Kind::Register)) {
-    if (!call[kMask].is_none() || takes_blocks)
-      call.fail(Code::InvalidArgument, "from a register takes neither a mask nor `data_copy_mode`");
-    require_alike(call, kSource, kIndices);
-    return call.builder.call("ir.vf_permute", {call[kSource], call[kIndices]});
-  }
-  if (call[kMask].is_none()) call.fail(Code::InvalidArgument, "from a tile needs a mask");
-  DType dtype = call[kSource].dtype();
-  if (takes_blocks) {
-    call.require_dtype(kIndices, {DType::UInt32, DType::Int32});
-    return emit_access(call, "ir.vf_gather_blocks", call[kSource], {}, {call[kIndices], call[kMask], dtype});
-  }
-  if (width_of(call[kIndices]) < std::clamp(width_of(dtype), 2, 4))
-    call.fail(Code::DTypeMismatch, cat("cannot index ", dtype, " elements with ", call[kIndices].dtype()));
-  if (width_of(dtype) == 1) dtype = is_signed(dtype) ? DType::Int16 : DType::UInt16;
-  return emit_access(call, "ir.vf_gather", call[kSource], {}, {call[kIndices], call[kMask], dtype});
-}
-
-void returns_last_dtype(Call& call) { call.returns(register_type(call.op.args.back().as<DType>())); }
-
 const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Read,
              {.name = "ir.vf_load",
               .params = {integer("spread"), integer("width"), dtype("dtype"), integer("is_mask")},
               .verify = verify_load,
-              .decode = decode_load});
+              .decode = decode_load,
+              .decode_sweep = sweep_load});
   add_access(registry, Role::Read,
              {.name = "ir.vf_load_blocks",
               .params = {mask(), integer("stride"), dtype("dtype")},
               .verify = returns_last_dtype,
               .decode = always<load_blocks>});
-  add_access(registry, Role::Read,
-             {.name = "ir.vf_gather",
-              .params = {reg("indices").steering(), mask(), dtype("dtype")},
-              .verify = returns_last_dtype,
-              .decode = always<gather_lanes>});
-  add_access(registry, Role::Read,
-             {.name = "ir.vf_gather_blocks",
-              .params = {reg("offsets").steering(), mask(), dtype("dtype")},
-              .traits = Trait::IndexesBlocks,
-              .verify = returns_last_dtype,
-              .decode = always<gather_blocks>});
   add_operation(registry,
                 {.name = "vf.load_align",
                  .doc = "Loads a register, a pair of them or a mask from an aligned place in a tile.",
@@ -240,13 +190,6 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                             flag("is_reg").keyword().defaults_to(true).supplied(Implicit::TargetIsRegister)},
                  .expand = expand_load,
                  .rules = {&kLoadForms, &kConstantStrides}});
-  add_operation(
-      registry,
-      {.name = "vf.gather",
-       .doc = "The lanes of a register, or the elements or blocks of a tile, that the indices name.",
-       .params = {place("src").or_else(Kind::Register), reg("index", kIntegers), mask().optional(), copy_mode()},
-       .expand = expand_gather,
-       .rules = {&kUnsignedIndices}});
 });
 
 }  // namespace

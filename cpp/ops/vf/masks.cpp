@@ -35,6 +35,12 @@ const Instruction* first_lanes(Frame& frame, const Instruction* instruction) {
   const auto count = static_cast<int64_t>(operand<Slot>(frame, instruction, 1));
   if (count < 0) [[unlikely]]
     report_negative_count(frame, instruction, count);
+  if (count >= kRegisterBytes / width) {
+    constexpr uint64_t kAll = lane_starts(width), kHalves = lane_starts(std::max(width / 2, 1));
+    operand<Mask>(frame, instruction, 0) = {
+        {kAll, kAll, kAll, kAll}, {kHalves, kHalves}, lane_starts(std::max(width / 4, 1))};
+    return instruction + 1;
+  }
   const int64_t bytes = std::clamp<int64_t>(count, 0, 256) * width;
   auto word = [&](int i) {
     const int64_t left = std::max<int64_t>(bytes - int64_t{64} * i, 0);
@@ -132,6 +138,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                              .params = {integer("scalar"), lane_type},
                              .verify = verify_first_lanes,
                              .decode = decode_first_lanes,
+                             .decode_sweep = [](const Op& /*op*/) { return SweepForm{.stops_at_negative = true}; },
                              .rules = {&kNegativeCount}});
   add_instruction(
       registry,

@@ -35,6 +35,7 @@ void add_instruction(Registry& registry, OpDef def);
 
 const ComputeKernels& compute_kernels();
 const MoveKernels& move_kernels();
+inline const SweepKernels& sweep_kernels() { return simd::kernels<SweepKernels>(); }
 
 // The bytes of a lane. Two 4-bit elements share one.
 inline int width_of(DType dtype) { return static_cast<int>(bytes_of(dtype)); }

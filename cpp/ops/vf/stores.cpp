@@ -1,4 +1,4 @@
-// Aligned stores with each distribution, and scatters.
+// Aligned stores with each distribution.
 #include <algorithm>
 
 #include "machine/exec.h"
@@ -80,10 +80,12 @@ template <int ratio>
 const Instruction* store_packed(Frame& frame, const Instruction* instruction) {
   const int width = lane_width(op_of(instruction));
   const int kept = width / ratio;
-  const auto& source = operand<Register>(frame, instruction, kSource);
-  std::array<uint8_t, kRegisterBytes / ratio> packed;
-  for (int i = 0; i < kRegisterBytes / ratio; ++i) packed[i] = source.bytes[(i & -kept) * ratio + (i & (kept - 1))];
-  store_runs(frame, instruction, address_of(frame, {instruction, 0}), packed.data(), 0, kRegisterBytes / width, kept);
+  Register packed{};
+  const std::array<Strided, 2> first{{{packed.bytes}, {operand<Register>(frame, instruction, kSource).bytes}}};
+  sweep_kernels().pack(width)(first.data(), 1);
+  const std::array<Strided, 2> again{{{packed.bytes}, {packed.bytes}}};
+  if (ratio == 4) sweep_kernels().pack(width / 2)(again.data(), 1);
+  store_runs(frame, instruction, address_of(frame, {instruction, 0}), packed.bytes, 0, kRegisterBytes / width, kept);
   return instruction + 1;
 }
 
@@ -124,6 +126,19 @@ Handler decode_store(const Op& op) {
     case First: return store_first;
     case Pack: return store_packed<2>;
     default: return store_packed<4>;
+  }
+}
+
+SweepForm sweep_store(const Op& op) {
+  const int width = lane_width(op);
+  if (op.args[kOwn].is(Kind::Mask)) return {};
+  switch (op.args[kOwn + 2].as<Spread>()) {
+    case Normal:
+      return {
+          .kernel = sweep_kernels().copy, .sources = 1, .mask_width = width, .bytes = kRegisterBytes, .copies = true};
+    case Pack:
+      return {.kernel = sweep_kernels().pack(width), .sources = 1, .mask_width = width, .bytes = kRegisterBytes / 2};
+    default: return {};
   }
 }
 
@@ -193,48 +208,12 @@ Operand expand_store(Call& call) {
   return {};
 }
 
-// Each element comes from a lane as wide as the wider of itself and its index. Of equal indices the last wins.
-const Instruction* scatter(Frame& frame, const Instruction* instruction) {
-  const Op& op = op_of(instruction);
-  const Touch touch{instruction, 0, true};
-  const DType index_type = op.args[kOwn + 2].dtype();
-  const int width = width_of(op.args[kOwn]);
-  const int pitch = std::max(width, width_of(index_type));
-  const auto& indices = operand<Register>(frame, instruction, kSource + 2);
-  const uint8_t* from = operand<Register>(frame, instruction, kSource).bytes;
-  auto for_each_element = [&](auto visit) {
-    for_each_active(operand<Mask>(frame, instruction, kSource + 1), pitch, [&](int lane) {
-      visit(advanced(address_of(frame, touch), get_lane(indices, lane, index_type), width),
-            from + ptrdiff_t{lane} * pitch);
-    });
-  };
-  for_each_element(
-      [&](int64_t address, const uint8_t* value) { write_bytes(frame, touch, address, value, width, width); });
-  if (body_of(frame).trails == nullptr) return instruction + 1;
-  // A lane whose value is no longer there has been overwritten by another.
-  const auto& tile = operand<TilePointer>(frame, instruction, kPointer);
-  for_each_element([&](int64_t address, const uint8_t* value) {
-    if (address < tile.begin || address > tile.end - width ||
-        std::memcmp(body_of(frame).ub + address, value, width) == 0)
-      return;
-    meet_flagged(frame, instruction);
-    if (frame.watchers > 0)
-      frame.owner->audience().tell<&Observer::lanes_collided>(Topic::Registers, frame, Span::range(address, width));
-  });
-  return after_load(frame, instruction);
-}
-
-Operand expand_scatter(Call& call) {
-  if (width_of(call[2]) < std::clamp(width_of(call[1]), 2, 4))
-    call.fail(Code::DTypeMismatch, cat("cannot index ", call[1].dtype(), " elements with ", call[2].dtype()));
-  return emit_access(call, "ir.vf_scatter", call[0], {}, {call[1], call[3], call[2]});
-}
-
 const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Write,
              {.name = "ir.vf_store",
               .params = {reg_or_mask("src"), mask().optional(), integer("spread"), integer("width")},
-              .decode = decode_store});
+              .decode = decode_store,
+              .decode_sweep = sweep_store});
   add_access(registry, Role::Write,
              {.name = "ir.vf_store_pair",
               .params = {reg("src"), reg("second"), integer("width")},
@@ -243,9 +222,6 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
              {.name = "ir.vf_store_blocks",
               .params = {reg("src"), mask(), integer("stride").defaults_to(1), integer("width")},
               .decode = [](const Op& op) { return move_kernels().store_blocks(lane_width(op)); }});
-  add_access(
-      registry, Role::Write,
-      {.name = "ir.vf_scatter", .params = {reg("src"), mask(), reg("indices").steering()}, .decode = always<scatter>});
   add_operation(
       registry,
       {.name = "vf.store_align",
@@ -258,11 +234,6 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                   flag("post_update").keyword().defaults_to(false)},
        .expand = expand_store,
        .rules = {&kBlockStoreOffset, &kStoreForms, &kConstantStrides}});
-  add_operation(registry, {.name = "vf.scatter",
-                           .doc = "Stores each active lane to the element that its index names.",
-                           .params = {place(), reg("src"), reg("index", kIntegers), mask()},
-                           .expand = expand_scatter,
-                           .rules = {&kUnsignedIndices}});
 });
 
 }  // namespace

@@ -32,11 +32,28 @@ struct MapRows {
   }
 };
 
+bool has_zero(const Rows& rows, DType dtype) {
+  return with_bits_type(dtype, [&]<class T>(T) {
+    using V = Vector<std::make_unsigned_t<T>>;
+    const Source source = rows.sources[0];
+    const int64_t bytes = (source.broadcast ? 1 : rows.cols) * static_cast<int64_t>(sizeof(T));
+    V zeros{};
+    bool found = false;
+    for (int64_t row = 0; row < rows.rows; ++row) {
+      const std::byte* first = source.data + row * source.pitch;
+      int64_t offset = 0;
+      for (; offset + kVectorBytes <= bytes; offset += kVectorBytes) zeros |= V(load<V>(first + offset) == 0);
+      for (; offset < bytes; offset += sizeof(T)) found = found || load<T>(first + offset) == 0;
+    }
+    return found || !all_true(as<I32>(zeros) == 0);
+  });
+}
+
 }  // namespace
 
 template <>
 const ElementwiseKernels& table_for<ElementwiseKernels, kTarget>() {
-  static constexpr ElementwiseKernels kTable{.lanewise = find_kernel<RowKernel, MapRows>};
+  static constexpr ElementwiseKernels kTable{.lanewise = find_kernel<RowKernel, MapRows>, .has_zero = has_zero};
   return kTable;
 }
 

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#ifdef __AVX2__
+#ifdef __SSE__
 #include <immintrin.h>
 #endif
 
@@ -132,11 +132,15 @@ inline uint64_t true_lanes(V truth) {
   if constexpr (kCount == 8) return _mm256_movemask_ps(as<__m256>(truth));
   if constexpr (kCount == 16) return _pext_u32(_mm256_movemask_epi8(as<__m256i>(truth)), 0x55555555);
   if constexpr (kCount == 32) return static_cast<uint32_t>(_mm256_movemask_epi8(as<__m256i>(truth)));
+#elif defined(__SSE__)
+  if constexpr (kCount == 4) return _mm_movemask_ps(as<__m128>(truth));
 #endif
   uint64_t lanes = 0;
   for (int i = 0; i < kCount; ++i) lanes |= static_cast<uint64_t>(truth[i] & 1) << i;
   return lanes;
 }
+
+inline bool all_true(I32 truth) { return true_lanes(truth) == (uint64_t{1} << kFloatLanes) - 1; }
 
 // Rounds once on every target.
 inline F32 fused_multiply_add(F32 a, F32 b, F32 c) {
@@ -185,13 +189,34 @@ inline Halves narrow_f16(F32 x) {
 #endif
 }
 
-inline F32 widen_bf16(Halves halves) { return as<F32>(__builtin_convertvector(halves, U32) << 16); }
+// GCC's own conversions work on each half of the vector by itself.
+inline U32 zero_extended(Halves halves) {
+#ifdef __AVX512F__
+  return as<U32>(_mm512_maskz_cvtepu16_epi32(0xFFFF, as<__m256i>(halves)));
+#elif defined(__AVX2__)
+  return as<U32>(_mm256_cvtepu16_epi32(as<__m128i>(halves)));
+#else
+  return __builtin_convertvector(halves, U32);
+#endif
+}
+
+inline Halves low_halves(U32 words) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  const auto low = as<__m256i>(words & 0xFFFF);
+  return as<Halves>(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+#else
+  return __builtin_convertvector(words, Halves);
+#endif
+}
+
+inline F32 widen_bf16(Halves halves) { return as<F32>(zero_extended(halves) << 16); }
 
 // Ties to even. Any NaN becomes the canonical one.
-inline Halves narrow_bf16(F32 x) {
+inline U32 round_to_bf16(F32 x) {
   const U32 bits = as<U32>(x);
-  return __builtin_convertvector(x == x ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : splat<U32>(0x7FFFU), Halves);
+  return x == x ? (bits + 0x7FFF + (bits >> 16 & 1)) >> 16 : splat<U32>(0x7FFFU);
 }
+inline Halves narrow_bf16(F32 x) { return low_halves(round_to_bf16(x)); }
 
 // Setting the lowest bit lifts an exact tie just over it, so that narrowing then rounds ties away from zero.
 inline F32 break_ties_away(F32 x) {
@@ -213,6 +238,9 @@ struct F16Lanes {
   using Stored = Halves;
   static F32 widen(Halves x) { return widen_f16(x); }
   static Halves narrow(F32 x) { return narrow_f16(canonical(x)); }
+  // These two have each element in the low half of a word.
+  static F32 widen_in_place(U32 x) { return widen(low_halves(x)); }
+  static U32 narrow_in_place(F32 x) { return zero_extended(narrow(x)); }
 };
 
 struct BF16Lanes {
@@ -220,6 +248,8 @@ struct BF16Lanes {
   using Stored = Halves;
   static F32 widen(Halves x) { return widen_bf16(x); }
   static Halves narrow(F32 x) { return narrow_bf16(x); }
+  static F32 widen_in_place(U32 x) { return as<F32>(x << 16); }
+  static U32 narrow_in_place(F32 x) { return round_to_bf16(x); }
 };
 
 template <class T>

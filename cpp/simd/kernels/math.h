@@ -43,7 +43,8 @@ inline F32 exp_f32(F32 x) {
   const __mmask16 nonzero = _mm512_cmp_ps_mask(x, splat<F32>(kLowest), _CMP_GE_OQ);
   const F32 bounded = _mm512_maskz_min_ps(nonzero, x, splat<F32>(89.0F));
 #else
-  const F32 bounded = x >= kLowest ? (x < 89.0F ? x : splat<F32>(89.0F)) : F32{};
+  // The lanes that are out of range are replaced at the end, so it does not matter what they compute.
+  const F32 bounded = x;
 #endif
   const F32 shifted = fused_multiply_add(bounded, splat<F32>(0x1.715476p0F), splat<F32>(kShift));
   const F32 n = shifted - kShift;
@@ -53,6 +54,8 @@ inline F32 exp_f32(F32 x) {
   const F32 result = _mm512_maskz_scalef_ps(nonzero, mantissa, n);
 #else
   const F32 scaled = as<F32>(as<U32>(mantissa) + (as<U32>(shifted) << 23));
+  if (all_true(abs_f32(x) <= -kLowest)) [[likely]]
+    return scaled;
   const F32 result = x >= kLowest ? (x <= 88.72283F ? scaled : splat<F32>(kInfinity)) : F32{};
 #endif
   return x == x ? result : nan_f32();

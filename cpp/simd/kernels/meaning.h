@@ -1,6 +1,7 @@
 // Lane-wise operations as the vector unit computes them, on tiles and on registers alike.
 #pragma once
 
+#include "simd/kernels/division.h"
 #include "simd/kernels/math.h"
 #include "simd/kernels/rows.h"
 
@@ -46,6 +47,40 @@ inline F32 combine(F32 a, F32 b) {
   return compute_floats<operation, F32Lanes>(a, b, a);
 }
 
+// A running result of many steps of Add, Mul, Max, Min or MulAdd, each as cheap as it can be.
+template <Lanewise operation>
+class Fold {
+ public:
+  void start(F32 x) { state_ = kByRank ? as<F32>(rank_of(x)) : x; }
+  void take(F32 x, F32 factor = F32{}) {
+    if constexpr (kByRank) {
+      const U32 rank = rank_of(x), best = as<U32>(state_);
+      state_ = as<F32>(rank > best ? rank : best);
+    } else if constexpr (operation == MulAdd) {
+      state_ = fused_multiply_add(x, factor, state_);
+    } else {
+      state_ = combine<operation>(state_, x);
+    }
+  }
+  F32 result() const {
+    if constexpr (!kByRank) return canonical(state_);
+    const U32 ordered = as<U32>(state_) + kNaNs;
+    return canonical(as<F32>(ordered ^ (as<U32>(~as<I32>(ordered) >> 31) | kSign) ^ kTurn));
+  }
+
+ private:
+  static constexpr bool kByRank = (operation == Max || operation == Min) && kTarget != Target::Avx512;
+  static constexpr uint32_t kSign = 0x80000000, kNaNs = 0x7FFFFF, kTurn = operation == Min ? kSign : 0;
+
+  // Numbers floats in the order in which they win. The NaNs that would come first wrap around to the end.
+  static U32 rank_of(F32 x) {
+    const U32 bits = as<U32>(x) ^ kTurn;
+    return (bits ^ (as<U32>(as<I32>(bits) >> 31) | kSign)) - kNaNs;
+  }
+
+  F32 state_;
+};
+
 // One vector of lanes, as they lie in memory.
 template <Lanewise operation, class Lanes, class Stored = typename Lanes::Stored>
 [[gnu::always_inline]] inline Stored compute(Stored a, Stored b = Stored{}, Stored c = Stored{}) {
@@ -55,13 +90,15 @@ template <Lanewise operation, class Lanes, class Stored = typename Lanes::Stored
     return compute_floats<operation, Lanes>(a, b, c);
   } else if constexpr (__is_same(decltype(Lanes::widen(a)), F32)) {
     return Lanes::narrow(compute_floats<operation, Lanes>(Lanes::widen(a), Lanes::widen(b), Lanes::widen(c)));
+  } else if constexpr (kDivisions.has(operation)) {
+    return divide_lanes<operation>(a, b);
   } else {
     using Bits = Vector<std::make_unsigned_t<Element>>;
     return Stored(on_integers<operation, Stored, 8 * sizeof(Element)>(Bits(a), Bits(b), Bits(c)));
   }
 }
 
-// `Kernel<operation>::of<Lanes>` for the lanes of the dtype. Null for what CPUs have no vector instruction for.
+// `Kernel<operation>::of<Lanes>` for the lanes of the dtype. Null if there is no such kernel.
 template <class Pointer, template <Lanewise> class Kernel>
 Pointer find_kernel(Lanewise operation, DType dtype) {
   constexpr static Set kOnBoth{Neg, Abs, Relu, Add, Sub, Mul, Max, Min, MulAdd};
@@ -73,6 +110,10 @@ Pointer find_kernel(Lanewise operation, DType dtype) {
     if constexpr (Set{Abs, Relu, Max, Min, Shr}.has(op))
       found = first_of(found, for_signed<Pointer, Kernel<op>>(dtype));
     if constexpr ((kOnBoth | kBitwise | kShifts).has(op)) found = first_of(found, for_bits<Pointer, Kernel<op>>(dtype));
+    if constexpr (op == Div || op == Rem) {
+      if (is_integer(dtype))
+        found = first_of(for_signed<Pointer, Kernel<op>>(dtype), for_bits<Pointer, Kernel<op>>(dtype));
+    }
     return found;
   });
 }

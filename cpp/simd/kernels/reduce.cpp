@@ -39,20 +39,23 @@ void reduce_rows(const Rows& problem) {
   for (int i = 0; i < kFloatLanes; ++i) lane[i] = i;
   for (int64_t row = 0; row < rows.rows; ++row) {
     const std::byte* in = rows.sources[0].data + row * rows.sources[0].pitch;
-    F32 partial[kVectors];
+    Fold<operation> folds[kVectors];
 #pragma GCC unroll 16
-    for (F32& lanes : partial) lanes = identity;
+    for (Fold<operation>& fold : folds) fold.start(identity);
     int64_t left = rows.cols;
     for (; left >= kPartials; left -= kPartials) {
 #pragma GCC unroll 16
-      for (int i = 0; i < kVectors; ++i, in += kVectorBytes) partial[i] = combine<operation>(partial[i], load<F32>(in));
+      for (int i = 0; i < kVectors; ++i, in += kVectorBytes) folds[i].take(load<F32>(in));
     }
 #pragma GCC unroll 16
     for (int i = 0; i < kVectors; ++i, in += kVectorBytes, left -= kFloatLanes) {
       if (left <= 0) break;
       const F32 lanes = left >= kFloatLanes ? load<F32>(in) : load_part<F32>(in, left * 4);
-      partial[i] = combine<operation>(partial[i], lane < static_cast<int32_t>(left) ? lanes : identity);
+      folds[i].take(lane < static_cast<int32_t>(left) ? lanes : identity);
     }
+    F32 partial[kVectors];
+#pragma GCC unroll 16
+    for (int i = 0; i < kVectors; ++i) partial[i] = folds[i].result();
 #pragma GCC unroll 4
     for (int half = kVectors / 2; half > 0; half /= 2) {
 #pragma GCC unroll 8

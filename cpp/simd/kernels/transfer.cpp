@@ -129,14 +129,20 @@ uint64_t fingerprint(const std::byte* data, int64_t length, int64_t count, int64
       }
     }
   }
-  // A copy, because indexing the state by a variable would keep it out of registers.
-  std::byte words[kStateBytes];
-#pragma GCC unroll 16
-  for (int i = 0; i < kVectors; ++i) store(words + i * kVectorBytes, state[i]);
+  // The vectors are folded in one fixed order of their 64-byte parts, whatever their width.
+  constexpr int kFolded = 64 / kVectorBytes;
+  std::byte words[64];
+#pragma GCC unroll 4
+  for (int i = 0; i < kFolded; ++i) {
+#pragma GCC unroll 4
+    for (int part = 1; part < kVectors / kFolded; ++part) absorb(state[i], state[i + part * kFolded] * (2U * part + 1));
+    store(words + i * kVectorBytes, state[i]);
+  }
   uint64_t hash = 0;
-  for (int i = 0; i < kStateBytes; i += 8) {
-    hash = (hash ^ load<uint64_t>(words + i)) * 0x9E3779B97F4A7C15U;
-    hash ^= hash >> 29;
+#pragma GCC unroll 8
+  for (int i = 0; i < 8; ++i) {
+    const uint64_t mixed = (load<uint64_t>(words + 8 * i) + i) * (0x9E3779B97F4A7C15U + 2 * static_cast<uint64_t>(i));
+    hash += mixed ^ mixed >> 29;
   }
   return hash;
 }

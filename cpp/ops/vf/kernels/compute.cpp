@@ -1,5 +1,4 @@
-#include "ops/vf/kernels/lanes.h"
-#include "simd/kernels/meaning.h"
+#include "ops/vf/kernels/whole_registers.h"
 
 namespace tilepipe::simd {
 namespace {
@@ -8,7 +7,6 @@ template <Lanewise operation>
 struct Compute {
   template <class Lanes>
   static const Instruction* of(Frame& frame, const Instruction* instruction) {
-    using Stored = typename Lanes::Stored;
     constexpr int kSources = sources_of(operation);
     if (kSaturating.has(operation) && __is_same(Lanes, IntegerLanes<typename Lanes::Element>) &&
         body_of(frame).saturates_integers)
@@ -18,15 +16,7 @@ struct Compute {
     const auto& b = operand<Register>(frame, instruction, kSources > 1 ? 2 : 1);
     const auto& c = operand<Register>(frame, instruction, kSources);
     const auto& mask = operand<Mask>(frame, instruction, kSources + 1);
-    auto computed = [&](int i) __attribute__((always_inline)) {
-      return compute<operation, Lanes>(part_of<Stored>(a, i), part_of<Stored>(b, i), part_of<Stored>(c, i));
-    };
-    if constexpr (sizeof(Stored) < kVectorBytes) {
-      for (int part = 0; part < kParts; ++part)
-        set_part(result, part, joined(computed(2 * part), computed(2 * part + 1)));
-    } else {
-      for_each_part([&](int part) __attribute__((always_inline)) { set_part(result, part, computed(part)); });
-    }
+    compute_register<operation, Lanes>(result.bytes, a.bytes, b.bytes, c.bytes);
     return finish<typename Lanes::Element>(result, mask, instruction);
   }
 };

@@ -28,7 +28,7 @@ inline void set_part(Register& result, int part, V vector) {
 template <class Visit>
 [[gnu::always_inline]] inline void for_each_part(Visit visit) {
 #ifdef __AVX2__
-#pragma GCC unroll 4
+#pragma GCC unroll 8
 #endif
   for (int part = 0; part < kParts; ++part) visit(part);
 }
@@ -87,7 +87,7 @@ inline const Instruction* finish(Register& result, const Mask& mask, const Instr
 
 // Calls `pick` with a zero of the unsigned type of that many bytes.
 template <class Pick>
-Handler by_width(int width, Pick pick) {
+auto by_width(int width, Pick pick) {
   switch (width) {
     case 1: return pick(uint8_t{});
     case 2: return pick(uint16_t{});

@@ -1,4 +1,4 @@
-#include "ops/vf/kernels/lanes.h"
+#include "ops/vf/kernels/whole_registers.h"
 
 namespace tilepipe::simd {
 namespace {
@@ -22,13 +22,8 @@ Handler find_copy(int slots) {
 }
 
 template <class T>
-inline void fill(Register& result, T value) {
-  for_each_part([&](int part) { set_part(result, part, splat<Vector<T>>(value)); });
-}
-
-template <class T>
 const Instruction* splat_scalar(Frame& frame, const Instruction* instruction) {
-  fill(operand<Register>(frame, instruction, 0), static_cast<T>(operand<Slot>(frame, instruction, 1)));
+  fill_register(operand<Register>(frame, instruction, 0).bytes, static_cast<T>(operand<Slot>(frame, instruction, 1)));
   return instruction + 1;
 }
 
@@ -100,16 +95,7 @@ const Instruction* narrow(Frame& frame, const Instruction* instruction) {
   auto& result = operand<Register>(frame, instruction, 0);
   const auto& source = operand<Register>(frame, instruction, 1);
   const auto& mask = operand<Mask>(frame, instruction, 2);
-  for_each_part([&](int part) {
-    const F32 wide = part_of<F32>(source, part);
-    const Halves halves = Lanes::narrow(ties_away ? break_ties_away(wide) : wide);
-#ifdef __AVX512F__
-    const auto words = as<U32>(_mm512_maskz_cvtepu16_epi32(0xFFFF, as<__m256i>(halves)));
-#else
-    const auto words = __builtin_convertvector(halves, U32);
-#endif
-    set_part(result, part, words << 16 * layout);
-  });
+  narrow_register<Lanes, layout, ties_away>(result.bytes, source.bytes);
   return finish<uint32_t>(result, mask, instruction);
 }
 
@@ -122,24 +108,15 @@ const Instruction* widen(Frame& frame, const Instruction* instruction) {
       layout == 0 ? mask.lanes32 : even_bits(mask.lanes16[0] >> 1) | even_bits(mask.lanes16[1] >> 1) << 32;
   if (layout == 1 && lanes == 0) report_unreached_lanes(frame, instruction, 2);
   for_each_part([&](int part) {
-    const F32 wide = Lanes::widen(__builtin_convertvector(part_of<U32>(source, part) >> 16 * layout, Halves));
-    set_part(result, part, blend(lanes >> part * kFloatLanes, canonical(wide), F32{}));
+    set_part(result, part, blend(lanes >> part * kFloatLanes, widen_part<Lanes, layout>(source.bytes, part), F32{}));
   });
   return instruction + 1;
 }
 
-template <class Lanes>
-Handler conversion_of(bool widens, int layout, bool ties_away) {
-  if (widens) return layout == 0 ? widen<Lanes, 0> : widen<Lanes, 1>;
-  if (ties_away) return layout == 0 ? narrow<Lanes, 0, true> : narrow<Lanes, 1, true>;
-  return layout == 0 ? narrow<Lanes, 0, false> : narrow<Lanes, 1, false>;
-}
-
 Handler find_conversion(DType from, DType to, int layout, bool ties_away) {
-  if (from != DType::FP32 && to != DType::FP32) return nullptr;
-  const DType other = to == DType::FP32 ? from : to;
-  if (other == DType::FP16) return conversion_of<F16Lanes>(to == DType::FP32, layout, ties_away);
-  return other == DType::BF16 ? conversion_of<BF16Lanes>(to == DType::FP32, layout, ties_away) : nullptr;
+  return by_conversion(from, to, layout, ties_away, [to]<class Lanes, int half, bool away>() -> Handler {
+    return to == DType::FP32 ? widen<Lanes, half> : narrow<Lanes, half, away>;
+  });
 }
 
 inline bool is_plain(Frame& frame, Touch touch, int64_t address, int64_t extent, int alignment) {
@@ -200,7 +177,7 @@ const Instruction* load_register(Frame& frame, const Instruction* instruction) {
 template <class T>
 const Instruction* load_broadcast(Frame& frame, const Instruction* instruction) {
   const T value = load<T>(source_of<sizeof(T)>(frame, instruction));
-  fill(operand<Register>(frame, instruction, 0), value);
+  fill_register(operand<Register>(frame, instruction, 0).bytes, value);
   return after_load(frame, instruction);
 }
 
@@ -213,13 +190,8 @@ const Instruction* load_de_interleaved(Frame& frame, const Instruction* instruct
 
 template <class T>
 const Instruction* load_unpacked(Frame& frame, const Instruction* instruction) {
-  using V = Vector<T>;
   const uint8_t* from = source_of<kRegisterBytes / 2>(frame, instruction);
-  auto& result = operand<Register>(frame, instruction, 0);
-  for_each_part([&](int part) {
-    const V packed = load<V>(from + part / 2 * kVectorBytes);
-    set_part(result, part, part % 2 == 0 ? zip<0>(packed, V{}) : zip<1>(packed, V{}));
-  });
+  unpack_register<T>(operand<Register>(frame, instruction, 0).bytes, from);
   return after_load(frame, instruction);
 }
 

@@ -1,34 +1,20 @@
 """The kernels of examples/ on large shapes, each beside PyTorch doing the same maths."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import pypto_pro.language as pl
 import torch
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "examples"))
+from .workload import Workload
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "examples"))
 
 import add
 import flash_attention
 import matmul
 import softmax
 import softmax_registers
-
-
-@dataclass
-class Workload:
-    kernel: Callable[[], None]
-    #: Gives its result.
-    baseline: Callable[[], torch.Tensor]
-    result: torch.Tensor
-    tolerance: float = 0
-
-    def verify(self):
-        self.result.fill_(torch.nan)
-        self.kernel()
-        torch.testing.assert_close(self.result.float(), self.baseline(), atol=self.tolerance, rtol=0)
 
 
 def adding(rows, cols=4096, blocks=64):
@@ -84,15 +70,3 @@ def attending(heads, length):
         ours,
         2e-3,
     )
-
-
-#: By name, a function of how many times the work is wanted.
-WORKLOADS = {
-    "add fp32 4096x4096": lambda times=1: adding(4096 * times),
-    "matmul fp16 1024^3": lambda times=1: multiplying(1024 * times, 1024),
-    "matmul fp16 4096^3": lambda times=1: multiplying(4096 * times, 4096),
-    "softmax fp32 4096x1024, tiles": lambda times=1: normalising(4096 * times, False),
-    "softmax fp32 4096x1024, registers": lambda times=1: normalising(4096 * times, True),
-    "attention fp16 8x1024x128": lambda times=1: attending(8 * times, 1024),
-    "attention fp16 8x4096x128": lambda times=1: attending(8 * times, 4096),
-}

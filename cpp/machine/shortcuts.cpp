@@ -1,0 +1,158 @@
+#include "machine/shortcuts.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "machine/block.h"
+#include "machine/handlers.h"
+#include "machine/launch_state.h"
+
+namespace tilepipe {
+namespace {
+
+Core& core_of(const Frame& frame) { return static_cast<Core&>(*frame.core); }
+
+// Returns false if the bytes leave their memory.
+bool reach(Block& block, PlainOperation::Part& part) {
+  if (part.span.offset < 0) return false;
+  if (part.is_global()) {
+    const Argument& argument = block.launch->arguments[part.memory - kOnChipMemories];
+    part.data = argument.data;
+    return part.span.end() <= argument.bytes;
+  }
+  if (part.span.end() > info_of(Space::Vec).size) return false;
+  part.data = block.memories[part.memory].prepare(Space::Vec, part.span.end());
+  return true;
+}
+
+}  // namespace
+
+bool begin_plain(Frame& frame, const Instruction* instruction, PlainOperation& operation) {
+  Core& core = core_of(frame);
+  Block& block = *core.block;
+  const Site& site = *instruction->site;
+  if (frame.watchers > 0 || !block.audience.allows_shortcuts() || !core.is_free(site.op->pipe)) return false;
+  bool is_global = operation.target.is_global();
+  for (int i = 0; i < operation.source_count; ++i) {
+    if (!reach(block, operation.sources[i])) return false;
+    is_global = is_global || operation.sources[i].is_global();
+  }
+  if (!reach(block, operation.target)) return false;
+  core.leases->flush(core);
+  core.describe_next(site, operation.event);
+  for (Observer* observer : block.audience.of(Topic::PlainChecks)) {
+    if (!observer->is_plain(operation)) return false;
+  }
+  core.count_short_step();
+  core.look_for_cancellation(operation.event);
+  if (is_global && block.alternates(core)) core.gives_way = true;
+  if (operation.target.is_global()) block.launch->note_unheld_write();
+  block.audience.tell<&Observer::plain_begins>(Topic::Plain, operation);
+  return true;
+}
+
+const Instruction* end_plain(Frame& frame, const Instruction* instruction) {
+  Core& core = core_of(frame);
+  if (core.backlog() > 0) core.drain();
+  return core.must_pause() ? frame.pause(instruction + 1) : instruction + 1;
+}
+
+const Instruction* pass_mutexes(Frame& frame, const Instruction* instruction, Pipe pipe, uint32_t ids, bool locks) {
+  Core& core = core_of(frame);
+  Block& block = *core.block;
+  if (frame.watchers > 0 || !block.audience.allows_shortcuts()) return handlers::run_operation(frame, instruction);
+  core.leases->flush(core);
+  Event event;
+  core.describe_next(*instruction->site, event);
+  event.pipe = pipe;
+  for (; ids != 0; ids &= ids - 1) {
+    const int id = std::countr_zero(ids);
+    Mutex& mutex = block.sync.mutex(core.index, id);
+    // No other hold is open, and all earlier ones have been released.
+    const size_t own = locks ? 0 : 1;
+    if (!core.is_free(pipe) || mutex.holds.size() != own ||
+        mutex.released + static_cast<int64_t>(own) != mutex.tickets ||
+        (!locks && (mutex.holds[0].lock.pipe != pipe || !mutex.holds[0].waits))) {
+      locks ? block.sync.lock(event, id) : block.sync.unlock(event, id);
+      continue;
+    }
+    core.count_short_step();
+    block.audience.tell<&Observer::passed_free_mutex>(Topic::FreeMutexes, core.index, pipe, id, locks);
+    if (locks) {
+      mutex.id = id;
+      mutex.holds.push_back({event, mutex.tickets++, true});
+    } else {
+      mutex.holds.clear();
+      ++mutex.released;
+    }
+    if (core.backlog() > 0) core.drain();
+  }
+  return core.must_pause() ? frame.pause(instruction + 1) : instruction + 1;
+}
+
+void Leases::start(const Routine& routine) {
+  for (const size_t holder : holders_) by_instruction_[holder] = nullptr;
+  holders_.clear();
+  code_ = routine.code.data();
+  by_instruction_.resize(std::max(by_instruction_.size(), routine.code.size()));
+  noted_count_ = 0;
+}
+
+bool Leases::is_worth_asking(const Instruction* instruction) {
+  Held*& held = by_instruction_[instruction - code_];
+  if (held == nullptr) {
+    if (holders_.size() == held_.size()) held_.emplace_back();
+    held = &held_[holders_.size()];
+    held->last_stamp = -1;
+    held->misses = held->uses = 0;
+    held->patience = 1;
+    holders_.push_back(instruction - code_);
+  }
+  return ++held->misses > held->patience;
+}
+
+void Leases::ask(Frame& frame, const Instruction* instruction, const Lease& wanted, const Elements& elements,
+                 int64_t element) {
+  constexpr int32_t kUsesThatPay = 4, kMaxPatience = 1024;
+  Block& block = *frame.core->block;
+  Held& held = *by_instruction_[instruction - code_];
+  held.patience = held.uses >= kUsesThatPay ? 0 : std::min(2 * held.patience + 1, kMaxPatience);
+  held.misses = held.uses = 0;
+  held.last_stamp = -1;
+  if (frame.watchers > 0 || !block.audience.allows_shortcuts()) return;
+
+  const bool is_global = wanted.memory >= kOnChipMemories;
+  const int argument = wanted.memory - kOnChipMemories;
+  const int64_t size = is_global ? block.launch->arguments[argument].bytes : info_of(Space::Vec).size;
+  if (elements.origin < 0) return;
+  const int64_t count = std::min(elements.count, (size - elements.origin) / wanted.width);
+  if (element >= count) return;
+  static_cast<Lease&>(held) = wanted;
+  core_of(frame).describe_next(*instruction->site, held.event);
+  // All of it, or else less and less from the element on.
+  for (const int64_t bytes : {int64_t{0}, int64_t{16384}, int64_t{1024}, int64_t{64}}) {
+    const int64_t first = bytes == 0 ? 0 : element;
+    const int64_t covered = bytes == 0 ? count : std::min(count - first, bytes / wanted.width);
+    held.bytes = Span::range(elements.origin + first * wanted.width, covered * wanted.width);
+    auto grants = [&](Observer* observer) { return observer->grants(held); };
+    if (!std::ranges::all_of(block.audience.of(Topic::Leases), grants)) continue;
+    held.elements = elements;
+    held.first = first;
+    held.count = covered;
+    held.data = elements.origin + (is_global ? block.launch->arguments[argument].data
+                                             : block.memories[wanted.memory].prepare(Space::Vec, held.bytes.end()));
+    held.is_told = block.audience.wants(Topic::Leases) && (!is_global || block.launch->memory.may_change(argument));
+    held.gives_way = is_global && block.alternates(*frame.core);
+    held.last_stamp = held.is_told || elements.is_view ? stamp_ : INT64_MAX;
+    if (is_global && wanted.mode == Mode::Write) block.launch->note_unheld_write();
+    return;
+  }
+}
+
+void Leases::tell(CoreState& core) {
+  const std::span<const LeasedAccess> accesses(noted_.data(), std::exchange(noted_count_, 0));
+  core.block->audience.tell<&Observer::used_leases>(Topic::Leases, accesses);
+}
+
+}  // namespace tilepipe

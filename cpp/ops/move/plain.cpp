@@ -1,0 +1,94 @@
+#include "ops/move/plain.h"
+
+#include "machine/handlers.h"
+#include "machine/shortcuts.h"
+#include "ops/move/transfer_rules.h"
+#include "simd/dispatch.h"
+#include "simd/transfer.h"
+#include "support/integers.h"
+
+namespace tilepipe {
+namespace {
+
+// A tensor of this size leaves the caches before anything reads it, so fetching its old lines is wasted.
+constexpr int64_t kStreamedTensorBytes = 32 << 20;
+
+// The instruction's leaves are the target, the source, and then the offsets.
+template <bool stores, OffsetUnit unit>
+const Instruction* transfer(Frame& frame, const Instruction* instruction) {
+  constexpr int kTile = stores ? 1 : 0, kTensor = 1 - kTile, kOffsets = 2;
+  const Site& site = *instruction->site;
+  const TileType& type = site.op->args[kTile].tile();
+  const TileValue& tile = frame.tiles[static_cast<int32_t>(frame.slots[instruction->slot[kTile]])];
+  const TensorValue& tensor = frame.tensors[frame.slots[instruction->slot[kTensor]]];
+  const int64_t width = bits_of(type.dtype) / 8, length = tile.valid.cols * width;
+  PlainOperation operation;
+  PlainOperation::Part& in_ub = stores ? operation.sources[0] : operation.target;
+  PlainOperation::Part& in_tensor = stores ? operation.target : operation.sources[0];
+  const int last = tensor.rank - 1;
+  // A load writes whole blocks, and the control register can make a store atomic.
+  const bool is_exact = stores ? (frame.core->control.bits >> Control::kAtomicType & 7) == 0 : length % kUnitBytes == 0;
+  if (!is_exact || !describe_rows(frame, tile, type, tile.valid, in_ub) || in_ub.span.offset % kUnitBytes != 0 ||
+      tensor.start.argument < 0 || tensor.steps.rows >= 0 || tensor.stride[last] != 1 ||
+      (last == 0 && tile.valid.rows > 1))
+    return handlers::run_operation(frame, instruction);
+
+  int64_t origin = 0;
+  for (int axis = 0; axis <= last; ++axis) {
+    auto first = static_cast<int64_t>(frame.slots[site.slots[kOffsets + axis]]);
+    if (unit == OffsetUnit::Tiles && axis >= last - 1)
+      first = saturating_mul(first, axis == last ? type.shape.cols : type.shape.rows);
+    const int64_t size = axis == last ? tile.valid.cols : (axis == last - 1 ? tile.valid.rows : 1);
+    if (first < 0 || first > tensor.shape[axis] - size) return handlers::run_operation(frame, instruction);
+    origin += first * tensor.stride[axis];
+  }
+  const int64_t rows = tile.valid.rows, pitch = rows > 1 ? tensor.stride[last - 1] * width : length;
+  const int64_t tile_pitch = type.shape.cols * width;
+  in_tensor.span = Span::rows(tensor.start.offset + origin * width, length, pitch, rows);
+  in_tensor.memory = argument_memory(tensor.start.argument);
+  in_tensor.declaration = tensor.start.argument;
+  operation.source_count = 1;
+  operation.writes_slice = !stores && tile.is_slice();
+  operation.source_step = tile_pitch;
+  // The fingerprint of adjacent rows is that of one run, so they must be adjacent in UB too.
+  const bool has_fingerprint = !stores || in_tensor.span.count == rows || tile_pitch == length;
+  if (pitch < length || !has_fingerprint || !begin_plain(frame, instruction, operation))
+    return handlers::run_operation(frame, instruction);
+  if constexpr (stores) {
+    copy_rows_out(tensor, type.dtype, in_tensor.first_byte(), pitch, in_ub.first_byte(), tile_pitch, length, rows);
+  } else {
+    simd::kernels<simd::TransferKernels>().copy(in_ub.first_byte(), in_tensor.first_byte(),
+                                                {length, rows, tile_pitch, pitch, 1, 0, 0});
+  }
+  return end_plain(frame, instruction);
+}
+
+}  // namespace
+
+Handler decode_transfer(const Op& op, const WindowParams& params) {
+  const TileType& tile = op.args[params.tile].tile();
+  const Type& tensor = op.args[params.tensor].type();
+  if (tile.space != Space::Vec || tile.layout != Layout::ND || is_column(tile) || bits_of(tile.dtype) < 8 ||
+      tensor.layout != Layout::ND || tensor.holds_images || !op.args[params.order].is_none())
+    return handlers::run_operation;
+  using enum OffsetUnit;
+  const bool counts_tiles = static_cast<OffsetUnit>(op.def->variant) == Tiles;
+  if (params.tensor == 0) return counts_tiles ? transfer<true, Tiles> : transfer<true, Elements>;
+  return counts_tiles ? transfer<false, Tiles> : transfer<false, Elements>;
+}
+
+void copy_rows_out(const TensorValue& tensor, DType dtype, std::byte* to, int64_t to_pitch, const std::byte* from,
+                   int64_t from_pitch, int64_t length, int64_t rows) {
+  // Rows with no gaps are left out: the CPU's prefetcher already hides their fetches.
+  bool streams = rows > 1 && to_pitch > length &&
+                 (reinterpret_cast<intptr_t>(to) | to_pitch | length) % simd::kCacheLineBytes == 0;
+  if (streams) {
+    int64_t bytes = bytes_of(dtype);
+    for (int axis = 0; axis < tensor.rank; ++axis) bytes = saturating_mul(bytes, tensor.shape[axis]);
+    streams = bytes >= kStreamedTensorBytes;
+  }
+  const simd::TransferKernels& kernels = simd::kernels<simd::TransferKernels>();
+  (streams ? kernels.stream : kernels.copy)(to, from, {length, rows, to_pitch, from_pitch, 1, 0, 0});
+}
+
+}  // namespace tilepipe
