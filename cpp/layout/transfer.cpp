@@ -22,9 +22,12 @@ void copy_transposing(const Matrix& dst, const Matrix& src) {
   const auto transpose = simd::kernels<TransferKernels>().transpose[std::countr_zero(static_cast<uint64_t>(size))];
   for (int64_t r = 0, rows = 0; r < dst.rows; r += rows) {
     rows = std::min(dst.row.run(r, dst.rows), src.row.run(r, dst.rows));
+    std::byte* to = dst.data + dst.address + (dst.origin + dst.row.offset(r)) * size;
+    const std::byte* from = src.data + src.address + (src.origin + src.row.offset(r)) * size;
     for (int64_t c = 0, cols = 0; c < dst.cols; c += cols) {
       cols = std::min(dst.col.run(c, dst.cols), src.col.run(c, dst.cols));
-      transpose(dst.at(r, c), dst.col.stride * size, src.at(r, c), src.pitch(), rows, cols);
+      transpose(to + dst.col.offset(c) * size, dst.col.stride * size, from + src.col.offset(c) * size,
+                src.row.stride * size, rows, cols);
     }
   }
 }
@@ -43,7 +46,7 @@ bool pair_up(Matrix& matrix) {
   return true;
 }
 
-void copy_disjoint(Matrix dst, Matrix src) {
+void copy_disjoint(Matrix dst, Matrix src, bool is_far = false) {
   if (!runs_along_rows(src) || (src.row.stride == 1 && !runs_along_rows(dst))) {
     dst = dst.transposed();
     src = src.transposed();
@@ -63,7 +66,8 @@ void copy_disjoint(Matrix dst, Matrix src) {
       return;
     }
   } else if (runs_along_rows(src) && runs_along_rows(dst)) {
-    const simd::RunKernel kernel = simd::kernels<TransferKernels>().copy;
+    const TransferKernels& kernels = simd::kernels<TransferKernels>();
+    const simd::RunKernel kernel = is_far ? kernels.fetch : kernels.copy;
     for_each_runs(dst, src, [&](std::byte* to, const std::byte* from, Runs runs) {
       runs.length *= bytes_of(dst.dtype);
       kernel(to, from, runs);
@@ -101,6 +105,10 @@ void copy(const Matrix& dst, const Matrix& src) {
   if (dst.empty()) return;
   thread_local AlignedBuffer buffer;
   copy_disjoint(dst, may_overlap(dst, src) ? staged(src, buffer) : src);
+}
+
+void fetch(const Matrix& dst, const Matrix& src) {
+  if (!dst.empty()) copy_disjoint(dst, src, true);
 }
 
 void fill(const Matrix& dst, uint64_t bits) {

@@ -9,6 +9,8 @@ namespace tilepipe {
 
 // Copies bits, so only the widths of the dtypes must agree. The two may overlap: `src` is read first.
 void copy(const Matrix& dst, const Matrix& src);
+// The same from another memory, which is probably not in the CPU's caches.
+void fetch(const Matrix& dst, const Matrix& src);
 // The two may overlap.
 void convert(const Matrix& dst, const Matrix& src, ConvertMode mode = {});
 void fill(const Matrix& dst, uint64_t bits);

@@ -1,6 +1,7 @@
 // The matrix product on FP32 operands in panels of 16 columns, which is how L0C holds its result.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace tilepipe::simd {
@@ -41,11 +42,16 @@ struct Rescaling {
 struct MatmulKernels {
   // Adds the products to C, or to zero, one at a time in rising k, and rounds each sum once.
   void (*multiply)(const MatmulProblem& problem);
-  // With E8M0 scales, m x (k / 32) and (k / 32) x n, by rows. Every addition truncates, as boards are reported to.
-  void (*multiply_scaled)(const MatmulProblem& problem, const uint8_t* a_scales, const uint8_t* b_scales);
   // To 10 fraction bits. `count` is a multiple of 16.
   void (*round_to_hf32)(float* values, int64_t count, bool ties_away);
   void (*rescale)(const Rescaling& panel);
 };
+
+struct ScaledMatmulKernels {
+  // For operands of at most four significant bits, with E8M0 scales, m x (k / 32) and (k / 32) x n, by rows. Every
+  // addition truncates, as boards are reported to. `scratch` has kScaledScratchBytes for each row of A and column of B.
+  void (*multiply)(const MatmulProblem& problem, const uint8_t* a_scales, const uint8_t* b_scales, std::byte* scratch);
+};
+constexpr int64_t kScaledScratchBytes = 256;
 
 }  // namespace tilepipe::simd

@@ -24,6 +24,8 @@ using TransposeKernel = void (*)(std::byte* dst, int64_t dst_pitch, const std::b
 struct TransferKernels {
   // Counts `length` in bytes.
   RunKernel copy;
+  // Like `copy`, for a source that is probably not in the caches.
+  RunKernel fetch;
   // Like `copy`, but past the caches where the CPU can. Each run must fill whole lines of `dst`.
   RunKernel stream;
   // Indexed by log2 of the element's bytes.

@@ -73,15 +73,16 @@ void multiply_integers(MatmulProblem problem) {
 }
 
 void multiply_scaled(const MatmulProblem& problem, const Product& product) {
-  thread_local std::array<AlignedBuffer, 2> buffers;
+  thread_local std::array<AlignedBuffer, 3> buffers;
   const int64_t groups = problem.k / simd::kScaleGroup;
   const Matrix left = scratch_matrix(buffers[0], DType::FP8E8M0, problem.m, groups);
   const Matrix right = scratch_matrix(buffers[1], DType::FP8E8M0, groups, problem.n);
   fill(right, 0);
   copy(left, product.a_scales);
   copy(right.resized(groups, product.c.cols), product.b_scales);
-  simd::kernels<MatmulKernels>().multiply_scaled(problem, reinterpret_cast<const uint8_t*>(left.data),
-                                                 reinterpret_cast<const uint8_t*>(right.data));
+  simd::kernels<simd::ScaledMatmulKernels>().multiply(
+      problem, reinterpret_cast<const uint8_t*>(left.data), reinterpret_cast<const uint8_t*>(right.data),
+      buffers[2].reserve((problem.m + problem.n) * simd::kScaledScratchBytes));
 }
 
 }  // namespace

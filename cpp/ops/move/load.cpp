@@ -131,7 +131,7 @@ void run_load(Exec& exec) {
   if (exec[kTensor].type().layout == Layout::NZ) window = window.resized(extent.rows, extent.cols);
   const Matrix src = exec.read(window);
   const Matrix written = exec.access(kTile, extent);
-  copy(written.resized(src.rows, src.cols), src);
+  fetch(written.resized(src.rows, src.cols), src);
   exec.carry(written.resized(src.rows, src.cols), src, Flow::Copy);
   complete_blocks(exec, written, {src.rows, src.cols});
 }

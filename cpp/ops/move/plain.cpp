@@ -1,5 +1,9 @@
 #include "ops/move/plain.h"
 
+#include <algorithm>
+#include <bit>
+#include <utility>
+
 #include "machine/handlers.h"
 #include "machine/shortcuts.h"
 #include "ops/move/transfer_rules.h"
@@ -11,7 +15,24 @@ namespace tilepipe {
 namespace {
 
 // A tensor of this size leaves the caches before anything reads it, so fetching its old lines is wasted.
-constexpr int64_t kStreamedTensorBytes = 32 << 20;
+constexpr int64_t kStreamedTensorBytes = 8 << 20;
+// Less does not pay for the fence that must follow.
+constexpr int64_t kStreamedBytes = 4096;
+
+// A loop mostly steps through a tensor evenly. This asks the CPU for the start of the instruction's next window, so
+// that it arrives while the steps in between run.
+void prefetch_next(const Instruction* instruction, const std::byte* first, int64_t length, int64_t pitch,
+                   int64_t rows) {
+  constexpr int64_t kMostBytes = 1024;
+  thread_local std::array<uintptr_t, 16> latest;
+  const auto now = std::bit_cast<uintptr_t>(first);
+  uintptr_t next =
+      2 * now - std::exchange(latest[std::bit_cast<uintptr_t>(instruction) / sizeof(Instruction) % latest.size()], now);
+  for (int64_t left = kMostBytes; rows > 0 && left > 0; --rows, left -= length, next += pitch) {
+    for (int64_t i = 0; i < std::min(length, left); i += simd::kCacheLineBytes)
+      __builtin_prefetch(std::bit_cast<const void*>(next + i));
+  }
+}
 
 // The instruction's leaves are the target, the source, and then the offsets.
 template <bool stores, OffsetUnit unit>
@@ -57,9 +78,11 @@ const Instruction* transfer(Frame& frame, const Instruction* instruction) {
   if constexpr (stores) {
     copy_rows_out(tensor, type.dtype, in_tensor.first_byte(), pitch, in_ub.first_byte(), tile_pitch, length, rows);
   } else {
-    simd::kernels<simd::TransferKernels>().copy(in_ub.first_byte(), in_tensor.first_byte(),
-                                                {length, rows, tile_pitch, pitch, 1, 0, 0});
+    simd::kernels<simd::TransferKernels>().fetch(in_ub.first_byte(), in_tensor.first_byte(),
+                                                 {length, rows, tile_pitch, pitch, 1, 0, 0});
   }
+  if (!stores || length * rows < kStreamedBytes)
+    prefetch_next(instruction, in_tensor.first_byte(), length, pitch, rows);
   return end_plain(frame, instruction);
 }
 
@@ -79,8 +102,7 @@ Handler decode_transfer(const Op& op, const WindowParams& params) {
 
 void copy_rows_out(const TensorValue& tensor, DType dtype, std::byte* to, int64_t to_pitch, const std::byte* from,
                    int64_t from_pitch, int64_t length, int64_t rows) {
-  // Rows with no gaps are left out: the CPU's prefetcher already hides their fetches.
-  bool streams = rows > 1 && to_pitch > length &&
+  bool streams = length * rows >= kStreamedBytes &&
                  (reinterpret_cast<intptr_t>(to) | to_pitch | length) % simd::kCacheLineBytes == 0;
   if (streams) {
     int64_t bytes = bytes_of(dtype);

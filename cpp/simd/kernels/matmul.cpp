@@ -93,84 +93,7 @@ void multiply(const MatmulProblem& problem) {
   multiply_all<true>(problem);
 }
 
-constexpr int kFractionBits = 23;
-constexpr int kExponentBias = 127;
-constexpr int kTopExponent = 255;
-constexpr int32_t kMagnitude = 0x7FFFFFFF;
-constexpr int32_t kInfinity = kTopExponent << kFractionBits;
-
 inline I32 larger(I32 a, I32 b) { return a > b ? a : b; }
-inline I32 exponent_of(F32 x) { return (as<I32>(x) & kMagnitude) >> kFractionBits; }
-
-// Keeps the top 24 bits. For magnitudes below 2^30.
-inline F32 truncated(I32 whole) {
-  const F32 nearest = __builtin_convertvector(whole, F32);
-  const I32 back = __builtin_convertvector(nearest, I32);
-  return as<F32>(as<I32>(nearest) + (whole < 0 ? back < whole : back > whole));
-}
-
-// The signed 24-bit significand, less the `dropped` lowest bits. Zero for a subnormal.
-inline I32 significand(F32 x, I32 dropped) {
-  const I32 whole = (as<I32>(x) & ((1 << kFractionBits) - 1)) | 1 << kFractionBits;
-  const I32 kept = (dropped > kFractionBits) | (exponent_of(x) == 0) ? I32{} : whole >> (dropped & 31);
-  return as<I32>(x) < 0 ? -kept : kept;
-}
-
-// sum + term * 2^shift, within the 24 bits of the larger.
-inline F32 add_truncating(F32 sum, F32 term, I32 shift) {
-  const I32 term_exponent = term == 0 ? I32{} : exponent_of(term) + shift;
-  const I32 top = larger(exponent_of(sum), term_exponent);
-  const F32 total = truncated(significand(sum, top - exponent_of(sum)) + significand(term, top - term_exponent));
-  const I32 exponent = exponent_of(total) + top - kExponentBias - kFractionBits;
-  I32 magnitude = (as<I32>(total) & ((1 << kFractionBits) - 1)) | (exponent & kTopExponent) << kFractionBits;
-  magnitude = (exponent <= 0) | (total == 0) ? I32{} : magnitude;
-  magnitude = (exponent >= kTopExponent) & (total != 0) ? splat<I32>(kInfinity) : magnitude;
-  return as<F32>(magnitude | (as<I32>(total) & ~kMagnitude));
-}
-
-// Adds one group of products, times 2^shift. `a` is a row in two panels.
-inline F32 add_group(F32 sum, const float* a, int64_t a_step, const float* b, I32 shift) {
-  auto for_each_product = [&](auto visit) {
-    for (int64_t panel = 0; panel < kScaleGroup / kPanelWidth; ++panel) {
-#pragma GCC unroll 16
-      for (int64_t i = 0; i < kPanelWidth; ++i)
-        visit(a[panel * a_step + i] * load<F32>(b + (panel * kPanelWidth + i) * kPanelWidth));
-    }
-  };
-  I32 peak{};
-  F32 plain = exponent_of(sum) == kTopExponent ? sum : F32{};
-  for_each_product([&](F32 product) {
-    peak = larger(peak, as<I32>(product) & kMagnitude);
-    plain += product;
-  });
-  // Products of 8-bit floats lie far above this exponent, unless they are zero.
-  const I32 top = larger(peak >> kFractionBits, splat<I32>(kExponentBias / 2));
-  const F32 to_units = as<F32>((2 * kExponentBias + kFractionBits - top) << kFractionBits);
-  const I32 is_finite = exponent_of(plain) != kTopExponent;
-  I32 units{};
-  for_each_product([&](F32 product) { units += __builtin_convertvector(is_finite ? product * to_units : F32{}, I32); });
-  return is_finite ? add_truncating(sum, truncated(units), shift + top - kExponentBias - kFractionBits) : plain;
-}
-
-void multiply_scaled(const MatmulProblem& problem, const uint8_t* a_scales, const uint8_t* b_scales) {
-  const int64_t groups = problem.k / kScaleGroup;
-  for (int64_t col = 0; col < problem.n; col += kFloatLanes) {
-    float* c = problem.c + col / kPanelWidth * problem.c_step + col % kPanelWidth;
-    const float* b = problem.b + col / kPanelWidth * problem.b_step + col % kPanelWidth;
-    for (int64_t group = 0; group < groups; ++group, b += kScaleGroup * kPanelWidth) {
-      const float* a = problem.a + group * (kScaleGroup / kPanelWidth) * problem.a_step;
-      const I32 right =
-          __builtin_convertvector(load<Vector<uint8_t, kFloatLanes>>(b_scales + group * problem.n + col), I32);
-      for (int64_t row = 0; row < problem.m; ++row) {
-        const I32 left = splat<I32>(int32_t{a_scales[row * groups + group]});
-        float* to = c + row * kPanelWidth;
-        const F32 old = problem.accumulate || group > 0 ? load<F32>(to) : F32{};
-        const F32 sum = add_group(old, a + row * kPanelWidth, problem.a_step, b, left + right - 2 * kExponentBias);
-        store(to, larger(left, right) == kTopExponent ? as<F32>(splat<I32>(kMagnitude)) : canonical(sum));
-      }
-    }
-  }
-}
 
 void round_to_hf32(float* values, int64_t count, bool ties_away) {
   constexpr int kDropped = 13;
@@ -209,8 +132,7 @@ void rescale(const Rescaling& given) {
 
 template <>
 const MatmulKernels& table_for<MatmulKernels, kTarget>() {
-  static constexpr MatmulKernels kTable{
-      .multiply = multiply, .multiply_scaled = multiply_scaled, .round_to_hf32 = round_to_hf32, .rescale = rescale};
+  static constexpr MatmulKernels kTable{.multiply = multiply, .round_to_hf32 = round_to_hf32, .rescale = rescale};
   return kTable;
 }
 

@@ -34,27 +34,5 @@ inline void map_runs(std::byte* dst, const std::byte* src, const Runs& runs, Map
   });
 }
 
-// Copies `count` runs of one V each.
-template <class V, int count>
-inline void copy_unrolled(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step) {
-#pragma GCC unroll 8
-  for (int i = 0; i < count; ++i) store(dst + i * dst_step, load<V>(src + i * src_step));
-}
-
-// With a load instruction of its own for each line of a row, the CPU's prefetcher can follow the stride from row to
-// row. That measured faster than any software prefetch.
-template <class V>
-inline void copy_vectors(std::byte* dst, int64_t dst_step, const std::byte* src, int64_t src_step, int64_t count) {
-  auto take = [&]<int n>() {
-    copy_unrolled<V, n>(dst, dst_step, src, src_step);
-    dst += n * dst_step;
-    src += n * src_step;
-  };
-  for (; count >= 8; count -= 8) take.template operator()<8>();
-  if ((count & 4) != 0) take.template operator()<4>();
-  if ((count & 2) != 0) take.template operator()<2>();
-  if ((count & 1) != 0) take.template operator()<1>();
-}
-
 }  // namespace
 }  // namespace tilepipe::simd

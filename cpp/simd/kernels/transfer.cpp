@@ -5,24 +5,56 @@
 namespace tilepipe::simd {
 namespace {
 
+// Fractal layouts are made of runs this long.
+constexpr int64_t kUnitBytes = 32;
+
+template <int64_t bytes>
+[[gnu::always_inline]] inline void copy_fixed(std::byte* to, const std::byte* from) {
+  using V = Vector<uint8_t, (bytes < kVectorBytes ? bytes : kVectorBytes)>;
+#pragma GCC unroll 16
+  for (int64_t i = 0; i < bytes; i += sizeof(V)) store(to + i, load<V>(from + i));
+}
+
+[[gnu::always_inline]] inline void prefetch(const std::byte* first, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kCacheLineBytes) __builtin_prefetch(first + i);
+}
+
+// The bytes from which the CPU is asked for lines ahead. Nearer ones would arrive too late.
+constexpr int64_t kBytesAhead = 2048;
+
+// With `fetches`, the source is probably not in the CPU's caches, and so are its next bytes or rows.
+template <bool fetches>
 void copy(std::byte* dst, const std::byte* src, const Runs& given) {
   const Runs runs = given;
-  // Fractal layouts are made of 32-byte runs.
-  constexpr int kUnit = kVectorBytes < 32 ? kVectorBytes : 32;
-  if (runs.length == kUnit) {
-    for (int64_t row = 0; row < runs.outer; ++row) {
-      copy_vectors<Vector<uint8_t, kUnit>>(dst + row * runs.dst_outer_step, runs.dst_inner_step,
-                                           src + row * runs.src_outer_step, runs.src_inner_step, runs.inner);
+  if (runs.length == kUnitBytes) {
+    const bool has_rows = fetches && runs.src_inner_step == kUnitBytes;
+    const int64_t ahead = has_rows ? kBytesAhead / (runs.inner * kUnitBytes) + 1 : runs.outer;
+    for (int64_t row = 0; row < runs.outer; ++row, dst += runs.dst_outer_step, src += runs.src_outer_step) {
+      if (row + ahead < runs.outer) prefetch(src + ahead * runs.src_outer_step, runs.inner * kUnitBytes);
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < runs.inner; ++i)
+        copy_fixed<kUnitBytes>(dst + i * runs.dst_inner_step, src + i * runs.src_inner_step);
     }
     return;
   }
-  using Bytes = Vector<uint8_t>;
-  const int64_t rest = runs.length % kVectorBytes;
-  const int64_t whole = runs.length - rest;
-  for_each_run(dst, src, runs, [&](std::byte* to, const std::byte* from) {
-    copy_vectors<Bytes>(to, kVectorBytes, from, kVectorBytes, whole / kVectorBytes);
-    if (rest > 0) store_part(to + whole, load_part<Bytes>(from + whole, rest), rest);
-  });
+  constexpr int64_t kStretch = 256;
+  const int64_t rows_ahead = fetches && runs.inner > 1 && runs.length <= kBytesAhead ? kBytesAhead / runs.length : 0;
+  for (int64_t outer = 0; outer < runs.outer; ++outer, dst += runs.dst_outer_step, src += runs.src_outer_step) {
+    for (int64_t row = 0; row < runs.inner; ++row) {
+      std::byte* to = dst + row * runs.dst_inner_step;
+      const std::byte* from = src + row * runs.src_inner_step;
+      if (rows_ahead > 0 && row + rows_ahead < runs.inner)
+        prefetch(from + rows_ahead * runs.src_inner_step, runs.length);
+      int64_t left = runs.length;
+      for (; left >= kStretch; left -= kStretch, to += kStretch, from += kStretch) {
+        if (fetches && left > kBytesAhead) prefetch(from + kBytesAhead, kStretch);
+        copy_fixed<kStretch>(to, from);
+      }
+      for (; left >= kVectorBytes; left -= kVectorBytes, to += kVectorBytes, from += kVectorBytes)
+        copy_fixed<kVectorBytes>(to, from);
+      if (left > 0) store_part(to, load_part<Vector<uint8_t>>(from, left), left);
+    }
+  }
 }
 
 void stream(std::byte* dst, const std::byte* src, const Runs& runs) {
@@ -40,7 +72,7 @@ void stream(std::byte* dst, const std::byte* src, const Runs& runs) {
   // Locks do not order these stores.
   _mm_sfence();
 #else
-  copy(dst, src, runs);
+  copy<false>(dst, src, runs);
 #endif
 }
 
@@ -83,18 +115,53 @@ inline void transpose_square(std::byte* dst, int64_t dst_pitch, const std::byte*
   for (int i = 0; i < n; ++i) store(dst + i * dst_pitch, rows[i]);
 }
 
+#ifdef __AVX2__
+// The same for two such squares, one above the other. Each half of a vector is zipped by itself.
+template <class T>
+inline void transpose_two_squares(std::byte* dst, int64_t dst_pitch, const std::byte* src, int64_t src_pitch) {
+  constexpr int n = 16 / sizeof(T);
+  __m256i rows[n];
+#pragma GCC unroll 16
+  for (int i = 0; i < n; ++i)
+    rows[i] = _mm256_set_m128i(load<__m128i>(src + (i + n) * src_pitch), load<__m128i>(src + i * src_pitch));
+#pragma GCC unroll 4
+  for (int round = 1; round < n; round *= 2) {
+    __m256i zipped[n];
+#pragma GCC unroll 8
+    for (int i = 0; i < n / 2; ++i) {
+      const __m256i a = rows[i], b = rows[i + n / 2];
+      zipped[2 * i] =
+          n == 16 ? _mm256_unpacklo_epi8(a, b) : (n == 8 ? _mm256_unpacklo_epi16(a, b) : _mm256_unpacklo_epi32(a, b));
+      zipped[2 * i + 1] =
+          n == 16 ? _mm256_unpackhi_epi8(a, b) : (n == 8 ? _mm256_unpackhi_epi16(a, b) : _mm256_unpackhi_epi32(a, b));
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < n; ++i) rows[i] = zipped[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < n; ++i) store(dst + i * dst_pitch, rows[i]);
+}
+#endif
+
 template <class T>
 void transpose(std::byte* dst, int64_t dst_pitch, const std::byte* src, int64_t src_pitch, int64_t rows, int64_t cols) {
   constexpr int64_t size = sizeof(T);
   constexpr int64_t n = 16 / size;
   const int64_t square_rows = rows / n * n;
   const int64_t square_cols = cols / n * n;
-  for (int64_t r = 0; r < square_rows; r += n) {
+  int64_t r = 0;
+#ifdef __AVX2__
+  for (; size < 8 && r + 2 * n <= rows; r += 2 * n) {
+    for (int64_t c = 0; c < square_cols; c += n)
+      transpose_two_squares<T>(dst + c * dst_pitch + r * size, dst_pitch, src + r * src_pitch + c * size, src_pitch);
+  }
+#endif
+  for (; r < square_rows; r += n) {
     for (int64_t c = 0; c < square_cols; c += n) {
       transpose_square<T>(dst + c * dst_pitch + r * size, dst_pitch, src + r * src_pitch + c * size, src_pitch);
     }
   }
-  for (int64_t r = square_cols == cols ? square_rows : 0; r < rows; ++r) {
+  for (r = square_cols == cols ? square_rows : 0; r < rows; ++r) {
     for (int64_t c = r < square_rows ? square_cols : 0; c < cols; ++c) {
       store(dst + c * dst_pitch + r * size, load<T>(src + r * src_pitch + c * size));
     }
@@ -152,7 +219,8 @@ uint64_t fingerprint(const std::byte* data, int64_t length, int64_t count, int64
 template <>
 const TransferKernels& table_for<TransferKernels, kTarget>() {
   static constexpr TransferKernels kTable{
-      .copy = copy,
+      .copy = copy<false>,
+      .fetch = copy<true>,
       .stream = stream,
       .transpose = {transpose<uint8_t>, transpose<uint16_t>, transpose<uint32_t>, transpose<uint64_t>},
       .fingerprint = fingerprint,
