@@ -8,19 +8,48 @@
 
 namespace tilepipe {
 
-using vf::Order, vf::order_of;
-
 namespace {
 
 // Bounds the time of a replay. An access is compared with this many runs of another.
 constexpr size_t kMaxRuns = 8192;
 
+size_t number_of(const Site& access) { return access.op->args[vf::kNumber].integer(); }
+
 }  // namespace
+
+void RegisterRaces::registers_started(Frame& frame) {
+  followed_.reset();
+  if (frame.owner->integer(vf::kCallIsLong) == 0) return;
+  followed_ = {&frame, RegisterClocks(frame.owner->integer(vf::kCallAccesses))};
+  ++frame.watchers;
+}
+
+void RegisterRaces::register_accessed(Frame& frame, const Instruction& instruction, const Span& bytes) {
+  if (!followed_ || followed_->frame != &frame) return;
+  const Site& site = *instruction.site;
+  const auto& pointer = vf::operand<vf::TilePointer>(frame, &instruction, static_cast<int>(site.results.size()));
+  followed_->touched.push_back({bytes, event_at(frame, site), static_cast<int32_t>(pointer.declaration)});
+}
+
+void RegisterRaces::instruction_ended(Frame& frame, const Instruction& instruction, const Instruction* /*next*/) {
+  if (!followed_ || followed_->frame != &frame || instruction.site == nullptr) return;
+  const Site& site = *instruction.site;
+  RegisterClocks& clocks = followed_->clocks;
+  clocks.advance(site, frame.slots);
+  for (const RegisterRun& run : followed_->touched) {
+    followed_->shadow.add({clocks.latest(), run}, vf::is_store(*site.op), [&](const auto& earlier, const Span& bytes) {
+      if (clocks.has_ended(earlier.stamp)) return;
+      suspects_.try_emplace({number_of(*earlier.run.event.site), number_of(site)},
+                            Suspect{earlier.run, run, bytes, true});
+    });
+  }
+  followed_->touched.clear();
+}
 
 void RegisterRaces::load_met_stores(RegisterLog log, size_t load, const RegisterRun& run) {
   for (size_t number = 0; number < log.size(); ++number) {
     const RegisterAccesses& store = log[number];
-    if (!store.writes || order_of(*run.event.site, number) != Order::None || suspects_.contains({number, load}))
+    if (!store.writes || !vf::may_overtake(*run.event.site, number) || suspects_.contains({number, load}))
       continue;
     for (size_t i = store.runs.size(); i > store.first_pending; --i) {
       const auto common = first_overlap(store.runs[i - 1].span, run.span);
@@ -32,14 +61,15 @@ void RegisterRaces::load_met_stores(RegisterLog log, size_t load, const Register
 }
 
 void RegisterRaces::registers_logged(Exec& call, RegisterLog log, bool is_last) {
-  for (size_t store = 0; store < log.size(); ++store) {
+  for (size_t store = 0; !followed_ && store < log.size(); ++store) {
     for (size_t other = 0; log[store].writes && other < log.size(); ++other) {
-      if (log[other].overlaps(log[store]) && order_of(*log[store].runs[0].event.site, other) == Order::None)
+      if (log[other].overlaps(log[store]) && vf::may_overtake(*log[store].runs[0].event.site, other))
         look_for_suspect(log, other, store);
     }
   }
-  if (!is_last || suspects_.empty()) return;
-  replay(call, log.size());
+  if (!is_last) return;
+  if (!followed_ && !suspects_.empty()) replay(call, log.size());
+  followed_.reset();
   for (const auto& [numbers, suspect] : suspects_) {
     const auto [earlier, later] = numbers;
     // A pair that races both ways is one mistake. The load after a store is its graver half.
@@ -71,27 +101,26 @@ void RegisterRaces::look_for_suspect(RegisterLog log, size_t earlier, size_t sto
 
 void RegisterRaces::replay(Exec& call, size_t accesses) {
   RegisterClocks clocks(accesses);
-  // By access, its latest runs, each with the number of the execution that made it.
-  std::vector<std::deque<std::pair<int64_t, RegisterRun>>> history(accesses);
-  auto judge = [&](Suspect& suspect, size_t earlier, size_t later, const RegisterRun& now) {
-    const int64_t ended = clocks.ended_before(later, earlier);
-    for (auto run = history[earlier].rbegin(); run != history[earlier].rend() && run->first > ended && !suspect.races;
+  // By access, its latest runs, each with the execution that made it.
+  std::vector<std::deque<std::pair<RegisterClocks::Stamp, RegisterRun>>> history(accesses);
+  auto judge = [&](Suspect& suspect, size_t earlier, const RegisterRun& now) {
+    for (auto run = history[earlier].rbegin(); run != history[earlier].rend() && !clocks.has_ended(run->first) && !suspect.races;
          ++run) {
       if (const auto common = first_overlap(run->second.span, now.span)) suspect = {run->second, now, *common, true};
     }
   };
   vf::Body body;
-  body.replay(call, static_cast<int>(accesses), [&](const Site& site, std::span<const RegisterRun> touched) {
+  body.replay(call, [&](const Site& site, std::span<const RegisterRun> touched) {
     clocks.advance(site, body.slots);
     for (const RegisterRun& run : touched) {
-      const auto number = static_cast<size_t>(site.op->args[vf::kNumber].integer());
+      const size_t number = number_of(site);
       for (auto& [numbers, suspect] : suspects_) {
-        if (numbers.second == number) judge(suspect, numbers.first, number, run);
+        if (numbers.second == number) judge(suspect, numbers.first, run);
         if (!first_overlap(run.span, suspect.bytes)) continue;
         suspect.earlier_is_seen = suspect.earlier_is_seen || numbers.first == number;
         suspect.later_is_seen = suspect.later_is_seen || numbers.second == number;
       }
-      history[number].emplace_back(clocks.ended_before(number, number), run);
+      history[number].emplace_back(clocks.latest(), run);
       if (history[number].size() > kMaxRuns) history[number].pop_front();
     }
   });

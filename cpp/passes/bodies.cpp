@@ -32,7 +32,7 @@ void prepare_vector_function(Builder& builder, Op& call) {
   vf::flatten_scopes(*body);
   const int first_value = std::exchange(call.args[vf::kCallFirstValue], {}).value()->id;
   walk(*body, [&](const Op& op) { require_fit_for_registers(op, first_value); });
-  call.args[vf::kCallAccesses] = vf::order_accesses(*body);
+  vf::order_accesses(call);
   builder.location = call.location;
   vf::add_counters(builder, body);
   vf::optimise(builder, body);

@@ -8,6 +8,9 @@
 namespace tilepipe::vf {
 namespace {
 
+// The analysis costs more than the square of a function's length, so it leaves longer ones to the checker.
+constexpr size_t kMaxAccesses = 512, kMaxOperations = 2048;
+
 // A register is known by its name, as the device's compiler knows it.
 std::vector<std::string> registers_of(const Op& access) {
   std::vector<Value> values = access.results;
@@ -25,12 +28,7 @@ std::vector<std::string> registers_of(const Op& access) {
 // some moment, such as when a value exists. Paths that meet unite their sets, and the empty state stands for no path.
 class Analysis {
  public:
-  explicit Analysis(Region& body) {
-    walk(body, [&](Op& op) {
-      if (!is_access(op)) return;
-      op.args[kNumber] = static_cast<int>(accesses_.size());
-      accesses_.push_back(&op);
-    });
+  Analysis(Region& body, std::vector<Op*> accesses) : accesses_(std::move(accesses)) {
     find_shared_registers();
     size_t rows = kFirstAccess + accesses_.size();
     auto give_row = [&](Value value) {
@@ -48,16 +46,15 @@ class Analysis {
     if (words_ > 0) visit(body);
   }
 
-  int finish() {
+  void finish() {
     for (size_t number = 0; number < accesses_.size(); ++number) {
-      std::string order(accesses_.size(), static_cast<char>(Order::Follows));
+      std::string order(accesses_.size(), kFollows);
       for (size_t other = 0; other < accesses_.size(); ++other) {
-        if ((unordered_[number][other / 64] >> other % 64 & 1) != 0) order[other] = static_cast<char>(Order::None);
+        if ((unordered_[number][other / 64] >> other % 64 & 1) != 0) order[other] = kMayOvertake;
       }
-      for (const size_t other : sharers_[number]) order[other] = static_cast<char>(Order::SameRegister);
+      for (const size_t other : sharers_[number]) order[other] = kFollows;
       accesses_[number]->args[kOrder] = Operand::of_string(std::move(order));
     }
-    return static_cast<int>(accesses_.size());
   }
 
  private:
@@ -121,10 +118,12 @@ class Analysis {
     const Bits before = state_;
     Bits& first = loop_starts_[&loop];
     unite(first, before);
+    ++depth_;
     do {
       state_ = first;
       visit(*loop.regions[0]);
     } while (unite(first, state_));
+    if (--depth_ == 0) loop_starts_.clear();
     if (!loop.is(Construct::For)) {
       std::ranges::fill(state_, 0);
       return;
@@ -180,10 +179,28 @@ class Analysis {
   Bits state_;
   std::map<int64_t, Bits> exits_;
   std::map<const Op*, Bits> loop_starts_;
+  int depth_ = 0;
 };
 
 }  // namespace
 
-int order_accesses(Region& body) { return Analysis(body).finish(); }
+void order_accesses(Op& call) {
+  Region& body = *call.regions.at(0);
+  std::vector<Op*> accesses;
+  size_t operations = 0;
+  walk(body, [&](Op& op) {
+    ++operations;
+    if (!is_access(op)) return;
+    op.args[kNumber] = static_cast<int>(accesses.size());
+    std::string names;
+    for (const std::string& name : registers_of(op)) names += names.empty() ? name : cat(" ", name);
+    op.args[kRegisterNames] = Operand::of_string(std::move(names));
+    accesses.push_back(&op);
+  });
+  const bool is_long = accesses.size() > kMaxAccesses || operations > kMaxOperations;
+  call.args[kCallAccesses] = static_cast<int>(accesses.size());
+  call.args[kCallIsLong] = is_long ? 1 : 0;
+  if (!is_long) Analysis(body, std::move(accesses)).finish();
+}
 
 }  // namespace tilepipe::vf

@@ -9,9 +9,9 @@ namespace tilepipe::vf {
 // Removes the scopes that nothing leaves early, so that the passes below see a loop's body as one list.
 void flatten_scopes(Region& region);
 
-// Numbers the accesses to UB, fills in their `order`, and returns how many there are. Registers must still have the
-// names that the user gave them.
-int order_accesses(Region& body);
+// Fills in what engines/vf/accesses.h says of a call and its accesses to UB. Registers must still have the names that
+// the user gave them.
+void order_accesses(Op& call);
 
 // Adds the instructions that count the body's work for the cycle model. optimise() moves what they count.
 void add_counters(Builder& builder, const RegionRef& body, bool is_counted = false);

@@ -80,7 +80,9 @@ void warn_of_leaving(Frame& frame, Touch touch, int64_t address, int64_t bytes) 
 
 const uint8_t* const kNoUnits = kZeroUnits.data();
 
-void Body::start_run(Exec& exec, int accesses) {
+void Body::start_run(Exec& exec) {
+  const auto accesses = static_cast<int>(exec.integer(kCallAccesses));
+  is_long_ = exec.integer(kCallIsLong) != 0;
   exec.start_body(*this);
   flagged_units = kNoUnits;
   is_diverted = false;
@@ -102,13 +104,15 @@ void Body::start_run(Exec& exec, int accesses) {
       log_[number].first_pending = 0;
       log_[number].met_stores = false;
     }
+    opened_.clear();
+    pending_stores_.clear();
+    is_opened_.assign(accesses, false);
     barriers_ = {};
     runs_ = 0;
   }
 }
 
-void Body::replay(Exec& exec, int accesses,
-                  const std::function<void(const Site&, std::span<const RegisterRun>)>& visit) {
+void Body::replay(Exec& exec, const std::function<void(const Site&, std::span<const RegisterRun>)>& visit) {
   const int64_t size = info_of(Space::Vec).size;
   std::byte* memory = Port(exec).ub(size);
   const std::vector<std::byte> kept_memory(memory, memory + size);
@@ -116,7 +120,7 @@ void Body::replay(Exec& exec, int accesses,
   const BodyCounts kept_counts = exec.body_counts;
   FindingLog kept_findings = std::exchange(exec.block().findings, {});
   is_replay_ = true;
-  start_run(exec, accesses);
+  start_run(exec);
   watchers = 0;
   while (resume != nullptr) {
     loop_budget = kLoopBudget;
@@ -128,6 +132,7 @@ void Body::replay(Exec& exec, int accesses,
       if (is_access(*site->op)) {
         close_trail(site->op->args[kNumber].integer());
         touched.swap(log_[site->op->args[kNumber].integer()].runs);
+ pending_stores_.clear();
       }
       visit(*site, touched);
     }
@@ -138,8 +143,8 @@ void Body::replay(Exec& exec, int accesses,
   exec.block().findings = std::move(kept_findings);
 }
 
-void Body::run(Exec& exec, int accesses) {
-  start_run(exec, accesses);
+void Body::run(Exec& exec) {
+  start_run(exec);
   if (trails != nullptr) exec.audience().tell<&Observer::registers_started>(Topic::Registers, *this);
   for (interpret(); resume != nullptr; interpret()) {
     exec.check_cancelled();
@@ -153,19 +158,25 @@ void Body::run(Exec& exec, int accesses) {
   is_dirty_ = false;
 }
 
+void Body::open_trail(Touch touch, size_t number, int64_t address, int32_t declaration) {
+  close_trail(number);
+  open_[number] = {{address}, event_at(*this, *touch.instruction->site), declaration, barriers_};
+  log_[number].writes = touch.writes;
+  if (!is_opened_[number]) opened_.push_back(number);
+  is_opened_[number] = true;
+}
+
 void Body::restart_trail(Touch touch, int64_t address, int64_t shape) {
   const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
   Trail& trail = trails[number];
-  RegisterRun& open = open_[number];
+  const RegisterRun& open = open_[number];
   const auto declaration = static_cast<int32_t>(pointer_of(*this, touch).declaration);
   if (trail.shape == shape && trail.count == 1 && declaration == open.declaration) {
     const int64_t step = address - open.span.offset;
     trail = {address + step, step, 2, shape, trail.has_changed};
     return;
   }
-  close_trail(number);
-  open = {{address}, event_at(*this, *touch.instruction->site), declaration, barriers_};
-  log_[number].writes = touch.writes;
+  open_trail(touch, number, address, declaration);
   // The step of the last trail is the best guess.
   trail = {address + trail.step, trail.step, 1, shape, trail.has_changed};
 }
@@ -175,9 +186,7 @@ Trail& Body::extend_trail(Touch touch, int32_t declaration, int64_t first, int64
   Trail& trail = trails[number];
   if (trail.shape != shape_of(bytes) || trail.next != first || trail.step != step ||
       open_[number].declaration != declaration) {
-    close_trail(number);
-    open_[number] = {{first}, event_at(*this, *touch.instruction->site), declaration, barriers_};
-    log_[number].writes = touch.writes;
+    open_trail(touch, number, first, declaration);
     trail = {first, step, 0, shape_of(bytes), trail.has_changed};
   }
   trail.next += step * count;
@@ -190,10 +199,7 @@ void Body::scatter_trail(Touch touch, std::span<const int32_t> addresses, int wi
   const TilePointer& pointer = pointer_of(*this, touch);
   Scattered& own = scattered_[number];
   if (trails[number].shape != kScattered || open_[number].declaration != pointer.declaration) {
-    close_trail(number);
-    open_[number] = {
-        {}, event_at(*this, *touch.instruction->site), static_cast<int32_t>(pointer.declaration), barriers_};
-    log_[number].writes = touch.writes;
+    open_trail(touch, number, 0, static_cast<int32_t>(pointer.declaration));
     trails[number].shape = kScattered;
     own.shift = std::countr_zero<unsigned>(width);
     own.granules.reset(info_of(Space::Vec).size);
@@ -220,8 +226,8 @@ bool Body::may_race(size_t number) const {
     const bool overlaps = (is_scattered && own.begin < scattered_[other].end && scattered_[other].begin < own.end) ||
                           (!theirs.runs.empty() && own.begin < theirs.end && theirs.begin < own.end);
     if (!overlaps) continue;
-    if ((log_[number].writes && order_of(*open_[number].event.site, other) == Order::None) ||
-        (theirs.writes && order_of(*open_[other].event.site, number) == Order::None))
+    if ((log_[number].writes && may_overtake(*open_[number].event.site, other)) ||
+        (theirs.writes && may_overtake(*open_[other].event.site, number)))
       return true;
   }
   return false;
@@ -267,22 +273,28 @@ void Body::add_run(size_t number, const Span& span) {
       own.runs.back().declaration == open.declaration && absorb(own.runs.back().span, span)) {
     return;
   }
+  if (own.writes && own.first_pending == own.runs.size()) pending_stores_.push_back(number);
   own.runs.emplace_back(open).span = span;
   ++runs_;
 }
 
 void Body::close_trails() {
-  for (size_t number = 0; number < trail_storage_.size(); ++number) close_trail(number);
+  for (const size_t number : opened_) {
+ close_trail(number);
+ is_opened_[number] = false;
+}
+ opened_.clear();
 }
 
 void Body::complete_stores() {
-  for (size_t number = 0; number < trail_storage_.size(); ++number) {
+  for (const size_t number : pending_stores_) {
     RegisterAccesses& own = log_[number];
-    for (; own.writes && own.first_pending < own.runs.size(); ++own.first_pending) {
+    for (; own.first_pending < own.runs.size(); ++own.first_pending) {
       const Span& span = own.runs[own.first_pending].span;
       std::fill(stored + span.offset / 8, stored + (span.end() + 7) / 8, 0);
     }
   }
+  pending_stores_.clear();
 }
 
 void Body::pass_barrier(int orders) {
@@ -304,9 +316,10 @@ void Body::meet_stores(Touch touch, int64_t address, int64_t bytes) {
   if (is_replay_) return;
   const Slot load = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
   log_[load].met_stores = true;
+  if (is_long_) return;
   // The trail of a store that is never overtaken can stay open.
   for (size_t number = 0; number < trail_storage_.size(); ++number) {
-    if (log_[number].writes && order_of(*touch.instruction->site, number) == Order::None) close_trail(number);
+    if (log_[number].writes && may_overtake(*touch.instruction->site, number)) close_trail(number);
   }
   const RegisterRun run{Span::range(address, bytes), event_at(*this, *touch.instruction->site),
                         static_cast<int32_t>(pointer_of(*this, touch).declaration)};
@@ -319,7 +332,7 @@ void Body::tell_observers(bool is_last) {
     if (trails[number].shape != kScattered) close_trail(number);
   }
   for (size_t number = 0; number < trail_storage_.size(); ++number) {
-    if (trails[number].shape == kScattered && (!is_last || may_race(number))) close_trail(number);
+    if (trails[number].shape == kScattered && (!is_last || is_long_ || may_race(number))) close_trail(number);
   }
   complete_stores();
   owner->audience().tell<&Observer::registers_logged>(Topic::Registers, *owner, log(), is_last);

@@ -26,10 +26,10 @@ struct Stream {
 
 class Body : public BodyFrame {
  public:
-  void run(Exec& exec, int accesses);
+  void run(Exec& exec);
   // Runs a function that has ended once more, with no effect and without the observers. Calls `visit` after each
   // instruction, with what it has touched.
-  void replay(Exec& exec, int accesses, const std::function<void(const Site&, std::span<const RegisterRun>)>& visit);
+  void replay(Exec& exec, const std::function<void(const Site&, std::span<const RegisterRun>)>& visit);
 
   void restart_trail(Touch touch, int64_t address, int64_t shape);
   // For short paths, which observers cannot follow instruction by instruction.
@@ -50,7 +50,9 @@ class Body : public BodyFrame {
   std::vector<Stream> streams;
 
  private:
-  void start_run(Exec& exec, int accesses);
+  void start_run(Exec& exec);
+  // Ends the trail of an access, and begins one at `address`.
+  void open_trail(Touch touch, size_t number, int64_t address, int32_t declaration);
   void close_trail(size_t number);
   // Takes the bytes out of a scattered trail.
   Scatter take_scatter(size_t number);
@@ -74,12 +76,16 @@ class Body : public BodyFrame {
     int64_t begin = 0, end = 0;
   };
   std::vector<Scattered> scattered_;
+  // The accesses whose trails may be open, and the stores with pending runs, so that a barrier need not visit all.
+  std::vector<size_t> opened_, pending_stores_;
+  std::vector<bool> is_opened_;
   std::vector<uint8_t> stored_storage_;
   RegisterRun::Barriers barriers_;
   size_t runs_ = 0;
   // Whether a run was abandoned with bits set in `stored`.
   bool is_dirty_ = false;
   bool is_replay_ = false;
+  bool is_long_ = false;
 };
 
 }  // namespace tilepipe::vf

@@ -186,7 +186,8 @@ void add_access(Registry& registry, Role role, OpDef def) {
                                          integer("index").or_else(Kind::Offset),
                                          integer("scale"),
                                          integer("number"),
-                                         string("order")});
+                                         string("order"),
+ string("registers")});
   registry.add(std::move(def));
 }
 
@@ -200,7 +201,7 @@ Operand emit_access(const Call& call, std::string_view name, const Operand& poin
     index = call.builder.cast(index, DType::Int64);
   }
   const int scale = index.is(Kind::Offset) ? 1 : width_of(pointer);
-  own.insert(own.begin(), {pointer, index, scale, 0, Operand::of_string({})});
+  own.insert(own.begin(), {pointer, index, scale, 0, Operand::of_string({}), Operand::of_string({})});
   return call.builder.call(name, std::move(own));
 }
 

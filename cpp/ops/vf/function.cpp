@@ -19,7 +19,7 @@ const EnumDef kBarrierMode{"MemBarMode",
 void run_function(Exec& exec) {
   // A body runs to its end without giving way, so one for each thread is enough.
   thread_local Body body;
-  body.run(exec, static_cast<int>(exec.integer(kCallAccesses)));
+  body.run(exec);
 }
 
 const Instruction* pass_barrier(Frame& frame, const Instruction* instruction) {
@@ -60,7 +60,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   // Auto mutex locks every tile of the call, used or not.
   registry.add(
       {.name = "ir.vector_function",
-       .params = {Param{"tiles", Kind::List}.updates(), integer("first_value"), integer("accesses").optional()},
+       .params = {Param{"tiles", Kind::List}.updates(), integer("first_value"), integer("accesses").optional(), integer("is_long").optional()},
        .cores = CoreKind::Vector,
        .pipe = Pipe::V,
        .flow = Flow::Custom,

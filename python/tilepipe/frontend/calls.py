@@ -17,6 +17,7 @@ from tilepipe.frontend.expressions import on_host, truth, unwrap_constant, visit
 from tilepipe.frontend.img2col_config import Img2ColConfig
 from tilepipe.frontend.limits import MAX_INLINING_DEPTH
 from tilepipe.frontend.merging import merge_values
+from tilepipe.frontend.names import Names
 from tilepipe.frontend.source import find_source
 from tilepipe.frontend.symbolic import Symbolic, describe, is_static
 from tilepipe.frontend.tile_type import TileType
@@ -35,7 +36,8 @@ def walk_body(walk: Walk) -> None:
     walk.listener.enter(walk)
     with walk.inside(body):
         if walk.run(scope.source.node.body):
-            scope.returns.edges.append(Edge(body, {RETURNED: None}))
+            scope.names[RETURNED] = None
+            scope.returns.edges.append(Edge(body, scope.names.now()))
     walk.listener.leave()
 
 
@@ -64,12 +66,12 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
     source = find_source(function, walk.kernel.lines if function.__code__.co_filename == walk.kernel.file else None)
     returns = Target(walk.builder.new_label())
     walk.scope = Scope(
-        source, names, returns, source.outer_names(), walk.here(), (*caller.path, call), (*caller.functions, function)
+        source, Names(names), returns, source.outer_names(), walk.here(), (*caller.path, call), (*caller.functions, function)
     )
     walk.node = source.node
     walk_body(walk)
     walk.scope, walk.node = caller, call
-    paths = [(edge.region, edge.names[RETURNED]) for edge in returns.edges]
+    paths = [(edge.region, edge.names.value_of(RETURNED)) for edge in returns.edges]
     return merge_values(walk, paths) if paths else None
 
 

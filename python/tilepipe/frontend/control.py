@@ -10,7 +10,7 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.frontend.assignments import bind
 from tilepipe.frontend.expressions import truth
-from tilepipe.frontend.merging import UNBOUND, Carried, Loop, close_loop, merge_names
+from tilepipe.frontend.merging import Carried, Loop, close_loop, merge_names
 from tilepipe.frontend.operations import Builtin
 from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.symbolic import Symbolic, describe
@@ -65,12 +65,12 @@ def _walk_loop(
     if node.orelse:
         walk.fail("unsupported", "`else` after a loop cannot be used in a kernel")
     scope = walk.scope
-    before = scope.names
+    before = scope.names.now()
     again = Target(walk.builder.new_label())
     with walk.inside(body):
         loop = Loop(entry, walk.placeholder(), (walk.cube, scope.path, node))
-        carried = [Carried(name, loop, before.get(name, UNBOUND)) for name in dict.fromkeys(_assigned_names([node]))]
-        scope.names = before | {each.name: each for each in carried}
+        carried = [Carried(name, loop, before.value_of(name)) for name in dict.fromkeys(_assigned_names([node]))]
+        scope.names.assign({each.name: each for each in carried})
         scope.loops.append((leave, again))
         start()
         with walk.inside(_core.Region()) as iteration:
@@ -78,7 +78,8 @@ def _walk_loop(
                 again.edges.append(walk.edge())
         walk.emit("ir.scope", [again.label], regions=[iteration])
         scope.loops.pop()
-    scope.names = before | close_loop(walk, loop, carried, again.edges + leave.edges)
+    scope.names.go_back_to(before)
+    scope.names.assign(close_loop(walk, loop, carried, again.edges + leave.edges))
 
 
 @handles(ast.For)
@@ -118,18 +119,18 @@ def _if(walk: Walk, node: ast.If) -> bool:
     condition = truth(walk, walk.visit(node.test))
     if isinstance(condition, bool):
         return walk.run(node.body if condition else node.orelse)
-    scope = walk.scope
-    before = scope.names
+    names = walk.scope.names
+    before = names.now()
     regions = [_core.Region(), _core.Region()]
     walk.emit("ir.if", [condition], regions=regions)
     edges = []
     for region, statements in zip(regions, (node.body, node.orelse), strict=True):
-        scope.names = dict(before)
+        names.go_back_to(before)
         with walk.inside(region):
             if walk.run(statements):
-                edges.append(Edge(region, scope.names))
+                edges.append(Edge(region, names.now()))
     if edges:
-        scope.names = merge_names(edges)
+        names.assign(merge_names(names.assigned_since(before), edges))
     return bool(edges)
 
 
@@ -146,7 +147,7 @@ def _return(walk: Walk, node: ast.Return) -> bool:
         if walk.builder.kernel_kind is not _core.KernelKind.AI_CPU:
             walk.fail("syntax", "a kernel cannot return a value", "store the result in a tensor")
         walk.emit("ir.return_status", [value])
-    walk.scope.names = {RETURNED: value}
+    walk.scope.names[RETURNED] = value
     return _jump(walk, walk.scope.returns)
 
 

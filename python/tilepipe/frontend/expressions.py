@@ -13,7 +13,8 @@ import numpy as np
 from tilepipe import _core
 from tilepipe.errors import Error
 from tilepipe.frontend.enums import MEMBERS
-from tilepipe.frontend.merging import UNBOUND, leaves_of, merge_values, require_alike, resolve, with_leaves
+from tilepipe.frontend.merging import leaves_of, merge_values, require_alike, resolve, with_leaves
+from tilepipe.frontend.names import UNBOUND
 from tilepipe.frontend.operations import Method
 from tilepipe.frontend.ranges import Range
 from tilepipe.frontend.records import RECORDS

@@ -8,16 +8,18 @@ nothing and need not agree in type. Tuples and other compound values are merged 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tilepipe import _core
+from tilepipe.frontend.names import UNBOUND
 from tilepipe.frontend.symbolic import Compound, Mutable, describe
 from tilepipe.frontend.walk import Edge, Walk
 
-#: What a name holds on a path that has not assigned it.
-UNBOUND: Any = object()
+#: Carries out a merge. It yields each value that it needs settled, with a template, and is sent the result. Calls
+#: would do the same, but a chain of merges is as long as the kernel, and would exceed Python's limit on recursion.
+Settling = Generator[tuple[Any, Any], Any, Any]
 
 
 def _is_leaf(value: Any) -> bool:
@@ -131,7 +133,7 @@ def merge_values(walk: Walk, paths: Sequence[tuple[_core.Region, Any]], name: st
 class Pending:
     """A merge that emits no IR until its name is first read."""
 
-    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Settling:
         """Carries out the merge. Returns the merged value, or UNBOUND if no path assigns the name.
 
         `template` is the name's value on another path, or UNBOUND, and gives the structure if this merge has none.
@@ -142,7 +144,25 @@ class Pending:
 
 
 def _settle(walk: Walk, value: Any, template: Any, unassigned: list[Carried]) -> Any:
-    return value.settle(walk, template, unassigned) if isinstance(value, Pending) else value
+    waiting: list[Settling] = []
+    while True:
+        if isinstance(value, Pending):
+            waiting.append(value.settle(walk, template, unassigned))
+            value = None
+        if not waiting:
+            return value
+        try:
+            value, template = waiting[-1].send(value)
+        except StopIteration as end:
+            waiting.pop()
+            value = end.value
+
+
+def _each_settled(values: Sequence[Any], template: Any) -> Settling:
+    settled = []
+    for value in values:
+        settled.append((yield value, template))  # noqa: PERF401
+    return settled
 
 
 def resolve(walk: Walk, value: Any) -> Any:
@@ -168,16 +188,16 @@ class Merged(Pending):
     persists: bool = False
     value: Any = UNBOUND
 
-    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Settling:
         if self.value is not UNBOUND:
             return self.value
-        held = [edge.names.get(self.name, UNBOUND) for edge in self.edges]
-        values = [_settle(walk, value, UNBOUND, unassigned) for value in held]
+        held = [edge.names.value_of(self.name) for edge in self.edges]
+        values = yield from _each_settled(held, UNBOUND)
         # A name that is unbound before a loop can still come from an earlier iteration. Such a path has a value only
         # once there is a template for its variables, so settle the paths again.
         template = next((value for value in values if value is not UNBOUND), template)
         if template is not UNBOUND:
-            values = [_settle(walk, value, template, unassigned) for value in held]
+            values = yield from _each_settled(held, template)
         paths = [(edge.region, value) for edge, value in zip(self.edges, values, strict=True) if value is not UNBOUND]
         if paths:
             self.value = merge_values(walk, paths, self.name, self.persists or len(paths) < len(values))
@@ -205,17 +225,17 @@ class Carried(Pending):
     variables: Any = UNBOUND
     copies: Any = UNBOUND
 
-    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Settling:
         # The body reads copies, so that assigning one variable cannot change what another is assigned.
-        if self.copies is UNBOUND and self.make_variables(walk, template, unassigned) is not UNBOUND:
+        if self.copies is UNBOUND and (yield from self.make_variables(walk, template, unassigned)) is not UNBOUND:
             copies = [_copy(walk, self.loop.head, variable, self.name) for variable in leaves_of(self.variables)]
             self.copies = with_leaves(self.variables, iter(copies))
         return self.copies
 
-    def make_variables(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
+    def make_variables(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Settling:
         if self.variables is not UNBOUND:
             return self.variables
-        initial = _settle(walk, self.initial, template, unassigned)
+        initial = yield self.initial, template
         template = template if initial is UNBOUND else initial
         if template is UNBOUND:
             return UNBOUND
@@ -232,13 +252,13 @@ class Carried(Pending):
         return self.variables
 
     def assigning_edges(self) -> list[Edge]:
-        return [edge for edge in self.loop.edges or () if edge.names[self.name] is not self]
+        return [edge for edge in self.loop.edges or () if edge.names.value_of(self.name) is not self]
 
     def assign_edges(self, walk: Walk, unassigned: list[Carried]) -> None:
         # The body can change its copy of a struct without assigning the name.
         is_mutable = any(isinstance(leaf, Mutable) for leaf in leaves_of(self.copies))
         for edge in (self.loop.edges or []) if is_mutable else self.assigning_edges():
-            value = _settle(walk, edge.names[self.name], self.variables, unassigned)
+            value = _settle(walk, edge.names.value_of(self.name), self.variables, unassigned)
             require_alike(walk, [self.variables, value], self.name)
             for index, (variable, leaf) in enumerate(zip(leaves_of(self.variables), leaves_of(value), strict=True)):
                 if not isinstance(variable, Mutable):
@@ -263,31 +283,29 @@ class AfterLoop(Pending):
     carried: Carried
     value: Any = UNBOUND
 
-    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Any:
+    def settle(self, walk: Walk, template: Any, unassigned: list[Carried]) -> Settling:
         carried = self.carried
         if self.value is UNBOUND:
-            self.value = carried.make_variables(walk, UNBOUND, unassigned)
+            self.value = yield from carried.make_variables(walk, UNBOUND, unassigned)
         if self.value is UNBOUND:
             # The name is first assigned inside the loop. A constant stays a constant, unless the name is loop-carried.
-            self.value = Merged(carried.name, carried.assigning_edges(), persists=True).settle(
-                walk, template, unassigned
-            )
+            self.value = yield Merged(carried.name, carried.assigning_edges(), persists=True), template
             template = template if self.value is UNBOUND else self.value
             # If the loop does not run, the name is as an earlier iteration of an outer loop left it.
-            if template is not UNBOUND and _settle(walk, carried.initial, template, unassigned) is not UNBOUND:
-                carried.make_variables(walk, template, unassigned)
+            if template is not UNBOUND and (yield carried.initial, template) is not UNBOUND:
+                yield from carried.make_variables(walk, template, unassigned)
             if carried.variables is not UNBOUND:
                 self.value = carried.variables
         return self.value
 
 
-def merge_names(edges: Sequence[Edge]) -> dict[str, Any]:
-    names = dict(edges[0].names)
-    for edge in edges[1:]:
-        for name in names.keys() | edge.names.keys():
-            if edges[0].names.get(name, UNBOUND) is not edge.names.get(name, UNBOUND):
-                names[name] = Merged(name, edges)
-    return names
+def merge_names(names: Sequence[str], edges: Sequence[Edge]) -> dict[str, Any]:
+    """What each of `names` holds where the edges meet."""
+    merged = {}
+    for name in names:
+        first, *others = (edge.names.value_of(name) for edge in edges)
+        merged[name] = first if all(other is first for other in others) else Merged(name, edges)
+    return merged
 
 
 def close_loop(walk: Walk, loop: Loop, carried: Sequence[Carried], edges: list[Edge]) -> dict[str, Any]:

@@ -6,10 +6,11 @@ import ast
 import builtins
 import contextlib
 import functools
+import gc
 import linecache
 import warnings
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
@@ -75,6 +76,18 @@ def find_source(function: FunctionType, lines: list[str] | None = None) -> Sourc
     raise compile_error([Finding("no-source", "error", message, help, where)])
 
 
+@contextlib.contextmanager
+def without_collections() -> Iterator[None]:
+    """Pauses the garbage collector, which would search the growing trees of a long kernel again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def parameters_of(function: ast.FunctionDef) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
 
@@ -85,6 +98,7 @@ def parents_in(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
 
 
 @functools.lru_cache(maxsize=32)
+@without_collections()
 def _definitions(text: str) -> dict[tuple[int, str], ast.FunctionDef]:
     """Each `def` in a file, by its first line and its name. Decorators count towards the first line."""
     try:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, Protocol
 
 from tilepipe import _core
 from tilepipe.frontend.limits import MAX_STATEMENTS
+from tilepipe.frontend.names import Moment, Names
 from tilepipe.frontend.records import RECORDS
 from tilepipe.frontend.source import Source
 
@@ -71,7 +72,7 @@ class Edge:
     """
 
     region: _core.Region
-    names: dict[str, Any]
+    names: Moment
 
 
 @dataclass
@@ -87,7 +88,7 @@ class Scope:
     """The kernel, or one call of a helper."""
 
     source: Source
-    names: dict[str, Any]
+    names: Names
     returns: Target
     outer: tuple[Mapping[str, Any], ...]
     caller: _core.Location | None = None
@@ -175,7 +176,7 @@ class Walk:
         #: The parameters for which `is None` holds.
         self.absent_parameters: list[_core.Value] = []
         self.statements = 0
-        self.scope = Scope(source, {}, Target(builder.new_label()), source.outer_names())
+        self.scope = Scope(source, Names({}), Target(builder.new_label()), source.outer_names())
         #: The node being walked, which gives errors and emitted operations their source location.
         self.node: ast.AST = source.node
 
@@ -240,4 +241,4 @@ class Walk:
         return region
 
     def edge(self) -> Edge:
-        return Edge(self.placeholder(), dict(self.scope.names))
+        return Edge(self.placeholder(), self.scope.names.now())

@@ -12,7 +12,7 @@ from tilepipe import _core
 from tilepipe.frontend import simt
 from tilepipe.frontend.expressions import unwrap_constant
 from tilepipe.frontend.img2col_config import Img2ColConfig
-from tilepipe.frontend.merging import UNBOUND
+from tilepipe.frontend.names import UNBOUND
 from tilepipe.frontend.symbolic import describe, is_kind, is_static
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.portability.host_values import dotted_name, host_value, is_enum_member, is_local, is_numeric

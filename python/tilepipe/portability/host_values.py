@@ -15,7 +15,8 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.frontend.calls import is_helper, is_language_class
 from tilepipe.frontend.expressions import unwrap_constant
-from tilepipe.frontend.merging import UNBOUND, Pending
+from tilepipe.frontend.merging import Pending
+from tilepipe.frontend.names import UNBOUND
 from tilepipe.frontend.operations import Operation
 from tilepipe.frontend.symbolic import Symbolic
 from tilepipe.portability.review import Review

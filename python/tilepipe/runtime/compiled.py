@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from tilepipe import _core
 from tilepipe.errors import CompileError
+from tilepipe.frontend.source import without_collections
 from tilepipe.frontend.walk import Listener, Listeners
 from tilepipe.kernel_coverage.outline import Outline
 from tilepipe.portability.reviewer import Reviewer
@@ -36,6 +37,7 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outline
         outline = Outline()
         return Listeners(Reviewer(dialect), outline)
 
+    @without_collections()
     def compile_in(latest: bool, make_listener: Callable[[], Listener] = Listeners) -> _core.Program:
         program = _core.compile(translate(latest=latest, make_listener=make_listener))
         read_comments(program)
