@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/bindings.h"
+#include "support/interruption.h"
 #include "timing/advice.h"
 #include "timing/slices.h"
 
@@ -30,6 +31,15 @@ const std::map<std::string, double rates::Fitted::*> kFitted{{"launch", &rates::
                                                              {"memory_latency", &rates::Fitted::memory_latency},
                                                              {"least_transfer", &rates::Fitted::least_transfer},
                                                              {"matmul_start", &rates::Fitted::matmul_start}};
+
+// Lets Ctrl-C end the work on a long trace.
+struct AnswersSignals : Interruptible {
+  AnswersSignals()
+      : Interruptible([] {
+          const nb::gil_scoped_acquire acquire;
+          if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        }) {}
+};
 
 double microseconds(double cycles) { return cycles / rates::kCyclesPerMicrosecond; }
 
@@ -103,6 +113,7 @@ nb::tuple critical_path(const TimelineHandle& handle) {
   Sites sites;
   nb::list legs;
   for (const timing::Leg& leg : timeline.critical_path) {
+    allow_interruption();
     const TracedStep& step = timeline.traced(leg.step);
     legs.append(nb::make_tuple(timeline.track_of(timeline.block_of(leg.step), step), sites.number(step.site),
                                microseconds(leg.start), microseconds(leg.end)));
@@ -146,13 +157,15 @@ nb::object to_python(std::shared_ptr<const timing::Trace> trace, nb::object prog
 }
 
 void bind_timeline(nb::module_& module) {
-  nb::class_<TraceHandle>(module, "Trace").def("predict", predict);
+  const nb::call_guard<AnswersSignals> guard;
+  nb::class_<TraceHandle>(module, "Trace").def("predict", predict, guard);
   nb::class_<TimelineHandle>(module, "Prediction")
       .def("summary", summary)
       .def("stalls", stalls)
-      .def("critical_path", critical_path)
-      .def("advice", [](const TimelineHandle& handle) { return to_python(timing::advise(*handle.timeline)); })
-      .def("slices", slices)
+      .def("critical_path", critical_path, guard)
+      .def(
+          "advice", [](const TimelineHandle& handle) { return to_python(timing::advise(*handle.timeline)); }, guard)
+      .def("slices", slices, guard)
       .def("tiles", tiles);
   module.def("fitted_figures", [] {
     Figures figures;

@@ -5,10 +5,13 @@
 #include <cstring>
 #include <utility>
 
+#include "support/interruption.h"
+
 namespace tilepipe {
 namespace {
 
 void append_words_of(const Span& span, int shift, std::vector<GranuleWord>& words) {
+  allow_interruption();
   for_each_word(span, shift, [&](GranuleWord word) { words.push_back(word); });
 }
 
@@ -246,6 +249,7 @@ void unfold_contested(std::vector<Series>& accesses) {
   const GranuleSet contested = find_contested(accesses, *shift, (end >> *shift) + 1);
   std::vector<GranuleWord> words;
   auto is_contested = [&](const Series& series) {
+    allow_interruption();
     if (contested.empty()) return false;
     words.clear();
     append_words(series, *shift, words);

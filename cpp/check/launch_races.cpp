@@ -8,6 +8,7 @@
 
 #include "check/irregular.h"
 #include "ir/sync_sites.h"
+#include "support/interruption.h"
 
 namespace tilepipe {
 namespace {
@@ -144,6 +145,7 @@ class Comparison {
   };
 
   static bool comes_first(const Part& a, const Part& b) {
+    allow_interruption();
     auto key = [](const Part& part) {
       return std::tuple(part.start, part.series->cover().offset, program_order(part.series->first()));
     };
@@ -151,6 +153,7 @@ class Comparison {
   }
 
   void add(const Series& series, const Series& whole) {
+    allow_interruption();
     const Access& first = series.first();
     if (series.is_exact()) {
       parts_[static_cast<int>(first.mode)].push_back({&series == &whole ? &whole : &rounds_.emplace_back(series),
@@ -168,6 +171,7 @@ class Comparison {
   // Visits those of the first `end` parts that other blocks may have in `span` after the start of `epoch`.
   template <class Visit>
   void search(Mode mode, size_t end, const Span& span, Tick epoch, int block, Visit visit) {
+    allow_interruption();
     for (; (end = indices_[static_cast<int>(mode)].skip(end, span, epoch)) > 0; --end) {
       const Part& part = parts_[static_cast<int>(mode)][end - 1];
       if (part.end > epoch && part.series->first().event.block != block && !visit(part)) return;
@@ -188,6 +192,7 @@ class Comparison {
     const Series& left = *a.series;
     const Series& right = *b.series;
     auto with_right = [&](const Access& one, const Span& /*bytes*/) {
+      allow_interruption();
       return right.visit_after(
           known_of(one.others, right.first()), one.span, [&](const Access& other, const Span& bytes) {
             if (one.is_released_to(other.others) || other.is_released_to(one.others)) return true;
@@ -256,6 +261,7 @@ bool lands_before_fill(const LineUse& a, const LineUse& b) {
 // `uses` are sorted by line. Writes of the same bytes are left to the usual rules.
 void find_shared_lines(std::span<const LineUse> uses, RaceReporter& reporter) {
   for (auto use = uses.begin(); use != uses.end(); ++use) {
+    allow_interruption();
     if (use->access.mode == Mode::Read) continue;
     for (ptrdiff_t back = 1; back <= std::min(use - uses.begin(), kMaxRivalsOfLine); ++back) {
       const auto other = use - back;
@@ -306,6 +312,18 @@ FindingLog LaunchRaces::finish() {
 }
 
 void LaunchRaces::compare() {
+  struct Cancelled {};
+  const Interruptible scope([this] {
+    if (launch_.is_cancelled()) throw Cancelled();
+  });
+  try {
+    compare_all();
+  } catch (const Cancelled&) {
+    for (std::vector<Series>& accesses : accesses_) accesses.clear();
+  }
+}
+
+void LaunchRaces::compare_all() {
   Epochs epochs;
   unfold_shared_lines(evictions_, lines_);
   for (std::vector<Series>& accesses : accesses_) {
@@ -318,6 +336,7 @@ void LaunchRaces::compare() {
   }
   epochs.number();
   std::ranges::sort(lines_, {}, [&](const LineUse& use) {
+    allow_interruption();
     return std::tuple(use.memory, use.line(), epochs.start(use.access.others), program_order(use.access));
   });
   find_shared_lines(lines_, reporter_);

@@ -11,8 +11,9 @@ namespace tilepipe {
 
 class LaunchRaces {
  public:
-  explicit LaunchRaces(const LaunchState& launch)
-      : arguments_(launch.arguments),
+  explicit LaunchRaces(LaunchState& launch)
+      : launch_(launch),
+        arguments_(launch.arguments),
         blocks_(launch.options.block_dim),
         reporter_(launch, findings_),
         accesses_(arguments_.size()) {}
@@ -27,8 +28,11 @@ class LaunchRaces {
 
  private:
   void collect(BlockRaces& block);
+  // Gives up if the launch is cancelled meanwhile.
   void compare();
+  void compare_all();
 
+  LaunchState& launch_;
   const std::vector<Argument>& arguments_;
   const int blocks_;
   FindingLog findings_;

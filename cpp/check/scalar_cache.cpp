@@ -5,6 +5,8 @@
 #include <deque>
 #include <ranges>
 
+#include "support/interruption.h"
+
 namespace tilepipe {
 namespace {
 
@@ -183,6 +185,7 @@ void unfold_shared_lines(std::vector<Evictions>& evictions, std::vector<LineUse>
     for (const Evictions& each : evictions) {
       if (each.first.memory != memory || shared.empty()) continue;
       each.uses.irregular()->unfold(each.uses, [&](Series&& part) {
+        allow_interruption();
         const Access& access = part.first();
         const int64_t line = access.span.offset / kCacheLineBytes;
         if ((shared.word(line / 64) >> line % 64 & 1) != 0)

@@ -146,17 +146,19 @@ std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vecto
     if (trace) all.join(all.recorder, trace->blocks[block.index], options.check ? &all.order : nullptr);
     if (recording.coverage != nullptr) all.join(all.coverage, *recording.coverage);
   };
-  const std::optional<Finding> stop = state.run();
+  state.run();
 
   if (options.check && !state.cancelled) {
     FindingLog races = shared.races.finish();
-    if (const auto repeat = may_repeat ? plan_repeat(races, state, shared) : std::nullopt; repeat && undo_log.undo()) {
+    const auto repeat = may_repeat && !state.cancelled ? plan_repeat(races, state, shared) : std::nullopt;
+    if (repeat && undo_log.undo()) {
       shared.marks.undo();
       return *repeat;
     }
     state.findings.merge(std::move(races));
   }
   if (options.check) shared.marks.finish(state.findings);
+  const std::optional<Finding> stop = state.stop();
   LaunchResult result{state.findings.take(), state.halted || stop.has_value(), trace};
   if (options.takes_all_cores) shared.bare_launch.explain(grid, result.findings);
   if (stop) result.findings.insert(result.findings.begin(), *stop);

@@ -33,13 +33,16 @@ LaunchState::LaunchState(const Grid& grid)
 
 LaunchState::~LaunchState() = default;
 
-std::optional<Finding> LaunchState::run() {
+void LaunchState::run() {
   run_on_threads(threads, [this] { work(); });
   if (failure_) std::rethrow_exception(failure_);
   // Only a cancelled launch leaves any.
   for (std::unique_ptr<Block>& block : ready_) retire(std::move(block));
   for (std::unique_ptr<Block>& block : resting_) retire(std::move(block));
   for (std::unique_ptr<Block>& block : parked_) retire(std::move(block));
+}
+
+std::optional<Finding> LaunchState::stop() const {
   return stopped_ ? std::optional(describe_stop(positions_, ended_blocks_, options.block_dim)) : std::nullopt;
 }
 

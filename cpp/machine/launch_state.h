@@ -20,8 +20,9 @@ class LaunchState : public Grid {
   explicit LaunchState(const Grid& grid);
   ~LaunchState();
 
-  // Returns the finding `stopped` if LaunchOptions::watch has stopped the launch.
-  std::optional<Finding> run();
+  void run();
+  // The finding `stopped`, if LaunchOptions::watch has stopped the launch.
+  std::optional<Finding> stop() const;
 
   // A round is complete when each of its members has arrived.
   void arrive(const Meeting& meeting);

@@ -133,6 +133,7 @@ std::map<int, Reuse> find_reuses(const Timeline& timeline) {
   const TracedStep* awaited = nullptr;
   double held = 0;
   for (const Leg& leg : timeline.critical_path) {
+    allow_interruption();
     const TracedStep& step = timeline.traced(leg.step);
     if (!step.is_work()) continue;
     if (previous != nullptr && (previous->pipe != step.pipe || previous->core != step.core)) {

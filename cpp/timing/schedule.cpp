@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include "support/interruption.h"
 #include "support/ring.h"
 #include "timing/memory_system.h"
 
@@ -235,6 +236,7 @@ class Simulation {
 
   // Times the first pending step of the pipe, if it can.
   bool time_step(int seat_index, int core_index, PipeState& pipe) {
+    allow_interruption();
     Seat& seat = seats_[seat_index];
     CoreState& core = seat.cores[core_index];
     const int32_t number = pipe.pending.front();

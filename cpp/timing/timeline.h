@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "support/interruption.h"
 #include "timing/schedule.h"
 
 namespace tilepipe::timing {
@@ -49,7 +50,10 @@ class Timeline {
     for (int block = 0; block < std::ssize(trace->blocks); ++block) {
       int32_t number = schedule.first_step[block];
       for (const TracedStep& step : trace->blocks[block].steps) {
-        if (const StepTime& time = schedule.times[number]; time.is_known()) visit(block, number, step, time);
+        if (const StepTime& time = schedule.times[number]; time.is_known()) {
+          allow_interruption();
+          visit(block, number, step, time);
+        }
         ++number;
       }
     }
