@@ -73,6 +73,13 @@ void HappensBefore::passed_free_mutex(int core, Pipe pipe, int id, bool locks) {
   if (pipe == Pipe::S) ++clocks.issue_version;
 }
 
+void HappensBefore::used_leases(std::span<const LeasedAccess> accesses) {
+  const Event& event = accesses[0].lease->event;
+  CoreClocks& core = cores_[event.core];
+  if (!core.shares_tick) count_step(event);
+  core.shares_tick = core.next_shares_tick = true;
+}
+
 void HappensBefore::issued(const Step& step, bool is_queued) {
   CoreClocks& core = cores_[step.event.core];
   if (!is_queued) {

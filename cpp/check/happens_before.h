@@ -19,7 +19,7 @@ class HappensBefore : public Observer {
 
   explicit HappensBefore(Block& block)
       : Observer({Topic::Issue, Topic::Sync, Topic::Operations, Topic::Accesses, Topic::Shortcuts, Topic::Plain,
-                  Topic::FreeMutexes}),
+                  Topic::FreeMutexes, Topic::Leases}),
         block_(block) {}
   void start(LaunchOrder& launch);
 
@@ -40,6 +40,7 @@ class HappensBefore : public Observer {
   // Whether the latest sync step left its pipe's clock as it was.
   bool ordered_nothing() const { return ordered_nothing_; }
 
+  void used_leases(std::span<const LeasedAccess> accesses) override;
   void issued(const Step& step, bool is_queued) override;
   void resumed(const Step& step) override;
   void synchronised(const Step& step) override;

@@ -112,7 +112,8 @@ class Observer {
   // FreeMutexes. A lock or an unlock of auto mutex is issued and runs, with no other hold of the mutex open.
   virtual void passed_free_mutex(int core, Pipe pipe, int id, bool locks) {}
   // Leases: whether accesses under this one may be told after they were made. They are told in order, before any other
-  // event. A lease ends at the next event that is not a scalar access of its core, unless it is on an input.
+  // event. A lease ends at the next event that is not a scalar access or a free mutex of its core's S, unless it is on
+  // an input.
   virtual bool grants(const Lease& lease) { return true; }
   virtual void used_leases(std::span<const LeasedAccess> accesses) {}
 

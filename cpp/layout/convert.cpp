@@ -81,6 +81,10 @@ bool convert_on_kernels(const Matrix& dst, const Matrix& src, ConvertMode mode) 
   const bool integers = is_integer(src.dtype) && is_integer(dst.dtype);
   const DType hub = integers ? DType::Int64 : DType::FP32;
   simd::Conversion leaving = conversion_to(dst.dtype, mode);
+  if (const simd::ConvertKernel direct = kernels.between_integers(src.dtype, dst.dtype)) {
+    run_kernel(direct, dst, src, leaving);
+    return true;
+  }
   const simd::ConvertKernel enter = integers ? kernels.to_int64(src.dtype) : kernels.to_f32(src.dtype);
   const simd::ConvertKernel leave = integers ? kernels.from_int64(dst.dtype) : kernels.from_f32(dst.dtype, leaving);
   if ((enter == nullptr && src.dtype != hub) || (leave == nullptr && dst.dtype != hub)) return false;

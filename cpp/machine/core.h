@@ -50,10 +50,7 @@ class Core : public CoreState {
     event.order = last_order_ + (event.pipe == Pipe::S ? 1 : 2);
   }
   bool is_free(Pipe pipe) const { return queues_[static_cast<int>(pipe)].empty(); }
-  void count_short_step() {
-    last_order_ += 2;
-    leases_.revoke();
-  }
+  void count_short_step() { last_order_ += 2; }
   // Throws Halt if the launch has been stopped. Pauses alone can be seconds apart when each iteration is heavy.
   void look_for_cancellation(const Event& event) {
     if (++works_ % 32 == 0) halt_if_cancelled(event);

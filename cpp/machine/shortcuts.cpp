@@ -26,6 +26,24 @@ bool reach(Block& block, PlainOperation::Part& part) {
   return true;
 }
 
+void pass_free_mutex(Core& core, Mutex& mutex, const Event& event, int id, bool locks) {
+  core.count_short_step();
+  // What S learns from a mutex only orders more.
+  if (event.pipe == Pipe::S && core.backlog() == 0) {
+    core.leases->set_own(id, !locks);
+  } else {
+    core.leases->revoke();
+  }
+  core.block->audience.tell<&Observer::passed_free_mutex>(Topic::FreeMutexes, core.index, event.pipe, id, locks);
+  if (locks) {
+    mutex.id = id;
+    mutex.holds.push_back({event, mutex.tickets++, true});
+  } else {
+    mutex.holds.clear();
+    ++mutex.released;
+  }
+}
+
 }  // namespace
 
 bool begin_plain(Frame& frame, const Instruction* instruction, PlainOperation& operation) {
@@ -45,6 +63,7 @@ bool begin_plain(Frame& frame, const Instruction* instruction, PlainOperation& o
     if (!observer->is_plain(operation)) return false;
   }
   core.count_short_step();
+  core.leases->revoke();
   core.look_for_cancellation(operation.event);
   if (is_global && block.alternates(core)) core.gives_way = true;
   if (operation.target.is_global()) block.launch->note_unheld_write();
@@ -77,15 +96,7 @@ const Instruction* pass_mutexes(Frame& frame, const Instruction* instruction, Pi
       locks ? block.sync.lock(event, id) : block.sync.unlock(event, id);
       continue;
     }
-    core.count_short_step();
-    block.audience.tell<&Observer::passed_free_mutex>(Topic::FreeMutexes, core.index, pipe, id, locks);
-    if (locks) {
-      mutex.id = id;
-      mutex.holds.push_back({event, mutex.tickets++, true});
-    } else {
-      mutex.holds.clear();
-      ++mutex.released;
-    }
+    pass_free_mutex(core, mutex, event, id, locks);
     if (core.backlog() > 0) core.drain();
   }
   return core.must_pause() ? frame.pause(instruction + 1) : instruction + 1;
@@ -97,6 +108,7 @@ void Leases::start(const Routine& routine) {
   code_ = routine.code.data();
   by_instruction_.resize(std::max(by_instruction_.size(), routine.code.size()));
   noted_count_ = 0;
+  own_mutexes_ = held_mutexes_ = released_mutexes_ = 0;
 }
 
 bool Leases::is_worth_asking(const Instruction* instruction) {
@@ -150,9 +162,33 @@ void Leases::ask(Frame& frame, const Instruction* instruction, const Lease& want
   }
 }
 
-void Leases::tell(CoreState& core) {
-  const std::span<const LeasedAccess> accesses(noted_.data(), std::exchange(noted_count_, 0));
-  core.block->audience.tell<&Observer::used_leases>(Topic::Leases, accesses);
+void Leases::tell(CoreState& state) {
+  auto& core = static_cast<Core&>(state);
+  size_t told = 0;
+  auto tell_until = [&](size_t end) {
+    const std::span<const LeasedAccess> accesses(noted_.data() + told, end - told);
+    told = end;
+    if (!accesses.empty()) core.block->audience.tell<&Observer::used_leases>(Topic::Leases, accesses);
+  };
+  const size_t count = std::exchange(noted_count_, 0);
+  Event lock;
+  if ((released_mutexes_ | held_mutexes_) != 0) core.describe_next(*lock_site_, lock);
+  lock.pipe = Pipe::S;
+  auto pass = [&](int id, bool locks) {
+    pass_free_mutex(core, core.block->sync.mutex(core.index, id), lock, id, locks);
+  };
+  while (released_mutexes_ != 0) {
+    int first = std::countr_zero(released_mutexes_);
+    for (uint32_t rest = released_mutexes_; rest != 0; rest &= rest - 1) {
+      if (released_at_[std::countr_zero(rest)] < released_at_[first]) first = std::countr_zero(rest);
+    }
+    released_mutexes_ &= ~(1U << first);
+    tell_until(released_at_[first]);
+    pass(first, true);
+    pass(first, false);
+  }
+  for (; held_mutexes_ != 0; held_mutexes_ &= held_mutexes_ - 1) pass(std::countr_zero(held_mutexes_), true);
+  tell_until(count);
 }
 
 }  // namespace tilepipe

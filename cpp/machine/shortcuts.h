@@ -5,6 +5,7 @@
 // handlers::run_operation. A step takes one only if it can give no finding, and leaves all state as it would have.
 #pragma once
 
+#include <bit>
 #include <vector>
 
 #include "events/shortcuts.h"
@@ -35,6 +36,9 @@ inline bool describe_rows(const Frame& frame, const TileValue& tile, const TileT
 const Instruction* pass_mutexes(Frame& frame, const Instruction* instruction, Pipe pipe, uint32_t ids, bool locks);
 
 // The leases of one core's scalar unit. Accesses under them are noted, and told when the core does anything else.
+//
+// Auto mutex puts a hold around each scalar access to a tile. While the core does nothing else, a mutex that S has just
+// released has no news for it, and only its last release can be seen. So such holds are only noted too.
 class Leases {
  public:
   // The elements of one tile or tensor, numbered row by row in `shape`. An index must be below its `room`.
@@ -89,11 +93,29 @@ class Leases {
   void ask(Frame& frame, const Instruction* instruction, const Lease& wanted, const Elements& elements,
            int64_t element);
 
+  // For a lock or an unlock of S. Returns false if it must really be made.
+  bool note_mutexes(const Site& site, uint32_t ids, bool locks) {
+    if ((ids & ~(locks ? own_mutexes_ : held_mutexes_)) != 0 || (locks && held_mutexes_ != 0)) return false;
+    held_mutexes_ ^= ids;
+    if (locks) {
+      lock_site_ = &site;
+      return true;
+    }
+    released_mutexes_ |= ids;
+    for (; ids != 0; ids &= ids - 1) released_at_[std::countr_zero(ids)] = noted_count_;
+    return true;
+  }
+  // S has really locked or unlocked that mutex, which nothing else wants.
+  void set_own(int id, bool is_own) { own_mutexes_ = (own_mutexes_ & ~(1U << id)) | (is_own ? 1U << id : 0); }
+
   void flush(CoreState& core) {
-    if (noted_count_ > 0) tell(core);
+    if (noted_count_ > 0 || (held_mutexes_ | released_mutexes_) != 0) tell(core);
   }
   // Something has happened that may make an access a finding.
-  void revoke() { ++stamp_; }
+  void revoke() {
+    ++stamp_;
+    own_mutexes_ = 0;
+  }
 
  private:
   void tell(CoreState& core);
@@ -106,6 +128,11 @@ class Leases {
   int64_t stamp_ = 0;
   std::array<LeasedAccess, 256> noted_;
   size_t noted_count_ = 0;
+  // Bits by id: the mutexes that S has released last, and those whose lock or unlock is only noted.
+  uint32_t own_mutexes_ = 0, held_mutexes_ = 0, released_mutexes_ = 0;
+  const Site* lock_site_ = nullptr;
+  // By id, how many of the noted accesses came before the last unlock.
+  std::array<size_t, 32> released_at_{};
 };
 
 }  // namespace tilepipe

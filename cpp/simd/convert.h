@@ -31,6 +31,8 @@ struct ConvertKernels {
   ConvertKernel (*from_f32)(DType to, const Conversion& how);
   ConvertKernel (*to_int64)(DType from);
   ConvertKernel (*from_int64)(DType to);
+  // Without the hub, for integers that INT32 holds.
+  ConvertKernel (*between_integers)(DType from, DType to);
   // From FP32 to the FP32 value of an integer.
   ConvertKernel round_f32;
 };

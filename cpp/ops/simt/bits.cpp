@@ -8,6 +8,7 @@
 #include "ops/simt/crowds.h"
 #include "ops/simt/records.h"
 #include "ops/storage/atomics.h"
+#include "simd/dispatch.h"
 
 namespace tilepipe::simt {
 namespace {
@@ -79,6 +80,8 @@ Slot permuted_bytes(A a) {
   return word;
 }
 
+// The first three.
+enum : uint8_t { kAbs, kMin, kMax };
 constexpr auto kFunctions = std::to_array<BitFunction>({
     {"simt.abs", 1, kArithmetic, "The magnitude.", shared<Lanewise::Abs>},
     {"simt.min", 2, kArithmetic, "The smaller; a NaN is ignored.", [](A a) { return extreme(a, false); }},
@@ -125,6 +128,26 @@ struct Meaning {
   const int arity = function.arity;
 };
 
+template <bool larger>
+bool extreme_in_crowd(ThreadBlock& team, const Instruction& instruction) {
+  return map_crowd(team, instruction, 2,
+                   [](const Operands& in) { return extreme({in[0], in[1], 0, DType::FP32}, larger); });
+}
+
+bool magnitude_in_crowd(ThreadBlock& team, const Instruction& instruction) {
+  return run_kernel(team, instruction, simd::kernels<simd::ColumnKernels>().operation(Lanewise::Abs, DType::FP32), 1);
+}
+
+CrowdHandler decode_in_crowd(const Op& op) {
+  const DType dtype = op.args[0].dtype();
+  if (dtype == DType::FP32 && op.def->variant == kAbs) return magnitude_in_crowd;
+  if (op.def->variant != kMin && op.def->variant != kMax) return apply_in_crowd<Meaning>;
+  const bool larger = op.def->variant == kMax;
+  if (is_integer(dtype)) return operate_in_crowd(larger ? Lanewise::Max : Lanewise::Min, dtype);
+  if (dtype != DType::FP32) return apply_in_crowd<Meaning>;
+  return larger ? extreme_in_crowd<true> : extreme_in_crowd<false>;
+}
+
 const Family family(Scope::SimtFunction, [](Registry& registry) {
   for (int i = 0; i < std::ssize(kFunctions); ++i) {
     const BitFunction& function = kFunctions[i];
@@ -136,7 +159,7 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
                   .variant = i,
                   .verify = verify_function,
                   .decode = always<apply<Meaning>>,
-                  .decode_crowd = always<apply_in_crowd<Meaning>>});
+                  .decode_crowd = decode_in_crowd});
   }
 });
 

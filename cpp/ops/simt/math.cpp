@@ -236,11 +236,29 @@ const Instruction* compute(Frame& frame, const Instruction* instruction) {
   return apply<Meaning>(frame, instruction);
 }
 
+// With the function known to the compiler, and FP32 throughout.
+template <size_t number>
+void compute_floats(ThreadBlock& team, const Instruction& instruction) {
+  map_crowd(team, instruction, kFunctions[number].arity, [](const Operands& in) {
+    constexpr auto kCompute = kFunctions[number].compute;
+    const Reals reals{float_of(in[0]), float_of(in[1]), float_of(in[2]), float_of(in[3]), DType::FP32};
+    return bits_of_real(kCompute(reals), DType::FP32);
+  });
+}
+
+constexpr auto kOnFloats = []<size_t... numbers>(std::index_sequence<numbers...>) {
+  return std::array{compute_floats<numbers>...};
+}(std::make_index_sequence<kFunctions.size()>());
+
 bool compute_in_crowd(ThreadBlock& team, const Instruction& instruction) {
   const Meaning meaning(instruction);
   if (meaning.function.form == Form::Ordered) return false;
   const int64_t counted = team.counts.slow_compute;
-  map_crowd(team, instruction, meaning.arity, meaning);
+  if (meaning.function.form == Form::Real && meaning.to == DType::FP32) {
+    kOnFloats[instruction.site->op->def->variant](team, instruction);
+  } else {
+    map_crowd(team, instruction, meaning.arity, meaning);
+  }
   team.counts.slow_compute = counted + team.crowd().count;
   return true;
 }

@@ -65,7 +65,10 @@ const Instruction* pass_automatic(Frame& frame, const Instruction* instruction) 
     if (tile.declaration < 0) return handlers::run_operation(frame, instruction);
     ids |= tile.mutexes;
   }
-  return pass_mutexes(frame, instruction, site.op->args[kPipe].as<Pipe>(), ids, locks);
+  const auto pipe = site.op->args[kPipe].as<Pipe>();
+  if (pipe == Pipe::S && frame.watchers == 0 && frame.core->leases->note_mutexes(site, ids, locks))
+    return instruction + 1;
+  return pass_mutexes(frame, instruction, pipe, ids, locks);
 }
 
 const Family family([](Registry& registry) {

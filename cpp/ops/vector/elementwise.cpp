@@ -21,13 +21,10 @@ void check_shift_counts(Exec& exec, const Matrix& counts) {
   if (counts.empty()) return;
   const int width = bits_of(counts.dtype);
   const Matrix merged = fold_rows(exec, Or, counts.col.stride == 0 ? counts.resized(1, 1) : counts);
-  for (int64_t c = 0; c < merged.cols; ++c) {
-    if (merged.get(0, c) < static_cast<uint64_t>(width)) continue;
-    exec.report(Severity::Warning, Code::InvalidArgument,
-                cat("`", exec.op().short_name(), "` has a count that is not from 0 to ", width - 1),
-                "the device's result is not defined; here every bit is shifted out");
-    return;
-  }
+  if (fold_columns(exec, Or, merged).get(0, 0) < static_cast<uint64_t>(width)) return;
+  exec.report(Severity::Warning, Code::InvalidArgument,
+              cat("`", exec.op().short_name(), "` has a count that is not from 0 to ", width - 1),
+              "the device's result is not defined; here every bit is shifted out");
 }
 
 void run_binary(Exec& exec) {

@@ -5,6 +5,7 @@
 #include "layout/transfer.h"
 #include "machine/exec.h"
 #include "simd/dispatch.h"
+#include "support/integers.h"
 
 namespace tilepipe {
 namespace {
@@ -84,6 +85,31 @@ void compute(Exec& exec, Lanewise operation, const Matrix& out, std::initializer
   join_rows(problem, sources.size(), bytes_of(out.dtype, out.cols));
   if (lanewise::kDivisions.has(operation) && is_integer(out.dtype)) check_divisors(exec, problem, out.dtype);
   kernel(problem);
+}
+
+Matrix fold_columns(Exec& exec, Lanewise operation, const Matrix& src) {
+  thread_local AlignedBuffer buffer;
+  const simd::RowKernel kernel = kernel_for(exec, operation, src.dtype);
+  // Sums that saturate depend on their order.
+  if (kernel == nullptr || !src.has_plain_rows()) {
+    const Matrix columns = scratch_matrix(buffer, src.dtype, src.cols, src.rows);
+    copy(columns, src.transposed());
+    return fold_rows(exec, operation, columns).transposed();
+  }
+  const Matrix halves = scratch_matrix(buffer, src.dtype, src.rows, ceil_div(src.cols, 2));
+  Matrix left = src;
+  while (left.cols > 1) {
+    const int64_t pairs = left.cols / 2, kept = left.cols - pairs;
+    kernel({halves.data,
+            halves.pitch(),
+            src.rows,
+            pairs,
+            {{left.at(0, 0), left.pitch()}, {left.at(0, kept), left.pitch()}}});
+    if (kept > pairs && left.data != halves.data)
+      copy(halves.window(0, pairs, src.rows, 1), left.window(0, pairs, src.rows, 1));
+    left = halves.resized(src.rows, kept);
+  }
+  return left;
 }
 
 Matrix fold_rows(Exec& exec, Lanewise operation, const Matrix& src) {

@@ -22,5 +22,7 @@ void compute(Exec& exec, Lanewise operation, const Matrix& out, std::initializer
 
 // Combines the rows of `src`, from first to last, into one row. Valid until the next call on this thread.
 Matrix fold_rows(Exec& exec, Lanewise operation, const Matrix& src);
+// The same for the columns of integers.
+Matrix fold_columns(Exec& exec, Lanewise operation, const Matrix& src);
 
 }  // namespace tilepipe

@@ -62,7 +62,7 @@ Matrix converted(const Matrix& src, DType dtype) {
 }
 
 Matrix reduce_each_row(Exec& exec, Lanewise operation, const Matrix& src) {
-  if (is_integer(src.dtype)) return fold_rows(exec, operation, converted(src.transposed(), src.dtype)).transposed();
+  if (is_integer(src.dtype)) return fold_columns(exec, operation, src);
   thread_local AlignedBuffer buffer;
   const Matrix wide = converted(src, DType::FP32);
   const Matrix results = scratch_matrix(buffer, DType::FP32, src.rows, 1);

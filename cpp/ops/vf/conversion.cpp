@@ -2,6 +2,7 @@
 //
 // The wider dtype fills its register. Each of its lanes has room for several of the narrower, and `layout` picks one.
 
+#include "layout/transfer.h"
 #include "machine/exec.h"
 #include "ops/vf/records.h"
 #include "ops/vf/rules.h"
@@ -88,6 +89,32 @@ SweepForm sweep_astype(const Op& op) {
           .sources = 1,
           .mask_width = to == FP32 && layout == 1 ? 2 : 4,
           .may_saturate_floats = to != FP32};
+}
+
+// Converts all lanes as a row of a tile. Each lane of `Wide` holds the narrow element in the part that `layout` names.
+template <class Wide, class Narrow>
+void convert_row(Register& result, const Register& source, DType from, DType to, ConvertMode mode, int layout) {
+  constexpr int kLanes = kRegisterBytes / sizeof(Wide);
+  const int shift = 8 * layout * static_cast<int>(sizeof(Narrow));
+  auto wide = std::bit_cast<std::array<Wide, kLanes>>(source);
+  std::array<Narrow, kLanes> narrow;
+  auto row = [](void* data, DType dtype) { return Matrix::dense(data, dtype, 1, kLanes); };
+  if (bits_of(to) > bits_of(from)) {
+    for (int i = 0; i < kLanes; ++i) narrow[i] = static_cast<Narrow>(wide[i] >> shift);
+    convert(row(wide.data(), to), row(narrow.data(), from), mode);
+  } else {
+    convert(row(narrow.data(), to), row(wide.data(), from), mode);
+    for (int i = 0; i < kLanes; ++i) wide[i] = static_cast<Wide>(Wide{narrow[i]} << shift);
+  }
+  result = std::bit_cast<Register>(wide);
+}
+
+// Null for 4-bit elements.
+auto row_converter(int wide_bits, int narrow_bits) -> decltype(&convert_row<uint16_t, uint8_t>) {
+  if (narrow_bits == 8) return wide_bits == 16 ? convert_row<uint16_t, uint8_t> : convert_row<uint32_t, uint8_t>;
+  if (narrow_bits == 16) return wide_bits == 16 ? convert_row<uint16_t, uint16_t> : convert_row<uint32_t, uint16_t>;
+  if (narrow_bits == 32) return wide_bits == 32 ? convert_row<uint32_t, uint32_t> : convert_row<uint64_t, uint32_t>;
+  return nullptr;
 }
 
 const Instruction* multiply_and_narrow(Frame& frame, const Instruction* instruction) {
@@ -182,7 +209,19 @@ const Instruction* convert_lanes(Frame& frame, const Instruction* instruction) {
   const auto& active = operand<Mask>(frame, instruction, 2);
   Register result{};
   bool reached = false;
-  for (int wide = 0; wide < wide_lanes; wide += group) {
+  const int wide_bytes = kRegisterBytes / wide_lanes;
+  const auto convert_all = row_converter(8 * wide_bytes, std::min(bits_of(from), bits_of(to)));
+  if (convert_all != nullptr) {
+    convert_all(result, source, from, to, mode, layout);
+    const uint64_t starts = lane_starts(wide_bytes);
+    for (int word = 0; word < 4; ++word) {
+      const uint64_t chosen = active.bits[word] >> (widens ? layout * bits_of(from) / 8 : 0) & starts;
+      reached = reached || chosen != 0;
+      for (uint64_t others = chosen ^ starts; others != 0; others &= others - 1)
+        std::memset(result.bytes + 64 * word + std::countr_zero(others), 0, wide_bytes);
+    }
+  }
+  for (int wide = 0; convert_all == nullptr && wide < wide_lanes; wide += group) {
     const int narrow = wide * layouts + layout * group;
     const int first = widens ? narrow : wide;
     if (!has_bit(active, first * bits_of(from) / 8)) continue;

@@ -23,8 +23,8 @@ struct ComputeKernels {
   Handler (*arithmetic)(Lanewise operation, DType dtype);
   // Two sources, mask.
   Handler (*compare)(Lanewise comparison, DType dtype);
-  // Source, mask. Whole FP32 registers.
-  Handler (*reduce)(Lanewise reduction);
+  // Source, mask. Whole registers of floats.
+  Handler (*reduce)(Lanewise reduction, DType dtype);
 };
 
 struct MoveKernels {

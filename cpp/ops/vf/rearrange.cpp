@@ -28,12 +28,7 @@ const Instruction* fill_lanes(Frame& frame, const Instruction* instruction, Lane
       std::memcpy(result.bytes + i * sizeof(T), &bits, sizeof(T));
     }
   };
-  switch (width_of(dtype)) {
-    case 1: fill(uint8_t{}); break;
-    case 2: fill(uint16_t{}); break;
-    case 4: fill(uint32_t{}); break;
-    default: fill(uint64_t{});
-  }
+  with_width(width_of(dtype), fill);
   operand<Register>(frame, instruction, 0) = result;
   return instruction + 1;
 }
@@ -257,14 +252,15 @@ void verify_unsqueeze(Call& call) {
   call.returns(register_type(dtype_or(call[1], kByWidth.at(__builtin_ctz(width_of(call[0]))))));
 }
 
+template <class Element>
 const Instruction* permute(Frame& frame, const Instruction* instruction) {
-  const DType dtype = result_dtype(op_of(instruction));
-  const DType index_type = op_of(instruction).args[1].dtype();
-  return fill_lanes(frame, instruction, [&](int lane) {
-    const uint64_t index = get_lane(operand<Register>(frame, instruction, 2), lane, index_type);
-    return get_lane(operand<Register>(frame, instruction, 1),
-                    static_cast<int>(index % (kRegisterBytes / width_of(dtype))), dtype);
-  });
+  using Elements = std::array<Element, kRegisterBytes / sizeof(Element)>;
+  const auto source = std::bit_cast<Elements>(operand<Register>(frame, instruction, 1));
+  const auto indices = std::bit_cast<Elements>(operand<Register>(frame, instruction, 2));
+  Elements result;
+  for (size_t lane = 0; lane < result.size(); ++lane) result[lane] = source[indices[lane] % source.size()];
+  operand<Register>(frame, instruction, 0) = std::bit_cast<Register>(result);
+  return instruction + 1;
 }
 
 const Instruction* clear_squeezed(Frame& frame, const Instruction* instruction) {
@@ -354,7 +350,10 @@ void define_selections(Registry& registry) {
                              .params = {reg("src"), reg("index").steering()},
                              .flow = Flow::Copy,
                              .verify = keep_type,
-                             .decode = always<permute>});
+                             .decode = [](const Op& op) {
+                               return with_width(width_of(result_dtype(op)),
+                                                 []<class T>(T) -> Handler { return permute<T>; });
+                             }});
 }
 
 const Family family(Scope::VectorFunction, [](Registry& registry) {

@@ -80,8 +80,8 @@ const Instruction* reduce_groups(Frame& frame, const Instruction* instruction) {
 
 Handler decode_reduction(const Op& op) {
   if (op.args[2].known_integer() != 0) return reduce_groups<kBlockBytes>;
-  if (op.args[0].dtype() != DType::FP32) return reduce_groups<kRegisterBytes>;
-  return compute_kernels().reduce(static_cast<Lanewise>(op.def->variant));
+  if (!is_float(op.args[0].dtype())) return reduce_groups<kRegisterBytes>;
+  return compute_kernels().reduce(static_cast<Lanewise>(op.def->variant), op.args[0].dtype());
 }
 
 const Instruction* count_bytes(Frame& frame, const Instruction* instruction) {

@@ -100,11 +100,15 @@ const Instruction* store_interleaved(Frame& frame, const Instruction* instructio
   const Touch touch{instruction, 0, true};
   const int width = lane_width(op_of(instruction));
   std::array<uint8_t, size_t{2} * kRegisterBytes> both;
-  for (int half = 0; half < 2; ++half) {
-    const auto& source = operand<Register>(frame, instruction, kSource + half);
-    for (int i = 0; i < kRegisterBytes; ++i)
-      both[2 * (i & -width) + half * width + (i & (width - 1))] = source.bytes[i];
-  }
+  auto interleave = [&]<class T>(T) {
+    const uint8_t* even = operand<Register>(frame, instruction, kSource).bytes;
+    const uint8_t* odd = operand<Register>(frame, instruction, kSource + 1).bytes;
+    for (size_t i = 0; i < kRegisterBytes; i += sizeof(T)) {
+      std::memcpy(&both[2 * i], even + i, sizeof(T));
+      std::memcpy(&both[2 * i + sizeof(T)], odd + i, sizeof(T));
+    }
+  };
+  with_width(width, interleave);
   write_bytes(frame, touch, address_of(frame, touch), both.data(), both.size(), kBlockBytes);
   return instruction + 1;
 }

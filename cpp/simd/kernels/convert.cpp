@@ -171,6 +171,48 @@ void int64_to_integer(std::byte* dst, const std::byte* src, const Runs& runs, co
   });
 }
 
+template <class From, class To>
+void integer_to_integer(std::byte* dst, const std::byte* src, const Runs& runs, const Conversion& how) {
+  using Source = Vector<From, kFloatLanes>;
+  using Result = Vector<To, kFloatLanes>;
+  const I32 lowest = splat<I32>(static_cast<int32_t>(how.lowest < INT32_MIN ? INT32_MIN : how.lowest));
+  const I32 highest = splat<I32>(static_cast<int32_t>(how.highest > INT32_MAX ? INT32_MAX : how.highest));
+  map_runs<Source, Result, kFloatLanes>(dst, src, runs, [=](Source narrow) {
+    const I32 x = extended(narrow);
+    const I32 raised = x < lowest ? lowest : x;
+    const U32 clamped = as<U32>(raised > highest ? highest : raised);
+    if constexpr (sizeof(To) == 4) {
+      return clamped;
+    } else {
+      return __builtin_convertvector(low_halves(clamped), Result);
+    }
+  });
+}
+
+template <class From>
+ConvertKernel from_integer(DType to) {
+  switch (to) {
+    case DType::Int8:
+    case DType::UInt8: return integer_to_integer<From, uint8_t>;
+    case DType::Int16:
+    case DType::UInt16: return integer_to_integer<From, uint16_t>;
+    case DType::Int32:
+    case DType::UInt32: return integer_to_integer<From, uint32_t>;
+    default: return nullptr;
+  }
+}
+
+ConvertKernel between_integers(DType from, DType to) {
+  switch (from) {
+    case DType::Int8: return from_integer<int8_t>(to);
+    case DType::UInt8: return from_integer<uint8_t>(to);
+    case DType::Int16: return from_integer<int16_t>(to);
+    case DType::UInt16: return from_integer<uint16_t>(to);
+    case DType::Int32: return from_integer<int32_t>(to);
+    default: return nullptr;
+  }
+}
+
 ConvertKernel to_f32(DType from) {
   switch (from) {
     case DType::FP16: return widen_float<F16Lanes>;
@@ -229,7 +271,7 @@ ConvertKernel from_int64(DType to) {
 
 template <>
 const ConvertKernels& table_for<ConvertKernels, kTarget>() {
-  static constexpr ConvertKernels kTable{to_f32, from_f32, to_int64, from_int64, round_f32};
+  static constexpr ConvertKernels kTable{to_f32, from_f32, to_int64, from_int64, between_integers, round_f32};
   return kTable;
 }
 

@@ -81,6 +81,21 @@ class Fold {
   F32 state_;
 };
 
+// Most CPUs shift only 32-bit lanes by counts of their own, so each part of a word takes a turn as a whole word.
+template <Lanewise operation, class Element>
+inline U32 shift_parts(U32 words, U32 counts) {
+  constexpr int kBits = 8 * sizeof(Element);
+  constexpr uint32_t kPart = (1U << kBits) - 1;
+  using Words = std::conditional_t<std::is_signed_v<Element>, I32, U32>;
+  U32 result{};
+#pragma GCC unroll 4
+  for (int low = 0; low < 32; low += kBits) {
+    const auto part = U32(Words(words << (32 - kBits - low)) >> (32 - kBits));
+    result |= (on_integers<operation, Words, 32>(part, counts >> low & kPart, U32{}) & kPart) << low;
+  }
+  return result;
+}
+
 // One vector of lanes, as they lie in memory.
 template <Lanewise operation, class Lanes, class Stored = typename Lanes::Stored>
 [[gnu::always_inline]] inline Stored compute(Stored a, Stored b = Stored{}, Stored c = Stored{}) {
@@ -92,6 +107,8 @@ template <Lanewise operation, class Lanes, class Stored = typename Lanes::Stored
     return Lanes::narrow(compute_floats<operation, Lanes>(Lanes::widen(a), Lanes::widen(b), Lanes::widen(c)));
   } else if constexpr (kDivisions.has(operation)) {
     return divide_lanes<operation>(a, b);
+  } else if constexpr (kShifts.has(operation) && sizeof(Element) < 4) {
+    return Stored(shift_parts<operation, Element>(U32(a), U32(b)));
   } else {
     using Bits = Vector<std::make_unsigned_t<Element>>;
     return Stored(on_integers<operation, Stored, 8 * sizeof(Element)>(Bits(a), Bits(b), Bits(c)));

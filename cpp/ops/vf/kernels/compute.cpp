@@ -55,39 +55,47 @@ Handler find_comparison(Lanewise comparison, DType dtype) {
 
 // A tree that combines neighbours, so that the order is the same at every vector width.
 template <Lanewise reduction>
-const Instruction* reduce_f32(Frame& frame, const Instruction* instruction) {
-  const auto& source = operand<Register>(frame, instruction, 1);
-  const auto& mask = operand<Mask>(frame, instruction, 2);
-  constexpr float kNeutral = reduction == Add ? 0 : (reduction == Max ? -kInfinity : kInfinity);
-  auto pairs = [](F32 low, F32 high) { return combine<reduction>(alternate<0>(low, high), alternate<1>(low, high)); };
-  F32 level[kParts];
-  for_each_part([&](int part) {
-    level[part] = blend(active_lanes<float>(mask, part), part_of<F32>(source, part), splat<F32>(kNeutral));
-  });
+struct Reduce {
+  template <class Lanes>
+  static const Instruction* of(Frame& frame, const Instruction* instruction) {
+    using Stored = typename Lanes::Stored;
+    constexpr int kVectors = kRegisterBytes / sizeof(Stored);
+    constexpr float kNeutral = reduction == Add ? 0 : (reduction == Max ? -kInfinity : kInfinity);
+    const auto& source = operand<Register>(frame, instruction, 1);
+    const auto& mask = operand<Mask>(frame, instruction, 2);
+    const uint64_t* active = kVectors == kParts ? &mask.lanes32 : mask.lanes16;
+    auto lanes_of = [&](int part) { return Lanes::widen(part_of<Stored>(source, part)); };
+    auto bits_of = [&](int part) { return active[part * kFloatLanes / 64] >> part * kFloatLanes % 64; };
+    auto pairs = [](F32 low, F32 high) { return combine<reduction>(alternate<0>(low, high), alternate<1>(low, high)); };
+    F32 level[kVectors];
+#pragma GCC unroll 16
+    for (int part = 0; part < kVectors; ++part)
+      level[part] = blend(bits_of(part), lanes_of(part), splat<F32>(kNeutral));
+#pragma GCC unroll 5
+    for (int count = kVectors / 2; count > 0; count /= 2) {
+      for (int i = 0; i < count; ++i) level[i] = pairs(level[2 * i], level[2 * i + 1]);
+    }
 #pragma GCC unroll 4
-  for (int count = kParts / 2; count > 0; count /= 2) {
-    for (int i = 0; i < count; ++i) level[i] = pairs(level[2 * i], level[2 * i + 1]);
+    for (int count = kFloatLanes; count > 1; count /= 2) level[0] = pairs(level[0], level[0]);
+    const F32 total = canonical(level[0]);
+    uint64_t winner = 0;
+    for (int part = 0; reduction != Add && part < kVectors; ++part) {
+      const uint64_t found = true_lanes(as<U32>(canonical(lanes_of(part))) == as<U32>(total)) & bits_of(part);
+      if (found == 0) continue;
+      winner = part * kFloatLanes + __builtin_ctzll(found);
+      break;
+    }
+    const uint64_t value = kVectors == kParts ? as<U32>(total)[0] : static_cast<uint64_t>(Lanes::narrow(total)[0]);
+    const Vector<uint64_t> first{value | winner << 8 * sizeof(typename Lanes::Element)};
+    auto& result = operand<Register>(frame, instruction, 0);
+    for_each_part([&](int part) { set_part(result, part, part == 0 ? first : Vector<uint64_t>{}); });
+    return instruction + 1;
   }
-#pragma GCC unroll 4
-  for (int count = kFloatLanes; count > 1; count /= 2) level[0] = pairs(level[0], level[0]);
-  const U32 total = as<U32>(canonical(level[0]));
-  U32 first = blend(1, total, U32{});
-  if constexpr (reduction != Add) {
-    uint64_t winners = 0;
-    for_each_part([&](int part) {
-      winners |= true_lanes(as<U32>(canonical(part_of<F32>(source, part))) == total) << part * kFloatLanes;
-    });
-    winners &= mask.lanes32;
-    first = blend(2, splat<U32>(static_cast<uint32_t>(winners == 0 ? 0 : __builtin_ctzll(winners))), first);
-  }
-  auto& result = operand<Register>(frame, instruction, 0);
-  for_each_part([&](int part) { set_part(result, part, part == 0 ? first : U32{}); });
-  return instruction + 1;
-}
+};
 
-Handler find_reduction(Lanewise reduction) {
-  if (reduction == Add) return reduce_f32<Add>;
-  return reduction == Max ? reduce_f32<Max> : reduce_f32<Min>;
+Handler find_reduction(Lanewise reduction, DType dtype) {
+  if (reduction == Add) return for_floats<Handler, Reduce<Add>>(dtype);
+  return reduction == Max ? for_floats<Handler, Reduce<Max>>(dtype) : for_floats<Handler, Reduce<Min>>(dtype);
 }
 
 }  // namespace
