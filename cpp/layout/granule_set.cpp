@@ -1,6 +1,8 @@
 #include "layout/granule_set.h"
 
+#include <functional>
 #include <new>
+#include <utility>
 
 #include "layout/runs.h"
 #include "support/integers.h"
@@ -33,21 +35,36 @@ void GranuleSet::clear() {
   end_ = 0;
 }
 
-bool GranuleSet::add(GranuleWords words) {
+template <class Item, class WordOf>
+bool GranuleSet::add_each(std::span<const Item> items, WordOf word_of) {
   uint64_t* all = words_.get();
   uint64_t* used = used_;
   uint64_t common = 0;
   int64_t begin = begin_, last = end_ - 1;
-  for (const auto [index, bits] : words) {
+  // Neighbours are gathered, or each would wait for the store of the one before.
+  int64_t group = 0;
+  uint64_t in_group = 0;
+  for (const Item& item : items) {
+    const auto [index, bits] = word_of(item);
     common |= all[index] & bits;
     all[index] |= bits;
-    used[index >> 6] |= uint64_t{1} << (index & 63);
+    if (index >> 6 != group) used[std::exchange(group, index >> 6)] |= std::exchange(in_group, 0);
+    in_group |= uint64_t{1} << (index & 63);
     begin = std::min(begin, index);
     last = std::max(last, index);
   }
+  if (in_group != 0) used[group] |= in_group;
   begin_ = begin;
   end_ = last + 1;
   return common != 0;
+}
+
+bool GranuleSet::add(GranuleWords words) { return add_each(words, std::identity()); }
+
+bool GranuleSet::add(std::span<const int32_t> addresses, int shift) {
+  return add_each(addresses, [shift](int32_t address) {
+    return GranuleWord{address >> shift >> 6, uint64_t{1} << (address >> shift & 63)};
+  });
 }
 
 void GranuleSet::add_common(const GranuleSet& other, GranuleWords words) {

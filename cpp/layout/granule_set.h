@@ -46,6 +46,7 @@ class GranuleSet {
   // Each returns whether any of the granules was there already.
   bool add(GranuleWords words);
   bool add(GranuleWord word) { return add({&word, 1}); }
+  bool add(std::span<const int32_t> addresses, int shift);
   // Adds those that `other` has too.
   void add_common(const GranuleSet& other, GranuleWords words);
 
@@ -56,6 +57,8 @@ class GranuleSet {
   std::vector<GranuleWord> words() const;
 
  private:
+  template <class Item, class WordOf>
+  bool add_each(std::span<const Item> items, WordOf word_of);
   template <class Visit>
   void for_each_index(Visit visit) const;
 

@@ -1,6 +1,6 @@
 #include "machine/frame.h"
 
-#include <algorithm>
+#include <cstring>
 
 #include "ir/geometry.h"
 #include "machine/block.h"
@@ -29,7 +29,7 @@ void TensorValue::make_dense(Layout layout, DType dtype) {
 
 void OwnedFrame::start(const Routine& routine, CoreState& runner) {
   slots = slot_storage_.reserve<Slot>(std::ssize(routine.slots) + routine.spare_slots);
-  std::ranges::copy(routine.slots, slots);
+  std::memcpy(slots, routine.slots.data(), routine.slots.size() * sizeof(Slot));
   tile_storage_.assign(routine.tile_count, {});
   tensor_storage_.assign(routine.tensor_count, {});
   tiles = tile_storage_.data();

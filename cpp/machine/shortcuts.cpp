@@ -26,22 +26,34 @@ bool reach(Block& block, PlainOperation::Part& part) {
   return true;
 }
 
-void pass_free_mutex(Core& core, Mutex& mutex, const Event& event, int id, bool locks) {
-  core.count_short_step();
-  // What S learns from a mutex only orders more.
-  if (event.pipe == Pipe::S && core.backlog() == 0) {
-    core.leases->set_own(id, !locks);
-  } else {
-    core.leases->revoke();
-  }
-  core.block->audience.tell<&Observer::passed_free_mutex>(Topic::FreeMutexes, core.index, event.pipe, id, locks);
+Event event_of(const Core& core, const Site& site, Pipe pipe) {
+  Event event;
+  core.describe_next(site, event);
+  event.pipe = pipe;
+  return event;
+}
+
+[[gnu::always_inline]] inline void pass_free_mutex(Core& core, Mutex& mutex, const Site& site, Pipe pipe, int id,
+                                                   bool locks) {
   if (locks) {
+    Mutex::Hold& hold = mutex.holds.emplace_back();
+    core.describe_next(site, hold.lock);
+    hold.lock.pipe = pipe;
+    hold.ticket = mutex.tickets++;
+    hold.waits = true;
     mutex.id = id;
-    mutex.holds.push_back({event, mutex.tickets++, true});
   } else {
     mutex.holds.clear();
     ++mutex.released;
   }
+  core.count_short_step();
+  // What S learns from a mutex only orders more.
+  if (pipe == Pipe::S && core.backlog() == 0) {
+    core.leases->set_own(id, !locks);
+  } else {
+    core.leases->revoke();
+  }
+  core.block->audience.tell<&Observer::passed_free_mutex>(Topic::FreeMutexes, core.index, pipe, id, locks);
 }
 
 }  // namespace
@@ -82,9 +94,6 @@ const Instruction* pass_mutexes(Frame& frame, const Instruction* instruction, Pi
   Block& block = *core.block;
   if (frame.watchers > 0 || !block.audience.allows_shortcuts()) return handlers::run_operation(frame, instruction);
   core.leases->flush(core);
-  Event event;
-  core.describe_next(*instruction->site, event);
-  event.pipe = pipe;
   for (; ids != 0; ids &= ids - 1) {
     const int id = std::countr_zero(ids);
     Mutex& mutex = block.sync.mutex(core.index, id);
@@ -93,10 +102,11 @@ const Instruction* pass_mutexes(Frame& frame, const Instruction* instruction, Pi
     if (!core.is_free(pipe) || mutex.holds.size() != own ||
         mutex.released + static_cast<int64_t>(own) != mutex.tickets ||
         (!locks && (mutex.holds[0].lock.pipe != pipe || !mutex.holds[0].waits))) {
+      const Event event = event_of(core, *instruction->site, pipe);
       locks ? block.sync.lock(event, id) : block.sync.unlock(event, id);
       continue;
     }
-    pass_free_mutex(core, mutex, event, id, locks);
+    pass_free_mutex(core, mutex, *instruction->site, pipe, id, locks);
     if (core.backlog() > 0) core.drain();
   }
   return core.must_pause() ? frame.pause(instruction + 1) : instruction + 1;
@@ -171,11 +181,8 @@ void Leases::tell(CoreState& state) {
     if (!accesses.empty()) core.block->audience.tell<&Observer::used_leases>(Topic::Leases, accesses);
   };
   const size_t count = std::exchange(noted_count_, 0);
-  Event lock;
-  if ((released_mutexes_ | held_mutexes_) != 0) core.describe_next(*lock_site_, lock);
-  lock.pipe = Pipe::S;
   auto pass = [&](int id, bool locks) {
-    pass_free_mutex(core, core.block->sync.mutex(core.index, id), lock, id, locks);
+    pass_free_mutex(core, core.block->sync.mutex(core.index, id), *lock_site_, Pipe::S, id, locks);
   };
   while (released_mutexes_ != 0) {
     int first = std::countr_zero(released_mutexes_);

@@ -132,7 +132,7 @@ void Body::replay(Exec& exec, const std::function<void(const Site&, std::span<co
       if (is_access(*site->op)) {
         close_trail(site->op->args[kNumber].integer());
         touched.swap(log_[site->op->args[kNumber].integer()].runs);
- pending_stores_.clear();
+        pending_stores_.clear();
       }
       visit(*site, touched);
     }
@@ -194,7 +194,7 @@ Trail& Body::extend_trail(Touch touch, int32_t declaration, int64_t first, int64
   return trail;
 }
 
-void Body::scatter_trail(Touch touch, std::span<const int32_t> addresses, int width) {
+bool Body::scatter_trail(Touch touch, std::span<const int32_t> addresses, int width) {
   const Slot number = operand<Slot>(*this, touch.instruction, touch.first + kNumber);
   const TilePointer& pointer = pointer_of(*this, touch);
   Scattered& own = scattered_[number];
@@ -206,11 +206,7 @@ void Body::scatter_trail(Touch touch, std::span<const int32_t> addresses, int wi
     own.begin = pointer.begin;
     own.end = pointer.end;
   }
-  std::array<GranuleWord, kRegisterBytes> words;
-  std::ranges::transform(addresses, words.begin(), [shift = own.shift](int32_t address) {
-    return GranuleWord{address >> shift >> 6, uint64_t{1} << (address >> shift & 63)};
-  });
-  own.granules.add({words.data(), addresses.size()});
+  return own.granules.add(addresses, own.shift);
 }
 
 Scatter Body::take_scatter(size_t number) {
@@ -280,10 +276,10 @@ void Body::add_run(size_t number, const Span& span) {
 
 void Body::close_trails() {
   for (const size_t number : opened_) {
- close_trail(number);
- is_opened_[number] = false;
-}
- opened_.clear();
+    close_trail(number);
+    is_opened_[number] = false;
+  }
+  opened_.clear();
 }
 
 void Body::complete_stores() {

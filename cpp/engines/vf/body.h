@@ -38,8 +38,8 @@ class Body : public BodyFrame {
   bool is_settled(const Span& bytes) const;
   // Logs `count` evenly spaced accesses.
   Trail& extend_trail(Touch touch, int32_t declaration, int64_t first, int64_t step, int64_t count, int64_t bytes);
-  // Logs single elements of `width` bytes, whose addresses have no pattern.
-  void scatter_trail(Touch touch, std::span<const int32_t> addresses, int width);
+  // Logs single elements of `width` bytes, whose addresses have no pattern. Returns whether any has come before.
+  bool scatter_trail(Touch touch, std::span<const int32_t> addresses, int width);
   void meet_stores(Touch touch, int64_t address, int64_t bytes);
   void meet_flagged(const Instruction& instruction, const Span& bytes);
   // `orders` has the bits of accesses.h.

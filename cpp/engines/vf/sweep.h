@@ -38,7 +38,7 @@ struct SweepForm {
 };
 
 struct Sweep {
-  static constexpr int kMaxIterations = 16;
+  static constexpr int kMaxIterations = 32;
   static constexpr size_t kMaxAccesses = 16;
 
   // Where an operand is in the first iteration, and how far it moves with each. Both count slots.

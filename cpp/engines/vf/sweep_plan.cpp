@@ -41,11 +41,9 @@ class Planner {
     if (kernels <= others) return false;
     for (int32_t position = 0; position < std::ssize(lines_); ++position) leave_in_ub(position);
     // Fewer iterations keep the columns of a long body in the CPU's first cache.
-    constexpr int32_t kFewSlots = 4 * slot_count(Kind::Register) * (Sweep::kMaxIterations + 1);
-    if (give_columns(); end_ - first_free_ > kFewSlots) {
+    constexpr int32_t kFewSlots = 72 * slot_count(Kind::Register), kFewIterations = 8;
+    for (give_columns(); end_ - first_free_ > kFewSlots && sweep.iterations > kFewIterations; give_columns())
       sweep.iterations /= 2;
-      give_columns();
-    }
     emit();
     return true;
   }

@@ -32,7 +32,8 @@ class ActiveElements {
       lanes_[count++] = static_cast<uint8_t>(lane);
     };
     if (is_full<kPitch>(active)) {
-      for (int lane = 0; lane < kRegisterBytes / kPitch; ++lane) add(lane);
+      if (!add_all(indices, start, lowest, room)) is_outside = true;
+      count = kRegisterBytes / kPitch;
     } else {
       for_each_active(active, kPitch, add);
     }
@@ -51,6 +52,20 @@ class ActiveElements {
   static unsigned marks_of(size_t address) { return ((1U << kWidth) - 1) << address % 8; }
 
  private:
+  // In 32 bits and without a branch, so that the compiler takes several lanes at once.
+  bool add_all(const Register& indices, int64_t start, int64_t lowest, int64_t room) {
+    Index least = std::numeric_limits<Index>::max(), most = std::numeric_limits<Index>::min();
+    for (int lane = 0; lane < kRegisterBytes / kPitch; ++lane) {
+      Index index;
+      std::memcpy(&index, indices.bytes + lane * sizeof index, sizeof index);
+      least = std::min(least, index);
+      most = std::max(most, index);
+      addresses_[lane] = static_cast<int32_t>(static_cast<uint32_t>(start) + static_cast<uint32_t>(index) * kWidth);
+      lanes_[lane] = static_cast<uint8_t>(lane);
+    }
+    return std::cmp_greater_equal(least, lowest) && std::cmp_less(most, lowest + room);
+  }
+
   std::array<int32_t, kRegisterBytes / kPitch> addresses_;
   std::array<uint8_t, kRegisterBytes / kPitch> lanes_;
   int count_ = 0;
@@ -180,13 +195,12 @@ const Instruction* scatter_quickly(Frame& frame, const Instruction* instruction)
   if (body.trails != nullptr && !trail_of(frame, touch).has_changed) trail_of(frame, touch).has_changed = differs();
   elements.for_each([&](size_t address, size_t offset) { std::memcpy(ub + address, from + offset, sizeof(Element)); });
   if (body.trails == nullptr) return instruction + 1;
-  // Lanes have collided. Storing them again changes nothing.
-  if (differs()) return scatter(frame, instruction);
   elements.for_each([&, stored = body.stored](size_t address, size_t /*offset*/) {
     stored[address / 8] |= elements.marks_of(address);
   });
-  body.scatter_trail(touch, elements.addresses(), sizeof(Element));
-  return instruction + 1;
+  const bool has_collided = body.scatter_trail(touch, elements.addresses(), sizeof(Element)) && differs();
+  // Storing the lanes again changes nothing.
+  return has_collided ? scatter(frame, instruction) : instruction + 1;
 }
 
 template <bool scatters>
