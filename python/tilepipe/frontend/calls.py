@@ -66,7 +66,13 @@ def inline(walk: Walk, function: FunctionType, names: dict[str, Any]) -> Any:
     source = find_source(function, walk.kernel.lines if function.__code__.co_filename == walk.kernel.file else None)
     returns = Target(walk.builder.new_label())
     walk.scope = Scope(
-        source, Names(names), returns, source.outer_names(), walk.here(), (*caller.path, call), (*caller.functions, function)
+        source,
+        Names(names),
+        returns,
+        source.outer_names(),
+        walk.here(),
+        (*caller.path, call),
+        (*caller.functions, function),
     )
     walk.node = source.node
     walk_body(walk)

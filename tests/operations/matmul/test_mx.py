@@ -127,6 +127,21 @@ def test_groups_are_summed_scaled_and_added_by_truncation(left, right, form, m, 
     np.testing.assert_array_equal(arguments[-1], reference(*operands, start))
 
 
+@pytest.mark.parametrize("scale_range", [(120, 135), (40, 90), (60, 170)])
+@pytest.mark.parametrize("exponent_bits", [0, 1, 2, 3, 4])
+def test_operands_of_any_spread_and_scales_far_from_one(exponent_bits, scale_range):
+    """Products of operands that lie close together are never cut, and those of small scales underflow."""
+    rng = np.random.default_rng(exponent_bits)
+    kept = 0x87 | (2**exponent_bits - 1) << 3
+    a, b = (random_codes(rng, shape, E4M3) & np.uint8(kept) for shape in ((64, K), (K, 64)))
+    a[rng.random(a.shape) < 0.2] = a[5] = 0
+    scales = rng.integers(*scale_range, (64, 4), np.uint8), rng.integers(*scale_range, (4, 64), np.uint8)
+    kernel, arrange = mx_kernel(E4M3, E4M3)
+    arguments = arrange(a, b, *scales, np.zeros((1, 64), np.float32))
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[-1], reference(values_of(a, E4M3), values_of(b, E4M3), *scales))
+
+
 def dot(a, b, a_scales=(127,) * 4, b_scales=(127,) * 4):
     """One result from {k: value} for each side."""
     row, column = np.zeros((1, K), NUMPY[E5M2]), np.zeros((K, 1), NUMPY[E5M2])

@@ -4,7 +4,7 @@ import numpy as np
 import pypto_pro.language as pl
 import pytest
 
-from kit import assert_same_values
+from kit import FLOATS, assert_same_values
 from kit.registers import MASKS, active, lanes_of, lanewise, numbers, register, run, zeroed
 
 vf = pl.Vf
@@ -27,7 +27,7 @@ def tree_sum(rows):
     return rows[:, 0]
 
 
-@pytest.mark.parametrize("dtype", [pl.DT_FP32, pl.DT_FP16, pl.DT_INT16, pl.DT_UINT16, pl.DT_INT32, pl.DT_UINT32])
+@pytest.mark.parametrize("dtype", [*FLOATS, pl.DT_INT16, pl.DT_UINT16, pl.DT_INT32, pl.DT_UINT32])
 @pytest.mark.parametrize("groups", [1, 8])
 def test_reductions(dtype, groups):
     a, bits = np.resize(numbers(dtype)[6:], lanes_of(dtype)), MASKS[1].copy()
