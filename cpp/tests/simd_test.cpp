@@ -6,6 +6,7 @@
 #include <functional>
 #include <random>
 
+#include "simd/columns.h"
 #include "simd/convert.h"
 #include "simd/dispatch.h"
 #include "simd/elementwise.h"
@@ -127,6 +128,54 @@ TEST(Targets, AgreeOnMatmul) {
                                          .k = rows.cols,
                                          .accumulate = accumulate});
     });
+  }
+}
+
+TEST(Targets, AgreeOnMatmulWithScales) {
+  constexpr int64_t kDepth = 4 * kScaleGroup, kCols = 3 * kPanelWidth;
+  std::mt19937 random(3);
+  std::vector<float> operands((kRows + kCols) * kDepth);
+  std::vector<uint8_t> scales((kRows + kCols) * kDepth / kScaleGroup);
+  std::vector<std::byte> scratch((kRows + kCols) * kScaledScratchBytes);
+  for (const uint32_t spread : {4, 16, 256}) {
+    for (float& value : operands) value = static_cast<float>(to_double(random() % spread, DType::FP8E5M2));
+    for (uint8_t& scale : scales) scale = 127 - spread / 2 + random() % spread;
+    expect_same_on_each_target("matmul with scales", [&](const Rows& rows) {
+      kernels<ScaledMatmulKernels>().multiply({.c = reinterpret_cast<float*>(rows.dst),
+                                               .a = operands.data(),
+                                               .b = operands.data() + kRows * kDepth,
+                                               .c_step = kRows * kPanelWidth,
+                                               .a_step = kRows * kPanelWidth,
+                                               .b_step = kDepth * kPanelWidth,
+                                               .m = kRows,
+                                               .n = kCols,
+                                               .k = kDepth,
+                                               .accumulate = rows.cols % 2 == 0},
+                                              scales.data(), scales.data() + kRows * kDepth / kScaleGroup,
+                                              scratch.data());
+    });
+  }
+}
+
+TEST(Targets, AgreeOnColumnsOfThreads) {
+  auto compare = [](const std::string& what, DType dtype, const std::function<ColumnKernel()>& kernel) {
+    if (kernel() == nullptr) return;
+    expect_same_on_each_target(what, [&](const Rows& rows) {
+      const auto count = static_cast<int>(rows.cols);
+      std::vector<uint64_t> a(count), b(count), result(count);
+      kernels<ColumnKernels>().load(a.data(), rows.sources[0].data, dtype, count);
+      kernels<ColumnKernels>().load(b.data(), rows.sources[1].data, dtype, count);
+      if (kernel()(result.data(), {a.data()}, {b.data(), rows.sources[1].broadcast}, count))
+        std::memcpy(rows.dst, result.data(), count * sizeof(uint64_t));
+    });
+  };
+  for (const DType dtype : arithmetic_dtypes()) {
+    for (int i = 0; i <= static_cast<int>(Lanewise::MulAdd); ++i) {
+      compare(cat("operation ", i, " on ", dtype), dtype,
+              [&] { return kernels<ColumnKernels>().operation(static_cast<Lanewise>(i), dtype); });
+    }
+    for (const DType to : arithmetic_dtypes())
+      compare(cat(dtype, " to ", to), dtype, [&] { return kernels<ColumnKernels>().conversion(dtype, to); });
   }
 }
 
