@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <cstring>
 #include <utility>
 
@@ -93,6 +94,34 @@ uint64_t read_number(const uint8_t*& next) {
 uint64_t fold_sign(int64_t number) { return static_cast<uint64_t>(number) << 1 ^ static_cast<uint64_t>(number >> 63); }
 int64_t unfold_sign(uint64_t number) { return static_cast<int64_t>(number >> 1 ^ (0 - (number & 1))); }
 
+// Calls `visit` with the parts of a series that have an exact cover, or with itself if it is irregular.
+template <class Visit>
+void for_each_exact_part(const Series& series, Visit&& visit) {
+  if (series.irregular() != nullptr || series.is_exact()) return visit(series);
+  for (int64_t round = 0; round < series.rounds(); ++round) for_each_exact_part(series.round(round), visit);
+}
+
+void append_exact_words(const Series& series, int shift, std::vector<GranuleWord>& words) {
+  for_each_exact_part(series, [&](const Series& part) { append_words(part, shift, words); });
+}
+
+// The shift of the granules in which to look for contested bytes. None if comparing all series is cheaper.
+std::optional<int> choose_shift(const std::vector<Series>& accesses) {
+  constexpr int64_t kManyParts = 1 << 14;
+  int shift = INT_MAX;
+  bool has_irregular = false;
+  int64_t parts = 0;
+  for (const Series& series : accesses) {
+    if (series.irregular() == nullptr && series.is_exact()) continue;
+    has_irregular = has_irregular || series.irregular() != nullptr;
+    for_each_exact_part(series, [&](const Series& part) {
+      shift = std::min(shift, shift_of(part));
+      ++parts;
+    });
+  }
+  return has_irregular || parts > kManyParts ? std::optional(shift) : std::nullopt;
+}
+
 // The granules that blocks have touched in modes that conflict.
 GranuleSet find_contested(const std::vector<Series>& accesses, int shift, int64_t granules) {
   GranuleSet contested;
@@ -102,7 +131,7 @@ GranuleSet find_contested(const std::vector<Series>& accesses, int shift, int64_
   for (auto next = accesses.begin(); next != accesses.end();) {
     for (const int block = next->first().event.block; next != accesses.end() && next->first().event.block == block;
          ++next)
-      append_words(*next, shift, own[static_cast<int>(next->first().mode)]);
+      append_exact_words(*next, shift, own[static_cast<int>(next->first().mode)]);
     for (int mode = 0; mode < kModeCount; ++mode) {
       for (int other = 0; other < kModeCount; ++other) {
         if (conflict(static_cast<Mode>(mode), static_cast<Mode>(other)))
@@ -238,21 +267,17 @@ bool PackedSeries::may_meet(const Series& whole, Tick known, const Span& span) c
 }
 
 void unfold_contested(std::vector<Series>& accesses) {
-  std::optional<int> shift;
-  int64_t end = 0;
-  for (const Series& series : accesses) {
-    end = std::max(end, series.cover().end());
-    if (const Irregular* irregular = series.irregular())
-      shift = std::min(shift.value_or(irregular->shift), irregular->shift);
-  }
+  const std::optional<int> shift = choose_shift(accesses);
   if (!shift) return;
+  int64_t end = 0;
+  for (const Series& series : accesses) end = std::max(end, series.cover().end());
   const GranuleSet contested = find_contested(accesses, *shift, (end >> *shift) + 1);
   std::vector<GranuleWord> words;
   auto is_contested = [&](const Series& series) {
     allow_interruption();
     if (contested.empty()) return false;
     words.clear();
-    append_words(series, *shift, words);
+    append_exact_words(series, *shift, words);
     return contested.meets(words);
   };
   for (Series& series : std::exchange(accesses, {})) {

@@ -72,8 +72,9 @@ TEST(Records, EachHasOneMeaningAndPublicOnesHaveADoc) {
   for (const auto& [name, def] : Registry::global().ops()) {
     // A register operation expands to itself, and then merges the result.
     const bool keeps_itself = def.scopes == Scope::VectorFunction && def.decode != nullptr;
-    const int meanings = (def.expand != nullptr && !keeps_itself ? 1 : 0) + (def.decode != nullptr ? 1 : 0) +
-                         (def.run != nullptr ? 1 : 0);
+    // Beside `run`, `decode` only gives a short path.
+    const int meanings =
+        (def.expand != nullptr && !keeps_itself ? 1 : 0) + (def.decode != nullptr || def.run != nullptr ? 1 : 0);
     if (def.is_internal()) continue;
     EXPECT_EQ(meanings, 1) << name;
     const bool is_operator = name.starts_with("scalar.");

@@ -44,3 +44,9 @@ def test_the_workloads_are_portable_and_give_the_results_of_pytorch(benchmark_na
     for row in workloads.ROWS:
         row.make(row.size // 4).verify()
     workloads.large_tiles.multiplying_across_a_barrier(128).verify()
+
+
+def test_the_workloads_that_grow_are_portable_and_give_the_results_of_pytorch(benchmark_named):
+    pytest.importorskip("torch")
+    for make, size in benchmark_named("growth").WORKLOADS.values():
+        make(size // 8).verify()

@@ -79,6 +79,22 @@ def test_equal_values_in_that_place_are_only_a_note(kernel, first, second, host_
     assert grades_of(kernel[None, BLOCKS], x, places, out, notes=True) == [("note", "race")]
 
 
+@pytest.mark.parametrize(("extra", "expected"), [(0, []), (1, [("error", "race")])])
+def test_one_tile_too_many_among_thousands_of_evenly_spaced_ones_is_found(extra, expected):
+    @pl.jit()
+    def kernel(out: pl.Tensor[[2, 8 * COUNT], pl.DT_FP32]):
+        part = tile([2, 8], pl.DT_FP32)
+        with pl.section_vector():
+            pl.expands(part, pl.get_block_idx() + 1.0)
+            sync(V, MTE3)
+            for i in pl.range(pl.get_block_idx(), COUNT, BLOCKS):
+                pl.store_tile(out, part, [0, i])
+            if extra and pl.get_block_idx() == 0:
+                pl.store_tile(out, part, [0, 9001])
+
+    assert grades_of(kernel[None, BLOCKS], np.zeros((2, 8 * COUNT), np.float32)) == expected
+
+
 def test_one_place_that_two_threads_write_is_found():
     x, places, out = arguments()
     places[40 + 5001 * BLOCKS] = places[40]
