@@ -5,7 +5,6 @@ import torch
 
 from .workload import Workload
 
-
 BLOCKS, THREADS, BINS, SIDE = 8, 1024, 256, 32
 
 

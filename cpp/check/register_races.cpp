@@ -49,8 +49,7 @@ void RegisterRaces::instruction_ended(Frame& frame, const Instruction& instructi
 void RegisterRaces::load_met_stores(RegisterLog log, size_t load, const RegisterRun& run) {
   for (size_t number = 0; number < log.size(); ++number) {
     const RegisterAccesses& store = log[number];
-    if (!store.writes || !vf::may_overtake(*run.event.site, number) || suspects_.contains({number, load}))
-      continue;
+    if (!store.writes || !vf::may_overtake(*run.event.site, number) || suspects_.contains({number, load})) continue;
     for (size_t i = store.runs.size(); i > store.first_pending; --i) {
       const auto common = first_overlap(store.runs[i - 1].span, run.span);
       if (!common) continue;
@@ -104,8 +103,8 @@ void RegisterRaces::replay(Exec& call, size_t accesses) {
   // By access, its latest runs, each with the execution that made it.
   std::vector<std::deque<std::pair<RegisterClocks::Stamp, RegisterRun>>> history(accesses);
   auto judge = [&](Suspect& suspect, size_t earlier, const RegisterRun& now) {
-    for (auto run = history[earlier].rbegin(); run != history[earlier].rend() && !clocks.has_ended(run->first) && !suspect.races;
-         ++run) {
+    for (auto run = history[earlier].rbegin();
+         run != history[earlier].rend() && !clocks.has_ended(run->first) && !suspect.races; ++run) {
       if (const auto common = first_overlap(run->second.span, now.span)) suspect = {run->second, now, *common, true};
     }
   };

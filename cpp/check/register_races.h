@@ -17,7 +17,10 @@ namespace tilepipe {
 class RegisterRaces : public Observer {
  public:
   explicit RegisterRaces(Block& block) : Observer({Topic::Registers, Topic::Instructions}), block_(block) {}
-  void start() { suspects_.clear(); followed_.reset(); }
+  void start() {
+    suspects_.clear();
+    followed_.reset();
+  }
 
   void registers_started(Frame& frame) override;
   void register_accessed(Frame& frame, const Instruction& instruction, const Span& bytes) override;

@@ -187,7 +187,7 @@ void add_access(Registry& registry, Role role, OpDef def) {
                                          integer("scale"),
                                          integer("number"),
                                          string("order"),
- string("registers")});
+                                         string("registers")});
   registry.add(std::move(def));
 }
 

@@ -58,18 +58,18 @@ const Instruction* count(Frame& frame, const Instruction* instruction) {
 
 const Family family(Scope::VectorFunction, [](Registry& registry) {
   // Auto mutex locks every tile of the call, used or not.
-  registry.add(
-      {.name = "ir.vector_function",
-       .params = {Param{"tiles", Kind::List}.updates(), integer("first_value"), integer("accesses").optional(), integer("is_long").optional()},
-       .cores = CoreKind::Vector,
-       .pipe = Pipe::V,
-       .flow = Flow::Custom,
-       .cost = Cost::Vector,
-       .scopes = Scope::Kernel,
-       .body = Scope::VectorFunction,
-       .verify = warn_of_misused_lanes,
-       .run = run_function,
-       .rules = {&kLoopBounds, &kLiveStreams}});
+  registry.add({.name = "ir.vector_function",
+                .params = {Param{"tiles", Kind::List}.updates(), integer("first_value"), integer("accesses").optional(),
+                           integer("is_long").optional()},
+                .cores = CoreKind::Vector,
+                .pipe = Pipe::V,
+                .flow = Flow::Custom,
+                .cost = Cost::Vector,
+                .scopes = Scope::Kernel,
+                .body = Scope::VectorFunction,
+                .verify = warn_of_misused_lanes,
+                .run = run_function,
+                .rules = {&kLoopBounds, &kLiveStreams}});
   add_operation(registry, {.name = "vf.mem_bar",
                            .doc = "Makes the later loads or stores of a vector function wait for the earlier ones.",
                            .params = {choice("mode", kBarrierMode).defaults_to(0)},

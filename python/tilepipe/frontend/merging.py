@@ -161,7 +161,7 @@ def _settle(walk: Walk, value: Any, template: Any, unassigned: list[Carried]) ->
 def _each_settled(values: Sequence[Any], template: Any) -> Settling:
     settled = []
     for value in values:
-        settled.append((yield value, template))  # noqa: PERF401
+        settled.append((yield value, template))
     return settled
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from tilepipe import _core
 from tilepipe.frontend.cells import Array
 from tilepipe.frontend.expressions import dtype_of
-from tilepipe.frontend.names import UNBOUND
 from tilepipe.frontend.named_tuple import NamedTuple
+from tilepipe.frontend.names import UNBOUND
 from tilepipe.frontend.symbolic import describe, is_kind
 from tilepipe.frontend.tile_type import TileType
 from tilepipe.portability.calls import arguments_of, is_user_function, language_name
