@@ -27,7 +27,7 @@ void RegisterRaces::registers_started(Frame& frame) {
 void RegisterRaces::register_accessed(Frame& frame, const Instruction& instruction, const Span& bytes) {
   if (!followed_ || followed_->frame != &frame) return;
   const Site& site = *instruction.site;
-  const auto& pointer = vf::operand<vf::TilePointer>(frame, &instruction, static_cast<int>(site.results.size()));
+  const vf::TilePointer& pointer = vf::pointer_of(frame, {&instruction, static_cast<int>(site.results.size())});
   followed_->touched.push_back({bytes, event_at(frame, site), static_cast<int32_t>(pointer.declaration)});
 }
 

@@ -24,6 +24,10 @@ struct Stream {
   std::array<uint8_t, kRegisterBytes + kBlockBytes> bytes{};
 };
 
+inline const TilePointer& pointer_of(Frame& frame, Touch touch) {
+  return *reinterpret_cast<const TilePointer*>(frame.slots + touch.instruction->slot[touch.first]);
+}
+
 class Body : public BodyFrame {
  public:
   void run(Exec& exec);

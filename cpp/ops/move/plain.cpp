@@ -61,8 +61,12 @@ const Instruction* transfer(Frame& frame, const Instruction* instruction) {
       first = saturating_mul(first, axis == last ? type.shape.cols : type.shape.rows);
     const int64_t size = axis == last ? tile.valid.cols : (axis == last - 1 ? tile.valid.rows : 1);
     if (first < 0 || first > tensor.shape[axis] - size) return handlers::run_operation(frame, instruction);
-    origin += first * tensor.stride[axis];
+    origin = saturating_add(origin, saturating_mul(first, tensor.stride[axis]));
   }
+  // No argument is that large, and the sums below might overflow.
+  constexpr uint64_t kFar = uint64_t{1} << 40;
+  if (static_cast<uint64_t>(origin | tensor.stride[std::max(last - 1, 0)]) >= kFar)
+    return handlers::run_operation(frame, instruction);
   const int64_t rows = tile.valid.rows, pitch = rows > 1 ? tensor.stride[last - 1] * width : length;
   const int64_t tile_pitch = type.shape.cols * width;
   in_tensor.span = Span::rows(tensor.start.offset + origin * width, length, pitch, rows);
