@@ -47,8 +47,8 @@ struct MaskKernels {
 
 struct ReduceKernels {
   // Add, Mul, Max or Min of each row of FP32. Column c goes into partial result c % 64, in rising order. Then the upper
-  // half of the partial results goes into the lower, until one is left.
-  RowKernel (*each_row)(Lanewise operation);
+  // half of the partial results goes into the lower, until one is left. Integers wrap, and also have Or.
+  RowKernel (*each_row)(Lanewise operation, DType dtype);
 };
 
 }  // namespace tilepipe::simd

@@ -83,8 +83,11 @@ TEST(Targets, AgreeOnMasks) {
 
 TEST(Targets, AgreeOnReductions) {
   for (const Lanewise operation : {Lanewise::Add, Lanewise::Mul, Lanewise::Max, Lanewise::Min}) {
-    expect_same_on_each_target(cat("reduction ", static_cast<int>(operation)),
-                               [&](const Rows& rows) { kernels<ReduceKernels>().each_row(operation)(rows); });
+    for (const DType dtype : arithmetic_dtypes()) {
+      if (kernels<ReduceKernels>().each_row(operation, dtype) == nullptr) continue;
+      expect_same_on_each_target(cat("reduction ", static_cast<int>(operation), " of ", dtype),
+                                 [&](const Rows& rows) { kernels<ReduceKernels>().each_row(operation, dtype)(rows); });
+    }
   }
 }
 

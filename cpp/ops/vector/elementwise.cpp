@@ -20,8 +20,8 @@ void run_unary(Exec& exec) {
 void check_shift_counts(Exec& exec, const Matrix& counts) {
   if (counts.empty()) return;
   const int width = bits_of(counts.dtype);
-  const Matrix merged = fold_rows(exec, Or, counts.col.stride == 0 ? counts.resized(1, 1) : counts);
-  if (fold_columns(exec, Or, merged).get(0, 0) < static_cast<uint64_t>(width)) return;
+  const Matrix merged = fold_columns(exec, Or, counts.col.stride == 0 ? counts.resized(1, 1) : counts);
+  if (fold_rows(exec, Or, merged).get(0, 0) < static_cast<uint64_t>(width)) return;
   exec.report(Severity::Warning, Code::InvalidArgument,
               cat("`", exec.op().short_name(), "` has a count that is not from 0 to ", width - 1),
               "the device's result is not defined; here every bit is shifted out");

@@ -1,11 +1,8 @@
 #include "ops/vector/lanewise.h"
 
-#include <algorithm>
-
 #include "layout/transfer.h"
 #include "machine/exec.h"
 #include "simd/dispatch.h"
-#include "support/integers.h"
 
 namespace tilepipe {
 namespace {
@@ -36,14 +33,6 @@ simd::RowKernel kernel_for(const Exec& exec, Lanewise operation, DType dtype) {
   if (is_integer(dtype) && exec.control.has(Control::kIntegersSaturate) && lanewise::kSaturating.has(operation))
     return nullptr;
   return simd::kernels<simd::ElementwiseKernels>().lanewise(operation, dtype);
-}
-
-// Rows without gaps are one long row, which has one tail only.
-void join_rows(simd::Rows& problem, size_t sources, int64_t row_bytes) {
-  auto continues = [&](const simd::Source& source) { return source.pitch == (source.broadcast ? 0 : row_bytes); };
-  if (problem.dst_pitch != row_bytes || !std::all_of(problem.sources, problem.sources + sources, continues)) return;
-  problem.cols *= problem.rows;
-  problem.rows = 1;
 }
 
 }  // namespace
@@ -89,27 +78,16 @@ void compute(Exec& exec, Lanewise operation, const Matrix& out, std::initializer
 
 Matrix fold_columns(Exec& exec, Lanewise operation, const Matrix& src) {
   thread_local AlignedBuffer buffer;
-  const simd::RowKernel kernel = kernel_for(exec, operation, src.dtype);
   // Sums that saturate depend on their order.
-  if (kernel == nullptr || !src.has_plain_rows()) {
+  if (kernel_for(exec, operation, src.dtype) == nullptr || !src.has_plain_rows()) {
     const Matrix columns = scratch_matrix(buffer, src.dtype, src.cols, src.rows);
     copy(columns, src.transposed());
     return fold_rows(exec, operation, columns).transposed();
   }
-  const Matrix halves = scratch_matrix(buffer, src.dtype, src.rows, ceil_div(src.cols, 2));
-  Matrix left = src;
-  while (left.cols > 1) {
-    const int64_t pairs = left.cols / 2, kept = left.cols - pairs;
-    kernel({halves.data,
-            halves.pitch(),
-            src.rows,
-            pairs,
-            {{left.at(0, 0), left.pitch()}, {left.at(0, kept), left.pitch()}}});
-    if (kept > pairs && left.data != halves.data)
-      copy(halves.window(0, pairs, src.rows, 1), left.window(0, pairs, src.rows, 1));
-    left = halves.resized(src.rows, kept);
-  }
-  return left;
+  const Matrix totals = scratch_matrix(buffer, src.dtype, src.rows, 1);
+  simd::kernels<simd::ReduceKernels>().each_row(
+      operation, src.dtype)({totals.data, totals.pitch(), src.rows, src.cols, {{src.at(0, 0), src.pitch()}}});
+  return totals;
 }
 
 Matrix fold_rows(Exec& exec, Lanewise operation, const Matrix& src) {

@@ -39,19 +39,12 @@ const Instruction* compute_plainly(Frame& frame, const Instruction* instruction)
   operation.writes_slice = tile_at(0).is_slice();
   if (!is_plain || !begin_plain(frame, instruction, operation)) return handlers::run_operation(frame, instruction);
 
-  // Rows without gaps are one long row, which has one tail only.
-  bool are_joined = target.count == 1;
   simd::Rows problem{operation.target.first_byte(), type.shape.cols * width, extent.rows, extent.cols};
-  for (int i = 0; i < tiles; ++i) {
+  for (int i = 0; i < tiles; ++i)
     problem.sources[i] = {operation.sources[i].first_byte(), op.args[1 + i].tile().shape.cols * width};
-    are_joined = are_joined && operation.sources[i].span.count == 1;
-  }
   if (has_scalar)
     problem.sources[1] = {reinterpret_cast<const std::byte*>(&frame.slots[instruction->slot[2]]), 0, true};
-  if (are_joined) {
-    problem.cols *= problem.rows;
-    problem.rows = 1;
-  }
+  join_rows(problem, tiles + (has_scalar ? 1 : 0), extent.cols * width);
   kernel_of(op)(problem);
   return end_plain(frame, instruction);
 }

@@ -66,8 +66,8 @@ Matrix reduce_each_row(Exec& exec, Lanewise operation, const Matrix& src) {
   thread_local AlignedBuffer buffer;
   const Matrix wide = converted(src, DType::FP32);
   const Matrix results = scratch_matrix(buffer, DType::FP32, src.rows, 1);
-  simd::kernels<simd::ReduceKernels>().each_row(operation)(
-      {results.data, results.pitch(), src.rows, src.cols, {{wide.at(0, 0), wide.pitch()}}});
+  simd::kernels<simd::ReduceKernels>().each_row(
+      operation, DType::FP32)({results.data, results.pitch(), src.rows, src.cols, {{wide.at(0, 0), wide.pitch()}}});
   return results;
 }
 

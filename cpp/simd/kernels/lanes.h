@@ -142,6 +142,24 @@ inline uint64_t true_lanes(V truth) {
 
 inline bool all_true(I32 truth) { return true_lanes(truth) == (uint64_t{1} << kFloatLanes) - 1; }
 
+// Lane i takes lane i ^ distance.
+template <int distance, int... lane, class V>
+inline V exchange(V x) {
+  if constexpr (sizeof...(lane) < kLanesOf<V>) {
+    return exchange<distance, lane..., sizeof...(lane)>(x);
+  } else {
+    return __builtin_shufflevector(x, x, (lane ^ distance)...);
+  }
+}
+
+// Combines the two halves, then the halves of those, and so on. Every lane has the result.
+template <class V, class Combine, int distance = kLanesOf<V> / 2>
+[[gnu::always_inline]] inline V fold_lanes(V x, Combine combine) {
+  x = combine(x, exchange<distance>(x));
+  if constexpr (distance > 1) return fold_lanes<V, Combine, distance / 2>(x, combine);
+  return x;
+}
+
 // Rounds once on every target.
 inline F32 fused_multiply_add(F32 a, F32 b, F32 c) {
 #ifdef __AVX512F__

@@ -12,23 +12,6 @@ constexpr float identity_of(Lanewise operation) {
   }
 }
 
-// Lane i takes lane i ^ distance.
-template <int distance, int... lane>
-inline F32 exchange(F32 x) {
-  if constexpr (sizeof...(lane) < kFloatLanes) {
-    return exchange<distance, lane..., sizeof...(lane)>(x);
-  } else {
-    return __builtin_shufflevector(x, x, (lane ^ distance)...);
-  }
-}
-
-template <Lanewise operation, int distance = kFloatLanes / 2>
-inline F32 fold_lanes(F32 x) {
-  x = combine<operation>(x, exchange<distance>(x));
-  if constexpr (distance > 1) return fold_lanes<operation, distance / 2>(x);
-  return x;
-}
-
 template <Lanewise operation>
 void reduce_rows(const Rows& problem) {
   constexpr int kPartials = 64;
@@ -61,18 +44,44 @@ void reduce_rows(const Rows& problem) {
 #pragma GCC unroll 8
       for (int i = 0; i < half; ++i) partial[i] = combine<operation>(partial[i], partial[i + half]);
     }
-    store<float>(rows.dst + row * rows.dst_pitch, canonical(fold_lanes<operation>(partial[0]))[0]);
+    store<float>(rows.dst + row * rows.dst_pitch, canonical(fold_lanes(partial[0], combine<operation>))[0]);
   }
 }
 
-RowKernel find_each_row(Lanewise operation) {
-  switch (operation) {
-    case Add: return reduce_rows<Add>;
-    case Mul: return reduce_rows<Mul>;
-    case Max: return reduce_rows<Max>;
-    case Min: return reduce_rows<Min>;
-    default: return nullptr;
+// Their order makes no difference.
+template <Lanewise operation>
+struct ReduceIntegers {
+  template <class Lanes>
+  static void of(const Rows& problem) {
+    using Element = typename Lanes::Element;
+    using V = typename Lanes::Stored;
+    const Rows rows = problem;
+    const int64_t bytes = rows.cols * static_cast<int64_t>(sizeof(Element)), rest = bytes % kVectorBytes;
+    auto both = [](V a, V b) { return compute<operation, Lanes>(a, b); };
+    const uint64_t last_lanes = (uint64_t{1} << rest / sizeof(Element)) - 1;
+    for (int64_t row = 0; row < rows.rows; ++row) {
+      const std::byte* in = rows.sources[0].data + row * rows.sources[0].pitch;
+      V total = splat<V>(operation == Add || operation == Mul ? Element{operation == Mul} : load<Element>(in));
+      if (rest != 0) total = blend(last_lanes, load_part<V>(in + (bytes - rest), rest), total);
+#pragma GCC unroll 4
+      for (int64_t offset = 0; offset < bytes - rest; offset += kVectorBytes) total = both(total, load<V>(in + offset));
+      store<Element>(rows.dst + row * rows.dst_pitch, fold_lanes(total, both)[0]);
+    }
   }
+};
+
+RowKernel find_each_row(Lanewise operation, DType dtype) {
+  return with_constant(operation, [dtype]<Lanewise op>() {
+    RowKernel found = nullptr;
+    if constexpr (Set{Add, Mul, Max, Min}.has(op)) {
+      if (dtype == DType::FP32) found = reduce_rows<op>;
+    }
+    if (!is_integer(dtype)) return found;
+    if constexpr (Set{Max, Min}.has(op)) found = for_signed<RowKernel, ReduceIntegers<op>>(dtype);
+    if constexpr (Set{Add, Mul, Max, Min, Or}.has(op))
+      found = first_of(found, for_bits<RowKernel, ReduceIntegers<op>>(dtype));
+    return found;
+  });
 }
 
 }  // namespace

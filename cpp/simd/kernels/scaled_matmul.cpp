@@ -1,7 +1,8 @@
 // The matrix product with MX scales.
 //
 // Within a group of 32, each product is cut to the 24 bits of the largest. So each element of the result needs the
-// exponent of that largest product first, unless the operands are so narrow that nothing can be cut.
+// exponent of that largest product first. But most values have all their bits among the 12 highest of their row's or
+// column's group. Products of those are never cut, and are summed as integers. The other values are stragglers.
 #include "simd/kernels/lanes.h"
 #include "simd/matmul.h"
 
@@ -19,9 +20,10 @@ inline I32 exponent_of(F32 x) { return (as<I32>(x) & kMagnitude) >> kFractionBit
 
 // Keeps the top 24 bits. For magnitudes below 2^30.
 inline F32 truncated(I32 whole) {
-  const F32 nearest = __builtin_convertvector(whole, F32);
-  const I32 back = __builtin_convertvector(nearest, I32);
-  return as<F32>(as<I32>(nearest) + (whole < 0 ? back < whole : back > whole));
+  const I32 magnitude = whole < 0 ? -whole : whole;
+  // With the 25th bit cleared, the conversion rounds down.
+  const F32 kept = __builtin_convertvector(magnitude & ~(magnitude >> (kFractionBits + 1)), F32);
+  return as<F32>(as<I32>(kept) | (whole & ~kMagnitude));
 }
 
 // The signed 24-bit significand, less the `dropped` lowest bits. Zero for a subnormal.
@@ -86,82 +88,82 @@ inline I32 log_of(F32 x) {
   return exponent == 0 ? splat<I32>(kLogOfZero) : (exponent == kTopExponent ? splat<I32>(kLogOfInfinity) : log);
 }
 
-// The exponents of the highest and the lowest set bit among some values.
-struct BitRange {
-  I32 highest = splat<I32>(kExponentBias / 2), lowest = splat<I32>(kTopExponent);
+// The values of a group are counted in a unit that leaves the largest this many bits. No product of two is then cut.
+constexpr int kWindowBits = 12;
+// With more stragglers it is quicker to cut all products.
+constexpr int kMostStragglers = 12;
+constexpr uint32_t kAllStraggle = ~0U;
 
-  void take(F32 x) {
-    const I32 whole = as<I32>(x) | 1 << kFractionBits;
-    const I32 last =
-        exponent_of(x) + exponent_of(__builtin_convertvector(whole & -whole, F32)) - kExponentBias - kFractionBits;
-    highest = exponent_of(x) == kTopExponent ? splat<I32>(2 * kTopExponent) : larger(highest, exponent_of(x));
-    lowest = (x != 0) & (last < lowest) ? last : lowest;
-  }
-  void spread_over_lanes() {
-    for (int i = 0; i < kFloatLanes; ++i) {
-      highest = larger(highest, splat<I32>(highest[i]));
-      lowest = lowest < lowest[i] ? lowest : splat<I32>(lowest[i]);
-    }
-  }
-  // The exponent of the unit in which they are all integers, and the most bits that those have.
-  I32 unit() const { return lowest < highest ? lowest : highest; }
-  I32 width() const { return highest - unit() + 1; }
+// The biased exponent of the unit, for values whose highest one is `top`.
+inline I32 unit_below(I32 top) { return larger(top, splat<I32>(kExponentBias - 32)) - (kWindowBits - 1); }
+
+struct Counted {
+  I32 units, is_whole;
 };
-
-// Integers of this many bits can be multiplied in pairs. Products of this many are never cut.
-constexpr int kWidestFactor = 15, kWidestProduct = 24;
-
-inline I32 in_units(F32 x, const BitRange& range) {
-  const F32 scale = as<F32>((2 * kExponentBias - range.unit()) << kFractionBits);
-  return __builtin_convertvector(range.width() <= kWidestFactor ? x * scale : F32{}, I32);
+inline Counted count_units(F32 x, I32 unit) {
+  const F32 scaled = exponent_of(x) == kTopExponent ? F32{} : x * as<F32>((2 * kExponentBias - unit) << kFractionBits);
+  const I32 units = __builtin_convertvector(scaled, I32);
+  return {units, __builtin_convertvector(units, F32) == scaled};
 }
 
-// One group of a row of A, and of a panel of B. A width above kWidestProduct means that they have no `pairs`.
+// One group of a row of A, and of a panel of B. `stragglers` has a bit for each k at which a value is not whole units,
+// and `pairs` has zeros there.
 struct RowGroup {
   // Each twice, so that a word of them can be broadcast.
   int16_t logs[kScaleGroup][2];
   int16_t pairs[kScaleGroup];
-  int32_t unit, width;
+  int32_t unit;
+  uint32_t stragglers;
 };
 struct PanelGroup {
   int16_t logs[kScaleGroup][kPanelWidth];
   // The elements of two rows, for each column.
   int16_t pairs[kScaleGroup / 2][kPanelWidth][2];
   int32_t units[kPanelWidth];
-  int32_t width;
+  uint32_t stragglers;
 };
 static_assert(sizeof(RowGroup) <= kScaledScratchBytes && sizeof(PanelGroup) <= kPanelWidth * kScaledScratchBytes);
 
 void study_row(RowGroup& group, const float* a, int64_t a_step) {
   auto part = [&](int first) { return load<F32>(a + first / kPanelWidth * a_step + first % kPanelWidth); };
-  BitRange range;
+  I32 tops{};
   for (int first = 0; first < kScaleGroup; first += kFloatLanes) {
     store(group.logs[first], (as<U32>(log_of(part(first))) & 0xFFFF) * 0x10001);
-    range.take(part(first));
+    tops = larger(tops, exponent_of(part(first)));
   }
-  range.spread_over_lanes();
-  for (int first = 0; first < kScaleGroup; first += kFloatLanes)
-    store(group.pairs + first, low_halves(as<U32>(in_units(part(first), range))));
-  group.unit = range.unit()[0];
-  group.width = range.width()[0] <= kWidestFactor ? range.width()[0] : kTopExponent;
+  const I32 top = fold_lanes(tops, larger);
+  group.unit = unit_below(top)[0];
+  group.stragglers = top[0] == kTopExponent ? kAllStraggle : 0;
+  for (int first = 0; first < kScaleGroup; first += kFloatLanes) {
+    const auto [units, is_whole] = count_units(part(first), unit_below(top));
+    store(group.pairs + first, low_halves(as<U32>(units & is_whole)));
+    group.stragglers |= true_lanes(~is_whole) << first;
+  }
 }
 
 void study_panel(PanelGroup& group, const float* b) {
-  group.width = 0;
+  group.stragglers = 0;
   for (int lane = 0; lane < kPanelWidth; lane += kFloatLanes) {
     auto row = [&](int64_t i) { return load<F32>(b + i * kPanelWidth + lane); };
-    BitRange range;
+    I32 top{};
     for (int i = 0; i < kScaleGroup; ++i) {
       store(&group.logs[i][lane], low_halves(as<U32>(log_of(row(i)))));
-      range.take(row(i));
+      top = larger(top, exponent_of(row(i)));
     }
+    if (!all_true(top != kTopExponent)) group.stragglers = kAllStraggle;
+    auto units_in = [&](int i) {
+      const auto [units, is_whole] = count_units(row(i), unit_below(top));
+      group.stragglers |= (all_true(is_whole) ? 0U : 1U) << i;
+      return as<U32>(units);
+    };
     for (int i = 0; i < kScaleGroup; i += 2)
-      store(group.pairs[i / 2][lane], (as<U32>(in_units(row(i), range)) & 0xFFFF) | as<U32>(in_units(row(i + 1), range))
-                                                                                        << 16);
-    store(group.units + lane, range.unit());
-    for (int i = 0; i < kFloatLanes; ++i) group.width = range.width()[i] > group.width ? range.width()[i] : group.width;
+      store(group.pairs[i / 2][lane], (units_in(i) & 0xFFFF) | units_in(i + 1) << 16);
+    store(group.units + lane, unit_below(top));
   }
-  if (group.width > kWidestFactor) group.width = kTopExponent;
+  for (uint32_t left = group.stragglers; left != 0; left &= left - 1) {
+    const int i = __builtin_ctz(left);
+    for (int16_t* pair : group.pairs[i / 2]) pair[i % 2] = 0;
+  }
 }
 
 // In each word, the sum of the products of its halves.
@@ -184,9 +186,10 @@ struct Terms {
   bool are_finite;
 };
 
+// Of the products without stragglers.
 inline Terms sum_uncut(const RowGroup& left, const PanelGroup& right) {
   Terms terms{.are_finite = true};
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int i = 0; i < kScaleGroup / 2; ++i) {
     const I32 pair = splat<I32>(load<int32_t>(left.pairs + 2 * i));
 #pragma GCC unroll 4
@@ -220,86 +223,119 @@ inline void find_peaks(int16_t (*peaks)[kPanelWidth], const RowGroup* left, cons
   }
 }
 
-inline Terms sum_cut(const int16_t* peaks, const float* a, int64_t a_step, const float* b) {
-  Terms terms{.are_finite = true};
+// Of all products. `a` is a row in two panels.
+inline Terms sum_cut(const RowGroup& left, const PanelGroup& right, const int16_t* peaks, const float* a,
+                     int64_t a_step, const float* b) {
+  uint32_t stragglers = left.stragglers | right.stragglers;
+  const bool cuts_all = __builtin_popcount(stragglers) > kMostStragglers;
+  Terms terms = cuts_all ? Terms{.are_finite = true} : sum_uncut(left, right);
   F32 to_units[kVectorsPerPanel];
 #pragma GCC unroll 4
   for (int v = 0; v < kVectorsPerPanel; ++v) {
     const I32 peak = as<I32>(zero_extended(load<Halves>(peaks + v * kFloatLanes)) << 16) >> 16;
-    terms.are_finite = terms.are_finite && all_true(peak < kUnfinishedLog);
-    terms.exponents[v] = (peak >> kLogBits) - kFractionBits;
-    to_units[v] = as<F32>(as<U32>(kExponentBias - terms.exponents[v]) << kFractionBits);
+    if (cuts_all) terms.are_finite = terms.are_finite && all_true(peak < kUnfinishedLog);
+    const I32 exponent = (peak >> kLogBits) - kFractionBits;
+    // This unit is finer by more than 23 bits only if the uncut products are all zero.
+    terms.units[v] = as<I32>(as<U32>(terms.units[v]) << as<U32>((terms.exponents[v] - exponent) & 31));
+    terms.exponents[v] = exponent;
+    to_units[v] = as<F32>(as<U32>(kExponentBias - exponent) << kFractionBits);
   }
-  if (!terms.are_finite) return terms;
-  for (int64_t panel = 0; panel < kScaleGroup / kPanelWidth; ++panel, a += a_step) {
+  auto add_products = [&](float factor, const float* row) {
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < kPanelWidth; ++i, b += kPanelWidth) {
-#pragma GCC unroll 4
-      for (int v = 0; v < kVectorsPerPanel; ++v)
-        terms.units[v] += __builtin_convertvector(a[i] * load<F32>(b + v * kFloatLanes) * to_units[v], I32);
+    for (int v = 0; v < kVectorsPerPanel; ++v)
+      terms.units[v] += __builtin_convertvector(factor * load<F32>(row + v * kFloatLanes) * to_units[v], I32);
+  };
+  if (!cuts_all) {
+    for (; stragglers != 0; stragglers &= stragglers - 1) {
+      const int64_t i = __builtin_ctz(stragglers);
+      add_products(a[i / kPanelWidth * a_step + i % kPanelWidth], b + i * kPanelWidth);
     }
+    return terms;
+  }
+  for (int64_t panel = 0; terms.are_finite && panel < kScaleGroup / kPanelWidth; ++panel, a += a_step) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kPanelWidth; ++i, b += kPanelWidth) add_products(a[i], b);
   }
   return terms;
 }
 
-// The same as add_truncating(sum, truncated(units), shift) where all numbers are ordinary. Returns false where not.
-inline bool add_ordinarily(F32& sum, I32 units, I32 shift) {
-  constexpr int kLowest = 2 * kFractionBits, kHighest = kTopExponent - 2 * kFractionBits;
-  const F32 term = truncated(units);
-  const I32 top = larger(exponent_of(sum), units == 0 ? I32{} : exponent_of(term) + shift);
-  if (!all_true(((top > kLowest) | ((sum == 0) & (units == 0))) & (top < kHighest) & (shift > -kExponentBias) &
-                (shift < kExponentBias)))
-    return false;
-  const I32 unit = larger(top, splat<I32>(kLowest)) - kFractionBits;
-  const F32 to_units = as<F32>((2 * kExponentBias - unit) << kFractionBits);
-  const F32 scaled = term * as<F32>((shift + kExponentBias) << kFractionBits);
-  const I32 total = __builtin_convertvector(sum * to_units, I32) + __builtin_convertvector(scaled * to_units, I32);
-  sum = truncated(total) * as<F32>(unit << kFractionBits);
-  return true;
+// The same as add_truncating(sum, truncated(units), shift), in the lanes whose numbers are ordinary. Sets the others in
+// `unusual`.
+inline F32 add_ordinarily(F32 sum, I32 units, I32 shift, I32& unusual) {
+  constexpr int32_t kFarthestShift = 90, kLowest = 24 << kFractionBits, kHighest = 250 << kFractionBits;
+  auto power_of_two = [](I32 exponent) { return as<F32>(as<U32>(exponent + kExponentBias) << kFractionBits); };
+  shift = units == 0 ? I32{} : shift;
+  const F32 term = truncated(units) * power_of_two(shift);
+  const I32 top = larger(as<I32>(sum) & kInfinity, as<I32>(term) & kInfinity);
+  const I32 lost = ((shift < 0 ? -shift : shift) > kFarthestShift) | (top > kHighest) | ((top < kLowest) & (top > 0));
+  unusual |= lost;
+  const U32 unit = as<U32>(larger(top, splat<I32>(kLowest))) - (kFractionBits << kFractionBits);
+  const F32 to_units = as<F32>((2U * kExponentBias << kFractionBits) - unit);
+  const auto total =
+      as<U32>(__builtin_convertvector(sum * to_units, I32)) + as<U32>(__builtin_convertvector(term * to_units, I32));
+  return truncated(as<I32>(total) & ~lost) * as<F32>(unit);
 }
 
-void multiply_scaled(const MatmulProblem& given, const uint8_t* a_scales, const uint8_t* b_scales, std::byte* scratch) {
+// Adds one group of products to one panel of C.
+void add_panel(MatmulProblem problem, const RowGroup* left, const PanelGroup& right, const uint8_t* a_scales,
+               int64_t a_scales_step, const uint8_t* b_scales) {
   constexpr int kRowsAtOnce = 4;
-  const MatmulProblem problem = given;
+  I32 right_scales[kVectorsPerPanel];
+  bool has_nan_scale = false;
+  for (int v = 0; v < kVectorsPerPanel; ++v) {
+    right_scales[v] = __builtin_convertvector(load<Vector<uint8_t, kFloatLanes>>(b_scales + v * kFloatLanes), I32);
+    has_nan_scale = has_nan_scale || !all_true(right_scales[v] != kTopExponent);
+  }
+  int16_t peaks[kRowsAtOnce][kPanelWidth];
+  const int64_t rows_in_fours = right.stragglers != 0 ? problem.m / kRowsAtOnce * kRowsAtOnce : 0;
+  for (int64_t row = 0; row < problem.m; ++row) {
+    const bool is_cut = (left[row].stragglers | right.stragglers) != 0;
+    int16_t (*own_peaks)[kPanelWidth] = peaks + row % kRowsAtOnce;
+    if (row < rows_in_fours) {
+      if (row % kRowsAtOnce == 0) find_peaks<kRowsAtOnce>(own_peaks, left + row, right);
+    } else if (is_cut) {
+      find_peaks<1>(own_peaks, left + row, right);
+    }
+    const float* a = problem.a + row * kPanelWidth;
+    const Terms terms =
+        is_cut ? sum_cut(left[row], right, *own_peaks, a, problem.a_step, problem.b) : sum_uncut(left[row], right);
+    const int32_t left_scale = a_scales[row * a_scales_step];
+    float* c = problem.c + row * kPanelWidth;
+    auto old_sums = [&](int v) { return problem.accumulate ? load<F32>(c + v * kFloatLanes) : F32{}; };
+    auto shift = [&](int v) { return right_scales[v] + (left_scale - 2 * kExponentBias); };
+    F32 sums[kVectorsPerPanel];
+    I32 unusual{};
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectorsPerPanel; ++v)
+      sums[v] = add_ordinarily(old_sums(v), terms.units[v], shift(v) + terms.exponents[v], unusual);
+    if (true_lanes(unusual) == 0 && terms.are_finite && !has_nan_scale && left_scale != kTopExponent) [[likely]] {
+#pragma GCC unroll 4
+      for (int v = 0; v < kVectorsPerPanel; ++v) store(c + v * kFloatLanes, sums[v]);
+      continue;
+    }
+    for (int v = 0; v < kVectorsPerPanel; ++v) {
+      const F32 sum = canonical(add_any_group(old_sums(v), a, problem.a_step, problem.b + v * kFloatLanes, shift(v)));
+      const I32 is_nan = larger(splat<I32>(left_scale), right_scales[v]) == kTopExponent;
+      store(c + v * kFloatLanes, is_nan ? splat<I32>(kMagnitude) : as<I32>(sum));
+    }
+  }
+}
+
+void multiply_scaled(const MatmulProblem& problem, const uint8_t* a_scales, const uint8_t* b_scales,
+                     std::byte* scratch) {
   const int64_t groups = problem.k / kScaleGroup;
   auto& right = *reinterpret_cast<PanelGroup*>(scratch);
   auto* left = reinterpret_cast<RowGroup*>(scratch + kPanelWidth * kScaledScratchBytes);
   for (int64_t group = 0; group < groups; ++group) {
-    const float* a = problem.a + group * (kScaleGroup / kPanelWidth) * problem.a_step;
-    for (int64_t row = 0; row < problem.m; ++row) study_row(left[row], a + row * kPanelWidth, problem.a_step);
-    for (int64_t col = 0; col < problem.n; col += kPanelWidth) {
-      const float* b = problem.b + col / kPanelWidth * problem.b_step + group * kScaleGroup * kPanelWidth;
-      study_panel(right, b);
-      I32 right_scales[kVectorsPerPanel];
-      for (int v = 0; v < kVectorsPerPanel; ++v)
-        right_scales[v] = __builtin_convertvector(
-            load<Vector<uint8_t, kFloatLanes>>(b_scales + group * problem.n + col + v * kFloatLanes), I32);
-      int16_t peaks[kRowsAtOnce][kPanelWidth];
-      for (int64_t row = 0, first_peak = -kRowsAtOnce; row < problem.m; ++row) {
-        const bool is_cut = left[row].width + right.width > kWidestProduct;
-        if (is_cut && row >= first_peak + kRowsAtOnce) {
-          first_peak = row;
-          if (row + kRowsAtOnce <= problem.m) {
-            find_peaks<kRowsAtOnce>(peaks, left + row, right);
-          } else {
-            for (int64_t r = row; r < problem.m; ++r) find_peaks<1>(peaks + (r - row), left + r, right);
-          }
-        }
-        const float* own = a + row * kPanelWidth;
-        const Terms terms =
-            is_cut ? sum_cut(peaks[row - first_peak], own, problem.a_step, b) : sum_uncut(left[row], right);
-        const int32_t left_scale = a_scales[row * groups + group];
-#pragma GCC unroll 4
-        for (int v = 0; v < kVectorsPerPanel; ++v) {
-          float* to = problem.c + col / kPanelWidth * problem.c_step + row * kPanelWidth + v * kFloatLanes;
-          const I32 shift = right_scales[v] + (left_scale - 2 * kExponentBias);
-          F32 sum = problem.accumulate || group > 0 ? load<F32>(to) : F32{};
-          if (!terms.are_finite || !add_ordinarily(sum, terms.units[v], shift + terms.exponents[v])) [[unlikely]]
-            sum = canonical(add_any_group(sum, own, problem.a_step, b + v * kFloatLanes, shift));
-          store(to, larger(splat<I32>(left_scale), right_scales[v]) == kTopExponent ? as<F32>(splat<I32>(kMagnitude))
-                                                                                    : sum);
-        }
-      }
+    MatmulProblem part = problem;
+    part.accumulate = problem.accumulate || group > 0;
+    part.a += group * (kScaleGroup / kPanelWidth) * problem.a_step;
+    for (int64_t row = 0; row < problem.m; ++row) study_row(left[row], part.a + row * kPanelWidth, problem.a_step);
+    for (int64_t panel = 0; panel < problem.n / kPanelWidth; ++panel) {
+      part.b = problem.b + panel * problem.b_step + group * kScaleGroup * kPanelWidth;
+      part.c = problem.c + panel * problem.c_step;
+      study_panel(right, part.b);
+      add_panel(part, left, right, a_scales + group, groups, b_scales + group * problem.n + panel * kPanelWidth);
     }
   }
 }

@@ -142,6 +142,26 @@ def test_operands_of_any_spread_and_scales_far_from_one(exponent_bits, scale_ran
     np.testing.assert_array_equal(arguments[-1], reference(values_of(a, E4M3), values_of(b, E4M3), *scales))
 
 
+@pytest.mark.parametrize("dtype", [E4M3, E5M2], ids=str)
+@pytest.mark.parametrize(("rare_in_a", "rare_in_b"), [(0.02, 0), (0, 0.003), (0.05, 0.01), (0.3, 0.02)])
+def test_a_few_tiny_values_among_large_ones(dtype, rare_in_a, rare_in_b):
+    rng = np.random.default_rng(1)
+
+    def codes(shape, rare):
+        large = rng.uniform(-448, 448, shape).round() * (rng.random(shape) < 0.7)
+        tiny = rng.standard_normal(shape) * 2.0 ** rng.integers(-12, 0, shape)
+        return np.where(rng.random(shape) < rare, tiny, large).astype(NUMPY[dtype]).view(np.uint8)
+
+    a, b = codes((62, K), rare_in_a), codes((K, 64), rare_in_b)
+    # The largest values of these two never meet, so tiny ones decide what is cut.
+    a[7, ::2], b[1::2, 9], b[1::8, 9] = 0, 0, 1
+    scales = rng.integers(120, 135, (62, 4), np.uint8), rng.integers(120, 135, (4, 64), np.uint8)
+    kernel, arrange = mx_kernel(dtype, dtype)
+    arguments = arrange(a, b, *scales, np.zeros((1, 64), np.float32))
+    kernel(*arguments)
+    np.testing.assert_array_equal(arguments[-1], reference(values_of(a, dtype), values_of(b, dtype), *scales))
+
+
 def dot(a, b, a_scales=(127,) * 4, b_scales=(127,) * 4):
     """One result from {k: value} for each side."""
     row, column = np.zeros((1, K), NUMPY[E5M2]), np.zeros((K, 1), NUMPY[E5M2])
