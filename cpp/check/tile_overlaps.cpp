@@ -34,9 +34,11 @@ bool TileOverlaps::start() {
     places.emplace_back(tile.type.tile.space, extents_[i].begin, extents_[i].end);
   }
   std::ranges::sort(places);
-  return has_overlaps_ = std::ranges::adjacent_find(places, [](const auto& a, const auto& b) {
-                           return std::get<0>(a) == std::get<0>(b) && std::get<1>(b) < std::get<2>(a);
-                         }) != places.end();
+  auto meet = [](const auto& a, const auto& b) {
+    return std::get<0>(a) == std::get<0>(b) && std::get<1>(b) < std::get<2>(a);
+  };
+  has_overlaps_ = std::ranges::adjacent_find(places, meet) != places.end();
+  return has_overlaps_;
 }
 
 const std::vector<int>& TileOverlaps::neighbours_of(int declaration) {

@@ -101,9 +101,7 @@ std::string Exec::name(int param) {
 Matrix Exec::matrix(const TileType& type, const TileValue& value, int subblock) const {
   Matrix result = type.layout == Layout::ND ? Matrix::dense(nullptr, type.dtype, 0, type.shape.cols)
                                             : tile_geometry(type, value.packed);
-  result.origin += result.row.advance(value.first_row) + result.col.advance(value.first_col);
-  result.rows = value.valid.rows;
-  result.cols = value.valid.cols;
+  result = result.window(value.first_row, value.first_col, value.valid.rows, value.valid.cols);
   result.address = value.address;
   result.memory = on_chip_memory(type.space, core.kind() == CoreKind::Vector ? core.subblock() : subblock);
   result.declaration = value.declaration;

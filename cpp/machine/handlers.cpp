@@ -42,21 +42,21 @@ const Instruction* jump_unless(Frame& frame, const Instruction* instruction) {
 }
 
 const Instruction* enter_for(Frame& frame, const Instruction* instruction) {
-  const int64_t start = integer(frame, instruction, 2);
-  const int64_t step = integer(frame, instruction, 4);
+  const int64_t start = integer(frame, instruction, kLoopStart);
+  const int64_t step = integer(frame, instruction, kLoopStep);
   if (step == 0) halt_at(frame, instruction, Code::InvalidArgument, "the step of `range` is 0");
-  frame.slots[instruction->slot[0]] = start;
-  return instruction + (is_before(start, integer(frame, instruction, 3), step) ? 1 : instruction->jump);
+  frame.slots[instruction->slot[kLoopIndex]] = start;
+  return instruction + (is_before(start, integer(frame, instruction, kLoopStop), step) ? 1 : instruction->jump);
 }
 
 const Instruction* repeat_for(Frame& frame, const Instruction* instruction) {
-  const int64_t step = integer(frame, instruction, 4);
+  const int64_t step = integer(frame, instruction, kLoopStep);
   int64_t next = 0;
-  if (__builtin_add_overflow(integer(frame, instruction, 0), step, &next) ||
-      !is_before(next, integer(frame, instruction, 3), step)) {
+  if (__builtin_add_overflow(integer(frame, instruction, kLoopIndex), step, &next) ||
+      !is_before(next, integer(frame, instruction, kLoopStop), step)) {
     return instruction + 1;
   }
-  frame.slots[instruction->slot[0]] = next;
+  frame.slots[instruction->slot[kLoopIndex]] = next;
   return jump_back(frame, instruction);
 }
 

@@ -5,6 +5,9 @@
 
 namespace tilepipe {
 
+// The slots of the two instructions of a `for` loop.
+enum LoopSlot : uint8_t { kLoopIndex, kLoopLabel, kLoopStart, kLoopStop, kLoopStep };
+
 namespace handlers {
 const Instruction* run_operation(Frame& frame, const Instruction* instruction);
 // Stands before an operation of the scalar unit that takes a turn. It has no site.
@@ -13,7 +16,7 @@ const Instruction* jump(Frame& frame, const Instruction* instruction);
 const Instruction* jump_back(Frame& frame, const Instruction* instruction);
 // Slot 0 is the condition.
 const Instruction* jump_unless(Frame& frame, const Instruction* instruction);
-// Slots: index, label, start, stop, step. The first jumps past an empty loop, and the second back into the body.
+// The first jumps past an empty loop, and the second back into the body.
 const Instruction* enter_for(Frame& frame, const Instruction* instruction);
 const Instruction* repeat_for(Frame& frame, const Instruction* instruction);
 const Instruction* end(Frame& frame, const Instruction* instruction);

@@ -73,6 +73,17 @@ static auto with_bits_type(DType dtype, Visit visit) {
   }
 }
 
+// The same with the unsigned type of that many bytes.
+template <class Visit>
+static auto with_width(int64_t bytes, Visit visit) {
+  switch (bytes) {
+    case 1: return visit(uint8_t{});
+    case 2: return visit(uint16_t{});
+    case 4: return visit(uint32_t{});
+    default: return visit(uint64_t{});
+  }
+}
+
 // The type of scalar arithmetic: a float beats an integer, the wider type wins, and a tie goes to the left.
 DType promote(DType left, DType right);
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "support/zeros.h"
+
 namespace tilepipe {
 namespace {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "machine/handlers.h"
+#include "support/zeros.h"
 
 namespace tilepipe {
 namespace {

@@ -7,21 +7,10 @@
 #include "simd/bytes.h"
 #include "simd/dispatch.h"
 #include "support/integers.h"
+#include "support/zeros.h"
 #include "target/chip.h"
 
 namespace tilepipe {
-
-bool all_zero(const void* bytes, int64_t count) {
-  const auto* first = static_cast<const uint8_t*>(bytes);
-  auto word_at = [first](int64_t offset) {
-    uint64_t word = 0;
-    std::memcpy(&word, first + offset, sizeof word);
-    return word;
-  };
-  // As many as a small tile has units.
-  if (count >= 8 && count <= 16) return (word_at(0) | word_at(count - 8)) == 0;
-  return count <= 0 || (*first == 0 && (count == 1 || std::memcmp(first, first + 1, count - 1) == 0));
-}
 
 void Shadow::reach(int64_t end) {
   constexpr int64_t kStep = 128;

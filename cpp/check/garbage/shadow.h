@@ -57,7 +57,4 @@ class Shadow {
   AlignedBuffer marks_;
 };
 
-// Whether `count` bytes are all 0.
-bool all_zero(const void* bytes, int64_t count);
-
 }  // namespace tilepipe

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engines/simt/thread.h"
+#include "support/zeros.h"
 
 namespace tilepipe {
 namespace {

@@ -13,9 +13,6 @@ namespace {
 
 using Until = Wait::Until;
 
-// The slots of a `for` loop's instructions.
-enum : uint8_t { kIndex, kLabel, kStart, kStop, kStep };
-
 const simd::ColumnKernels& kernels() { return simd::kernels<simd::ColumnKernels>(); }
 
 // Calls `visit` with each slot that the instruction reads or writes.
@@ -131,11 +128,11 @@ int ThreadBlock::jump_if(const Slot* truths, bool wanted) {
 
 // A step that differs between threads, or is 0, is left to the own handlers of these two.
 std::optional<int> ThreadBlock::enter_loop(const Instruction& instruction) {
-  const Column &start = columns[instruction.slot[kStart]], &stop = columns[instruction.slot[kStop]];
-  const Column& step = columns[instruction.slot[kStep]];
+  const Column &start = columns[instruction.slot[kLoopStart]], &stop = columns[instruction.slot[kLoopStop]];
+  const Column& step = columns[instruction.slot[kLoopStep]];
   if (!step.is_uniform() || step.first == 0) return std::nullopt;
   const bool rises = static_cast<int64_t>(step.first) > 0;
-  copy(instruction.slot[kIndex], instruction.slot[kStart]);
+  copy(instruction.slot[kLoopIndex], instruction.slot[kLoopStart]);
   auto enters = [&](int thread) {
     const auto from = static_cast<int64_t>(start[thread]), to = static_cast<int64_t>(stop[thread]);
     return rises ? from < to : from > to;
@@ -143,15 +140,15 @@ std::optional<int> ThreadBlock::enter_loop(const Instruction& instruction) {
   if (start.is_line() && stop.is_line() && enters(crowd_.first) == enters(crowd_[crowd_.count - 1]))
     return enters(crowd_.first) ? 0 : crowd_.count;
   kernels().operation(rises ? Lanewise::Lt : Lanewise::Gt, DType::Int64)(
-      buffer(2), lanes_of(instruction.slot[kStart], 0), lanes_of(instruction.slot[kStop], 1), crowd_.count);
+      buffer(2), lanes_of(instruction.slot[kLoopStart], 0), lanes_of(instruction.slot[kLoopStop], 1), crowd_.count);
   return jump_if(buffer(2), false);
 }
 
 std::optional<int> ThreadBlock::repeat_loop(const Instruction& instruction) {
-  const int32_t slot = instruction.slot[kIndex];
-  const Column &index = columns[slot], &stop = columns[instruction.slot[kStop]];
-  if (!columns[instruction.slot[kStep]].is_uniform()) return std::nullopt;
-  const auto step = static_cast<int64_t>(columns[instruction.slot[kStep]].first);
+  const int32_t slot = instruction.slot[kLoopIndex];
+  const Column &index = columns[slot], &stop = columns[instruction.slot[kLoopStop]];
+  if (!columns[instruction.slot[kLoopStep]].is_uniform()) return std::nullopt;
+  const auto step = static_cast<int64_t>(columns[instruction.slot[kLoopStep]].first);
   int64_t first = 0;
   if (index.is_line() && stop.is_line() && !__builtin_add_overflow(static_cast<int64_t>(index.first), step, &first)) {
     const std::optional<Column> next = line_of(DType::Int64, first, static_cast<int64_t>(index.step));
@@ -166,7 +163,7 @@ std::optional<int> ThreadBlock::repeat_loop(const Instruction& instruction) {
     }
   }
   const Slot* indices = listed(slot, 0);
-  const simd::Lanes stops = lanes_of(instruction.slot[kStop], 1);
+  const simd::Lanes stops = lanes_of(instruction.slot[kLoopStop], 1);
   set(slot, [&](Slot* next) {
     kernels().advance(next, buffer(2), indices, stops, step, crowd_.count);
     return true;

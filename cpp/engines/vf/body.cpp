@@ -8,6 +8,7 @@
 #include "layout/runs.h"
 #include "machine/block.h"
 #include "support/integers.h"
+#include "support/zeros.h"
 
 namespace tilepipe::vf {
 namespace {
@@ -197,12 +198,12 @@ bool Body::may_race(size_t number) const {
 }
 
 bool Body::is_settled(const Span& bytes) const {
-  auto is_clear = [](const uint8_t* first, const uint8_t* last) {
-    return *first == 0 && std::memcmp(first, first + 1, last - first) == 0;
+  auto is_clear = [](const uint8_t* marks, int64_t unit, int64_t begin, int64_t end) {
+    return all_zero(marks + begin / unit, (end - 1) / unit - begin / unit + 1);
   };
   auto holds_for = [&](int64_t begin, int64_t end) {
-    return is_clear(flagged_units + begin / kBlockBytes, flagged_units + (end - 1) / kBlockBytes) &&
-           is_clear(stored + begin / 8, stored + (end - 1) / 8);
+    return (flagged_units == kNoUnits || is_clear(flagged_units, kBlockBytes, begin, end)) &&
+           is_clear(stored, 8, begin, end);
   };
   for (int64_t run = 0, first = bytes.offset; run < bytes.count; ++run, first += bytes.stride) {
     if (!holds_for(first, first + bytes.length)) return false;

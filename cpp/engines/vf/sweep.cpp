@@ -9,9 +9,6 @@
 namespace tilepipe::vf {
 namespace {
 
-// The slots of a `for` loop's instructions.
-enum : uint8_t { kLoopIndex, kLabel, kStart, kStop, kStep };
-
 // Fewer iterations do not pay for the checks.
 constexpr int kFewestIterations = 3;
 
@@ -91,7 +88,7 @@ class Pass {
           *next++ = {reinterpret_cast<uint8_t*>(at(place, first)), place.step * int64_t{sizeof(Slot)}};
         }
       }
-      return step.form.kernel(operands.data(), count);
+      return step.form.kernel(operands.data(), count, body_, *step.instruction->site->op);
     }
     Instruction moved = *step.instruction;
     for (int i = first; i < first + count; ++i) {
@@ -226,12 +223,12 @@ const Instruction* enter_sweep(Frame& frame, const Instruction* instruction) {
   Body& body = static_cast<Body&>(frame);
   const Routine& routine = *frame.owner->site.body;
   const Sweep& sweep = *routine.sweeps[instruction - routine.code.data()];
-  const auto step = static_cast<int64_t>(frame.slots[instruction->slot[kStep]]);
+  const auto step = static_cast<int64_t>(frame.slots[instruction->slot[kLoopStep]]);
   if (next != instruction + 1 || step < 0 || !body.may_take_shortcuts() ||
       (sweep.may_saturate_floats && body.saturates_floats) || (sweep.may_saturate_integers && body.saturates_integers))
     return next;
   Slot& index = frame.slots[instruction->slot[kLoopIndex]];
-  Slot left = (frame.slots[instruction->slot[kStop]] - index - 1) / step + 1;
+  Slot left = (frame.slots[instruction->slot[kLoopStop]] - index - 1) / step + 1;
   for (int passes = 1; left >= kFewestIterations; ++passes) {
     const auto wanted = static_cast<int>(std::min<Slot>(left, sweep.iterations));
     const int done = Pass(body, sweep, instruction->slot[kLoopIndex], step, wanted).run();

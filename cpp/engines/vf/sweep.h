@@ -17,7 +17,7 @@ struct Strided {
   int64_t step;
 };
 // The result, and then the sources. It goes through the iterations in order, and computes all lanes.
-using SweepKernel = void (*)(const Strided* operands, int count);
+using SweepKernel = void (*)(const Strided* operands, int count, const Frame& frame, const Op& op);
 
 // What a record says of its instruction, for a sweep. Without it, only a pure instruction can stand in one.
 struct SweepForm {

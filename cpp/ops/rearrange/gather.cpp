@@ -72,17 +72,6 @@ void carry_element(Exec& exec, const Matrix& dst, int64_t to, const Matrix& src,
   exec.carry(one(dst, to), one(src, from), Flow::Copy);
 }
 
-// Calls `visit` with a value of the unsigned type that is as wide as the dtype.
-template <class Visit>
-void with_width(DType dtype, Visit visit) {
-  switch (bits_of(dtype)) {
-    case 8: return visit(uint8_t{});
-    case 16: return visit(uint16_t{});
-    case 32: return visit(uint32_t{});
-    default: return visit(uint64_t{});
-  }
-}
-
 bool compares(const Op& op) { return !op.args[kCounts].is_none() && !op.args[kTmp].is_none(); }
 
 void verify_gather(Call& call) {
@@ -118,7 +107,7 @@ void gather_by_index(Exec& exec) {
   const Taken source = read_marked(exec, flat);
   const Matrix out = exec.access(kOut);
   const Matrix stage = scratch_matrix(stage_buffer, out.dtype, out.rows, out.cols);
-  with_width(out.dtype, [&]<class T>(T /*tag*/) {
+  with_width(bytes_of(out.dtype), [&]<class T>(T /*tag*/) {
     std::ranges::transform(places, reinterpret_cast<T*>(stage.data),
                            [source](int32_t place) { return element<T>(source.data, place); });
   });
@@ -259,7 +248,7 @@ void run_scatter(Exec& exec) {
   fill(out, 0);
   marks.assign(flat.cols, 0);
   int64_t contested = -1;
-  with_width(out.dtype, [&]<class T>(T /*tag*/) {
+  with_width(bytes_of(out.dtype), [&]<class T>(T /*tag*/) {
     std::byte* target = out.at(0, 0);
     for (int64_t i = 0; i < std::ssize(places); ++i) {
       const T value = element<T>(src.data, i);

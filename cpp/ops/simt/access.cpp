@@ -28,18 +28,6 @@ template <class T, class Visit>
   }
 }
 
-template <class T>
-Slot peek(const std::byte* address) {
-  T value;
-  std::memcpy(&value, address, sizeof value);
-  return static_cast<Slot>(static_cast<int64_t>(value));
-}
-
-template <class T>
-void poke(std::byte* address, Slot bits) {
-  std::memcpy(address, &bits, sizeof(T));
-}
-
 bool are_adjacent(const Indices& indices) { return indices.list == nullptr && indices.step == 1; }
 
 void read(Slot* results, std::byte* data, const Elements& elements, DType dtype) {

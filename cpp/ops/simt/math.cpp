@@ -52,8 +52,10 @@ double fused(const Reals& a) {
   if (!std::isfinite(total)) return total;
   const double from_addend = total - product;
   const double error = (product - (total - from_addend)) + (a.z - from_addend);
-  if (error == 0 || (std::bit_cast<uint64_t>(total) & 1) != 0) return total;
-  return std::nextafter(total, std::copysign(INFINITY, error));
+  // Without branches, as the data decides them.
+  const auto bits = std::bit_cast<uint64_t>(total);
+  const uint64_t is_inexact = error != 0, was_rounded_up = (bits ^ std::bit_cast<uint64_t>(error)) >> 63;
+  return std::bit_cast<double>((bits - (is_inexact & was_rounded_up)) | is_inexact);
 }
 
 double next_after(const Reals& a) {

@@ -130,11 +130,17 @@ bool describe_elements(const Frame& frame, const Op& op, Lease& lease, Leases::E
   return !op.args[kIndex].is_list() || dense.stride == tensor.stride;
 }
 
+// A number that counts from the start, a list of one, or a longer list.
+enum class IndexForm : uint8_t { Flat, Single, List };
+
 // The element that the instruction names, or a number beyond all elements.
-template <bool is_flat>
+template <IndexForm form>
 uint64_t element_number(const Frame& frame, const Instruction* instruction, int first_slot,
                         const Leases::Elements& elements) {
-  if constexpr (is_flat) return frame.slots[instruction->slot[first_slot + kIndex]];
+  if constexpr (form != IndexForm::List) {
+    const Slot position = frame.slots[instruction->slot[first_slot + kIndex]];
+    return form == IndexForm::Flat || position < static_cast<Slot>(elements.room[0]) ? position : INT64_MAX;
+  }
   const Site& site = *instruction->site;
   uint64_t number = 0;
   for (int axis = 0, rank = site.first_leaf[kIndex + 1] - 1; axis < rank; ++axis) {
@@ -155,32 +161,32 @@ uint64_t element_number(const Frame& frame, const Instruction* instruction, int 
   Lease lease{.mode = mode, .width = static_cast<int32_t>(bytes_of(op.args[kContainer].dtype()))};
   Leases::Elements elements{.handle = frame.slots[instruction->slot[first_slot]]};
   if (!describe_elements(frame, op, lease, elements)) return next;
-  const auto number = (op.args[kIndex].is_list() ? element_number<false> : element_number<true>)(frame, instruction,
-                                                                                                 first_slot, elements);
+  const auto number =
+      (op.args[kIndex].is_list() ? element_number<IndexForm::List>
+                                 : element_number<IndexForm::Flat>)(frame, instruction, first_slot, elements);
   if (number < static_cast<uint64_t>(elements.count))
     leases.ask(frame, instruction, lease, elements, static_cast<int64_t>(number));
   return next;
 }
 
 // `T` holds an element as a slot does.
-template <class T, Mode mode, bool is_flat>
+template <class T, Mode mode, IndexForm form>
 const Instruction* access_under_lease(Frame& frame, const Instruction* instruction) {
   constexpr int kFirstSlot = mode == Mode::Read ? 1 : 0;
   Leases& leases = *frame.core->leases;
   Leases::Held* held = leases.find(frame, instruction, frame.slots[instruction->slot[kFirstSlot]]);
   if (held == nullptr) return access_without_lease(frame, instruction, mode);
-  const uint64_t number = element_number<is_flat>(frame, instruction, kFirstSlot, held->elements);
+  const uint64_t number = element_number<form>(frame, instruction, kFirstSlot, held->elements);
   if (number - held->first >= held->count) return access_without_lease(frame, instruction, mode);
   std::byte* element = held->data + number * sizeof(T);
   Slot value = 0;
   if constexpr (mode == Mode::Read) {
-    std::conditional_t<std::is_same_v<T, bool>, uint8_t, T> stored;
-    std::memcpy(&stored, element, sizeof(T));
-    frame.slots[instruction->slot[0]] = static_cast<Slot>(static_cast<int64_t>(static_cast<T>(stored)));
+    const Slot bits = peek<std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>>(element);
+    frame.slots[instruction->slot[0]] = std::is_same_v<T, bool> ? Slot{bits != 0} : bits;
   } else {
     const Site& site = *instruction->site;
-    value = frame.slots[is_flat ? instruction->slot[kValue] : site.slots[site.first_leaf[kValue]]];
-    std::memcpy(element, &value, sizeof(T));
+    value = frame.slots[form != IndexForm::List ? instruction->slot[kValue] : site.slots[site.first_leaf[kValue]]];
+    poke<T>(element, value);
   }
   return leases.note(frame, instruction, *held, static_cast<int64_t>(number), value);
 }
@@ -188,7 +194,9 @@ const Instruction* access_under_lease(Frame& frame, const Instruction* instructi
 template <Mode mode>
 Handler decode_access(const Op& op) {
   auto of = [&]<class T>(T) -> Handler {
-    return op.args[kIndex].is_list() ? access_under_lease<T, mode, false> : access_under_lease<T, mode, true>;
+    if (!op.args[kIndex].is_list()) return access_under_lease<T, mode, IndexForm::Flat>;
+    return op.args[kIndex].items().size() == 1 ? access_under_lease<T, mode, IndexForm::Single>
+                                               : access_under_lease<T, mode, IndexForm::List>;
   };
   const DType dtype = op.args[kContainer].dtype();
   return dtype == DType::Bool ? of(false) : with_bits_type(dtype, of);

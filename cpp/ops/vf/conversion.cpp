@@ -72,49 +72,117 @@ void verify_astype(Call& call) {
   call.returns(register_type(to));
 }
 
-Handler decode_astype(const Op& op) {
-  const auto rounding = op.args[kRounding].as<Rounding>();
-  const auto to = op.args[kDType].as<DType>();
-  const Handler fast = move_kernels().convert(
-      op.args[kSource].dtype(), to, static_cast<int>(op.args[kLayout].integer()), rounding == Rounding::NearestAway);
-  return fast != nullptr && (rounding <= Rounding::NearestAway || to == FP32) ? fast : convert_lanes;
+// What one `astype` does.
+struct Cast {
+  explicit Cast(const Op& op)
+      : from(op.args[kSource].dtype()),
+        to(op.args[kDType].as<DType>()),
+        layout(layouts_of(from, to) > 1 ? static_cast<int>(op.args[kLayout].integer()) : 0) {}
+
+  bool widens() const { return bits_of(to) > bits_of(from); }
+  int wide_bytes() const { return std::max(bits_of(from), bits_of(to)) / 8; }
+  int narrow_bits() const { return std::min(bits_of(from), bits_of(to)); }
+
+  DType from, to;
+  int layout;
+};
+
+ConvertMode mode_of(const Frame& frame, const Op& op) {
+  const Cast cast(op);
+  ConvertMode mode{op.args[kRounding].as<Rounding>(),
+                   frame.owner->control.overflow(cast.to, op.args[kSaturate].integer() != 0)};
+  // Widening has one mode: a negative number saturates to an unsigned zero, and floats keep infinities and NaN.
+  if (cast.to == FP32 || (cast.widens() && (is_float(cast.to) || !is_float(cast.from))))
+    mode.overflow = Overflow::Default;
+  if (cast.to == FP8E8M0) mode.overflow = Overflow::SaturateKeepingNaN;
+  return mode;
 }
 
-SweepForm sweep_astype(const Op& op) {
-  if (decode_astype(op) == convert_lanes) return {};
-  const auto to = op.args[kDType].as<DType>();
-  const auto layout = static_cast<int>(op.args[kLayout].integer());
-  return {.kernel = sweep_kernels().convert(op.args[kSource].dtype(), to, layout,
-                                            op.args[kRounding].as<Rounding>() == Rounding::NearestAway),
-          .sources = 1,
-          .mask_width = to == FP32 && layout == 1 ? 2 : 4,
-          .may_saturate_floats = to != FP32};
-}
-
-// Converts all lanes as a row of a tile. Each lane of `Wide` holds the narrow element in the part that `layout` names.
+// Converts the registers as one row of a tile. Each lane of `Wide` holds the narrow element in the part that the layout
+// names.
 template <class Wide, class Narrow>
-void convert_row(Register& result, const Register& source, DType from, DType to, ConvertMode mode, int layout) {
-  constexpr int kLanes = kRegisterBytes / sizeof(Wide);
-  const int shift = 8 * layout * static_cast<int>(sizeof(Narrow));
-  auto wide = std::bit_cast<std::array<Wide, kLanes>>(source);
-  std::array<Narrow, kLanes> narrow;
-  auto row = [](void* data, DType dtype) { return Matrix::dense(data, dtype, 1, kLanes); };
-  if (bits_of(to) > bits_of(from)) {
-    for (int i = 0; i < kLanes; ++i) narrow[i] = static_cast<Narrow>(wide[i] >> shift);
-    convert(row(wide.data(), to), row(narrow.data(), from), mode);
-  } else {
-    convert(row(narrow.data(), to), row(wide.data(), from), mode);
-    for (int i = 0; i < kLanes; ++i) wide[i] = static_cast<Wide>(Wide{narrow[i]} << shift);
+void convert_registers(const Strided* operands, int count, const Frame& frame, const Op& op) {
+  constexpr size_t kLanes = kRegisterBytes / sizeof(Wide);
+  using Wides = std::array<Wide, kLanes>;
+  const Cast cast(op);
+  const int shift = 8 * cast.layout * static_cast<int>(sizeof(Narrow));
+  alignas(64) std::array<Wides, Sweep::kMaxIterations> wide;
+  alignas(64) std::array<std::array<Narrow, kLanes>, Sweep::kMaxIterations> narrow;
+  for (int i = 0; i < count; ++i) {
+    std::memcpy(&wide[i], operands[1].data + i * operands[1].step, kRegisterBytes);
+    if (!cast.widens()) continue;
+    for (size_t lane = 0; lane < kLanes; ++lane) narrow[i][lane] = static_cast<Narrow>(wide[i][lane] >> shift);
   }
-  result = std::bit_cast<Register>(wide);
+  auto row = [&](bool is_wide, DType dtype) {
+    return Matrix::dense(is_wide ? static_cast<void*>(&wide) : &narrow, dtype, 1, count * int64_t{kLanes});
+  };
+  convert(row(cast.widens(), cast.to), row(!cast.widens(), cast.from), mode_of(frame, op));
+  for (int i = 0; i < count; ++i) {
+    if (!cast.widens()) {
+      for (size_t lane = 0; lane < kLanes; ++lane) wide[i][lane] = static_cast<Wide>(Wide{narrow[i][lane]} << shift);
+    }
+    std::memcpy(operands[0].data + i * operands[0].step, &wide[i], kRegisterBytes);
+  }
 }
 
 // Null for 4-bit elements.
-auto row_converter(int wide_bits, int narrow_bits) -> decltype(&convert_row<uint16_t, uint8_t>) {
-  if (narrow_bits == 8) return wide_bits == 16 ? convert_row<uint16_t, uint8_t> : convert_row<uint32_t, uint8_t>;
-  if (narrow_bits == 16) return wide_bits == 16 ? convert_row<uint16_t, uint16_t> : convert_row<uint32_t, uint16_t>;
-  if (narrow_bits == 32) return wide_bits == 32 ? convert_row<uint32_t, uint32_t> : convert_row<uint64_t, uint32_t>;
-  return nullptr;
+SweepKernel converter_of(const Cast& cast) {
+  const int wide = cast.wide_bytes();
+  switch (cast.narrow_bits()) {
+    case 8: return wide == 2 ? convert_registers<uint16_t, uint8_t> : convert_registers<uint32_t, uint8_t>;
+    case 16: return wide == 2 ? convert_registers<uint16_t, uint16_t> : convert_registers<uint32_t, uint16_t>;
+    case 32: return wide == 4 ? convert_registers<uint32_t, uint32_t> : convert_registers<uint64_t, uint32_t>;
+    default: return nullptr;
+  }
+}
+
+// These two return whether the mask selects any of the source's lanes.
+bool clear_unselected(Register& result, const Cast& cast, const Mask& active) {
+  const uint64_t starts = lane_starts(cast.wide_bytes());
+  bool reached = false;
+  for (int word = 0; word < 4; ++word) {
+    const uint64_t chosen = active.bits[word] >> (cast.widens() ? cast.layout * cast.narrow_bits() / 8 : 0) & starts;
+    reached = reached || chosen != 0;
+    for (uint64_t others = chosen ^ starts; others != 0; others &= others - 1)
+      std::memset(result.bytes + 64 * word + std::countr_zero(others), 0, cast.wide_bytes());
+  }
+  return reached;
+}
+
+// 4-bit elements go in pairs.
+bool convert_pairs(Register& result, const Register& source, const Cast& cast, ConvertMode mode, const Mask& active) {
+  bool reached = false;
+  for (int wide = 0; wide < kRegisterBytes / cast.wide_bytes(); wide += 2) {
+    const int narrow = wide * layouts_of(cast.from, cast.to) + 2 * cast.layout;
+    const int first = cast.widens() ? narrow : wide;
+    if (!has_bit(active, first * bits_of(cast.from) / 8)) continue;
+    reached = true;
+    for (int i = 0; i < 2; ++i) {
+      set_lane(result, (cast.widens() ? wide : narrow) + i, cast.to,
+               convert_bits(get_lane(source, first + i, cast.from), cast.from, cast.to, mode));
+    }
+  }
+  return reached;
+}
+
+Handler decode_astype(const Op& op) {
+  const Cast cast(op);
+  const auto rounding = op.args[kRounding].as<Rounding>();
+  const Handler fast = move_kernels().convert(cast.from, cast.to, cast.layout, rounding == Rounding::NearestAway);
+  return fast != nullptr && (rounding <= Rounding::NearestAway || cast.to == FP32) ? fast : convert_lanes;
+}
+
+SweepForm sweep_astype(const Op& op) {
+  const Cast cast(op);
+  if (converter_of(cast) == nullptr) return {};
+  SweepForm form{.kernel = converter_of(cast),
+                 .sources = 1,
+                 .mask_width = cast.widens() && cast.layout > 0 ? cast.narrow_bits() / 8 : cast.wide_bytes()};
+  if (decode_astype(op) == convert_lanes) return form;
+  form.kernel = sweep_kernels().convert(cast.from, cast.to, cast.layout,
+                                        op.args[kRounding].as<Rounding>() == Rounding::NearestAway);
+  form.may_saturate_floats = cast.to != FP32;
+  return form;
 }
 
 const Instruction* multiply_and_narrow(Frame& frame, const Instruction* instruction) {
@@ -190,47 +258,19 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
 
 const Instruction* convert_lanes(Frame& frame, const Instruction* instruction) {
   const Op& op = op_of(instruction);
-  const DType from = op.args[kSource].dtype();
-  const auto to = op.args[kDType].as<DType>();
-  ConvertMode mode{op.args[kRounding].as<Rounding>(),
-                   frame.owner->control.overflow(to, op.args[kSaturate].integer() != 0)};
-  // Widening has one mode: a negative number saturates to an unsigned zero, and floats keep infinities and NaN.
-  if (to == FP32 || (bits_of(to) > bits_of(from) && (is_float(to) || !is_float(from))))
-    mode.overflow = Overflow::Default;
-  if (to == FP8E8M0) mode.overflow = Overflow::SaturateKeepingNaN;
-
-  const int layouts = layouts_of(from, to);
-  const int layout = layouts > 1 ? static_cast<int>(op.args[kLayout].integer()) : 0;
-  const bool widens = bits_of(to) > bits_of(from);
-  // 4-bit elements go in pairs.
-  const int group = std::min(bits_of(from), bits_of(to)) == 4 ? 2 : 1;
-  const int wide_lanes = kRegisterBytes * 8 / std::max(bits_of(from), bits_of(to));
-  const auto& source = operand<Register>(frame, instruction, 1);
+  const Cast cast(op);
+  auto& source = operand<Register>(frame, instruction, 1);
   const auto& active = operand<Mask>(frame, instruction, 2);
   Register result{};
   bool reached = false;
-  const int wide_bytes = kRegisterBytes / wide_lanes;
-  const auto convert_all = row_converter(8 * wide_bytes, std::min(bits_of(from), bits_of(to)));
-  if (convert_all != nullptr) {
-    convert_all(result, source, from, to, mode, layout);
-    const uint64_t starts = lane_starts(wide_bytes);
-    for (int word = 0; word < 4; ++word) {
-      const uint64_t chosen = active.bits[word] >> (widens ? layout * bits_of(from) / 8 : 0) & starts;
-      reached = reached || chosen != 0;
-      for (uint64_t others = chosen ^ starts; others != 0; others &= others - 1)
-        std::memset(result.bytes + 64 * word + std::countr_zero(others), 0, wide_bytes);
-    }
+  if (const SweepKernel convert_all = converter_of(cast)) {
+    const std::array<Strided, 2> operands{{{result.bytes}, {source.bytes}}};
+    convert_all(operands.data(), 1, frame, op);
+    reached = clear_unselected(result, cast, active);
+  } else {
+    reached = convert_pairs(result, source, cast, mode_of(frame, op), active);
   }
-  for (int wide = 0; convert_all == nullptr && wide < wide_lanes; wide += group) {
-    const int narrow = wide * layouts + layout * group;
-    const int first = widens ? narrow : wide;
-    if (!has_bit(active, first * bits_of(from) / 8)) continue;
-    reached = true;
-    for (int i = 0; i < group; ++i)
-      set_lane(result, (widens ? wide : narrow) + i, to,
-               convert_bits(get_lane(source, first + i, from), from, to, mode));
-  }
-  if (!reached && widens) report_unreached_lanes(frame, instruction, 2);
+  if (!reached && cast.widens()) report_unreached_lanes(frame, instruction, 2);
   operand<Register>(frame, instruction, 0) = result;
   return instruction + 1;
 }

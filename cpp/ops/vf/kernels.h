@@ -59,6 +59,8 @@ struct SweepKernels {
   SweepKernel (*broadcast)(int width);
   SweepKernel (*unpack)(int width);
   SweepKernel (*pack)(int width);
+  // To the lowest quarters of 32-bit lanes.
+  SweepKernel pack_bytes;
 };
 
 }  // namespace tilepipe::vf

@@ -86,17 +86,6 @@ inline void set_lane(Register& result, int lane, DType dtype, uint64_t bits) {
   }
 }
 
-// Calls `visit` with an unsigned integer of that many bytes.
-template <class Visit>
-auto with_width(int width, Visit visit) {
-  switch (width) {
-    case 1: return visit(uint8_t{});
-    case 2: return visit(uint16_t{});
-    case 4: return visit(uint32_t{});
-    default: return visit(uint64_t{});
-  }
-}
-
 // Calls `visit` with the number of each active lane, in rising order.
 template <class Visit>
 void for_each_active(const Mask& active, int width, Visit visit) {

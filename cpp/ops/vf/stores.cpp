@@ -75,16 +75,18 @@ void store_runs(Frame& frame, const Instruction* instruction, int64_t address, c
   }
 }
 
+SweepKernel packer(int ratio, int width) {
+  return ratio == 4 ? sweep_kernels().pack_bytes : sweep_kernels().pack(width);
+}
+
 // Keeps the low 1 / `ratio` of each lane.
 template <int ratio>
 const Instruction* store_packed(Frame& frame, const Instruction* instruction) {
   const int width = lane_width(op_of(instruction));
   const int kept = width / ratio;
   Register packed{};
-  const std::array<Strided, 2> first{{{packed.bytes}, {operand<Register>(frame, instruction, kSource).bytes}}};
-  sweep_kernels().pack(width)(first.data(), 1);
-  const std::array<Strided, 2> again{{{packed.bytes}, {packed.bytes}}};
-  if (ratio == 4) sweep_kernels().pack(width / 2)(again.data(), 1);
+  const std::array<Strided, 2> operands{{{packed.bytes}, {operand<Register>(frame, instruction, kSource).bytes}}};
+  packer(ratio, width)(operands.data(), 1, frame, op_of(instruction));
   store_runs(frame, instruction, address_of(frame, {instruction, 0}), packed.bytes, 0, kRegisterBytes / width, kept);
   return instruction + 1;
 }
@@ -140,8 +142,8 @@ SweepForm sweep_store(const Op& op) {
     case Normal:
       return {
           .kernel = sweep_kernels().copy, .sources = 1, .mask_width = width, .bytes = kRegisterBytes, .copies = true};
-    case Pack:
-      return {.kernel = sweep_kernels().pack(width), .sources = 1, .mask_width = width, .bytes = kRegisterBytes / 2};
+    case Pack: return {.kernel = packer(2, width), .sources = 1, .mask_width = width, .bytes = kRegisterBytes / 2};
+    case Pack4: return {.kernel = packer(4, width), .sources = 1, .mask_width = width, .bytes = kRegisterBytes / 4};
     default: return {};
   }
 }

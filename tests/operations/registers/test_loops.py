@@ -4,9 +4,12 @@ import random
 import types
 
 import numpy as np
+import pypto_pro.language as pl
 import pytest
+from pypto_pro.language import Vf as vf
 
 import tilepipe
+from kit import DTYPES, NUMPY
 
 SIZE, LANES = 8192, 64
 
@@ -105,3 +108,66 @@ def test_random_loops_equal_numpy(first_seed, load, with_and_without_checks):
             with tilepipe.options(ignore=["race", "not-portable"]):
                 kernel(data, count)
             np.testing.assert_array_equal(data, expected, f"{count} iterations of\n{function}")
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "layout"),
+    [
+        (pl.DT_FP32, pl.DT_INT32, 0),
+        (pl.DT_INT32, pl.DT_FP32, 0),
+        (pl.DT_INT32, pl.DT_INT16, 1),
+        (pl.DT_FP16, pl.DT_INT8, 0),
+        (pl.DT_INT8, pl.DT_FP16, 1),
+        (pl.DT_FP32, pl.DT_FP8E4M3FN, 2),
+        (pl.DT_UINT8, pl.DT_UINT32, 3),
+        (pl.DT_INT32, pl.DT_INT64, 1),
+    ],
+    ids=str,
+)
+def test_conversions_in_a_loop(source, target, layout, with_and_without_checks):
+    registers, source_lanes, target_lanes = 45, 2048 // source.bits(), 2048 // target.bits()
+    part = list(pl.CastLayout)[layout]
+
+    @pl.vector_function
+    def convert(out, values):
+        every = vf.create_mask(dtype=source)
+        for i in pl.range(registers):
+            converted = vf.astype(vf.load_align(values, i * source_lanes), every, dtype=target, layout=part)
+            vf.store_align(out + i * target_lanes, converted, vf.create_mask(dtype=target))
+
+    x = np.random.default_rng(0).integers(0, 100, (1, registers * source_lanes)).astype(NUMPY[source])
+    expected = np.zeros((1, registers * target_lanes), NUMPY[target])
+    if target_lanes >= source_lanes:
+        expected[:, layout :: target_lanes // source_lanes] = x.astype(NUMPY[target])
+    else:
+        expected[:] = x[:, layout :: source_lanes // target_lanes].astype(NUMPY[target])
+    np.testing.assert_array_equal(through_ub(convert, x, np.ones_like(expected)), expected)
+
+
+def test_words_packed_to_bytes_in_a_loop(with_and_without_checks):
+    @pl.vector_function
+    def pack(out, values):
+        every = vf.create_mask(dtype=pl.DT_INT32)
+        for i in pl.range(40):
+            small = vf.astype(vf.load_align(values, i * LANES), every, dtype=pl.DT_UINT8)
+            vf.store_align(out + i * LANES, small, every, dist=pl.StoreDist.PACK4_B32)
+
+    x = np.random.default_rng(0).integers(0, 256, (1, 40 * LANES), np.int32)
+    np.testing.assert_array_equal(through_ub(pack, x, np.ones(x.shape, np.uint8)), x)
+
+
+def through_ub(function, x, out):
+    source, target = DTYPES[x.dtype], DTYPES[out.dtype]
+
+    @pl.jit()
+    def kernel(x: pl.Tensor[[1, pl.STATIC], source], out: pl.Tensor[[1, pl.STATIC], target]):
+        values = pl.make_tile_group(type=pl.TileType(shape=x.shape, dtype=source), addrs=0, mutex_ids=[0]).next()
+        results = pl.make_tile_group(type=pl.TileType(shape=out.shape, dtype=target), addrs=65536, mutex_ids=[1]).next()
+        with pl.section_vector():
+            pl.load(values, x, [0, 0])
+            function(results, values)
+            pl.store(out, results, [0, 0])
+
+    with tilepipe.options(ignore=["not-portable"]):
+        kernel(x, out)
+    return out

@@ -85,16 +85,5 @@ inline const Instruction* finish(Register& result, const Mask& mask, const Instr
   return is_full<sizeof(T)>(mask) ? instruction + 1 : clear_inactive<T>(result, mask, instruction + 1);
 }
 
-// Calls `pick` with a zero of the unsigned type of that many bytes.
-template <class Pick>
-auto by_width(int width, Pick pick) {
-  switch (width) {
-    case 1: return pick(uint8_t{});
-    case 2: return pick(uint16_t{});
-    case 4: return pick(uint32_t{});
-    default: return pick(uint64_t{});
-  }
-}
-
 }  // namespace
 }  // namespace tilepipe::simd

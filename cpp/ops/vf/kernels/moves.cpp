@@ -260,22 +260,23 @@ template <>
 const vf::MoveKernels& table_for<vf::MoveKernels, kTarget>() {
   static constexpr MoveKernels kTable{
       .copy = find_copy,
-      .splat = [](int width) { return by_width(width, []<class T>(T) -> Handler { return splat_scalar<T>; }); },
-      .select = [](int width) { return by_width(width, []<class T>(T) -> Handler { return select_lanes<T>; }); },
-      .interleave = [](int width) { return by_width(width, []<class T>(T) -> Handler { return interleave<T>; }); },
+      .splat = [](int width) { return with_width(width, []<class T>(T) -> Handler { return splat_scalar<T>; }); },
+      .select = [](int width) { return with_width(width, []<class T>(T) -> Handler { return select_lanes<T>; }); },
+      .interleave = [](int width) { return with_width(width, []<class T>(T) -> Handler { return interleave<T>; }); },
       .de_interleave =
-          [](int width) { return by_width(width, []<class T>(T) -> Handler { return de_interleave<T>; }); },
+          [](int width) { return with_width(width, []<class T>(T) -> Handler { return de_interleave<T>; }); },
       .convert = find_conversion,
       .load = load_register,
       .load_broadcast =
-          [](int width) { return by_width(width, []<class T>(T) -> Handler { return load_broadcast<T>; }); },
+          [](int width) { return with_width(width, []<class T>(T) -> Handler { return load_broadcast<T>; }); },
       .load_de_interleaved =
-          [](int width) { return by_width(width, []<class T>(T) -> Handler { return load_de_interleaved<T>; }); },
+          [](int width) { return with_width(width, []<class T>(T) -> Handler { return load_de_interleaved<T>; }); },
       .load_unpacked =
-          [](int width) { return by_width(width, []<class T>(T) -> Handler { return load_unpacked<T>; }); },
+          [](int width) { return with_width(width, []<class T>(T) -> Handler { return load_unpacked<T>; }); },
       .load_halved_mask = load_halved_mask,
-      .store = [](int width) { return by_width(width, []<class T>(T) -> Handler { return store_register<T>; }); },
-      .store_blocks = [](int width) { return by_width(width, []<class T>(T) -> Handler { return store_blocks<T>; }); },
+      .store = [](int width) { return with_width(width, []<class T>(T) -> Handler { return store_register<T>; }); },
+      .store_blocks =
+          [](int width) { return with_width(width, []<class T>(T) -> Handler { return store_blocks<T>; }); },
   };
   return kTable;
 }

@@ -12,7 +12,7 @@ template <int sources, class Visit>
 }
 
 template <void (*map)(uint8_t*, const uint8_t*)>
-void map_registers(const Strided* operands, int count) {
+void map_registers(const Strided* operands, int count, const Frame& /*frame*/, const Op& /*op*/) {
   for_each_iteration<1>(operands, count, [](uint8_t* result, const uint8_t* source, auto...) { map(result, source); });
 }
 
@@ -38,7 +38,7 @@ void accumulate(uint8_t* total, Strided x, Strided y, int count) {
 template <Lanewise operation>
 struct Compute {
   template <class Lanes>
-  static void of(const Strided* operands, int count) {
+  static void of(const Strided* operands, int count, const Frame& /*frame*/, const Op& /*op*/) {
     if constexpr (__is_same(Lanes, F32Lanes) && Set{Add, Max, Min, MulAdd}.has(operation)) {
       auto is_total = [&](int i) { return operands[i].data == operands[0].data && operands[i].step == 0; };
       const Strided other = operands[is_total(1) ? 2 : 1];
@@ -75,11 +75,18 @@ inline void broadcast(uint8_t* result, const uint8_t* element) {
 }
 
 // `T` is half a lane.
-template <class T>
+template <class T, size_t bytes = kRegisterBytes / 2>
 inline void pack_register(uint8_t* half, const uint8_t* source) {
   using V = Vector<T>;
-  for (size_t offset = 0; offset < kRegisterBytes / 2; offset += kVectorBytes)
+  for (size_t offset = 0; offset < bytes; offset += kVectorBytes)
     store(half + offset, alternate<0>(load<V>(source + 2 * offset), load<V>(source + 2 * offset + kVectorBytes)));
+}
+
+// The lowest byte of each word.
+inline void pack_bytes(uint8_t* quarter, const uint8_t* source) {
+  Register half;
+  pack_register<uint16_t>(half.bytes, source);
+  pack_register<uint8_t, kRegisterBytes / 4>(quarter, half.bytes);
 }
 
 }  // namespace
@@ -92,16 +99,17 @@ const vf::SweepKernels& table_for<vf::SweepKernels, kTarget>() {
       .copy = map_registers<copy_register>,
       .broadcast =
           [](int width) {
-            return by_width(width, []<class T>(T) -> SweepKernel { return map_registers<broadcast<T>>; });
+            return with_width(width, []<class T>(T) -> SweepKernel { return map_registers<broadcast<T>>; });
           },
       .unpack =
           [](int width) {
-            return by_width(width, []<class T>(T) -> SweepKernel { return map_registers<unpack_register<T>>; });
+            return with_width(width, []<class T>(T) -> SweepKernel { return map_registers<unpack_register<T>>; });
           },
       .pack =
           [](int width) {
-            return by_width(width / 2, []<class T>(T) -> SweepKernel { return map_registers<pack_register<T>>; });
+            return with_width(width / 2, []<class T>(T) -> SweepKernel { return map_registers<pack_register<T>>; });
           },
+      .pack_bytes = map_registers<pack_bytes>,
   };
   return kTable;
 }
