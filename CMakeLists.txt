@@ -97,9 +97,7 @@ set(exec machine/exec.h machine/core_state.h machine/frame.h machine/grid.h mach
 add_layer(ops ${base} ir events ${exec} engines)
 add_layer(passes ${base} ir events ${exec} engines)
 add_layer(check ${base} ir events machine engines)
-# Of the checker, timing sees only the vector clocks.
-add_layer(timing ${base} ir events machine check/clock.h check/happens_before.h check/launch_clock.h
-  check/launch_order.h)
+add_layer(timing ${base} ir events machine engines/vf/accesses.h)
 add_layer(inspect ${base} ir events machine)
 add_layer(launch ${base} ir events machine engines check timing inspect)
 set(all_layers ${base} ir events machine engines ops passes check timing inspect launch)

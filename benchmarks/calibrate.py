@@ -1,118 +1,169 @@
-"""Prints the cycle model's predictions beside times that others measured on an Ascend 950PR and published.
+"""Prints how far the cycle model is from published times, on each family when the fit leaves that family out.
 
-It needs 2 GB of memory and a minute or two, most of it for the two matmuls.
+It also prints the figures of a fit to all families, which belong in cpp/target/rates.h. It takes a few minutes.
 """
 
 import argparse
+import collections
 import itertools
-import math
-import statistics
-from collections.abc import Callable
-from typing import NamedTuple
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import published_kernels as kernels
+from published.cases import read_cases
 
-import tilepipe
 from tilepipe import _core
 
-
-class Case(NamedTuple):
-    #: Cases of one family do the same work in different ways.
-    family: str
-    variant: str
-    published_us: float
-    launch: Callable[[], None]
-    chip: str = "950-32"
-
-
-ADD, READ, REREAD = "Add, FP16 8192x8192", "Read, FP16 12288x12288", "Read the same 4 times"
-MATMUL, SOFTMAX, RELU = "Matmul, FP16 8192 cubed", "Softmax, FP32 256x2048", "ReLU, FP32 8192x8192"
-
-# docs/timing.md names the source of each time.
-CASES = [
-    Case(ADD, "1 core, tiles of 4096", 8924.0, lambda: kernels.add(1, 4096)),
-    Case(ADD, "64 cores, tiles of 4096", 310.5, lambda: kernels.add(64, 4096)),
-    Case(ADD, "64 cores, tiles of 21760", 251.7, lambda: kernels.add(64, 21760)),
-    Case(ADD, "the same, double-buffered", 247.7, lambda: kernels.add(64, 21760, buffers=2)),
-    Case(READ, "tiles of 1x64", 884.1, lambda: kernels.read(1, 64)),
-    Case(READ, "tiles of 64x64", 208.6, lambda: kernels.read(64, 64)),
-    Case(READ, "tiles of 64x1024", 188.5, lambda: kernels.read(64, 1024)),
-    Case(REREAD, "whole", 741.6, lambda: kernels.read(64, 1024, passes=4)),
-    Case(REREAD, "in quarters", 355.0, lambda: kernels.read(64, 1024, passes=4, parts=4)),
-    Case(MATMUL, "32 cores", 2572.0, lambda: kernels.matmul(32, np.float16)),
-    Case(MATMUL, "28 cores, FP32 out", 3891.2, lambda: kernels.matmul(28, np.float32), "950-28"),
-    Case(SOFTMAX, "tile operations", 10.64, lambda: kernels.softmax(kernels.softmax_by_tiles, 2)),
-    Case(SOFTMAX, "vector function", 7.28, lambda: kernels.softmax(kernels.softmax_in_registers, 4)),
-    Case(RELU, "56 cores, one buffer", 302.0, lambda: kernels.relu(28), "950-28"),
-]
-# The halves alternate. They were fixed before any fit, and nothing may be tuned on the second.
-FITTED, HELD_OUT = CASES[0::2], CASES[1::2]
+#: Every fit starts from these figures, in cycles or bytes. They are estimates, or come from a simulator's traces.
+STARTS = {
+    "l2_latency": 300,
+    "miss_latency": 250,
+    "loaded_latency": 500,
+    "write_cost": 1,
+    "least_transfer": 30,
+    "row_bytes": 10,
+    "fractal_rate": 100,
+    "partial_row": 4,
+    "matmul_start": 10,
+    "cube_latency": 30,
+    "cross_core": 100,
+    "scalar_access": 20,
+    "thread_atomic": 1,
+}
+#: A figure that moves by a factor of 3 counts as much as a family whose times are all off by this part.
+PULL = 0.05
+#: Errors beyond this part count less and less, so that no odd case decides the fit.
+USUAL_ERROR = 0.1
+#: The fit also takes the busy times of these pipes. S has the overhead of the published language, FIX has its waits
+#: for unit flags, and no fitted figure bears on the others.
+FITTED_PIPES = ("MTE2", "MTE3", "M")
+#: Closer times may swap between two measurements, so such pairs are also counted apart.
+NOISE = 0.03
 
 
-def trace_of(case):
-    with tilepipe.options(check="off", chip=case.chip), tilepipe.record(timeline=True) as run:
-        case.launch()
-    return run.launches[0].timeline._trace
+class Model:
+    def __init__(self, cases):
+        self.cases = cases
+        self.families = np.array([case.family for case in cases])
+        self.published = np.array([case.time_us for case in cases])
+        self.traces = []
+        for number, case in enumerate(cases, 1):
+            print(f"running {number}/{len(cases)}: {case.family}, {case.variant}", file=sys.stderr)
+            self.traces.append(case.trace())
+        #: What the fit aims at, as (case, pipe or None for the duration, published time).
+        self.targets = [(index, None, case.time_us) for index, case in enumerate(cases)] + [
+            (index, pipe, time)
+            for index, case in enumerate(cases)
+            for pipe, time in case.pipes_us
+            if pipe.split()[1] in FITTED_PIPES
+        ]
+
+    def predict(self, index, logs):
+        """The duration under None, and the median busy time of each pipe. `logs` are the logarithms of the figures."""
+        (trace, places, l2, _), case = self.traces[index], self.cases[index]
+        prediction = trace.predict(places, _core.L2Contents(), l2, dict(zip(STARTS, np.exp(logs), strict=True)))
+        busy = {}
+        for core, pipe, time in prediction.summary()["tracks"] if case.pipes_us else ():
+            busy.setdefault(f"{core.split()[0]} {pipe}", []).append(time)
+        # A kernel that was shrunk pays for its launch only once.
+        duration = _core.LAUNCH_US + case.scale * (prediction.duration_us() - _core.LAUNCH_US)
+        return {None: duration} | {pipe: case.scale * np.median(times) for pipe, times in busy.items()}
+
+    def errors(self, logs, targets):
+        """The logarithms of the predicted times over the published ones."""
+        indices = list(dict.fromkeys(index for index, _, _ in targets))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            predicted = dict(zip(indices, pool.map(self.predict, indices, itertools.repeat(logs)), strict=True))
+        return np.log([predicted[index][pipe] / time for index, pipe, time in targets])
+
+    def slopes(self):
+        """Of each error by the logarithm of each figure. They do not depend on the published times."""
+        start = np.log(list(STARTS.values()))
+        here = self.errors(start, self.targets)
+        return np.stack([(self.errors(start + nudge, self.targets) - here) / 0.5 for nudge in 0.5 * np.eye(len(start))], 1)
+
+    def fit(self, left_out, slopes, rounds=8):
+        """Gauss-Newton on the logarithms, from STARTS. A family's durations weigh 1 in all, and so do its pipes."""
+        kept = [self.families[index] != left_out for index, _, _ in self.targets]
+        targets, slopes = list(itertools.compress(self.targets, kept)), slopes[kept]
+        weights = equal_shares([(self.families[index], pipe is None) for index, pipe, _ in targets])
+        start = logs = np.log(list(STARTS.values()))
+        pull = (PULL / np.log(3)) ** 2
+        for _ in range(rounds):
+            errors = self.errors(logs, targets)
+            weighted = slopes.T * weights / (1 + (errors / USUAL_ERROR) ** 2)
+            curvature = weighted @ slopes + pull * np.eye(len(logs))
+            logs = logs - np.clip(np.linalg.solve(curvature, weighted @ errors + pull * (logs - start)), -0.5, 0.5)
+        return logs
 
 
-def predict(trace, figures):
-    summary = trace.predict(figures).summary()
-    if summary["left_out"]:
-        raise RuntimeError(summary["left_out"])
-    return summary["duration_us"]
+def equal_shares(groups):
+    """Weights that sum to 1 in each group."""
+    sizes = collections.Counter(groups)
+    return np.array([1 / sizes[group] for group in groups])
 
 
-def fit(traces, rounds=4):
-    """Least squares of the logarithms by Gauss-Newton, from the present figures. No figure goes below zero."""
-    names, values = zip(*_core.fitted_figures().items(), strict=True)
-    values = np.array(values)
-
-    def errors(values):
-        figures = dict(zip(names, values, strict=True))
-        return np.array([math.log(predict(trace, figures) / case.published_us) for case, trace in traces.items()])
-
-    for _ in range(rounds):
-        here = errors(values)
-        nudges = np.diag(np.maximum(0.1 * values, 4))
-        slopes = np.stack([(errors(values + nudge) - here) / nudge.sum() for nudge in nudges], axis=1)
-        values = np.maximum(values - np.linalg.lstsq(slopes, here, rcond=None)[0], 0)
-    return {name: round(float(value)) for name, value in zip(names, values, strict=True)}
+def quantile(sizes, weights, part):
+    order = np.argsort(sizes)
+    return sizes[order][np.searchsorted(np.cumsum(weights[order]), part * weights.sum() - 1e-9)]
 
 
-def print_table(predicted):
-    errors = {case: time / case.published_us - 1 for case, time in predicted.items()}
-    print("| Kernel | Variant | Half | Published, us | Predicted, us | Error |\n|---|---|---|--:|--:|--:|")
-    for case in filter(predicted.__contains__, CASES):
-        half = "fitted" if case in FITTED else "held out"
-        digits = 2 if case.published_us < 100 else 1
-        times = f"{case.published_us:.{digits}f} | {predicted[case]:.{digits}f} | {errors[case]:+.1%}"
-        print(f"| {case.family} | {case.variant} | {half} | {times} |")
+def order_text(model, predicted, chosen, least_gap=0.0):
+    """Of the pairs of variants that do the same work."""
+    right = [
+        (predicted[a] - predicted[b]) * (model.published[a] - model.published[b]) > 0
+        for a, b in itertools.combinations(np.flatnonzero(chosen), 2)
+        if (model.cases[a].family, model.cases[a].work) == (model.cases[b].family, model.cases[b].work)
+        and abs(np.log(model.published[a] / model.published[b])) > least_gap
+    ]
+    return f"{sum(right)} of {len(right)}" if right else ""
+
+
+def print_families(model, predicted):
+    errors = predicted / model.published - 1
+    print(f"| Family | Times | Median | 90th percentile | Range | Pairs in order | Those over {NOISE:.0%} apart |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    rows = {family: model.families == family for family in model.families}
+    for name, chosen in (rows | {"All": np.ones(len(errors), bool)}).items():
+        median, high = (quantile(np.abs(errors[chosen]), equal_shares(model.families[chosen]), part) for part in (0.5, 0.9))
+        spread = f"{errors[chosen].min():+.0%} to {errors[chosen].max():+.0%}"
+        pairs = " | ".join(order_text(model, predicted, chosen, gap) for gap in (0, NOISE))
+        print(f"| {name} | {chosen.sum()} | {median:.1%} | {high:.1%} | {spread} | {pairs} |")
+
+
+def print_cases(model, predicted, logs):
+    print(
+        "| Family | Variant | Work | Published, us | Left out, us | Error | Busy pipes: published, and fitted to all |"
+    )
+    print("|---|---|---|--:|--:|--:|---|")
+    for index, (case, time) in enumerate(zip(model.cases, predicted, strict=True)):
+        ours = model.predict(index, logs)
+        pipes = "; ".join(f"{pipe} {theirs:.4g}, {ours[pipe]:.4g}" for pipe, theirs in case.pipes_us)
+        times = f"{case.time_us:.1f} | {time:.1f} | {time / case.time_us - 1:+.0%}"
+        print(f"| {case.family} | {case.variant} | {case.work} | {times} | {pipes} |")
     print()
-    for name, half in (("Fitted", FITTED), ("Held out", HELD_OUT)):
-        if sizes := [abs(errors[case]) for case in half if case in errors]:
-            print(f"{name}, {len(sizes)} cases: median error {statistics.median(sizes):.1%}, largest {max(sizes):.1%}")
-    pairs = [(a, b) for a, b in itertools.combinations(predicted, 2) if a.family == b.family]
-    wrong = [(a, b) for a, b in pairs if (predicted[a] - predicted[b]) * (a.published_us - b.published_us) <= 0]
-    print(f"Pairs of variants in the published order: {len(pairs) - len(wrong)} of {len(pairs)}")
-    for a, b in wrong:
-        print(f"  not so: {a.family}: {a.variant} / {b.variant}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fit", action="store_true", help="first fit the figures of cpp/target/rates.h, and use those")
-    parser.add_argument("--skip-matmul", action="store_true", help="leave out the two slow cases")
+    parser.add_argument("--cases", action="store_true", help="also print each time, with those of its pipes")
     parsed = parser.parse_args()
-    if parsed.fit and parsed.skip_matmul:
-        parser.error("the fit needs its whole half")
-    figures, traces = {}, {}
-    if parsed.fit:
-        traces = {case: trace_of(case) for case in FITTED}
-        figures = fit(traces)
-        print(f"Fitted figures, in cycles: {figures}\n")
-    cases = [case for case in CASES if not (parsed.skip_matmul and case.family == MATMUL)]
-    print_table({case: predict(traces.pop(case, None) or trace_of(case), figures) for case in cases})
+    model = Model(read_cases())
+    slopes, predicted = model.slopes(), np.zeros(len(model.cases))
+    for family in dict.fromkeys(model.families):
+        print(f"fitting without {family}", file=sys.stderr)
+        logs = model.fit(family, slopes)
+        for index in np.flatnonzero(model.families == family):
+            predicted[index] = model.predict(index, logs)[None]
+    logs = model.fit(None, slopes)
+    if parsed.cases:
+        print_cases(model, predicted, logs)
+    print_families(model, predicted)
+    built = _core.fitted_figures()
+    print("\n| Figure | Fitted to all | In this build |\n|---|--:|--:|")
+    for name, value in zip(STARTS, np.exp(logs), strict=True):
+        print(f"| {name} | {value:.3g} | {built[name]:.3g} |")
 
 
 if __name__ == "__main__":

@@ -40,7 +40,8 @@ def double_buffer(x: pl.Tensor[[pl.DYNAMIC, COLS], pl.DT_FP32], out: pl.Tensor[[
 
 def main():
     x = np.random.default_rng(0).standard_normal((32 * ROWS, COLS), np.float32)
-    with tilepipe.record(timeline=True) as run:
+    # Otherwise the second kernel would find `x` in L2, where the first has left it.
+    with tilepipe.options(l2="cold"), tilepipe.record(timeline=True) as run:
         for kernel in (single_buffer, double_buffer):
             out = np.empty_like(x)
             kernel[None, 4](x, out)

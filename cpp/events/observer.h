@@ -17,7 +17,7 @@ namespace tilepipe {
 enum class Topic : uint8_t {
   End,
   Issue,
-  Loops,
+  Work,
   Sync,
   Operations,
   Accesses,
@@ -48,12 +48,14 @@ class Observer {
   // step runs at once unless it is queued. Each pipe resumes its queued steps in order.
   virtual void issued(const Step& step, bool is_queued) {}
   virtual void resumed(const Step& step) {}
-  // Loops. The scalar unit has gone round loops `count` times since it last said so.
+  // Work. The scalar unit has gone round loops `count` times, or has made that many accesses under a lease, since it
+  // last said so.
   virtual void looped(int core, int count) {}
+  virtual void counted_accesses(const Lease& lease, int count) {}
 
   // Sync. A step other than Work runs. Its channel, mutex or membership changes afterwards.
   virtual void synchronised(const Step& step) {}
-  // All threads of a SIMT kernel's block have reached a barrier of the grid. `body_counts` has their work so far.
+  // All threads of a SIMT kernel's block have reached a barrier of the grid. `thread_work` has their work so far.
   virtual void reached_grid_barrier(const Exec& launch, const Event& barrier, const Meeting& meeting) {}
   // An operation with a `phase` has waited for these unit flags of L0C. With a final phase it also changes them.
   virtual void passed_unit_flags(const Event& event, std::span<const int> flags, bool is_final) {}

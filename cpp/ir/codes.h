@@ -13,6 +13,8 @@ namespace tilepipe {
   X(TileOverlap, "tile-overlap") X(OutOfBounds, "out-of-bounds") X(Misaligned, "misaligned") \
   X(PitchMismatch, "pitch-mismatch") X(VectorMask, "vector-mask") X(NotPortable, "not-portable") \
   X(BlockDim, "block-dim") X(SingleBuffer, "single-buffer") X(RedundantSync, "redundant-sync") \
+  X(FewBuffers, "few-buffers") X(ShortRows, "short-rows") X(IdleCores, "idle-cores") X(UnevenCores, "uneven-cores") \
+  X(BankConflict, "bank-conflict") \
   X(DivisionByZero, "division-by-zero") X(Assertion, "assertion") X(Trap, "trap") X(Stopped, "stopped") \
   X(Limit, "limit") X(Unsupported, "unsupported") X(Syntax, "syntax") X(NoSource, "no-source") \
   X(UndefinedName, "undefined-name") X(InvalidArgument, "invalid-argument") X(InvalidOperation, "invalid-operation") \

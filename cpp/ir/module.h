@@ -148,6 +148,8 @@ struct Module {
   std::vector<Finding> findings;
   // In the order of the source.
   std::vector<Stage> stages;
+  // Those of all vector functions.
+  std::vector<Stretch> stretches;
 };
 
 // Deterministic text that keeps the user's names.

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/cost.h"
 #include "ir/dialect.h"
 #include "ir/operand.h"
 #include "ir/traits.h"
@@ -154,9 +155,6 @@ enum class Flow : uint8_t {
   // By the operation's own rule.
   Custom,
 };
-
-// Which rate of the chip sets an operation's duration.
-enum class Cost : uint8_t { Scalar, Sync, Transfer, Vector, SlowVector, Matmul };
 
 using Rules = std::vector<const Rule*>;
 

@@ -72,6 +72,8 @@ struct Site {
   std::vector<int32_t> results;
   // The first of the descriptors that the site owns, for a result or a variable that is a tile, group or tensor.
   int32_t descriptor = 0;
+  // For a step: the scalar arithmetic around it, which runs as often as it does.
+  float arithmetic = 0;
   // The routine made from the operation's region.
   const Routine* body = nullptr;
 
@@ -102,6 +104,8 @@ struct Routine {
   // Descriptor 0 is what a variable holds before anything is assigned to it.
   int32_t tile_count = 1;
   int32_t tensor_count = 1;
+  // The scalar arithmetic in one iteration of the longest loop that has no step.
+  float bare_loop_arithmetic = 0;
   // For a vector function: by instruction, the sweep of the loop that it starts, and the slots after `slots` that the
   // sweeps need.
   std::vector<std::shared_ptr<const vf::Sweep>> sweeps;

@@ -57,6 +57,10 @@ enum class Trait : uint8_t {
   LeavesLanes,
   // Its indices name blocks of 32 bytes, not elements.
   IndexesBlocks,
+  // It accesses blocks of 32 bytes that lie its last argument but one apart.
+  StridesBlocks,
+  // What it moves does not come into L2.
+  BypassesL2,
   // It writes part of its target on purpose, so the rest is not stale.
   WritesPart,
   // It has a parameter with Role::Scratch.

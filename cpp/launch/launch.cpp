@@ -134,16 +134,14 @@ std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vecto
   const bool may_repeat =
       options.check && (state.threads > 1 || (program.has_simt_functions && !options.runs_threads_singly));
   std::shared_ptr<timing::Trace> trace;
-  if (recording.trace)
-    trace = std::make_shared<timing::Trace>(
-        timing::Trace{&program, options.chip, std::vector<timing::BlockTrace>(options.block_dim)});
+  if (recording.trace) trace = std::make_shared<timing::Trace>(program, *options.chip, options.block_dim);
 
   state.attach_observers = [&](Block& block) {
     if (!block.kept_observers) block.kept_observers = std::make_shared<BlockObservers>(block);
     auto& all = *static_cast<BlockObservers*>(block.kept_observers.get());
     if (options.check) join_checks(all, shared);
     if (may_repeat && undo_log.is_needed()) block.audience.add(undo_log);
-    if (trace) all.join(all.recorder, trace->blocks[block.index], options.check ? &all.order : nullptr);
+    if (trace) all.join(all.recorder, *trace);
     if (recording.coverage != nullptr) all.join(all.coverage, *recording.coverage);
   };
   state.run();

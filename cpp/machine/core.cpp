@@ -54,7 +54,7 @@ void Core::interpret() {
 
 void Core::tell_of_loops() {
   if (frame.loop_budget != told_budget_)
-    block->audience.tell<&Observer::looped>(Topic::Loops, index, told_budget_ - frame.loop_budget);
+    block->audience.tell<&Observer::looped>(Topic::Work, index, told_budget_ - frame.loop_budget);
   told_budget_ = frame.loop_budget;
 }
 

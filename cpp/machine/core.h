@@ -72,13 +72,15 @@ class Core : public CoreState {
   OwnedFrame frame;
   Turn turn;
 
+  // Tells the observers of the backward jumps since the last call.
+  void tell_of_loops();
+
  private:
   void enqueue(const Step& step, const Frame* source);
   bool is_ready(const Step& step, const Values& values, const int32_t* slots);
   void work(const Event& event, const Control& at_issue, const Values& values, const int32_t* slots);
   void synchronise(const Step& step);
   bool takes_turn(const Step& step, const Control& at_issue) const;
-  void tell_of_loops();
   void interpret();
 
   Leases leases_;

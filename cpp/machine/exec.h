@@ -6,6 +6,7 @@
 #pragma once
 
 #include "events/observer.h"
+#include "events/work.h"
 #include "machine/frame.h"
 #include "machine/sync_unit.h"
 
@@ -13,11 +14,6 @@ namespace tilepipe {
 
 // Abandons one operation. The finding has been reported.
 struct Fault {};
-
-// The register-wide instructions that a body ran, by the port that each needs.
-struct BodyCounts {
-  int64_t compute = 0, slow_compute = 0, loads = 0, stores = 0;
-};
 
 // An operation that takes turns with other blocks. If it needs another turn, its block stands still until then, and its
 // `run` hook is called again with the same Exec.
@@ -138,8 +134,9 @@ class Exec {
   const Site& site;
   const Values values;
   Control control;
-  // An operation with a body fills it in, for the cycle model.
-  BodyCounts body_counts;
+  // An operation with a body sets one of these, if an observer wants Topic::Work.
+  RegisterWork* register_work = nullptr;
+  const ThreadWork* thread_work = nullptr;
   // An operation sets it if the hardware finishes its accesses before the pipe's next operation touches their bytes.
   bool keeps_order = false;
   bool has_accessed = false;

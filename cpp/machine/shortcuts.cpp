@@ -74,6 +74,7 @@ bool begin_plain(Frame& frame, const Instruction* instruction, PlainOperation& o
   for (Observer* observer : block.audience.of(Topic::PlainChecks)) {
     if (!observer->is_plain(operation)) return false;
   }
+  if (block.audience.wants(Topic::Work)) core.tell_of_loops();
   core.count_short_step();
   core.leases->revoke();
   core.look_for_cancellation(operation.event);
@@ -118,6 +119,7 @@ void Leases::start(const Routine& routine) {
   code_ = routine.code.data();
   by_instruction_.resize(std::max(by_instruction_.size(), routine.code.size()));
   noted_count_ = 0;
+  counted_.clear();
   own_mutexes_ = held_mutexes_ = released_mutexes_ = 0;
 }
 
@@ -127,7 +129,7 @@ bool Leases::is_worth_asking(const Instruction* instruction) {
     if (holders_.size() == held_.size()) held_.emplace_back();
     held = &held_[holders_.size()];
     held->last_stamp = -1;
-    held->misses = held->uses = 0;
+    held->misses = held->uses = held->untold = 0;
     held->patience = 1;
     holders_.push_back(instruction - code_);
   }
@@ -165,6 +167,7 @@ void Leases::ask(Frame& frame, const Instruction* instruction, const Lease& want
     held.data = elements.origin + (is_global ? block.launch->arguments[argument].data
                                              : block.memories[wanted.memory].prepare(Space::Vec, held.bytes.end()));
     held.is_told = block.audience.wants(Topic::Leases) && (!is_global || block.launch->memory.may_change(argument));
+    held.is_counted = block.audience.wants(Topic::Work);
     held.gives_way = is_global && block.alternates(*frame.core);
     held.last_stamp = held.is_told || elements.is_view ? stamp_ : INT64_MAX;
     if (is_global && wanted.mode == Mode::Write) block.launch->note_unheld_write();
@@ -174,6 +177,9 @@ void Leases::ask(Frame& frame, const Instruction* instruction, const Lease& want
 
 void Leases::tell(CoreState& state) {
   auto& core = static_cast<Core&>(state);
+  for (Held* held : counted_)
+    core.block->audience.tell<&Observer::counted_accesses>(Topic::Work, *held, std::exchange(held->untold, 0));
+  counted_.clear();
   size_t told = 0;
   auto tell_until = [&](size_t end) {
     const std::span<const LeasedAccess> accesses(noted_.data() + told, end - told);

@@ -58,7 +58,9 @@ class Leases {
     std::byte* data = nullptr;
     // It holds until the stamp is past this one.
     int64_t last_stamp = -1;
-    bool is_told = false, gives_way = false;
+    bool is_told = false, is_counted = false, gives_way = false;
+    // The uses that have been counted, and not yet told.
+    int32_t untold = 0;
     // For deciding whether a new one is worth asking for.
     int32_t misses = 0, patience = 1, uses = 0;
   };
@@ -74,6 +76,7 @@ class Leases {
   // After an access under a lease. Gives the next instruction.
   const Instruction* note(Frame& frame, const Instruction* instruction, Held& held, int64_t element, Slot value) {
     ++held.uses;
+    if (held.is_counted && held.untold++ == 0) counted_.push_back(&held);
     if (held.is_told) {
       LeasedAccess& access = noted_[noted_count_++];
       access.lease = &held;
@@ -109,7 +112,7 @@ class Leases {
   void set_own(int id, bool is_own) { own_mutexes_ = (own_mutexes_ & ~(1U << id)) | (is_own ? 1U << id : 0); }
 
   void flush(CoreState& core) {
-    if (noted_count_ > 0 || (held_mutexes_ | released_mutexes_) != 0) tell(core);
+    if (noted_count_ > 0 || !counted_.empty() || (held_mutexes_ | released_mutexes_) != 0) tell(core);
   }
   // Something has happened that may make an access a finding.
   void revoke() {
@@ -128,6 +131,7 @@ class Leases {
   int64_t stamp_ = 0;
   std::array<LeasedAccess, 256> noted_;
   size_t noted_count_ = 0;
+  std::vector<Held*> counted_;
   // Bits by id: the mutexes that S has released last, and those whose lock or unlock is only noted.
   uint32_t own_mutexes_ = 0, held_mutexes_ = 0, released_mutexes_ = 0;
   const Site* lock_site_ = nullptr;

@@ -31,8 +31,6 @@ constexpr Set kBitwise{Copy, Not, And, Or, Xor}, kShifts{Shl, Shr}, kComparisons
 constexpr Set kDivisions{Div, Rem, FloorDiv, FloorMod, CeilDiv};
 // On integers these wrap, unless the control register asks for saturation.
 constexpr Set kSaturating{Neg, Abs, Add, Sub, Mul, MulAdd};
-// The vector unit computes these at a lower rate.
-constexpr Set kSlow{Exp, Log, Log2, Log10, Sqrt, Rsqrt, Recip, Div, Rem, ExpDif};
 
 // Gives `visit.operator()<operation>()`, which turns a run-time operation into a template argument.
 template <class Visit>

@@ -210,7 +210,9 @@ class Lowering {
 }  // namespace
 
 const Routine* lower(const Function& function, Program& program) {
-  return Lowering(program).run(function.parameters, *function.body);
+  Routine* routine = Lowering(program).run(function.parameters, *function.body);
+  count_scalar_arithmetic(function, *routine, program);
+  return routine;
 }
 
 }  // namespace tilepipe

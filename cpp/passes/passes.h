@@ -38,5 +38,7 @@ void order_atomics(const Module& module, Program& program);
 
 // Adds the function's routines to the program, and returns its entry. Must run last: the program points into the IR.
 const Routine* lower(const Function& function, Program& program);
+// Fills in the `arithmetic` of the routine that the function has become, and of its sites.
+void count_scalar_arithmetic(const Function& function, Routine& routine, Program& program);
 
 }  // namespace tilepipe

@@ -1,5 +1,6 @@
-// Counts a vector function's instructions for the cycle model: once for each straight stretch, or for a whole loop.
+// Lists a vector function's straight stretches for the cycle model, and has the function note each that it runs.
 #include <algorithm>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -17,23 +18,84 @@ bool leaves(Op& op, std::optional<int64_t> label = std::nullopt) {
   return found;
 }
 
-// Which of BodyCounts an instruction adds to, if any. A scalar operand is no instruction on the device.
-std::optional<int> port_of(const Op& op) {
-  if (is_access(op)) return is_store(op) ? 3 : 2;
-  if (op.def->cost == Cost::Scalar) return std::nullopt;
-  return op.def->cost == Cost::SlowVector ? 1 : 0;
-}
+bool is_wide(Value value) { return value->type.kind == Kind::Register || value->type.kind == Kind::Mask; }
+bool is_control(const Op& op) { return !op.regions.empty() || op.is(Construct::Exit); }
 
-// `range` is that of the loop around `from`, if the counter goes before it and stands for all its iterations.
-void add_counter(Builder& builder, std::span<const Op> from, std::vector<Operand> range) {
-  std::array<int64_t, 4> counts{};
-  for (const Op& op : from) {
-    if (const auto port = port_of(op)) ++counts.at(*port);
+class Counters {
+ public:
+  explicit Counters(Builder& builder) : builder_(builder) {}
+
+  void add_to(const RegionRef& region) {
+    std::vector<Op> ops = std::exchange(region->ops, {});
+    for (auto op = ops.begin(), stretch_end = op; op != ops.end(); ++op) {
+      builder_.region = region;
+      if (op >= stretch_end) {
+        stretch_end = std::find_if(op, ops.end(), is_control);
+        if (Stretch stretch = stretch_of({op, stretch_end}); !stretch.empty())
+          builder_.call("ir.vf_count", {listed(std::move(stretch))});
+      }
+      const bool is_regular = op->is(Construct::For) && !leaves(*op);
+      const bool is_straight = is_regular && std::ranges::none_of(op->regions[0]->ops, is_control);
+      if (is_regular) count_loop(*op, is_straight ? stretch_of(op->regions[0]->ops) : Stretch{});
+      for (size_t i = 0; !is_straight && i < op->regions.size(); ++i) add_to(op->regions[i]);
+      region->ops.push_back(std::move(*op));
+    }
   }
-  if (counts == std::array<int64_t, 4>{}) return;
-  range.insert(range.end(), counts.begin(), counts.end());
-  builder.call("ir.vf_count", {std::move(range)});
-}
+
+ private:
+  // It also reports bounds that the device cannot count.
+  void count_loop(const Op& loop, Stretch body) {
+    builder_.location = loop.location;
+    std::vector<Operand> numbers = listed(std::move(body));
+    numbers.insert(numbers.end(), loop.args.begin() + 1, loop.args.begin() + 4);
+    builder_.call("ir.vf_count_loop", {std::move(numbers)});
+  }
+
+  std::vector<Operand> listed(Stretch stretch) {
+    std::vector<Stretch>& all = builder_.module().stretches;
+    all.push_back(std::move(stretch));
+    return {std::ssize(all) - 1, std::ssize(all.back())};
+  }
+
+  int32_t number_of(Value value) {
+    return numbers_.try_emplace(value, static_cast<int32_t>(numbers_.size())).first->second;
+  }
+
+  Stretch stretch_of(std::span<const Op> ops) {
+    using Unit = RegisterInstruction::Unit;
+    Stretch stretch;
+    for (const Op& op : ops) {
+      RegisterInstruction next{.cost = op.def->cost, .location = op.location};
+      auto add = [&](std::vector<int32_t>& registers, Value value) {
+        // The lane that `vf.full` spreads passes through a scalar.
+        if (!is_wide(value) && !numbers_.contains(value) && (&registers != &next.results || next.sources.empty()))
+          return;
+        registers.push_back(number_of(value));
+        if (value->type.kind == Kind::Register) next.lane_bytes = static_cast<uint8_t>(bytes_of(value->type.dtype));
+      };
+      for_each_mention(op, [&](const Operand& leaf) {
+        add(op.is(Construct::Assign) && &leaf == op.args.data() ? next.results : next.sources, leaf.value());
+      });
+      for (Value result : op.results) add(next.results, result);
+      if (is_access(op)) {
+        next.unit = is_store(op) ? Unit::Store : Unit::Load;
+        if (op.has(Trait::StridesBlocks)) next.block_stride = op.args[op.args.size() - 2].known_integer().value_or(1);
+      } else if (op.has(Trait::OrdersAccesses)) {
+        next.unit = Unit::Barrier;
+        next.orders = static_cast<uint8_t>(op.args[0].known_integer().value_or(0));
+      } else if (op.def->cost != Cost::Scalar) {
+        next.unit = Unit::Compute;
+      }
+      // A scalar operand is no instruction on the device.
+      if (next.unit != Unit::None || (!next.results.empty() && !next.sources.empty()))
+        stretch.push_back(std::move(next));
+    }
+    return stretch;
+  }
+
+  Builder& builder_;
+  std::map<Value, int32_t> numbers_;
+};
 
 }  // namespace
 
@@ -53,23 +115,6 @@ void flatten_scopes(Region& region) {
   }
 }
 
-void add_counters(Builder& builder, const RegionRef& region, bool is_counted) {
-  std::vector<Op> ops = std::exchange(region->ops, {});
-  auto may_leave = [](Op& op) { return leaves(op); };
-  for (auto op = ops.begin(), stretch_end = op; op != ops.end(); ++op) {
-    builder.region = region;
-    if (op == stretch_end && !is_counted) {
-      stretch_end = std::find_if(op, ops.end(), may_leave);
-      if (stretch_end != ops.end()) ++stretch_end;
-      add_counter(builder, {op, stretch_end}, {0, 1, 1});
-    }
-    const bool is_regular = op->is(Construct::For) && !leaves(*op);
-    // A counter reports bounds that the device cannot count.
-    if (is_regular) builder.location = op->location;
-    if (is_regular) add_counter(builder, op->regions[0]->ops, {op->args[1], op->args[2], op->args[3]});
-    for (const RegionRef& inner : op->regions) add_counters(builder, inner, is_regular);
-    region->ops.push_back(std::move(*op));
-  }
-}
+void add_counters(Builder& builder, const RegionRef& body) { Counters(builder).add_to(body); }
 
 }  // namespace tilepipe::vf

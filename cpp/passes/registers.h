@@ -13,8 +13,9 @@ void flatten_scopes(Region& region);
 // the user gave them.
 void order_accesses(Op& call);
 
-// Adds the instructions that count the body's work for the cycle model. optimise() moves what they count.
-void add_counters(Builder& builder, const RegionRef& body, bool is_counted = false);
+// Adds the body's stretches to the module, and the instructions that note which of them run. optimise() then moves what
+// the stretches list.
+void add_counters(Builder& builder, const RegionRef& body);
 
 // Folds address arithmetic into the accesses, hoists what loops do not change, drops what nothing uses, and lets
 // instructions work in the variables that loops carry. Afterwards a variable may be the result of an instruction.

@@ -52,6 +52,9 @@ using SpaceSet = EnumSet<Space>;
 // As the language spells it.
 std::string_view name_of(Space space);
 
+// The smallest piece in which global memory moves. Source: the Ascend C architecture specification for NPU 3510.
+constexpr int64_t kSectorBytes = 128;
+
 // A block numbers its memories: each on-chip space, then the second vector core's UB, then the kernel's arguments.
 constexpr int kOnChipMemories = kOnChipSpaces + 1;
 constexpr int on_chip_memory(Space space, int subblock) {

@@ -1,15 +1,17 @@
-// Each core runs ahead as far as its times are known. Only global memory and the hand-over of cores couple blocks
-// in time, so only those are events.
+// Each core runs ahead as far as its times are known. Only global memory, the banks of L1 and the hand-over of cores
+// depend on what else happens at that time, so only those are events.
 #include "timing/schedule.h"
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
 #include <map>
+#include <queue>
 #include <tuple>
 
 #include "support/interruption.h"
 #include "support/ring.h"
-#include "timing/memory_system.h"
+#include "timing/bandwidth.h"
+#include "timing/cost.h"
 
 namespace tilepipe::timing {
 namespace {
@@ -33,15 +35,16 @@ struct PipeState {
   Ring<int32_t> queued;
   // When its next step may start, and when all its work has finished.
   Moment free, finished;
-  // While its first step streams to or from global memory: the bandwidths that have yet to serve it, and the
-  // earliest end that the pipe itself allows.
-  bool is_streaming = false;
-  int unserved = 0;
-  double port_end = 0;
+  // Whether its first step waits for its appointment.
+  bool has_appointment = false;
+  // Those of its latest transfer.
+  int l1_halves = 0;
 };
 
 struct CoreState {
   std::array<PipeState, kPipeCount> pipes;
+  // A bit for each pipe that has pending steps, and no appointment.
+  unsigned active = 0;
   // The next step of the block to look at.
   int32_t cursor = 0;
   Moment issue;
@@ -60,11 +63,12 @@ struct Gathering {
 
 class Simulation {
  public:
-  Simulation(const Trace& trace, const rates::Fitted& fitted) : trace_(trace), fitted_(fitted) {}
+  explicit Simulation(const Scenario& scenario)
+      : trace_(*scenario.trace), fitted_(scenario.fitted), cache_(scenario.l2, scenario.arguments) {}
 
-  Schedule run() {
+  Schedule run(L2Contents* l2_after) {
     prepare();
-    for (int seat = 0; seat < result_.seat_count; ++seat) take_seat(seat, {fitted_.launch});
+    for (int seat = 0; seat < result_.seat_count; ++seat) take_seat(seat, {rates::kLaunchCycles});
     while (true) {
       while (!woken_.empty()) {
         const int seat = woken_.back();
@@ -76,11 +80,12 @@ class Simulation {
       result_.was_stuck = true;
       wake_all();
     }
+    if (l2_after != nullptr) *l2_after = cache_.contents();
     return std::move(result_);
   }
 
  private:
-  // A transfer starts on a pipe, or, for kSeatIsFree in place of the pipe, the seat's block has ended with `step`.
+  // A step starts on a pipe, or, for kSeatIsFree in place of the pipe, the seat's block has ended with `step`.
   struct Appointment {
     double time;
     int seat, lane;
@@ -90,7 +95,6 @@ class Simulation {
     }
   };
   static constexpr int kSeatIsFree = -1;
-  static constexpr int kPipesPerSeat = kCoresPerBlock * kPipeCount;
 
   void prepare() {
     int32_t steps = 0;
@@ -101,12 +105,12 @@ class Simulation {
       meets = meets || !block.meetings.empty();
     }
     const int blocks = static_cast<int>(trace_.blocks.size());
-    const int room = trace_.program->uses(CoreKind::Cube) ? trace_.chip->cube_cores : trace_.chip->vector_cores;
+    const int room = trace_.seats();
     result_.times.resize(steps);
     result_.seats.resize(blocks);
     result_.exceeds_chip = meets && blocks > room;
     result_.seat_count = meets ? blocks : std::min(blocks, room);
-    result_.start = result_.end = fitted_.launch;
+    result_.start = result_.end = rates::kLaunchCycles;
     seats_.resize(result_.seat_count);
   }
 
@@ -115,16 +119,24 @@ class Simulation {
     Seat& seat = seats_[index];
     seat.block = next_block_++;
     result_.seats[seat.block] = index;
-    for (CoreState& core : seat.cores) {
-      core.cursor = 0;
+    for (int number = 0; number < kCoresPerBlock; ++number) {
+      CoreState& core = seat.cores[number];
+      core.cursor = exists(number) ? 0 : static_cast<int32_t>(trace_.blocks[seat.block].steps.size());
+      core.active = 0;
       core.issue = from;
       core.issue_delay = Delay::Issue;
       for (PipeState& pipe : core.pipes) {
         pipe.queued.clear();
         pipe.free = pipe.finished = {};
+        pipe.l1_halves = 0;
       }
     }
     woken_.push_back(index);
+  }
+
+  bool exists(int core) const {
+    const Program& program = *trace_.program;
+    return program.uses(kind_of_core(core)) && (core != vector_core(1) || program.uses(CoreKind::Cube));
   }
 
   void wake_all() {
@@ -138,12 +150,16 @@ class Simulation {
   void advance(int index) {
     Seat& seat = seats_[index];
     if (seat.block == kNone) return;
+    const ptrdiff_t steps = std::ssize(trace_.blocks[seat.block].steps);
     for (bool moved = true; moved;) {
       moved = false;
       for (int core = 0; core < kCoresPerBlock; ++core) {
-        moved = issue(seat, core) || moved;
-        for (PipeState& pipe : seat.cores[core].pipes) {
-          while (!pipe.pending.empty() && !pipe.is_streaming && time_step(index, core, pipe)) moved = true;
+        CoreState& state = seat.cores[core];
+        if (state.cursor < steps) moved = issue(seat, core) || moved;
+        for (unsigned left = state.active; left != 0; left &= left - 1) {
+          PipeState& pipe = state.pipes[std::countr_zero(left)];
+          while (!pipe.pending.empty() && !pipe.has_appointment && time_step(index, core, pipe)) moved = true;
+          if (pipe.pending.empty() || pipe.has_appointment) state.active &= ~(left & -left);
         }
       }
     }
@@ -153,10 +169,11 @@ class Simulation {
   void leave_if_ended(int index) {
     Seat& seat = seats_[index];
     const BlockTrace& block = trace_.blocks[seat.block];
+    if (std::ranges::any_of(seat.cores, [&](const CoreState& core) { return core.cursor < std::ssize(block.steps); }))
+      return;
     Moment end;
     for (int i = 0; i < kCoresPerBlock; ++i) {
       const CoreState& core = seat.cores[i];
-      if (core.cursor < std::ssize(block.steps)) return;
       end.raise({core.issue.time + block.trailing_cycles[i], core.issue.step});
       for (const PipeState& pipe : core.pipes) {
         if (!pipe.pending.empty()) return;
@@ -172,12 +189,13 @@ class Simulation {
   // Returns whether it issued anything.
   bool issue(Seat& seat, int index) {
     CoreState& core = seat.cores[index];
-    const std::vector<TracedStep>& steps = trace_.blocks[seat.block].steps;
+    const ArenaVector<TracedStep>& steps = trace_.blocks[seat.block].steps;
     bool issued = false;
     for (; core.cursor < std::ssize(steps) && core.pipes[0].pending.empty(); ++core.cursor) {
       const TracedStep& step = steps[core.cursor];
       if (step.core != index || !step.ran) continue;
       const int32_t number = result_.first_step[seat.block] + core.cursor;
+      prefetch(trace_.blocks[seat.block], core.cursor, number);
       PipeState& pipe = core.pipes[static_cast<int>(step.pipe)];
       if (step.is_work() && step.pipe != Pipe::S) {
         if (!make_room(core, pipe, rates::kQueueDepth[static_cast<int>(step.pipe)])) break;
@@ -186,9 +204,21 @@ class Simulation {
       core.issue.time += step.issue_cycles;
       result_.times[number] = {.start = core.issue.time, .cause = core.issue.step, .delay = core.issue_delay};
       pipe.pending.push() = number;
+      core.active |= 1U << static_cast<int>(step.pipe);
       issued = true;
     }
     return issued;
+  }
+
+  // The CPU cannot follow so many blocks that advance in turn. GCC drops the call unless it is inlined.
+  [[gnu::always_inline]] void prefetch(const BlockTrace& block, int32_t cursor, int32_t number) const {
+    constexpr int32_t kAhead = 4;
+    if (cursor + 2 * kAhead >= std::ssize(block.steps)) return;
+    __builtin_prefetch(&block.steps[cursor + 2 * kAhead]);
+    __builtin_prefetch(&result_.times[number + kAhead]);
+    const TracedStep& step = block.steps[cursor + kAhead];
+    __builtin_prefetch(block.edges.data() + step.first_edge);
+    if (step.is_work() && step.subject != kNone) __builtin_prefetch(&block.transfers[step.subject]);
   }
 
   // An operation leaves its queue when it starts.
@@ -218,18 +248,19 @@ class Simulation {
       if (gathering.arrived < meeting.members && !result_.was_stuck) return false;
       release = gathering.last;
     }
-    for (const int32_t local : step.awaits) {
-      if (local == kNone) continue;
-      const int32_t number = result_.first_step[seat.block] + local;
+    for (const Edge& edge : trace_.blocks[seat.block].edges_of(step)) {
+      if (edge.source == kNone) continue;
+      const int32_t number = result_.first_step[seat.block] + edge.source;
       const StepTime& source = result_.times[number];
       if (!source.is_known()) return false;
       double time = source.end;
-      if (step.is_work()) {
+      if (edge.kind == Edge::Kind::UnitFlags) {
         // Unit flags pass on a result fractal by fractal, so the two operations run side by side.
-        const double done = source.end - (traced(seat, number).subject != kNone ? fitted_.memory_latency : 0);
-        time = std::max(source.start, done - step.cycles) + rates::kSignalCycles;
+        const double done = source.end - (traced(seat, number).subject != kNone ? fitted_.l2_latency : 0);
+        time = std::max(source.start, done - step.cycles);
       }
-      release.raise({time, number});
+      // The end of a signal is already when it can be seen.
+      release.raise({time + (traced(seat, number).is_work() ? rates::kSignalCycles : 0), number});
     }
     return true;
   }
@@ -264,11 +295,22 @@ class Simulation {
     }
     if (step.is_wait()) {
       complete(pipe, released, 0, false);
-    } else if (time.start = released; step.subject == kNone) {
-      complete(pipe, released + step.cycles + (step.pipe == Pipe::M ? fitted_.matmul_start : 0), 0, true);
     } else {
-      pipe.is_streaming = true;
-      appointments_.push({released, seat_index, core_index * kPipeCount + static_cast<int>(step.pipe), number});
+      time.waited = static_cast<float>(std::max(0.0, released - std::max(time.start, pipe.finished.time)));
+      time.start = released;
+      pipe.has_appointment = step.subject != kNone || (step.pipe == Pipe::MTE1 && step.l1_halves != 0);
+      if (pipe.has_appointment) {
+        appointments_.push({released, seat_index, step.lane(), number});
+      } else {
+        // A function that is waiting starts up while the one before it runs.
+        const double hidden =
+            step.pipe == Pipe::V && step.cycles > 0 && time.delay == Delay::Pipe && pipe.finished.time >= released
+                ? rates::kFunctionStartCycles
+                : 0;
+        const double cycles = cycles_on_chip(trace_.blocks[seat.block], step, 0) - hidden;
+        complete(pipe, released + cycles, step.pipe == Pipe::M || step.pipe == Pipe::FIX ? fitted_.cube_latency : 0,
+                 true);
+      }
     }
     if (step.pipe == Pipe::S && pipe.free.time > core.issue.time) {
       core.issue = pipe.free;
@@ -277,9 +319,17 @@ class Simulation {
     return true;
   }
 
-  static double latency_of(const TracedStep& signal) {
+  double latency_of(const TracedStep& signal) const {
     if (signal.action == Action::Arrive) return rates::kRendezvousCycles;
-    return signal.crosses_cores ? rates::kCrossCoreCycles : rates::kSignalCycles;
+    return signal.crosses_cores ? fitted_.cross_core : rates::kSignalCycles;
+  }
+
+  double cycles_on_chip(const BlockTrace& block, const TracedStep& step, double miss_share) const {
+    if (step.pipe == Pipe::S)
+      return step.detail * (fitted_.scalar_access + rates::kArithmeticCycles * step.site->arithmetic);
+    if (step.detail != kNone && step.runs(Scope::SimtFunction))
+      return cycles_of(block.threads[step.detail], miss_share, fitted_);
+    return step.cycles + (step.pipe == Pipe::M ? fitted_.matmul_start : 0);
   }
 
   void arrive(const Meeting& meeting, const Moment& moment) {
@@ -301,41 +351,61 @@ class Simulation {
 
   PipeState& pipe_at(int seat, int lane) { return seats_[seat].cores[lane / kPipeCount].pipes[lane % kPipeCount]; }
 
+  void end_appointment(int seat, int lane, double free, double latency) {
+    PipeState& pipe = pipe_at(seat, lane);
+    pipe.has_appointment = false;
+    complete(pipe, free, latency, true);
+    seats_[seat].cores[lane / kPipeCount].active |= 1U << lane % kPipeCount;
+    woken_.push_back(seat);
+  }
+
   // Returns false if there is none.
   bool next_event() {
-    SharedBandwidth& sooner = memory_.next_end() < l2_.next_end() ? memory_ : l2_;
-    const double end = sooner.next_end();
-    if (!appointments_.empty() && appointments_.top().time < end) {
-      const Appointment next = appointments_.top();
-      appointments_.pop();
-      now_ = std::max(now_, next.time);
-      next.lane == kSeatIsFree ? take_seat(next.seat, {next.time, next.step}) : start_transfer(next);
-      return true;
+    if (appointments_.empty()) return false;
+    const Appointment next = appointments_.top();
+    appointments_.pop();
+    now_ = std::max(now_, next.time);
+    if (next.lane == kSeatIsFree) {
+      take_seat(next.seat, {next.time, next.step});
+    } else {
+      traced(seats_[next.seat], next.step).subject != kNone ? start_transfer(next) : read_l1(next);
     }
-    if (std::isinf(end)) return false;
-    now_ = end;
-    const int user = sooner.finish();
-    PipeState& pipe = pipe_at(user / kPipesPerSeat, user % kPipesPerSeat);
-    if (--pipe.unserved > 0) return true;
-    pipe.is_streaming = false;
-    complete(pipe, std::max(now_, pipe.port_end), fitted_.memory_latency, true);
-    woken_.push_back(user / kPipesPerSeat);
     return true;
   }
 
+  void read_l1(const Appointment& start) {
+    const TracedStep& step = traced(seats_[start.seat], start.step);
+    const PipeState& loads = seats_[start.seat].cores[step.core].pipes[static_cast<int>(Pipe::MTE2)];
+    const bool meets = (loads.l1_halves & step.l1_halves) != 0 && loads.finished.time > now_;
+    result_.times[start.step].met_load = meets;
+    const double cycles = step.cycles * (meets ? rates::kL1ConflictFactor : 1);
+    const double latency = std::min(cycles, rates::kL1ToL0.fixed);
+    end_appointment(start.seat, start.lane, start.time + cycles - latency, latency);
+  }
+
   void start_transfer(const Appointment& start) {
-    const Seat& seat = seats_[start.seat];
-    const TracedStep& step = traced(seat, start.step);
-    const L2Cache::Traffic traffic = cache_.access(&trace_.blocks[seat.block].transfers[step.subject]);
+    const BlockTrace& block = trace_.blocks[seats_[start.seat].block];
+    const TracedStep& step = traced(seats_[start.seat], start.step);
+    const L2Cache::Traffic traffic = cache_.access(block.transfers_of(step), step.site->op->has(Trait::BypassesL2));
+    const auto bytes = static_cast<double>(traffic.bytes), missed = static_cast<double>(traffic.missed);
+    const double miss_share = missed > 0 ? missed / bytes : 0;
+    const double from_memory = missed + fitted_.write_cost * static_cast<double>(traffic.written) +
+                               miss_share * fitted_.row_bytes * static_cast<double>(traffic.rows);
+    const double through_l2 = step.is_atomic ? rates::kAtomicStoreFactor * bytes : bytes;
     result_.l2_bytes += traffic.bytes;
-    result_.memory_bytes += traffic.missed;
-    PipeState& pipe = pipe_at(start.seat, start.lane);
-    pipe.port_end = start.time + std::max({static_cast<double>(step.cycles), fitted_.least_transfer,
-                                           static_cast<double>(traffic.bytes) / rates::kPortRate});
-    pipe.unserved = traffic.missed > 0 ? 2 : 1;
-    const int user = start.seat * kPipesPerSeat + start.lane;
-    l2_.start(now_, traffic.bytes, user);
-    if (traffic.missed > 0) memory_.start(now_, traffic.missed, user);
+    result_.memory_bytes += traffic.missed + traffic.written;
+
+    const double own_cycles = std::max({cycles_on_chip(block, step, miss_share), fitted_.least_transfer,
+                                        fitted_.partial_row * static_cast<double>(traffic.partial_rows),
+                                        through_l2 / (step.makes_fractals ? fitted_.fractal_rate : rates::kPortRate)});
+    double end = std::max(start.time + own_cycles, l2_.serve(now_, through_l2));
+    double latency = fitted_.l2_latency;
+    if (from_memory > 0) {
+      end = std::max(end, memory_.serve(now_, from_memory));
+      latency += (missed > 0 ? fitted_.miss_latency : 0) + fitted_.loaded_latency * memory_.load() * memory_.load();
+    }
+    pipe_at(start.seat, start.lane).l1_halves = step.l1_halves;
+    end_appointment(start.seat, start.lane, end, latency);
   }
 
   const Trace& trace_;
@@ -354,6 +424,6 @@ class Simulation {
 
 }  // namespace
 
-Schedule simulate(const Trace& trace, const rates::Fitted& fitted) { return Simulation(trace, fitted).run(); }
+Schedule simulate(const Scenario& scenario, L2Contents* l2_after) { return Simulation(scenario).run(l2_after); }
 
 }  // namespace tilepipe::timing

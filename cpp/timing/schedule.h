@@ -1,13 +1,20 @@
-// Gives each step of a trace its predicted time. The result depends on the trace alone.
+// Gives each step of a trace its predicted time. The result depends on its scenario alone.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
-#include "target/rates.h"
-#include "timing/trace.h"
+#include "timing/l2_cache.h"
 
 namespace tilepipe::timing {
+
+struct Scenario {
+  std::shared_ptr<const Trace> trace;
+  std::vector<ArgumentPlace> arguments;
+  // As the launch finds it.
+  L2Contents l2;
+  rates::Fitted fitted;
+};
 
 // What a step waited for last.
 enum class Delay : uint8_t {
@@ -26,13 +33,17 @@ struct StepTime {
   double start = 0, end = -1;
   // For how long after `start` the pipe's earlier work was still under way.
   float overlap = 0;
+  // For work: how long its pipe stood idle before `start`, waiting for `source`.
+  float waited = 0;
   // The step before it on the longest path that leads to it.
   int32_t cause = kNone;
   // For a wait: the signal or work that it waited for. For a signal: the work that held it back. For work: the step
-  // that held the unit flags.
+  // that held its mutex or its unit flags.
   int32_t source = kNone;
   Delay delay = Delay::Issue;
   bool has_started = false;
+  // Whether it read a half of L1 that a load was writing.
+  bool met_load = false;
 
   bool is_known() const { return end >= 0; }
   // A track shows one step at a time, from here to `end`.
@@ -44,7 +55,7 @@ struct Schedule {
   std::vector<int32_t> first_step;
   std::vector<int> seats;
   int seat_count = 0;
-  std::vector<StepTime> times;
+  ArenaVector<StepTime> times;
 
   double start = 0, end = 0;
   // The step that ends last, or kNone.
@@ -56,6 +67,7 @@ struct Schedule {
   bool exceeds_chip = false;
 };
 
-Schedule simulate(const Trace& trace, const rates::Fitted& fitted);
+// `l2_after` may be null.
+Schedule simulate(const Scenario& scenario, L2Contents* l2_after = nullptr);
 
 }  // namespace tilepipe::timing

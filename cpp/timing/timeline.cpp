@@ -15,20 +15,21 @@ int place_of(int seat, int core, Pipe pipe) {
   return (seat * kCoresPerBlock + core) * kPipeCount + static_cast<int>(pipe);
 }
 
-std::string_view means_of(const TracedStep& step) {
+std::string_view means_of(const BlockTrace& block, const TracedStep& step, int32_t source) {
+  auto is_mutex = [&](const Edge& edge) { return edge.source == source && edge.kind == Edge::Kind::Mutex; };
   switch (step.action) {
     case Action::Wait: return step.crosses_cores ? "a cross-core event" : "a flag";
     case Action::Lock: return "a mutex";
     case Action::Depart: return "a rendezvous";
-    case Action::Work: return "the unit flags";
+    case Action::Work: return std::ranges::any_of(block.edges_of(step), is_mutex) ? "a mutex" : "the unit flags";
     default: return "a barrier";
   }
 }
 
 }  // namespace
 
-Timeline::Timeline(std::shared_ptr<const Trace> recorded, const rates::Fitted& fitted)
-    : trace(std::move(recorded)), schedule(simulate(*trace, fitted)) {
+Timeline::Timeline(const Scenario& simulated, const Schedule& times)
+    : scenario(simulated), trace(simulated.trace.get()), schedule(times) {
   make_tracks();
   find_critical_path();
   measure_tracks();
@@ -116,8 +117,9 @@ void Timeline::measure_tracks() {
     // Issue runs ahead until some queue is full, which matters only if that starves the critical path.
     if (time.delay == Delay::Queue && is_critical[number]) add_stall(step, time.cause, "a full queue", idle);
     if (step.is_work()) tracks[track].busy += time.end - time.shown_start();
-    if (time.delay == Delay::Source)
-      add_stall(step, culprit_of(number), means_of(step), step.is_work() ? idle : time.end - time.shown_start());
+    if (time.delay != Delay::Source) return;
+    add_stall(step, culprit_of(number), means_of(trace->blocks[block], step, time.source - schedule.first_step[block]),
+              step.is_work() ? time.waited : time.end - time.shown_start());
   });
   for (int block = 0; block < std::ssize(trace->blocks); ++block) {
     for (uint8_t core = 0; core < kCoresPerBlock; ++core) {

@@ -1,7 +1,6 @@
 // A trace with its predicted times, and what can be read from them. Times are in cycles.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -36,7 +35,8 @@ struct Leg {
 
 class Timeline {
  public:
-  Timeline(std::shared_ptr<const Trace> recorded, const rates::Fitted& fitted);
+  // Both must outlive it.
+  Timeline(const Scenario& simulated, const Schedule& times);
 
   int block_of(int32_t step) const;
   const TracedStep& traced(int32_t step) const;
@@ -59,8 +59,9 @@ class Timeline {
     }
   }
 
-  const std::shared_ptr<const Trace> trace;
-  const Schedule schedule;
+  const Scenario& scenario;
+  const Trace* const trace;
+  const Schedule& schedule;
   std::vector<Track> tracks;
   // In order of time. The gaps between its legs are the scalar unit's.
   std::vector<Leg> critical_path;

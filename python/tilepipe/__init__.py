@@ -8,6 +8,7 @@ from tilepipe.findings import Finding, Location
 from tilepipe.npu import enable_npu
 from tilepipe.runtime.options import options
 from tilepipe.runtime.recording import record
+from tilepipe.tuning import tune
 
 __all__ = [
     "CompileError",
@@ -20,4 +21,5 @@ __all__ = [
     "enable_npu",
     "options",
     "record",
+    "tune",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import math
 import os
 import runpy
 import sys
@@ -18,12 +19,13 @@ from tilepipe.errors import Error, KernelWarning
 from tilepipe.findings import Finding
 from tilepipe.npu.activation import enable_with_torch
 from tilepipe.report.chrome_trace import ChromeTrace
-from tilepipe.report.data import FORMAT_VERSION, to_data
+from tilepipe.report.comparison import compare
+from tilepipe.report.data import FORMAT_VERSION, prediction_data, to_data
 from tilepipe.report.page import Page
 from tilepipe.report.profile import render_profile
 from tilepipe.runtime import flags
-from tilepipe.runtime.recording import Launch, listeners, timeline_listeners
-from tilepipe.runtime.timeline import Timeline
+from tilepipe.runtime.recording import Launch, listeners, trace_listeners
+from tilepipe.runtime.timeline import Succession, Traced
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -32,18 +34,40 @@ def _parser() -> argparse.ArgumentParser:
     summary = "run a script written for the device; exit with 1 on an error finding"
     run = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
     flags.add_flags(run.add_argument)
-    run.add_argument("--json", metavar="FILE", help="write the launches and their findings to FILE")
+    run.add_argument("--json", metavar="FILE", help="write the launches, their findings and predicted times to FILE")
     run.add_argument("--profile", action="store_true", help="print each launch's predicted time, and where it goes")
     run.add_argument("--trace", metavar="FILE", help="write the predicted timelines to FILE, for Perfetto")
     run.add_argument("--report", metavar="FILE", help="write predicted timelines, findings and tiles as an HTML page")
     # One positional, since argparse would drop a `--` that follows the script.
     run.add_argument("script", nargs=argparse.PARSER, metavar="script.py", help="the script, then its own arguments")
+    summary = "compare the predicted times in two files of `run --json`; exit with 1 on a slowdown"
+    comparison = commands.add_parser("compare", help=summary, description=summary, allow_abbrev=False)
+    comparison.add_argument("old", metavar="old.json")
+    comparison.add_argument("new", metavar="new.json")
+    about = "by how much a launch may have slowed down (default: 5)"
+    comparison.add_argument("--max-slowdown", type=_per_cent, default=5.0, metavar="PERCENT", help=about)
     return parser
+
+
+def _per_cent(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 0 <= (number := float(text.removesuffix("%"))) < math.inf:
+            return number
+    raise argparse.ArgumentTypeError(f"the value must be a percentage of 0 or more, not {text!r}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     parsed = parser.parse_args(argv)
+    if parsed.command == "run":
+        return _run(parser, parsed)
+    try:
+        return compare(parsed.old, parsed.new, parsed.max_slowdown)
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+
+
+def _run(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
     command = parsed.script[1:] if parsed.script[0] == "--" else parsed.script
     with contextlib.ExitStack() as stack:
         try:
@@ -56,8 +80,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         launches: list[Launch] = []
         listeners.append(launches.append)
         views = _TimelineViews(command[0], parsed.profile, files)
-        if parsed.profile or files.keys() - {"json"}:
-            timeline_listeners.append(views.add)
+        if parsed.profile or files:
+            trace_listeners.append(views.add)
         process = os.getpid()
         status, raised = _run_script(command)
         if os.getpid() != process:  # A child that the script forked leaves the report to its parent.
@@ -69,7 +93,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             status = status or 1
         views.finish(findings)
         if output := files.get("json"):
-            json.dump(_report(command[0], status, launches, findings), output, indent=2)
+            json.dump(_report(command[0], status, launches, views.predictions, findings), output, indent=2)
             output.write("\n")
     return status
 
@@ -87,7 +111,7 @@ def _open_outputs(parsed: argparse.Namespace, script: str, stack: contextlib.Exi
 
 
 class _TimelineViews:
-    """Passes each timeline to --profile, --trace and --report at once, so that no trace has to be kept."""
+    """Passes each timeline to --profile and the files at once, so that no trace has to be kept."""
 
     def __init__(self, script: str, profile: bool, files: dict[str, TextIO]) -> None:
         self._profile = profile
@@ -96,14 +120,20 @@ class _TimelineViews:
         self._page = Page(os.path.basename(script)) if "report" in files else None
         self._process: int | None = os.getpid()
         self._lock = threading.Lock()
+        self._timelines = Succession()
+        #: For --json, by the id of the launch.
+        self.predictions: dict[int, dict[str, Any]] = {}
 
-    def add(self, launch: Launch, timeline: Timeline) -> None:
+    def add(self, launch: Launch, traced: Traced) -> None:
+        timeline = self._timelines.add(traced)
         if self._profile:
             text = render_profile(launch, timeline) + "\n"
             encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
             print(text.encode(encoding, "replace").decode(encoding), flush=True)
         if os.getpid() != self._process:
             return
+        if "json" in self._files:
+            self.predictions[id(launch)] = prediction_data(timeline)
         with self._lock:
             for view in (self._trace, self._page):
                 if view and self._process:
@@ -168,13 +198,16 @@ def _show_findings_plainly() -> None:
     warnings.formatwarning = format_warning
 
 
-def _report(script: str, status: int, launches: list[Launch], findings: list[Finding]) -> dict[str, Any]:
+def _report(
+    script: str, status: int, launches: list[Launch], predictions: dict[int, dict[str, Any]], findings: list[Finding]
+) -> dict[str, Any]:
     return {
         "version": FORMAT_VERSION,
         "script": script,
         "exit_status": status,
         "launches": [
             {"kernel": launch.kernel, "block_dim": launch.block_dim, "findings": list(map(to_data, launch.findings))}
+            | ({"prediction": predictions[id(launch)]} if id(launch) in predictions else {})
             for launch in launches
         ],
         "findings": list(map(to_data, findings)),

@@ -35,6 +35,8 @@ void ThreadBlock::run_from(const Instruction* next) {
   for (find_limit(); next < limit;) {
     const Instruction& instruction = *next;
     frame.waits = {};
+    work.instructions += crowd_.count;
+    last_sector_ = -1;
     const int jumps = step(instruction);
     if (instruction.handler == handlers::end) return;
     if (frame.waits.until != Until::Ready) return park(next + 1, frame.waits, running_);
@@ -48,7 +50,6 @@ void ThreadBlock::run_from(const Instruction* next) {
       find_limit();
     }
     if (jumps == 0 || !goes_back) continue;
-    back_jumps_ += jumps;
     if (--jumps_left_ <= 0) return park(next, {Until::NextRound}, running_);
   }
   park(next, {}, running_);

@@ -132,7 +132,6 @@ bool ThreadBlock::pass_grid_barrier() {
   }
   if (!std::exchange(has_arrived_, true)) {
     tell({.action = ThreadSync::Action::ArriveInGrid, .meeting = &grid_meeting_});
-    count_work(position_of(at) + 1);
     const Event barrier = event_of(0, at);
     exec.audience().tell<&Observer::reached_grid_barrier>(Topic::Sync, exec, barrier, grid_meeting_);
     launch.arrive(grid_meeting_);

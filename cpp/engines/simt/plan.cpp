@@ -20,11 +20,9 @@ bool holds_atomic(const Op& loop) {
 
 }  // namespace
 
-Plan::Plan(const Routine& routine)
-    : steps(routine.code.size()), uses(routine.parameters.size()), shortest_loop(std::ssize(routine.code)) {
+Plan::Plan(const Routine& routine) : steps(routine.code.size()), uses(routine.parameters.size()) {
   for (size_t position = 0; position < steps.size(); ++position) {
     const Instruction& instruction = routine.code[position];
-    if (instruction.jump < 0) shortest_loop = std::min<int64_t>(shortest_loop, 1 - instruction.jump);
     if (instruction.site == nullptr) continue;
     const Op& op = *instruction.site->op;
     if (op.def->decode_crowd != nullptr) steps[position].handler = op.def->decode_crowd(op);

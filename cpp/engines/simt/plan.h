@@ -39,7 +39,6 @@ struct Plan {
   std::vector<Lifetime> lifetimes;
   std::vector<Use> uses;
   int32_t accesses = 0;
-  int64_t shortest_loop = 0;
   bool has_while = false, has_fence = false;
   // Whether threads make slices, so that each needs descriptors of its own.
   bool has_slices = false;

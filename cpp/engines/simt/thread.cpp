@@ -55,8 +55,10 @@ void ThreadBlock::start(Exec& launch) {
   size_ = extents_[0] * extents_[1] * extents_[2];
   runs_singly_ = plan().runs_singly || launch.core.grid->options.runs_threads_singly;
   launch.block().launch->note_unheld_write();
-  counts = {};
-  back_jumps_ = faults_ = 0;
+  work = {.threads = size_};
+  if (launch.audience().wants(Topic::Work)) launch.thread_work = &work;
+  faults_ = 0;
+  last_sector_ = -1;
   grid_meeting_ = {};
   has_arrived_ = false;
   watch_ = {};
@@ -79,15 +81,33 @@ void ThreadBlock::run() {
   if (!run_threads()) return;
   tell({ThreadSync::Action::End});
   memory.finish();
-  count_work(std::ssize(exec_->site.body->code));
 }
 
-void ThreadBlock::count_work(int64_t position) {
-  const int64_t instructions = size_ * position + back_jumps_ * plan().shortest_loop;
-  exec_->body_counts = {.compute = ceil_div(instructions, kWarpSize),
-                        .slow_compute = ceil_div(counts.slow_compute, kWarpSize),
-                        .loads = ceil_div(counts.loads, kWarpSize),
-                        .stores = ceil_div(counts.stores, kWarpSize)};
+void ThreadBlock::count_accesses(const Elements& elements, Mode mode) {
+  if (exec_->thread_work == nullptr) return;
+  const int count = elements.threads.count;
+  const bool is_global = elements.memory >= kOnChipMemories;
+  if (mode == Mode::Atomic) (is_global ? work.global_atomics : work.atomics) += count;
+  if (!is_global) return;
+  if (mode == Mode::Read) work.global_loads += count;
+  // A thread that runs by itself shows nothing of its neighbours, which are then taken to be adjacent.
+  if (runs_singly_) {
+    work.global_bytes += int64_t{count} * elements.width;
+    return;
+  }
+  auto sector_of = [&](int position) {
+    return static_cast<int64_t>(static_cast<uint64_t>(elements.origin + elements.indices[position] * elements.width) /
+                                kSectorBytes);
+  };
+  int64_t sectors = sector_of(0) != last_sector_ ? 1 : 0;
+  if (elements.indices.list == nullptr) {
+    sectors += std::min<int64_t>(std::abs(sector_of(count - 1) - sector_of(0)), count - 1);
+  } else {
+    for (int position = 1; position < count; ++position)
+      sectors += sector_of(position) != sector_of(position - 1) ? 1 : 0;
+  }
+  last_sector_ = sector_of(count - 1);
+  work.global_bytes += sectors * kSectorBytes;
 }
 
 bool ThreadBlock::run_threads() {

@@ -96,6 +96,8 @@ class ThreadBlock {
   }
   // An access was skipped. Very many of them end the launch, as its loops may depend on what was not read.
   void count_fault() { ++faults_; }
+  // Adds accesses that have been made to `work`.
+  void count_accesses(const Elements& elements, Mode mode);
   // Sets up the frame for that thread to run the instruction.
   Thread& enter(int thread, const Instruction& instruction);
   Event event_of(int thread, const Instruction& instruction) {
@@ -124,8 +126,7 @@ class ThreadBlock {
   Thread frame;
   Columns columns;
   SharedMemory memory;
-  // Counted for each thread here, and turned into warps when the launch ends.
-  BodyCounts counts;
+  ThreadWork work;
 
  private:
   // Threads that do not run now, and go on at one instruction.
@@ -147,8 +148,6 @@ class ThreadBlock {
   void run_crowds();
   void run_alone(int thread);
   void park(const Instruction* next, const Wait& waits, const ThreadSet& threads);
-  // Sets the launch's `body_counts`, given that the threads have come this many instructions into the body.
-  void count_work(int64_t position);
   void watch_for_spinning();
 
   // crowd.cpp: how the running threads get through instructions.
@@ -199,7 +198,8 @@ class ThreadBlock {
 
   // Backward jumps until the running threads let others run.
   int jumps_left_ = 0;
-  int64_t back_jumps_ = 0;
+  // The sector of global memory that a thread has accessed last.
+  int64_t last_sector_ = 0;
   int64_t faults_ = 0;
   // The next barrier of the whole grid, and whether this block has arrived at it.
   Meeting grid_meeting_;

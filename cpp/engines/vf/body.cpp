@@ -85,7 +85,7 @@ void Body::replay(Exec& exec, const std::function<void(const Site&, std::span<co
   std::byte* memory = Port(exec).ub(size);
   const std::vector<std::byte> kept_memory(memory, memory + size);
   const CoreState::Squeezed kept_squeezed = exec.core.squeezed;
-  const BodyCounts kept_counts = exec.body_counts;
+  RegisterWork* const work = std::exchange(exec.register_work, nullptr);
   FindingLog kept_findings = std::exchange(exec.block().findings, {});
   is_replay_ = true;
   start_run(exec);
@@ -107,11 +107,16 @@ void Body::replay(Exec& exec, const std::function<void(const Site&, std::span<co
   }
   std::ranges::copy(kept_memory, memory);
   exec.core.squeezed = kept_squeezed;
-  exec.body_counts = kept_counts;
+  exec.register_work = work;
   exec.block().findings = std::move(kept_findings);
 }
 
 void Body::run(Exec& exec) {
+  if (exec.audience().wants(Topic::Work)) {
+    work_.path.clear();
+    work_.listed = work_.instructions = 0;
+    exec.register_work = &work_;
+  }
   start_run(exec);
   if (trails != nullptr) exec.audience().tell<&Observer::registers_started>(Topic::Registers, *this);
   for (interpret(); resume != nullptr; interpret()) {

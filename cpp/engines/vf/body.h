@@ -85,6 +85,7 @@ class Body : public BodyFrame {
   std::vector<bool> is_opened_;
   std::vector<uint8_t> stored_storage_;
   RegisterRun::Barriers barriers_;
+  RegisterWork work_;
   size_t runs_ = 0;
   // Whether a run was abandoned with bits set in `stored`.
   bool is_dirty_ = false;

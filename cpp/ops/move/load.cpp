@@ -29,6 +29,7 @@ constexpr DTypeSet kLoadable = kArithmetic | DTypeSet{DType::FP8E8M0, DType::FP8
                                                       DType::HF8,     DType::FP4E2M1,   DType::FP4E1M2};
 
 void verify_load(Call& call) {
+  note_cache_hint(call);
   const TileType& tile = call.tile(kTile);
   call.require_core(tile.space == Space::Vec ? CoreKind::Vector : CoreKind::Cube,
                     cat("into ", info_of(tile.space).hardware_name, " runs"));

@@ -34,6 +34,7 @@ constexpr DTypeSet kStorable = kArithmetic | DTypeSet{DType::Bool, DType::FP8E8M
 constexpr DTypeSet kBuilt = kStorable - DTypeSet{DType::Bool, DType::FP4};
 
 void verify_store(Call& call) {
+  note_cache_hint(call);
   const bool from_ub = call.tile(kTile).space == Space::Vec;
   call.require_core(from_ub ? CoreKind::Vector : CoreKind::Cube, from_ub ? "from UB runs" : "from L0C runs");
   call.op.pipe = from_ub ? Pipe::MTE3 : Pipe::FIX;

@@ -195,6 +195,13 @@ WindowAxes axes_of(const Op& op, const WindowParams& params) {
   return {axis(order.front()), axis(order.back()), order.size() == 3 ? axis(order[1]) : -1};
 }
 
+void note_cache_hint(Call& call) {
+  // The hints that keep the data in L2 come first.
+  constexpr int kFirstNotAlloc = 3;
+  const Operand& hint = call.op.args.back();
+  if (!hint.is_none() && hint.integer() >= kFirstNotAlloc) call.op.traits = call.op.traits | Trait::BypassesL2;
+}
+
 WindowAxes verify_window(const Call& call, const WindowParams& params) {
   const int rank = rank_of(call.op, params);
   if (rank == 0) call.fail(Code::ShapeMismatch, "needs a tensor with at least one dimension");

@@ -35,6 +35,9 @@ inline bool is_column(const TileType& tile) {
 
 WindowAxes axes_of(const Op& op, const WindowParams& params);
 
+// For a load or a store, whose last argument is `l2_cache_mode`.
+void note_cache_hint(Call& call);
+
 WindowAxes verify_window(const Call& call, const WindowParams& params);
 // Refuses a window that is out of bounds whatever the arguments are.
 void verify_window_bounds(const Op& op, const Provenance& provenance, const WindowParams& params);

@@ -153,7 +153,7 @@ const Family family([](Registry& registry) {
                                 .params = {ub_tile("out", kArithmetic - kLongs).writes(),
                                            ub_tile("src", kArithmetic - kLongs).reads()},
                                 .flow = Flow::Copy,
-                                .cost = Cost::SlowVector,
+                                .cost = Cost::Indexed,
                                 .verify = verify_transpose,
                                 .run = run_transpose,
                                 .rules = {&kNoColumnSource, &kTransposeOverSource}});

@@ -333,7 +333,7 @@ const Family family([](Registry& registry) {
                   integer("cmp_mode").constant().keyword().defaults_to(kEqual),
                   integer("offset").keyword().defaults_to(0)},
        .flow = Flow::Custom,
-       .cost = Cost::SlowVector,
+       .cost = Cost::Indexed,
        .verify = verify_gather,
        .run = run_gather,
        .rules = {&kIndexWidth, &kGatherMode, &kGatherOffset}});
@@ -361,7 +361,7 @@ const Family family([](Registry& registry) {
                       .params = {ub_tile("out", kArithmetic).writes(), ub_tile("src", kArithmetic).reads(),
                                  ub_tile("idx", kIndices).reads()},
                       .flow = Flow::Custom,
-                      .cost = Cost::SlowVector,
+                      .cost = Cost::Indexed,
                       .verify = verify_scatter,
                       .run = run_scatter});
 });

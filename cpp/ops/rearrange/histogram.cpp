@@ -64,7 +64,7 @@ const Family family([](Registry& registry) {
        .params = {ub_tile("dst", DType::UInt32).writes(), ub_tile("src", {DType::UInt16, DType::UInt32}).reads(),
                   ub_tile("idx", DType::UInt8).reads(), param::flag("is_msb").keyword()},
        .flow = Flow::Custom,
-       .cost = Cost::SlowVector,
+       .cost = Cost::Indexed,
        .verify = verify_histogram,
        .run = run_histogram});
 });

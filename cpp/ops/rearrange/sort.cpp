@@ -216,7 +216,7 @@ const Family family([](Registry& registry) {
                       .params = {values("dst").writes(), values("src").reads(), ub_tile("idx", DType::UInt32).reads(),
                                  ub_tile("tmp").scratch().optional()},
                       .flow = Flow::Custom,
-                      .cost = Cost::SlowVector,
+                      .cost = Cost::Sort,
                       .verify = verify_sort32,
                       .run = run_sort32});
   add_tile_operation(
@@ -224,7 +224,7 @@ const Family family([](Registry& registry) {
                  .doc = "Merges each four descending runs of `block_len` elements into one.",
                  .params = {values("dst").writes(), values("src").reads(), integer("block_len").constant().keyword()},
                  .flow = Flow::Custom,
-                 .cost = Cost::SlowVector,
+                 .cost = Cost::Sort,
                  .verify = verify_mrgsort,
                  .run = run_mrgsort});
   add_tile_operation(registry, {.name = "mrgsort2",
@@ -233,7 +233,7 @@ const Family family([](Registry& registry) {
                                            values("src1").reads(), values("extra_srcs").reads().variadic(),
                                            flag("exhausted").keyword().defaults_to(false)},
                                 .flow = Flow::Custom,
-                                .cost = Cost::SlowVector,
+                                .cost = Cost::Sort,
                                 .verify = verify_mrgsort2,
                                 .run = run_mrgsort2});
 });

@@ -102,10 +102,11 @@ const Instruction* after_update(Thread& thread, const Instruction* instruction, 
 const Instruction* load(Frame& frame, const Instruction* instruction) {
   ThreadBlock& team = *Thread::of(frame).team;
   Slot bits = 0;
-  if (const std::optional<Elements> element = locate(Thread::of(frame), *instruction))
+  if (const std::optional<Elements> element = locate(Thread::of(frame), *instruction)) {
     read(&bits, team.memory.admit_one(*instruction, Mode::Read, *element), *element, operand_dtype(*instruction));
+    team.count_accesses(*element, Mode::Read);
+  }
   result(frame, *instruction) = bits;
-  ++team.counts.loads;
   return instruction + 1;
 }
 
@@ -113,7 +114,7 @@ bool load_in_crowd(ThreadBlock& team, const Instruction& instruction) {
   std::optional<Elements> elements = locate(team, instruction, Mode::Read);
   std::byte* data = elements ? team.memory.admit(instruction, Mode::Read, *elements) : nullptr;
   if (data == nullptr) return false;
-  team.counts.loads += team.crowd().count;
+  team.count_accesses(*elements, Mode::Read);
   auto fill = [&](Slot* results) {
     read(results, data, *elements, operand_dtype(instruction));
     return true;
@@ -132,8 +133,8 @@ const Instruction* store(Frame& frame, const Instruction* instruction) {
   if (const std::optional<Elements> element = locate(Thread::of(frame), *instruction)) {
     write(team, team.memory.admit_one(*instruction, Mode::Write, *element, value), *element, &value,
           operand_dtype(*instruction));
+    team.count_accesses(*element, Mode::Write);
   }
-  ++team.counts.stores;
   return instruction + 1;
 }
 
@@ -144,7 +145,7 @@ bool store_in_crowd(ThreadBlock& team, const Instruction& instruction) {
   std::byte* data = team.memory.admit(instruction, Mode::Write, *elements, values);
   if (data == nullptr) return false;
   write(team, data, *elements, values, operand_dtype(instruction));
-  team.counts.stores += team.crowd().count;
+  team.count_accesses(*elements, Mode::Write);
   return true;
 }
 
@@ -163,10 +164,9 @@ const Instruction* update(Frame& frame, const Instruction* instruction) {
       team.memory.tell_of_atomic(*instruction, *element, has_changed);
     };
     team.memory.exclusively(*element, std::ref(exchange));
+    team.count_accesses(*element, Mode::Atomic);
   }
   if (instruction->site->has_result()) result(frame, *instruction) = old;
-  ++team.counts.loads;
-  ++team.counts.stores;
   return element ? after_update(Thread::of(frame), instruction, *element) : instruction + 1;
 }
 
@@ -184,8 +184,7 @@ bool update_in_crowd(ThreadBlock& team, const Instruction& instruction) {
     return true;
   };
   instruction.site->has_result() ? team.set(instruction.slot[0], fill) : fill(team.buffer(5));
-  team.counts.loads += team.crowd().count;
-  team.counts.stores += team.crowd().count;
+  team.count_accesses(*elements, Mode::Atomic);
   after_update(team.frame, &instruction, *elements);
   return true;
 }

@@ -234,7 +234,7 @@ const Instruction* compute(Frame& frame, const Instruction* instruction) {
     halt_at(frame, instruction, Code::Unsupported,
             cat("a Bessel function of an order above ", kMaxBesselOrder, " is not supported for so large a value"));
   }
-  ++Thread::of(frame).team->counts.slow_compute;
+  ++Thread::of(frame).team->work.slow_functions;
   return apply<Meaning>(frame, instruction);
 }
 
@@ -255,13 +255,13 @@ constexpr auto kOnFloats = []<size_t... numbers>(std::index_sequence<numbers...>
 bool compute_in_crowd(ThreadBlock& team, const Instruction& instruction) {
   const Meaning meaning(instruction);
   if (meaning.function.form == Form::Ordered) return false;
-  const int64_t counted = team.counts.slow_compute;
+  const int64_t counted = team.work.slow_functions;
   if (meaning.function.form == Form::Real && meaning.to == DType::FP32) {
     kOnFloats[instruction.site->op->def->variant](team, instruction);
   } else {
     map_crowd(team, instruction, meaning.arity, meaning);
   }
-  team.counts.slow_compute = counted + team.crowd().count;
+  team.work.slow_functions = counted + team.crowd().count;
   return true;
 }
 

@@ -106,6 +106,7 @@ const Family family([](Registry& registry) {
                                 .params = {ub_tile("out", kArithmetic).writes(), ub_tile("mask", DType::UInt8).reads(),
                                            lhs, rhs, workspace()},
                                 .flow = Flow::Custom,
+                                .cost = Cost::Select,
                                 .verify = choose::verify,
                                 .run = choose::run,
                                 .rules = {&kNoColumnOperand, &kOneTileType, &kResultOverMask, &kScratchOverSource}});

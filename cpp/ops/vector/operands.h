@@ -21,7 +21,6 @@ constexpr KindSet kNumber{Kind::Integer, Kind::Float};
 
 // Registers an operation of the vector pipe.
 void add_tile_operation(Registry& registry, OpDef def);
-constexpr Cost cost_of(Lanewise operation) { return lanewise::kSlow.has(operation) ? Cost::SlowVector : Cost::Vector; }
 
 // An operation that works along one dimension either takes `dim`, or has it in its name and so in its variant.
 constexpr int kPerRow = 0, kPerColumn = 1;

@@ -159,7 +159,7 @@ void define_lanewise(Registry& registry) {
                                .doc = doc,
                                .params = std::move(params),
                                .flow = Flow::Lanewise,
-                               .cost = kSlow.has(operation) ? Cost::SlowVector : Cost::Vector,
+                               .cost = cost_of(operation),
                                .variant = static_cast<int>(operation),
                                .verify = verify_arithmetic,
                                .decode = decode_arithmetic,

@@ -1,5 +1,7 @@
 // The call of a vector function: one task on V, whose region is the function's body.
 
+#include <algorithm>
+
 #include "engines/vf/body.h"
 #include "machine/exec.h"
 #include "ops/vf/lane_use.h"
@@ -35,24 +37,35 @@ Operand expand_barrier(Call& call) {
   return call.builder.call("ir.vf_barrier", {mode < 3 ? 1 << mode : (mode == 3 ? kAll : 0)});
 }
 
-// Slots: the start, stop and step of a loop, and what one iteration runs.
-const Instruction* count(Frame& frame, const Instruction* instruction) {
-  auto number = [&](int slot) { return operand<Slot>(frame, instruction, slot); };
+// The instruction's slots start with the number of a stretch and its length.
+void note_run(Frame& frame, const Instruction* instruction, Slot count, bool is_loop) {
+  RegisterWork& work = *frame.owner->register_work;
+  const double instructions = static_cast<double>(count) * static_cast<double>(operand<Slot>(frame, instruction, 1));
+  work.instructions += instructions;
+  if (work.path.size() == RegisterWork::kMostRuns) return;
+  work.listed += instructions;
+  work.path.push_back({static_cast<int32_t>(operand<Slot>(frame, instruction, 0)), is_loop,
+                       static_cast<int64_t>(std::min<Slot>(count, INT64_MAX))});
+}
+
+const Instruction* count_stretch(Frame& frame, const Instruction* instruction) {
+  if (frame.owner->register_work != nullptr) note_run(frame, instruction, 1, false);
+  return instruction + 1;
+}
+
+// The slots go on with the start, stop and step of a loop.
+const Instruction* count_loop(Frame& frame, const Instruction* instruction) {
+  auto number = [&](int slot) { return operand<Slot>(frame, instruction, 2 + slot); };
   for (int slot = 0; slot < 2; ++slot) {
     const auto bound = static_cast<int64_t>(number(slot));
     if (!is_loop_bound(bound)) frame.owner->report(kLoopBounds, loop_bound_text(bound), instruction->site);
   }
+  if (frame.owner->register_work == nullptr) return instruction + 1;
   const auto step = static_cast<int64_t>(number(2));
   const Slot low = number(step > 0 ? 0 : 1);
   const Slot high = number(step > 0 ? 1 : 0);
   if (step == 0 || static_cast<int64_t>(low) >= static_cast<int64_t>(high)) return instruction + 1;
-  const Slot runs = step == 1 ? high - low : (high - low - 1) / (step > 0 ? number(2) : 0 - number(2)) + 1;
-  auto add = [&](int64_t& total, int slot) { total = static_cast<int64_t>(total + runs * number(slot)); };
-  BodyCounts& counts = frame.owner->body_counts;
-  add(counts.compute, 3);
-  add(counts.slow_compute, 4);
-  add(counts.loads, 5);
-  add(counts.stores, 6);
+  note_run(frame, instruction, (high - low - 1) / (step > 0 ? number(2) : 0 - number(2)) + 1, true);
   return instruction + 1;
 }
 
@@ -78,7 +91,8 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                 .params = {integer("orders")},
                 .traits = Trait::OrdersAccesses,
                 .decode = always<pass_barrier>});
-  registry.add({.name = "ir.vf_count", .params = {integers("numbers")}, .decode = always<count>});
+  registry.add({.name = "ir.vf_count", .params = {integers("numbers")}, .decode = always<count_stretch>});
+  registry.add({.name = "ir.vf_count_loop", .params = {integers("numbers")}, .decode = always<count_loop>});
 });
 
 }  // namespace

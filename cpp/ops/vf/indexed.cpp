@@ -225,6 +225,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Read,
              {.name = "ir.vf_gather",
               .params = {reg("indices").steering(), mask(), dtype("dtype")},
+              .cost = Cost::Indexed,
               .verify = returns_last_dtype,
               .decode = decode_indexed<false>});
   add_access(registry, Role::Read,
@@ -243,6 +244,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Write,
              {.name = "ir.vf_scatter",
               .params = {reg("src"), mask(), reg("indices").steering()},
+              .cost = Cost::Indexed,
               .decode = decode_indexed<true>});
   add_operation(registry, {.name = "vf.scatter",
                            .doc = "Stores each active lane to the element that its index names.",

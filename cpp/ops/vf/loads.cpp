@@ -178,6 +178,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Read,
              {.name = "ir.vf_load_blocks",
               .params = {mask(), integer("stride"), dtype("dtype")},
+              .traits = Trait::StridesBlocks,
               .verify = returns_last_dtype,
               .decode = always<load_blocks>});
   add_operation(registry,

@@ -284,6 +284,7 @@ void define_fills(Registry& registry) {
                 .decode = [](const Op& op) { return move_kernels().splat(width_of(result_dtype(op))); }});
   registry.add({.name = "ir.vf_end_lane",
                 .params = {reg("src"), integer("highest")},
+                .cost = Cost::Spread,
                 .traits = Trait::Pure,
                 .verify = [](Call& call) { call.returns(Type::scalar(DType::UInt64)); },
                 .decode = always<read_end_lane>});
@@ -318,6 +319,7 @@ void define_selections(Registry& registry) {
                              .doc = "The first source in the active lanes and the second elsewhere.",
                              .params = {first.in_august(kShortLanes), second, mask(), merge_mode().only_in(kAugust)},
                              .flow = Flow::Copy,
+                             .cost = Cost::Quick,
                              .verify = verify_select,
                              .decode = decode_select});
   for (const auto& [name, left] :
@@ -325,7 +327,6 @@ void define_selections(Registry& registry) {
     registry.add({.name = name,
                   .params = {reg("src"), mask()},
                   .flow = Flow::Copy,
-                  .cost = left == LeftLanes::Unfilled ? Cost::Vector : Cost::Scalar,
                   .traits = {Trait::Pure, Trait::LeavesLanes},
                   .variant = static_cast<int>(left),
                   .verify = keep_type,

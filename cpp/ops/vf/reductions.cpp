@@ -112,6 +112,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                                .params = {reg("src", words | kFloats).in_august(kWithoutBF16), mask(),
                                           flag("datablock").defaults_to(false), merge_mode("merge_mode")},
                                .flow = Flow::Reduce,
+                               .cost = Cost::Fold,
                                .variant = static_cast<int>(reduction),
                                .verify = keep_type,
                                .decode = decode_reduction});
@@ -133,7 +134,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.histogram_acc",
                              .doc = "Adds to 128 bins how many active bytes equal each value, or do not exceed it.",
                              .params = {reg("dst", {DType::UInt16, DType::Int16}), reg("src"), mask(), bins, counting},
-                             .cost = Cost::SlowVector,
+                             .cost = Cost::Indexed,
                              .verify = keep_type,
                              .decode = always<count_bytes>});
   add_operation(registry,

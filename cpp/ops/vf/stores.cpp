@@ -227,6 +227,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_access(registry, Role::Write,
              {.name = "ir.vf_store_blocks",
               .params = {reg("src"), mask(), integer("stride").defaults_to(1), integer("width")},
+              .traits = Trait::StridesBlocks,
               .decode = [](const Op& op) { return move_kernels().store_blocks(lane_width(op)); }});
   add_operation(
       registry,

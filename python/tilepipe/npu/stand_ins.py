@@ -14,7 +14,7 @@ STAND_INS = TableFinder(
             *("Format", "get_npu_format", "hifloat8", "npu_dtype_cast", "npu_format_cast", "npu_trans_quant_param"),
         ),
         "torch_npu.npu": "tilepipe.npu.device",
-        "torch_npu.profiler": Refused("the device's profiler has nothing to measure on a CPU"),
+        "torch_npu.profiler": "tilepipe.npu.profiler",
     },
     needs={"torch_npu": "torch", "npugraph_ex": "torch"},
 )

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tilepipe.findings import Finding, Location
-from tilepipe.report import profile
+from tilepipe.report import accuracy, profile
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Timeline
 
@@ -56,6 +56,12 @@ class Page:
                 "blocks": launch.block_dim,
                 **{key: timeline._summary[key] for key in ("chip", "start_us", "duration_us", "tracks")},
                 "bound": profile.bound(timeline),
+                "range": accuracy.range_text(timeline.duration_us),
+                "limits": profile.limits_text(timeline),
+                "lines": [
+                    [self._place(line.location)[0], line.busy_us, line.stalled_us, line.critical_us]
+                    for line in timeline.lines
+                ],
                 "path": profile.path_text(timeline),
                 "loads": profile.pipe_loads(timeline) + profile.bandwidth_loads(timeline),
                 "stalls": [

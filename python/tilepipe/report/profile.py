@@ -8,6 +8,7 @@ import statistics
 from typing import NamedTuple
 
 from tilepipe.findings import Location
+from tilepipe.report.accuracy import range_text
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Stall, Timeline
 
@@ -15,6 +16,7 @@ from tilepipe.runtime.timeline import Stall, Timeline
 SATURATED = 0.75
 BAR_WIDTH = 30
 SHOWN_STALLS = 5
+SHOWN_LINES = 12
 
 
 class Load(NamedTuple):
@@ -52,6 +54,22 @@ def bound(timeline: Timeline) -> str:
     return f"waits between pipes: the busiest, {pipe.name}, works for {pipe.most:.0%} of the time"
 
 
+def limits(timeline: Timeline) -> dict[str, float]:
+    """The least time in which the whole chip could move the launch's bytes, or do its arithmetic, in microseconds."""
+    summary = timeline._summary
+    least = {"memory": summary["memory_us"], "L2": summary["l2_us"]}
+    for kind, pipe in ("cube", "M"), ("vector", "V"):
+        busy = sum(pipes.get(pipe, 0) for pipes in timeline.busy_us.values())
+        least[f"{kind} arithmetic"] = busy / summary["cores"][kind]
+    return {name: time for name, time in least.items() if time > 0}
+
+
+def limits_text(timeline: Timeline) -> str:
+    least = sorted(limits(timeline).items(), key=lambda limit: -limit[1])
+    parts = (f"{name} {time:,.2f} us ({timeline.duration_us / time:,.1f}x)" for name, time in least)
+    return ", ".join(parts) or "none"
+
+
 def path_text(timeline: Timeline) -> str:
     """What the critical path is made of."""
     parts: dict[str, float] = {**timeline._summary["path_us"], "launch": timeline._summary["start_us"]}
@@ -70,21 +88,40 @@ def render_profile(launch: Launch, timeline: Timeline) -> str:
     blocks = f"{launch.block_dim} block{'s' * (launch.block_dim != 1)}"
     lines = [
         f"{launch.kernel}: predicted {timeline.duration_us:,.2f} us on {blocks} of {timeline._summary['chip']}",
+        f"  {range_text(timeline.duration_us)}",
         f"  bound by {bound(timeline)}",
+        f"  the chip's limits, and the launch's time over each: {limits_text(timeline)}",
         f"  critical path: {path_text(timeline)}",
     ]
     for load in pipe_loads(timeline) + bandwidth_loads(timeline):
         uneven = f"  (busiest core {load.most:.0%})" if load.most - load.mean >= 0.02 else ""
         lines.append(f"  {load.name:<17}{'#' * round(load.mean * BAR_WIDTH):.<{BAR_WIDTH}} {load.mean:4.0%}{uneven}")
+    lines += _time_by_line(timeline)
     if timeline.stalls:
         lines.append("  longest stalls, per core:")
     for stall in timeline.stalls[:SHOWN_STALLS]:
         location = stall.operation.location
-        source = linecache.getline(location.file, location.line).strip()
-        lines.append(f"  {stall.time_us:>9,.2f} us  {_place(location)}  {source}".rstrip())
+        lines.append(f"  {stall.time_us:>9,.2f} us  {_with_source(location)}")
         lines.append(f"{'':16}{stall_text(stall)}")
     lines += [f"  left out: {sentence}" for sentence in timeline.left_out]
     return "\n".join([*lines, *map(str, timeline.advice)])
+
+
+def _time_by_line(timeline: Timeline) -> list[str]:
+    """The lines that work longest or weigh most on the critical path, in the order of the source."""
+    shown = set(sorted(timeline.lines, key=lambda line: -max(line.busy_us, line.critical_us))[:SHOWN_LINES])
+    rows = [
+        f"  {line.busy_us:>9,.2f} {line.stalled_us:>9,.2f} {line.critical_us:>9,.2f}  {_with_source(line.location)}"
+        for line in timeline.lines
+        if line in shown
+    ]
+    if hidden := len(timeline.lines) - len(shown):
+        rows.append(f"{'':33}and {hidden} more, which --json and --report have")
+    return [f"  {'busy':>9} {'stalled':>9} {'critical':>9}  us by line, per core", *rows] if rows else []
+
+
+def _with_source(location: Location) -> str:
+    return f"{_place(location)}  {linecache.getline(location.file, location.line).strip()}".rstrip()
 
 
 def _place(location: Location) -> str:

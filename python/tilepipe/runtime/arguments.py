@@ -67,7 +67,7 @@ class BoundArgument:
     #: The extents that are compiled in, and -1 for the others.
     static_shape: tuple[int, ...] = ()
     is_writable: bool = True
-    #: Keeps alive the bytes that were made for this launch.
+    #: The array, tensor or storage that has its bytes.
     owner: Any = None
     #: About bytes that have been read on the host.
     findings: Sequence[Finding] = ()
@@ -89,7 +89,7 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
         return _within_storage(parameter, value, array)
     _require_contiguous(parameter, array)
     if parameter.kind == "pointer":
-        return BoundArgument((array.address, array.size, (), False, 0, *array.marks), (), array.is_writable)
+        return BoundArgument((array.address, array.size, (), False, 0, *array.marks), (), array.is_writable, value)
 
     accepted = _HOST_DTYPES.get(parameter.dtype.name, _RAW_BYTES)
     if array.dtype not in accepted:
@@ -106,6 +106,7 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
         (array.address, array.size, elements, counts_pairs, 0, *array.marks),
         _static_shape(parameter, shape),
         array.is_writable,
+        value,
     )
 
 
@@ -137,7 +138,7 @@ def _within_storage(parameter: Parameter, value: Any, view: HostArray) -> BoundA
     if not whole.flags.forc:
         _require_contiguous(parameter, view)
     first = whole.ctypes.data
-    return BoundArgument((first, whole.nbytes, (), False, view.address - first), (), view.is_writable)
+    return BoundArgument((first, whole.nbytes, (), False, view.address - first), (), view.is_writable, whole)
 
 
 def _require_contiguous(parameter: Parameter, array: HostArray) -> None:

@@ -127,7 +127,7 @@ class Kernel:
         args: Sequence[Any],
     ) -> None:
         host_findings = host_findings + [finding for each in bound for finding in each.findings]
-        run(compiled, self.__name__, self._where, shape, [each.value for each in bound], host_findings)
+        run(compiled, self.__name__, self._where, shape, bound, host_findings)
 
     def _in_order(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:

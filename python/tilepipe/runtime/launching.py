@@ -16,10 +16,13 @@ from tilepipe.findings import Finding, Location
 from tilepipe.kernel_coverage.arcs import arcs_by_file
 from tilepipe.kernel_coverage.measurement import add_arcs, current_measurement
 from tilepipe.portability.lines import once_per_line
+from tilepipe.runtime.arguments import BoundArgument
 from tilepipe.runtime.compiled import Compiled
 from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, publish, wants_timeline
 from tilepipe.runtime.silence import is_silenced_on_host, without_ignored
+from tilepipe.runtime.storages import place_of
+from tilepipe.runtime.timeline import Traced
 from tilepipe.runtime.watchdog import Watchdog
 
 
@@ -45,11 +48,12 @@ def run(
     kernel: str,
     where: Location,
     shape: LaunchShape,
-    arguments: list[Any],
+    bound: list[BoundArgument],
     host_findings: list[Finding],
 ) -> None:
     """`where` is the kernel's `def`. `host_findings` are about the line of host code that makes the launch."""
     block_dim = math.prod(shape.blocks)
+    arguments = [each.value for each in bound]
     check, timeout = current("check"), current("timeout")
     watchdog = Watchdog(kernel, block_dim, timeout)
     measurement = current_measurement() if compiled.outline else None
@@ -79,7 +83,8 @@ def run(
         findings = once_per_line(without_ignored(findings, halted))
         if current("strict"):
             findings = list(map(_as_strict, findings))
-    publish(Launch(kernel, block_dim, findings), trace)
+    traced = None if trace is None else Traced(trace, list(map(place_of, bound)), current("l2"), current("ignore"))
+    publish(Launch(kernel, block_dim, findings), traced)
     if interrupt is not None:
         # An exception such as KeyboardInterrupt cannot carry the finding that says where the kernel stopped.
         print(*findings[:1], file=sys.stderr)

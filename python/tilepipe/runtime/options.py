@@ -96,6 +96,7 @@ OPTIONS = {
         Option("dialect", LATEST, _dialect, "release of the language: 2026-08, 2026-10, or latest, which is 2026-10"),
         Option("timeout", None, _seconds_or_none, "seconds after which a launch is stopped (default: never)"),
         Option("chip", "950-32", _one_of("950-32", "950-28"), "part to model, by cube cores: 950-32 or 950-28"),
+        Option("l2", "carried", _one_of("carried", "cold", "warm"), "what predictions find in L2: carried, cold, warm"),
         Option("ignore", frozenset(), _codes, "finding codes to leave out, with commas between them"),
     )
 }
@@ -111,6 +112,11 @@ def current(name: str) -> Any:
     option = OPTIONS[name]
     text = os.environ.get(option.variable)
     return option.checked(text, option.variable) if text else option.default
+
+
+def overridden() -> dict[str, Any]:
+    """What `options(...)` takes to give another thread or process the settings that this thread has now."""
+    return {name: value for name, option in OPTIONS.items() if (value := current(name)) != option.default}
 
 
 @contextlib.contextmanager

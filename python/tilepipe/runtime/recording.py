@@ -6,13 +6,9 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
 
 from tilepipe.findings import Finding
-from tilepipe.runtime.timeline import Timeline
-
-if TYPE_CHECKING:
-    from tilepipe import _core
+from tilepipe.runtime.timeline import Succession, Timeline, Traced
 
 
 @dataclass(frozen=True)
@@ -33,20 +29,20 @@ class Run:
     launches: list[Launch] = field(default_factory=list)
 
 
-#: The open `record()` blocks, each with whether it keeps timelines.
-_runs: ContextVar[tuple[tuple[Run, bool], ...]] = ContextVar("tilepipe_runs", default=())
+#: The open `record()` blocks, each with its timelines if it keeps any.
+_runs: ContextVar[tuple[tuple[Run, Succession | None], ...]] = ContextVar("tilepipe_runs", default=())
 
 #: Called after each launch on any thread. For the command line and the pytest plugin.
 listeners: list[Callable[[Launch], None]] = []
-#: Like `listeners`, but also given the timeline. While there is one, every launch is traced.
-timeline_listeners: list[Callable[[Launch, Timeline], None]] = []
+#: Like `listeners`, but also given the trace. While there is one, every launch is traced.
+trace_listeners: list[Callable[[Launch, Traced], None]] = []
 
 
 @contextlib.contextmanager
 def record(*, timeline: bool = False) -> Iterator[Run]:
     """Collects the launches that this thread makes inside the `with` block, and their predicted timelines if asked."""
     run = Run()
-    token = _runs.set((*_runs.get(), (run, timeline)))
+    token = _runs.set((*_runs.get(), (run, Succession() if timeline else None)))
     try:
         yield run
     finally:
@@ -54,16 +50,15 @@ def record(*, timeline: bool = False) -> Iterator[Run]:
 
 
 def wants_timeline() -> bool:
-    return bool(timeline_listeners) or any(wanted for _, wanted in _runs.get())
+    return bool(trace_listeners) or any(timelines for _, timelines in _runs.get())
 
 
-def publish(launch: Launch, trace: _core.Trace | None = None) -> None:
-    """Hands a launch to the runs and listeners. A trace is large, so only those that asked get the timeline."""
-    timeline = None if trace is None else Timeline(trace)
-    for run, wanted in _runs.get():
-        run.launches.append(replace(launch, timeline=timeline) if wanted else launch)
+def publish(launch: Launch, traced: Traced | None = None) -> None:
+    """Hands a launch to the runs and listeners. A trace is large, so only those that asked get it."""
+    for run, timelines in _runs.get():
+        run.launches.append(replace(launch, timeline=timelines.add(traced)) if timelines and traced else launch)
     for listener in listeners:
         listener(launch)
-    if timeline is not None:
-        for timeline_listener in timeline_listeners:
-            timeline_listener(launch, timeline)
+    if traced:
+        for trace_listener in list(trace_listeners):
+            trace_listener(launch, traced)

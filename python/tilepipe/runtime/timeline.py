@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import collections
 import functools
+import threading
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilepipe.findings import Finding, Location
-from tilepipe.runtime.options import current
 
 if TYPE_CHECKING:
     from tilepipe import _core
@@ -46,16 +46,66 @@ class Span:
     end_us: float
 
 
+@dataclass(frozen=True)
+class LineTime:
+    """Where one line of the source spends time. A line of a helper counts all its calls."""
+
+    location: Location
+    #: For how long its pipe works for it, and waits at it. Both are means over the cores that can run it.
+    busy_us: float
+    stalled_us: float
+    #: Its part of the critical path.
+    critical_us: float
+
+
+class Traced(NamedTuple):
+    """What a launch leaves for its prediction."""
+
+    trace: _core.Trace
+    #: By argument, as `storages.place_of` gives them.
+    places: list[tuple[int, int, int]]
+    #: The options `l2` and `ignore` at the launch.
+    l2: str
+    ignored: frozenset[str]
+
+
+class Succession:
+    """The timelines of one recording. Each launch leaves its data in L2, so they are predicted in order."""
+
+    def __init__(self) -> None:
+        from tilepipe import _core
+
+        # Timelines share these two, and not `self`, which would make a cycle that keeps large traces alive.
+        self._l2, self._lock = _core.L2Contents(), threading.RLock()
+        self._last: Timeline | None = None
+
+    def add(self, traced: Traced) -> Timeline:
+        with self._lock:
+            self._last = Timeline(traced, self._last, self._l2, self._lock)
+            return self._last
+
+
 class Timeline:
     """Predicted times, not measurements. The prediction is computed when a property is first read."""
 
-    def __init__(self, trace: _core.Trace) -> None:
-        self._trace = trace
-        self._ignored = current("ignore")
+    def __init__(self, traced: Traced, previous: Timeline | None, l2: _core.L2Contents, lock: threading.RLock) -> None:
+        self._traced = traced
+        self._previous, self._l2, self._lock = previous, l2, lock
+        self._predicted: _core.Prediction | None = None
 
-    @functools.cached_property
+    @property
     def _prediction(self) -> _core.Prediction:
-        return self._trace.predict({})
+        with self._lock:
+            waiting = []
+            each: Timeline | None = self
+            while each is not None and each._predicted is None:
+                waiting.append(each)
+                each = each._previous
+            for each in reversed(waiting):
+                trace, places, mode, _ = each._traced
+                each._predicted, each._previous = trace.predict(places, self._l2, mode, {}), None
+        assert self._predicted is not None
+        return self._predicted
 
     @functools.cached_property
     def _summary(self) -> dict[str, Any]:
@@ -64,7 +114,7 @@ class Timeline:
     @property
     def duration_us(self) -> float:
         """The predicted duration of the whole launch."""
-        return float(self._summary["duration_us"])
+        return self._prediction.duration_us()
 
     @functools.cached_property
     def busy_us(self) -> dict[str, dict[str, float]]:
@@ -95,9 +145,14 @@ class Timeline:
         ]
 
     @functools.cached_property
+    def lines(self) -> list[LineTime]:
+        """The time of each line of the source that works or waits, in the order of the source."""
+        return [LineTime(*line) for line in self._prediction.lines()]
+
+    @functools.cached_property
     def advice(self) -> list[Finding]:
-        """Notes on single buffers that cost time, and on syncs that ordered nothing."""
-        return [note for note in self._prediction.advice() if note.code not in self._ignored]
+        """Notes on changes that would save time, each with the time that it predicts after the change."""
+        return [note for note in self._prediction.advice() if note.code not in self._traced.ignored]
 
     @property
     def left_out(self) -> list[str]:

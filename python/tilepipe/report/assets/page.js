@@ -85,7 +85,7 @@ function showFindings(findings) {
   const grades = ["error", "warning", "note"];
   findings.sort((a, b) => grades.indexOf(a.severity) - grades.indexOf(b.severity));
   byId("findings").replaceChildren(...(findings.length ? findings.map(findingCard) : [element("p.quiet", "None.")]));
-  source.show(timeline.events, findings);
+  source.show(timeline.events, findings, timeline.launch?.lines ?? []);
   clearSelection();
   if (findings[0]?.severity === "error") selectFinding(findings[0]);
 }
@@ -99,8 +99,9 @@ function showLaunch(launch) {
     button.setAttribute("aria-current", report.launches[i] === launch);
   }
   byId("headline").replaceChildren(element("b", launch.kernel), ": predicted ", element("b", timeText(launch.duration_us)),
-    ` on ${launch.blocks} block${launch.blocks === 1 ? "" : "s"} of ${launch.chip}`);
-  byId("bound").textContent = `Bound by ${launch.bound}.`;
+    ` on ${launch.blocks} block${launch.blocks === 1 ? "" : "s"} of ${launch.chip}`,
+    element("span.quiet", ` (${launch.range})`));
+  byId("bound").textContent = `Bound by ${launch.bound}. The chip's limits, and this time over each: ${launch.limits}.`;
   byId("path").textContent = `Critical path: ${launch.path}.`;
   showLeftOut([...launch.left_out, ...report.left_out]);
   byId("loads").replaceChildren(...launch.loads.map(([name, mean]) => element("div.load",

@@ -1,8 +1,8 @@
-// The source beside the timeline. Lines that ran have the colour of their pipe.
+// The source beside the timeline. Lines that ran have the colour of their pipe, and the time that they work on a core.
 
 class SourceView {
   constructor(container, chooser, onSelect) {
-    Object.assign(this, { container, chooser, onSelect, current: -1, pipes: new Map(), roles: new Map() });
+    Object.assign(this, { container, chooser, onSelect, current: -1, pipes: new Map(), roles: new Map(), times: new Map() });
     for (const { name } of report.sources) chooser.append(element("option", name));
     chooser.addEventListener("change", () => this.open(chooser.selectedIndex));
     container.addEventListener("click", ({ target }) => {
@@ -11,7 +11,8 @@ class SourceView {
     });
   }
 
-  show(events, findings) {
+  show(events, findings, lines) {
+    this.times = new Map(lines.map(([at, ...times]) => [String(at), times]));
     this.pipes.clear();
     this.roles.clear();
     const seen = new Set();
@@ -44,6 +45,11 @@ class SourceView {
       const roles = [...(this.roles.get(key) ?? [])];
       const line = element(roles.length ? "div.line.racy" : "div.line", text, roles.map((role) => element("span.role", role)));
       line.dataset.line = i + 1;
+      if (this.times.has(key)) {
+        const [busy, stalled, critical] = this.times.get(key);
+        if (busy > 0) line.dataset.time = timeText(busy);
+        line.title = `Per core it works for ${timeText(busy)} and waits for ${timeText(stalled)}. It has ${timeText(critical)} of the critical path.`;
+      }
       if (this.pipes.has(key)) {
         line.classList.add("link");
         line.style.borderColor = this.pipes.get(key);

@@ -1,0 +1,40 @@
+"""Numbers the allocations that arguments lie in. Addresses would not do, as the host reuses them by chance."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from typing import Any
+
+import numpy as np
+
+from tilepipe.runtime.arguments import BoundArgument
+
+_ATTRIBUTE = "_tilepipe_number"
+_counter = itertools.count(1)
+#: By the id of a living NumPy array.
+_numbers: dict[int, int] = {}
+
+
+def place_of(argument: BoundArgument) -> tuple[int, int, int]:
+    """The number of the argument's allocation, its offset there, and its bytes. All are 0 if it has no bytes."""
+    if not isinstance(argument.value, tuple) or argument.owner is None:
+        return 0, 0, 0
+    address, size = argument.value[:2]
+    number, start = _allocation_of(argument.owner)
+    return number, max(address - start, 0), size
+
+
+def _allocation_of(owner: Any) -> tuple[int, int]:
+    if isinstance(owner, np.ndarray):
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if id(owner) not in _numbers:
+            _numbers[id(owner)] = next(_counter)
+            weakref.finalize(owner, _numbers.pop, id(owner), None)
+        return _numbers[id(owner)], owner.ctypes.data
+    owner = getattr(owner, "_tilepipe_host", owner)
+    storage = owner.untyped_storage() if hasattr(owner, "untyped_storage") else owner
+    if not hasattr(storage, _ATTRIBUTE):
+        setattr(storage, _ATTRIBUTE, next(_counter))
+    return getattr(storage, _ATTRIBUTE), storage.data_ptr()
