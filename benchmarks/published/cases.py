@@ -9,6 +9,14 @@ from pathlib import Path
 import tilepipe
 
 
+def launch(text):
+    """Makes a call such as "softmax.by_tiles(rows=2)"."""
+    call = ast.parse(text, mode="eval").body
+    module = importlib.import_module(f"{__package__}.{call.func.value.id}")
+    keywords = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
+    getattr(module, call.func.attr)(*map(ast.literal_eval, call.args), **keywords)
+
+
 @dataclass(frozen=True)
 class Case:
     """docs/calibration.md explains the columns."""
@@ -23,15 +31,9 @@ class Case:
     time_us: float
     pipes_us: tuple[tuple[str, float], ...]
 
-    def launch(self):
-        call = ast.parse(self.call, mode="eval").body
-        module = importlib.import_module(f"{__package__}.{call.func.value.id}")
-        keywords = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
-        getattr(module, call.func.attr)(*map(ast.literal_eval, call.args), **keywords)
-
     def trace(self):
         with tilepipe.options(check="off", chip=self.chip, l2=self.l2), tilepipe.record(timeline=True) as run:
-            self.launch()
+            launch(self.call)
         return run.launches[-1].timeline._traced
 
 

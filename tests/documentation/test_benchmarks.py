@@ -1,11 +1,13 @@
 """The kernels behind the published figures are portable."""
 
 import importlib
+import re
 import sys
 
 import numpy as np
 import pytest
 
+from tilepipe.report import accuracy
 from tools import ROOT
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -18,17 +20,49 @@ def benchmark_named(monkeypatch):
     return importlib.import_module
 
 
-def test_the_kernels_of_the_calibration_are_portable(benchmark_named):
-    kernels = benchmark_named("published_kernels")
-    kernels.add(2, 4096, side=128)
-    kernels.add(2, 3072, buffers=2, side=128)
-    kernels.read(1, 64, side=128)
-    kernels.read(64, 64, passes=2, parts=2, side=1024)
-    for dtype in (np.float16, np.float32):
-        kernels.matmul(1, dtype, side=1024)
-    kernels.relu(1, side=1024)
-    kernels.softmax(kernels.softmax_by_tiles, 2)
-    kernels.softmax(kernels.softmax_in_registers, 4)
+@pytest.mark.parametrize(
+    "call",
+    [
+        "streaming.add(2, 3072, buffers=2, side=128)",
+        "streaming.read(64, 64, passes=2, parts=2, height=1024, width=1024)",
+        "softmax.by_tiles()",
+        "softmax.in_registers(rows=4, chains='rows', merged=True)",
+        "rms_norm.by_tiles(cores=2, height=16)",
+        "rms_norm.in_registers(buffers=2, rows=4, tree=True, cores=2, height=16)",
+        "histogram.by_scalars(size=5000)",
+        "histogram.by_threads(blocks=2, threads=512, neighbours=4, size=8192)",
+        "moe_routing.route(buffers=2)",
+        "matmul.with_relu(through='UB', cores=1, width=256, height=256, depth=512)",
+        "mx_matmul.step(5, m=512, k=1024, n=512)",
+        "flash_attention.all_through_gm(keys=512, blocks=1)",
+        "flash_attention.rolling(keys=1024, blocks=1)",
+        "delta_attention.state_in_turn(chunks=4, blocks=1)",
+        "delta_attention.four_chains(chunks=4, direct=True, blocks=1)",
+        "delta_attention.prepare(steps=4, direct=True, blocks=1)",
+    ],
+)
+def test_the_kernels_of_the_calibration_are_portable_and_check_their_results(benchmark_named, call):
+    benchmark_named("published.cases").launch(call)
+
+
+def test_the_fit_finds_a_latency_and_is_blind_to_the_family_that_it_leaves_out(benchmark_named):
+    calibrate, cases = benchmark_named("calibrate"), benchmark_named("published.cases")
+    calls = {"short": "streaming.add(1, 512, side=128)", "long": "streaming.add(1, 4096, side=256)"}
+    model = calibrate.Model([cases.Case(name, "", "", call, "950-32", "cold", 1, 1, ()) for name, call in calls.items()])
+    slow = np.log(list((calibrate.STARTS | {"l2_latency": 600}).values()))
+    times, fits = [model.predict(index, slow)[None] for index in (0, 1)], []
+    for other in (times[1], 3 * times[1]):
+        model.targets = [(0, None, times[0]), (1, None, other)]
+        fits.append(model.fit("long", model.slopes()))
+    np.testing.assert_allclose(*fits, atol=1e-9)
+    assert model.predict(0, fits[0])[None] == pytest.approx(times[0], rel=0.03)
+
+
+def test_the_range_beside_a_prediction_is_that_of_the_published_table(benchmark_named):
+    row = re.search(r"\| \*\*All\*\* .*", (ROOT / "docs" / "calibration.md").read_text())[0]
+    count, median, high = re.findall(r"[\d.]+", row)[:3]
+    assert int(count) == len(benchmark_named("published.cases").read_cases())
+    assert (float(median) / 100, float(high) / 100) == pytest.approx((accuracy.MEDIAN_ERROR, accuracy.HIGH_ERROR))
 
 
 def test_the_kernels_that_time_the_checker_and_the_timeline_are_portable(benchmark_named):

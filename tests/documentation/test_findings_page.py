@@ -38,6 +38,10 @@ def launch(source, blocks=1, **options):
     return [each for each in findings if each.severity != "note"]
 
 
+def settings_of(text):
+    return {name: ast.literal_eval(value) for name, value in re.findall(r"(\w+)=(\S+)", text)}
+
+
 def test_every_code_has_an_example():
     assert sorted(EXAMPLES) == sorted(CODES)
 
@@ -45,16 +49,19 @@ def test_every_code_has_an_example():
 @pytest.mark.parametrize("code", [code for code, example in EXAMPLES.items() if example[0] == "diff"])
 def test_the_fault_gets_its_code_and_the_repair_nothing(code):
     _, settings, diff = EXAMPLES[code]
-    settings = {name: ast.literal_eval(value) for name, value in re.findall(r"(\w+)=(\S+)", settings)}
+    settings = settings_of(settings)
     faulty, repaired = (source_of(twin(diff, repaired)) for repaired in (False, True))
     assert [each.code for each in launch(faulty, **settings)] == [code]
     settings.pop("timeout", None)
     assert launch(repaired, **settings) == []
 
 
-@pytest.mark.parametrize("code", ["single-buffer", "redundant-sync"])
-def test_an_example_of_advice_has_no_finding(code):
-    assert launch(source_of(EXAMPLES[code][2])) == []
+@pytest.mark.parametrize("code", re.findall(r"### `([a-z-]+)`", PAGE.partition("## Advice")[2]))
+def test_an_example_of_advice_earns_its_note_and_no_finding(code):
+    _, settings, text = EXAMPLES[code]
+    with tilepipe.record(timeline=True) as run:
+        assert launch(source_of(text), **settings_of(settings)) == []
+    assert code in [note.code for note in run.launches[0].timeline.advice]
 
 
 def test_a_kernel_without_text():

@@ -218,12 +218,6 @@ def test_hifloat8():
     assert encode(torch_npu.npu_dtype_cast(codes, torch.float32, torch_npu.hifloat8)) == list(range(256))
 
 
-def test_the_profiler_is_refused_at_the_users_line():
-    with pytest.raises(tilepipe.Error, match="torch_npu.profiler.profile") as caught:
-        torch_npu.profiler.profile(activities=[torch_npu.profiler.ProfilerActivity.NPU])
-    assert caught.value.findings[0].locations[0].file == __file__
-
-
 def test_pypto_stand_in():
     from pypto.error import PyptoError
 

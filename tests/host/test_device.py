@@ -5,8 +5,9 @@ import pytest
 pytest.importorskip("torch")
 
 
-def test_the_emulated_device_passes_its_cases(python):
-    cases = Path(__file__).with_name("device_cases.py")
+@pytest.mark.parametrize("name", ["device_cases.py", "profiler_cases.py"])
+def test_the_emulated_device_passes_its_cases(python, name):
+    cases = Path(__file__).with_name(name)
     result = python("-m", "pytest", "-p", "tilepipe.pytest_plugin", "-p", "no:cacheprovider", "--tilepipe", cases)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -1,15 +1,11 @@
 """Each kernel that earns a note stands beside twins that must not."""
 
-import re
-
 import numpy as np
 import pypto_pro.language as pl
 import pytest
 
 import tilepipe
 from kit import FIX, MTE2, MTE3, V, assert_blames, sync, tile
-from kit.twins import launch, source_of
-from tools import ROOT
 
 Floats = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
 
@@ -183,14 +179,6 @@ def test_a_flag_that_is_primed_before_its_loop_is_needed():
     assert len(advice_for(kernel, "single-buffer")) == 1
 
 
-def test_without_the_checker_no_sync_is_judged():
-    assert advice_for(by_flags("flag"), "redundant-sync", check="off") == []
-
-
-@pytest.mark.parametrize("code", ["single-buffer", "redundant-sync"])
-def test_the_example_in_the_docs_earns_its_note(code):
-    page = (ROOT / "docs" / "findings.md").read_text()
-    example = re.search(rf"### `{code}`.*?```python\n(.*?)```", page, re.S)[1]
-    with tilepipe.record(timeline=True) as run:
-        assert launch(source_of(example)) == []
-    assert [note.code for note in run.launches[0].timeline.advice] == [code]
+def test_syncs_are_judged_without_the_checker_too():
+    (note,) = advice_for(by_flags("flag"), "redundant-sync", check="off")
+    assert [note] == advice_for(by_flags("flag"), "redundant-sync")

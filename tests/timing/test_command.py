@@ -13,6 +13,7 @@ import pytest
 
 import tilepipe
 from kit import tile
+from tilepipe.cli import main
 from tilepipe.report import chrome_trace, profile
 from tools import ROOT
 
@@ -27,20 +28,43 @@ def run(*args, cwd):
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("example")
-    result = run("--profile", "--trace", "trace.json", "--report", "report.html", EXAMPLE, cwd=folder)
+    outputs = "--trace", "trace.json", "--report", "report.html", "--json", "run.json"
+    result = run("--profile", *outputs, EXAMPLE, cwd=folder)
     assert (result.returncode, result.stderr) == (0, "")
     assert "double_buffer" in (folder / "report.html").read_text()
-    return result.stdout, json.loads((folder / "trace.json").read_text())
+    return result.stdout, json.loads((folder / "trace.json").read_text()), folder / "run.json"
 
 
 def test_the_profile_shows_the_gain_of_a_second_buffer(example):
     single, double, _ = example[0].split("\n\n")
     before, after = (float(re.search(r"predicted ([\d.]+) us", text)[1]) for text in (single, double))
     assert after < 0.8 * before
-    assert "bound by waits between pipes" in single and "bound by the vector V pipe" in double
+    assert "bound by waits between pipes" in single
+    low, high = map(float, re.search(r"likely ([\d.]+) to ([\d.]+) us", single).groups())
+    assert low < before < high
+    # The kernel reads 2 MiB from memory, at 1.6 TB/s.
+    assert f"memory {2**21 / 1.6e6:.2f} us" in single
+    assert re.search(r"\n( +[\d.]+){3}  double_buffering.py:\d+  pl\.exp", single)
     assert re.search(r"vector MTE2 +#+\.+ +\d+%", single)
     assert re.search(r"pl\.load\(tile.*\n +MTE2 waits for `store` on MTE3 at double_buffering.py:\d+", single)
-    assert "note[single-buffer]" in single and "note[" not in double
+    assert "note[single-buffer]" in single and "single-buffer" not in double
+
+
+def test_the_json_file_has_the_times_that_compare_reads(example, capsys):
+    data = json.loads(example[2].read_text())
+    assert data["version"] == 1
+    for launch in data["launches"]:
+        assert {"kernel", "block_dim", "findings"} < launch.keys()
+        prediction = launch["prediction"]
+        assert f"{launch['kernel']}: predicted {prediction['duration_us']:.2f} us" in example[0]
+        source = EXAMPLE.read_text().splitlines()
+        names = [re.search(r"pl\.(\w+)", source[line["line"] - 1])[1] for line in prediction["lines"]]
+        assert names == ["load", "exp", "add", "div", "store"]
+    slower = example[2].with_name("slower.json")
+    data["launches"][1]["prediction"] = data["launches"][0]["prediction"]
+    slower.write_text(json.dumps(data))
+    assert [main(["compare", str(example[2]), str(new)]) for new in (example[2], slower)] == [0, 1]
+    assert re.search("double_buffer .* too slow", capsys.readouterr().out)
 
 
 def test_the_trace_has_a_track_for_each_pipe_and_arrows_from_signal_to_wait(example):

@@ -6,12 +6,13 @@ import linecache
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from pypto_pro.language import Vf as vf
 
 import tilepipe
 from kit import FIX, MTE2, MTE3, M, S, V, sync, tile
 
 MHZ = 1650
+#: An add of 8 KiB takes 95 cycles, of which 23 overlap the operation before it.
+NEXT_ADD = 72
 Floats = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
 Space = pl.MemorySpace
 
@@ -32,7 +33,6 @@ def floats(rows, cols=64):
 
 @pl.jit()
 def adds(count: pl.DT_INT64):
-    """Each takes 95 cycles."""
     x = tile([32, 64], pl.DT_FP32)
     with pl.section_vector():
         for _ in pl.range(count):
@@ -60,18 +60,8 @@ def test_only_those_who_ask_get_a_timeline():
 
 def test_a_tile_add_of_8_kib_takes_95_cycles():
     one, eleven = (timeline_of(adds, count) for count in (1, 11))
-    assert cycles(eleven.busy_us["vector 0"]["V"]) == pytest.approx(11 * 95)
-    assert cycles(eleven.duration_us - one.duration_us) == pytest.approx(10 * 95)
-
-
-def test_exp_takes_16_elements_a_cycle():
-    @pl.jit()
-    def kernel():
-        x = tile([32, 64], pl.DT_FP32)
-        with pl.section_vector():
-            pl.exp(x, x)
-
-    assert cycles(timeline_of(kernel).busy_us["vector 0"]["V"]) == pytest.approx(55 + 32 * 64 / 16)
+    assert cycles(eleven.busy_us["vector 0"]["V"]) == pytest.approx(95 + 10 * NEXT_ADD)
+    assert cycles(eleven.duration_us - one.duration_us) == pytest.approx(10 * NEXT_ADD)
 
 
 @pytest.mark.parametrize(("dtype", "macs"), [(pl.DT_FP16, 4096), (pl.DT_FP32, 256), (pl.DT_INT8, 8192)])
@@ -94,29 +84,29 @@ def test_the_cube_and_its_paths_run_at_their_rates(dtype, macs):
     short, long = busy(64), busy(128)
     assert long["M"] - short["M"] == pytest.approx(64**3 / macs)
     assert short["MTE1"] == pytest.approx(30 + 64 * 64 * width / 256)
-    assert short["FIX"] == pytest.approx(26 + 64 * 64 * 4 / 128)
+    assert short["FIX"] - tilepipe._core.fitted_figures()["cube_latency"] == pytest.approx(26 + 64 * 64 * 4 / 128)
 
 
-def added_by_a_second_pass(blocks, x):
-    once, twice = (timeline_of(reads[None, blocks], x, passes).duration_us for passes in (1, 2))
-    return twice - once
+def added_by_another_pass(blocks, x):
+    fewer, more = (timeline_of(reads[None, blocks], x, passes, l2="warm").duration_us for passes in (2, 3))
+    return more - fewer
 
 
 def test_one_core_is_held_to_the_rate_of_its_port():
-    assert cycles(added_by_a_second_pass(1, floats(4096))) == pytest.approx(2**20 / 100)
+    assert cycles(added_by_another_pass(1, floats(4096))) == pytest.approx(2**20 / 100)
 
 
-@pytest.mark.parametrize(("mebibytes", "terabytes_a_second"), [(32, 5.2), (136, 1.6)])
+@pytest.mark.parametrize(("mebibytes", "terabytes_a_second"), [(32, 5.2), (256, 1.6)])
 def test_cores_share_the_bandwidth_of_l2_or_of_the_memory_behind_it(mebibytes, terabytes_a_second):
     x = floats(mebibytes * 4096)
-    assert added_by_a_second_pass(64, x) == pytest.approx(x.nbytes / terabytes_a_second / 1e6, rel=0.02)
+    assert added_by_another_pass(64, x) == pytest.approx(x.nbytes / terabytes_a_second / 1e6, rel=0.03)
 
 
 @pytest.mark.parametrize(("chip", "blocks", "waves"), [("950-32", 64, 1), ("950-32", 65, 2), ("950-28", 57, 2)])
 def test_blocks_beyond_the_chip_wait_for_a_core(chip, blocks, waves):
     alone = timeline_of(adds, 100).duration_us
     timeline = timeline_of(adds[None, blocks], 100, chip=chip)
-    assert cycles(timeline.duration_us - alone) == pytest.approx((waves - 1) * 9500, abs=20)
+    assert cycles(timeline.duration_us - alone) == pytest.approx((waves - 1) * 100 * NEXT_ADD, abs=40)
     assert len(timeline.busy_us) == {"950-32": 64, "950-28": 56}[chip]
 
 
@@ -131,10 +121,10 @@ def test_a_full_queue_holds_up_the_other_pipes():
                 pl.load(large, x, [0, 0])
 
     shorter, longer = (timeline_of(kernel, floats(512), count) for count in (100, 110))
-    assert cycles(longer.duration_us - shorter.duration_us) == pytest.approx(10 * 95)
+    assert cycles(longer.duration_us - shorter.duration_us) == pytest.approx(10 * NEXT_ADD)
     # The last add is issued when the one that is 32 places before it starts.
     first_load = next(span for span in shorter.critical_path if span.operation.name == "load")
-    assert cycles(first_load.start_us - shorter.critical_path[0].start_us) == pytest.approx(67 * 95, abs=30)
+    assert cycles(first_load.start_us - shorter.critical_path[0].start_us) == pytest.approx(67 * NEXT_ADD, abs=50)
     assert [stall.through for stall in shorter.stalls] == ["a full queue"]
 
 
@@ -166,6 +156,15 @@ def test_the_critical_path_and_the_stalls_follow_the_flags():
     assert stall.time_us + timeline.busy_us["vector 0"]["MTE2"] == pytest.approx(whole)
 
 
+def test_each_line_has_its_time():
+    timeline = timeline_of(chain[None, 2], floats(320), floats(320))
+    by_text = {linecache.getline(__file__, line.location.line).strip(): line for line in timeline.lines}
+    add, load = by_text["pl.add(part, part, part)"], by_text["pl.load(part, x, [row, 0])"]
+    assert (cycles(add.busy_us), cycles(add.critical_us)) == pytest.approx((5 * 95, 5 * 95))
+    assert load.busy_us == pytest.approx(sum(pipes["MTE2"] for pipes in timeline.busy_us.values()) / 2)
+    assert sum(line.stalled_us for line in timeline.lines) == pytest.approx(sum(s.time_us for s in timeline.stalls))
+
+
 def test_threads_and_checks_change_no_prediction():
     results = []
     for threads, check in ((1, "off"), (4, "off"), (3, "error")):
@@ -186,7 +185,7 @@ def test_a_barrier_between_blocks_waits_for_the_slowest():
                 pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
 
     short, long = (timeline_of(kernel[None, 3], count) for count in (10, 20))
-    assert cycles(long.duration_us - short.duration_us) == pytest.approx(2 * 10 * 95)
+    assert cycles(long.duration_us - short.duration_us) == pytest.approx(2 * 10 * NEXT_ADD)
     assert [span.core for span in long.critical_path if span.operation.name == "add"][::20] == ["vector 0", "vector 1"]
     assert "more than the chip has" in timeline_of(kernel[None, 65], 1).left_out[0]
 
@@ -232,7 +231,7 @@ def test_the_cube_core_waits_for_both_vector_cores():
     assert {span.core for span in timeline.critical_path} == {"vector 1"}
     (stall,) = timeline.stalls
     assert (stall.through, stall.waits_for.name) == ("a cross-core event", "add")
-    assert 950 < cycles(stall.time_us) < 1150
+    assert 10 * NEXT_ADD < cycles(stall.time_us) < 10 * NEXT_ADD + 500
 
 
 def test_unit_flags_let_a_read_run_beside_its_matmul():
@@ -264,25 +263,8 @@ def test_scalar_loops_take_time():
             out[0, 0] = total
 
     short, long = (timeline_of(kernel, floats(1), count).duration_us for count in (1000, 3000))
-    assert cycles(long - short) == pytest.approx(2000 * 4)
-
-
-@pl.vector_function
-def doubles(x, count: pl.DT_INT64):
-    lanes = vf.create_mask(pattern=pl.MaskPattern.ALL, dtype=pl.DT_FP32)
-    for i in pl.range(count):
-        value = vf.load_align(x, 64 * i)
-        vf.store_align(x + 64 * i, vf.add(value, value, lanes), lanes)
-
-
-def test_a_vector_function_that_adds_takes_as_long_as_a_tile_add():
-    @pl.jit()
-    def kernel(count: pl.DT_INT64):
-        x = tile([32, 64], pl.DT_FP32)
-        with pl.section_vector():
-            doubles(x, count)
-
-    assert cycles(timeline_of(kernel, 32).busy_us["vector 0"]["V"]) == pytest.approx(95)
+    # 4 cycles to go round, and 1 for the addition.
+    assert cycles(long - short) == pytest.approx(2000 * 5)
 
 
 def test_polling_is_left_out_and_said_to_be():

@@ -99,7 +99,7 @@ def test_the_timeline_zooms_and_is_linked_with_the_source_both_ways(show):
 
     page.click("#launches button:has-text('double_buffer')")
     assert "double_buffer: predicted" in page.inner_text("#headline")
-    assert page.inner_text("#findings") == "None."
+    assert "idle-cores" in page.inner_text("#findings") and "single-buffer" not in page.inner_text("#findings")
 
 
 @pl.jit()

@@ -307,7 +307,10 @@ class BufferAdvice {
     std::vector<Place> places{place_of(*first.refill, "refills"), place_of(*first.awaited, "awaited")};
     std::vector<std::string> names;
     for (const int rotation : rotations_of(choice.chosen)) {
-      names.push_back(name_text(module_.declarations[rotation]));
+      // A slot stands for its whole group.
+      Declaration group = module_.declarations[rotation];
+      if (group.name.ends_with("[0]")) group.name.resize(group.name.rfind('['));
+      names.push_back(name_text(group));
       places.push_back({module_.declarations[rotation].location, "tile"});
     }
     const std::string last = names.back();
