@@ -81,7 +81,9 @@ class Model:
         """Of each error by the logarithm of each figure. They do not depend on the published times."""
         start = np.log(list(STARTS.values()))
         here = self.errors(start, self.targets)
-        return np.stack([(self.errors(start + nudge, self.targets) - here) / 0.5 for nudge in 0.5 * np.eye(len(start))], 1)
+        return np.stack(
+            [(self.errors(start + nudge, self.targets) - here) / 0.5 for nudge in 0.5 * np.eye(len(start))], 1
+        )
 
     def fit(self, left_out, slopes, rounds=8):
         """Gauss-Newton on the logarithms, from STARTS. A family's durations weigh 1 in all, and so do its pipes."""
@@ -126,7 +128,9 @@ def print_families(model, predicted):
     print("|---|--:|--:|--:|--:|--:|--:|")
     rows = {family: model.families == family for family in model.families}
     for name, chosen in (rows | {"All": np.ones(len(errors), bool)}).items():
-        median, high = (quantile(np.abs(errors[chosen]), equal_shares(model.families[chosen]), part) for part in (0.5, 0.9))
+        median, high = (
+            quantile(np.abs(errors[chosen]), equal_shares(model.families[chosen]), part) for part in (0.5, 0.9)
+        )
         spread = f"{errors[chosen].min():+.0%} to {errors[chosen].max():+.0%}"
         pairs = " | ".join(order_text(model, predicted, chosen, gap) for gap in (0, NOISE))
         print(f"| {name} | {chosen.sum()} | {median:.1%} | {high:.1%} | {spread} | {pairs} |")

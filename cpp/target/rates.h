@@ -135,7 +135,7 @@ struct Fitted {
   // miss adds, and what a fully loaded memory adds to that.
   double l2_latency = 317, miss_latency = 308, loaded_latency = 598;
   // The time of the memory for a byte that is written, over that for one that is read.
-  double write_cost = 1.6;
+  double write_cost = 1.56;
   // The least time for which a transfer to or from global memory holds its pipe.
   double least_transfer = 39.5;
   // What each row of a transfer adds to the bytes that it takes from memory.
@@ -143,15 +143,15 @@ struct Fitted {
   // The bytes per cycle of a load that makes fractals.
   double fractal_rate = 91.5;
   // For each row of a store that is shorter than a sector.
-  double partial_row = 9.2;
+  double partial_row = 9.18;
   // Added to each matmul, and from the end of a matmul or a move out of L0C to its result being there.
-  double matmul_start = 16.7, cube_latency = 106;
+  double matmul_start = 16.7, cube_latency = 107;
   // From a signal to its wait on another core of the block.
   double cross_core = 227;
   // For the scalar unit to read or write one element.
   double scalar_access = 22.2;
   // For the atomic of one SIMT thread.
-  double thread_atomic = 1.1;
+  double thread_atomic = 1.07;
 };
 
 }  // namespace tilepipe::rates

@@ -72,6 +72,18 @@ InstructionRate rate_of(const RegisterInstruction& instruction, bool has_conflic
   }
 }
 
+// The cycles of a whole unit that the instruction takes up.
+double occupancy_of(const RegisterInstruction& instruction) {
+  const double busy = rate_of(instruction, true).busy;
+  switch (instruction.unit) {
+    case Unit::Load: return busy / kLoadPorts;
+    case Unit::Store: return busy / kStorePorts;
+    case Unit::Compute:
+      return busy / (instruction.cost == Cost::Fold || instruction.cost == Cost::Spread ? kFoldPorts : kComputePorts);
+    default: return 0;
+  }
+}
+
 class VectorUnit {
  public:
   explicit VectorUnit(bool has_conflicts) : has_conflicts_(has_conflicts) {}
@@ -79,32 +91,30 @@ class VectorUnit {
   void run(const Stretch& stretch, const RegisterWork::Run& run) {
     if (run.is_loop) dispatched_ += kLoopEntryCycles;
     if (stretch.empty()) return;
-    std::vector<double>& own = shares[&stretch];
-    own.resize(stretch.size());
+    const double cycles_before = cycles();
     // A long loop settles into a steady pace, which is measured over its second stretch of iterations.
     const int64_t sample = std::max<int64_t>(8, 4 * kWindow / std::ssize(stretch));
-    if (run.count <= 3 * sample) return repeat(stretch, run.count, own, 1);
-    repeat(stretch, sample, own, 1);
-    const double before = finished_, weight = static_cast<double>(run.count - sample) / static_cast<double>(sample);
-    repeat(stretch, sample, own, weight);
-    skipped_ += (finished_ - before) * (weight - 1);
+    const bool is_long = run.count > 3 * sample;
+    repeat(stretch, is_long ? sample : run.count);
+    if (is_long) {
+      const double before = finished_;
+      repeat(stretch, sample);
+      skipped_ += (finished_ - before) * static_cast<double>(run.count - 2 * sample) / static_cast<double>(sample);
+    }
+    shares[&stretch] += cycles() - cycles_before;
   }
 
   double cycles() const { return finished_ + skipped_; }
 
-  // By stretch and instruction.
-  std::map<const Stretch*, std::vector<double>> shares;
+  // By how much each stretch has put off the end.
+  std::map<const Stretch*, double> shares;
 
  private:
-  void repeat(const Stretch& stretch, int64_t count, std::vector<double>& own, double weight) {
+  void repeat(const Stretch& stretch, int64_t count) {
     for (; count > 0; --count) {
       // An iteration takes a cycle at least.
       const double next = dispatched_ + 1;
-      for (size_t i = 0; i < stretch.size(); ++i) {
-        const double before = finished_;
-        start(stretch[i]);
-        own[i] += weight * (finished_ - before);
-      }
+      for (const RegisterInstruction& instruction : stretch) start(instruction);
       dispatched_ = std::max(dispatched_, next);
     }
   }
@@ -189,10 +199,12 @@ FunctionTime time_of(const RegisterWork& work, const std::vector<Stretch>& stret
   const double scale = work.listed > 0 ? work.instructions / work.listed : 1;
   const VectorUnit unit = follow(true);
   FunctionTime time{kFunctionStartCycles + kFunctionDrainCycles + scale * unit.cycles()};
-  for (const auto& [stretch, shares] : unit.shares) {
-    for (size_t i = 0; i < shares.size(); ++i) {
-      const RegisterInstruction& instruction = (*stretch)[i];
-      if (instruction.unit != Unit::None) time.shares.emplace_back(&instruction, scale * shares[i]);
+  for (const auto& [stretch, share] : unit.shares) {
+    double occupancy = 0;
+    for (const RegisterInstruction& instruction : *stretch) occupancy += occupancy_of(instruction);
+    for (const RegisterInstruction& instruction : *stretch) {
+      if (const double own = occupancy_of(instruction); own > 0)
+        time.shares.emplace_back(&instruction, scale * share * own / occupancy);
       if (time.conflicting == nullptr && conflict_cycles_of(instruction.block_stride) > 0)
         time.conflicting = &instruction;
     }

@@ -19,7 +19,8 @@ struct FunctionTime {
   // The part that bank conflicts cause, and an access that has them.
   double conflict_cycles = 0;
   const RegisterInstruction* conflicting = nullptr;
-  // By how much each instruction has put off the end. The rest of `cycles` starts and drains the function.
+  // The time of each stretch, shared among its instructions by how much of their units they take up. The rest of
+  // `cycles` starts and drains the function.
   std::vector<std::pair<const RegisterInstruction*, double>> shares;
 };
 

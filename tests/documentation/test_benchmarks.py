@@ -36,7 +36,7 @@ def benchmark_named(monkeypatch):
         "mx_matmul.step(5, m=512, k=1024, n=512)",
         "flash_attention.all_through_gm(keys=512, blocks=1)",
         "flash_attention.rolling(keys=1024, blocks=1)",
-        "delta_attention.state_in_turn(chunks=4, blocks=1)",
+        "delta_attention.state_in_turn(chunks=4, blocks=4)",
         "delta_attention.four_chains(chunks=4, direct=True, blocks=1)",
         "delta_attention.prepare(steps=4, direct=True, blocks=1)",
     ],
@@ -48,7 +48,9 @@ def test_the_kernels_of_the_calibration_are_portable_and_check_their_results(ben
 def test_the_fit_finds_a_latency_and_is_blind_to_the_family_that_it_leaves_out(benchmark_named):
     calibrate, cases = benchmark_named("calibrate"), benchmark_named("published.cases")
     calls = {"short": "streaming.add(1, 512, side=128)", "long": "streaming.add(1, 4096, side=256)"}
-    model = calibrate.Model([cases.Case(name, "", "", call, "950-32", "cold", 1, 1, ()) for name, call in calls.items()])
+    model = calibrate.Model(
+        [cases.Case(name, "", "", call, "950-32", "cold", 1, 1, ()) for name, call in calls.items()]
+    )
     slow = np.log(list((calibrate.STARTS | {"l2_latency": 600}).values()))
     times, fits = [model.predict(index, slow)[None] for index in (0, 1)], []
     for other in (times[1], 3 * times[1]):

@@ -135,6 +135,8 @@ def by_flags(extra):
                 sync(MTE3, MTE2)
                 if extra == "barrier":
                     pl.system.bar_mte2()
+                if extra == "dump":
+                    pl.dump_data(part, [0, 0], [1, 1])
                 if extra == "mutex":
                     pl.system.mutex_lock(pipe=V, mutex_id=9)
                     pl.system.mutex_unlock(pipe=V, mutex_id=9)
@@ -159,6 +161,11 @@ def test_a_sync_that_adds_no_order_is_named(extra, texts):
 def test_needed_syncs_and_those_of_auto_mutex_earn_no_note():
     assert advice_for(by_flags(None), "redundant-sync") == []
     assert advice_for(pipeline([0], [2]), "redundant-sync", rows=128) == []
+
+
+def test_a_loop_with_one_turn_or_a_dump_makes_no_sync_needless():
+    assert advice_for(by_flags(None), "redundant-sync", rows=128) == []
+    assert advice_for(by_flags("dump"), "redundant-sync") == []
 
 
 def test_a_flag_that_is_primed_before_its_loop_is_needed():

@@ -98,7 +98,8 @@ def test_the_timeline_zooms_and_is_linked_with_the_source_both_ways(show):
     assert page.evaluate("timeline.scale") == pytest.approx(whole)
 
     page.click("#launches button:has-text('double_buffer')")
-    assert "double_buffer: predicted" in page.inner_text("#headline")
+    assert "double_buffer: predicted" in page.inner_text("#headline") and "likely" in page.inner_text("#range")
+    assert page.locator("#source .line[data-time]").count() == 5
     assert "idle-cores" in page.inner_text("#findings") and "single-buffer" not in page.inner_text("#findings")
 
 

@@ -43,13 +43,13 @@ void verify_dump(Call& call) {
 // The device puts a barrier before the dump of a tile, and passes L0C through global memory.
 Operand expand_dump(Call& call) {
   Builder& builder = call.builder;
-  if (call[kData].is(Kind::Tile)) builder.call("system.bar_all", {});
+  if (call[kData].is(Kind::Tile)) builder.imply("system.bar_all", {});
   if (!call[kWorkspace].is_none()) {
     const Shape2 shape = call.tile(kData).shape;
     const Operand staging =
         builder.call("make_tensor", {call[kWorkspace], std::vector<Operand>{shape.rows, shape.cols}});
     builder.call("store", {staging, call[kData], std::vector<Operand>{0, 0}});
-    builder.call("system.bar_all", {});
+    builder.imply("system.bar_all", {});
   }
   return builder.call("ir.dump_data", {call[kData], call[kOffsets], call[kShapes]},
                       {{"workspace", call[kWorkspace]},

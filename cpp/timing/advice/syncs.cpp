@@ -34,6 +34,8 @@ class SyncGroups {
         }
       }
     }
+    // What a wait in a loop is for may show only in a second turn.
+    for (Line& line : lines_) line.must_stay |= line.waits > 0 && !line.step->site->loops.empty() && !line.repeats;
     for (const auto& [mutex, member] : mutexes_) lines_[member].must_stay |= automatic.contains(mutex);
     groups.resize(lines_.size());
     for (size_t line = 0; line < lines_.size(); ++line) {
@@ -57,6 +59,9 @@ class SyncGroups {
     size_t parent;
     bool must_stay = false;
     int64_t waits = 0;
+    // Whether one core has run it twice, and the last block in which each core has run it.
+    bool repeats = false;
+    std::array<const BlockTrace*, kCoresPerBlock> blocks{};
   };
 
   void add(const TracedStep& step, const BlockTrace& block) {
@@ -66,6 +71,7 @@ class SyncGroups {
     lines_[line].must_stay |=
         op.def->is_internal() || op.is_implied || step.action == Action::Arrive || step.action == Action::Depart;
     lines_[line].waits += step.is_wait() ? 1 : 0;
+    lines_[line].repeats |= std::exchange(lines_[line].blocks[step.core], &block) == &block;
     if (step.action == Action::Lock || step.action == Action::Unlock) {
       join(line, mutexes_.try_emplace({kind_of_core(step.core), step.subject}, line).first->second);
       return;
@@ -189,6 +195,12 @@ class SyncAdvice {
 }  // namespace
 
 void advise_on_syncs(Adviser& adviser) {
+  // The barrier before a dump makes syncs needless only until the dump is taken out.
+  bool dumps = false;
+  adviser.timeline.for_each_step([&](int, int32_t, const TracedStep& step, const StepTime&) {
+    dumps |= step.action == Action::Drain && step.site->op->is_implied && step.site->op->short_name() == "bar_all";
+  });
+  if (dumps) return;
   SyncAdvice advice(adviser);
   advice.name_costly_ones();
   advice.name_idle_ones();

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 #: Each family was predicted by a fit that left it out. These are the median and the 90th percentile of the errors.
-MEDIAN_ERROR = 0.1
-HIGH_ERROR = 0.3
+MEDIAN_ERROR = 0.082
+HIGH_ERROR = 0.445
 
 
 def likely_range(predicted_us: float) -> tuple[float, float]:
@@ -15,6 +15,6 @@ def likely_range(predicted_us: float) -> tuple[float, float]:
 def range_text(predicted_us: float) -> str:
     low, high = likely_range(predicted_us)
     return (
-        f"likely {low:,.2f} to {high:,.2f} us: on unseen kernels the median error is {MEDIAN_ERROR:.0%},"
-        f" and 9 in 10 are within {HIGH_ERROR:.0%}"
+        f"likely {low:,.2f} to {high:,.2f} us: on unseen kernels the median error is {MEDIAN_ERROR:.1%},"
+        f" and 9 in 10 are within {HIGH_ERROR:.1%}"
     )

@@ -99,8 +99,8 @@ function showLaunch(launch) {
     button.setAttribute("aria-current", report.launches[i] === launch);
   }
   byId("headline").replaceChildren(element("b", launch.kernel), ": predicted ", element("b", timeText(launch.duration_us)),
-    ` on ${launch.blocks} block${launch.blocks === 1 ? "" : "s"} of ${launch.chip}`,
-    element("span.quiet", ` (${launch.range})`));
+    ` on ${launch.blocks} block${launch.blocks === 1 ? "" : "s"} of ${launch.chip}`);
+  byId("range").textContent = `It is ${launch.range}.`;
   byId("bound").textContent = `Bound by ${launch.bound}. The chip's limits, and this time over each: ${launch.limits}.`;
   byId("path").textContent = `Critical path: ${launch.path}.`;
   showLeftOut([...launch.left_out, ...report.left_out]);
