@@ -11,7 +11,8 @@ Halves, Floats = pl.Tensor[[SIZE, SIZE], pl.DT_FP16], pl.Tensor[[SIZE, SIZE], pl
 
 
 def tiles(shape, dtype, space, address, mutex_ids):
-    return pl.make_tile_group(type=pl.TileType(shape, dtype, space), addrs=address, mutex_ids=mutex_ids)
+    tile_type = pl.TileType(shape=shape, dtype=dtype, target_memory=space)
+    return pl.make_tile_group(type=tile_type, addrs=address, mutex_ids=mutex_ids)
 
 
 def make_matmul(m, n, k, l1_depth, l0_depth):

@@ -25,7 +25,7 @@ def without(text, notes):
 
 def test_random_programs_stay_correct():
     tried = 0
-    for seed in range(400):
+    for seed in range(600):
         program, _ = draw(seed)
         faults, notes = faults_and_notes(program.text, program.blocks)
         if faults or not notes:

@@ -22,7 +22,8 @@ ExportType = enum.Enum("ExportType", "Text Db")
 HostSystem = enum.Enum("HostSystem", "CPU MEM DISK NETWORK OSRT")
 AiCMetrics = enum.Enum(
     "AiCMetrics",
-    "AiCoreNone PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB ResourceConflictRatio L2Cache MemoryAccess",
+    "AiCoreNone PipeUtilization ArithmeticUtilization Memory MemoryL0 MemoryUB ResourceConflictRatio L2Cache"
+    " MemoryAccess",
 )
 
 
