@@ -7,7 +7,6 @@ import tilepipe
 
 SIZE = 1024
 Space = pl.MemorySpace
-Halves, Floats = pl.Tensor[[SIZE, SIZE], pl.DT_FP16], pl.Tensor[[SIZE, SIZE], pl.DT_FP32]
 
 
 def tiles(shape, dtype, space, address, mutex_ids):
@@ -20,7 +19,11 @@ def make_matmul(m, n, k, l1_depth, l0_depth):
     a_l0_ids, b_l0_ids = list(range(8, 8 + l0_depth)), list(range(10, 10 + l0_depth))
 
     @pl.jit()
-    def matmul(a: Halves, b: Halves, out: Floats):
+    def matmul(
+        a: pl.Tensor[[SIZE, SIZE], pl.DT_FP16],
+        b: pl.Tensor[[SIZE, SIZE], pl.DT_FP16],
+        out: pl.Tensor[[SIZE, SIZE], pl.DT_FP32],
+    ):
         a_l1 = tiles([m, k], pl.DT_FP16, Space.Mat, 0, a_l1_ids)
         b_l1 = tiles([k, n], pl.DT_FP16, Space.Mat, 0x40000, b_l1_ids)
         a_l0 = tiles([m, k], pl.DT_FP16, Space.Left, 0, a_l0_ids)

@@ -78,6 +78,8 @@ def test_the_trace_has_a_track_for_each_pipe_and_arrows_from_signal_to_wait(exam
     assert {(f"vector {core}", pipe) for core in range(4) for pipe in ("V", "MTE2", "MTE3")} < set(names.values())
     work = collections.Counter(event["name"] for event in by_phase["X"] if event["cat"] == "work")
     assert work == dict.fromkeys(("load", "exp", "add", "div", "store"), 2 * 32)
+    syncs = {(event["cat"], event["name"]) for event in by_phase["X"] if event["cat"] in ("wait", "signal")}
+    assert syncs == {("wait", "lock"), ("signal", "unlock")}
 
     def spans(tid, *categories):
         chosen = (event for event in by_phase["X"] if event["tid"] == tid and event["cat"] in categories)

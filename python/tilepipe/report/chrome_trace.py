@@ -16,6 +16,8 @@ TRACE_VERSION = 1
 MAX_EVENTS = 1_000_000
 
 _CATEGORIES = ("work", "wait", "signal")
+#: For an operation's own wait and signal. With its name, readers that add up times by name would count them as work.
+_OWN_SYNCS = {"wait": "lock", "signal": "unlock"}
 _LAUNCHES = ("launches", "predicted")
 
 
@@ -77,8 +79,11 @@ class ChromeTrace:
         whole = at(self._threads[_LAUNCHES], 0)
         yield {"ph": "X", "cat": "launch", "name": launch.kernel, **whole, "dur": duration_ns / 1000, "args": about}
         lines = [f"{os.path.basename(location.file)}:{location.line}" for _, location, _ in sites]
+        working = {site for kind, _, site, *_ in rows if _CATEGORIES[kind] == "work"}
         for number, (kind, track, site, start, length, source, critical, block, *loops) in enumerate(rows):
             name, _, variables = sites[site]
+            if site in working:
+                name = _OWN_SYNCS.get(_CATEGORIES[kind], name)
             args = {"line": lines[site], "block": block, "critical": bool(critical)}
             if loops:
                 args["loops"] = ", ".join(f"{each} = {value}" for each, value in zip(variables, loops, strict=True))
