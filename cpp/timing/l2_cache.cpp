@@ -112,7 +112,8 @@ L2Cache::Traffic L2Cache::access(std::span<const Transfer> transfers, bool bypas
     const int64_t count = std::min(room, unwritten_.front().sectors);
     room -= count;
     written += count;
-    if ((unwritten_.front().sectors -= count) == 0) unwritten_.pop_front();
+    unwritten_.front().sectors -= count;
+    if (unwritten_.front().sectors == 0) unwritten_.pop_front();
   }
   return {sectors * kSectorBytes, rows, partial_rows, missed * kSectorBytes, written * kSectorBytes};
 }

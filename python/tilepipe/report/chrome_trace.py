@@ -64,8 +64,8 @@ class ChromeTrace:
 
     def _events_of(self, launch: Launch, timeline: Timeline) -> Iterator[dict[str, Any]]:
         names = [(core, pipe) for core, pipe, _ in timeline._summary["tracks"]]
-        for name in (_LAUNCHES, *names):
-            yield from self._name_track(*name)
+        for core, pipe in (_LAUNCHES, *names):
+            yield from self._name_track(core, pipe)
         tracks = [self._threads[name] for name in names]
         sites, rows, truncation_note = timeline._prediction.slices(MAX_EVENTS - self._events)
         left_out = timeline.left_out + [truncation_note] * bool(truncation_note)
