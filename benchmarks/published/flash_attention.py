@@ -10,14 +10,13 @@ import numpy as np
 import pypto_pro.language as pl
 from pypto_pro.language import Vf as vf
 
-from .common import group, small_integers
+from .common import KIB, group, hold, ids, signal, small_integers, wait
 
 TILE, LANES = 128, 64
 SCALE = TILE**-0.5
 LOWEST = float(np.finfo(np.float32).min)
 # A spare row in each strip of the weights spreads the blocks of one store over the banks.
 PITCH = TILE + 1
-KIB = 1024
 # The first cross-core event of each kind. Slots count up from it.
 SCORED, WEIGHED, MIXED, ADDED, MAY_LOAD = 0, 2, 6, 8, 9
 
@@ -198,24 +197,6 @@ def normalise(result, output, totals):
         vf.store_align(result + query * TILE, row, every_half)
 
 
-def signal(pipe, event):
-    pl.system.set_cross_core(pipe=pipe, event_id=event)
-
-
-def wait(pipe, event):
-    pl.system.wait_cross_core(pipe=pipe, event_id=event)
-
-
-def hold(pipe, until):
-    """Holds `pipe` until the other pipe has finished its earlier work."""
-    pl.system.sync_src(set_pipe=until, wait_pipe=pipe, event_id=0)
-    pl.system.sync_dst(set_pipe=until, wait_pipe=pipe, event_id=0)
-
-
-def ids(first, count):
-    return list(range(first, first + count))
-
-
 def attend(keys, blocks, *, slots=1, l0_slots=1, prefetch=False, lag=0, weights_in_gm=False, products_in_gm=False):
     """Works on `slots` tiles of keys at a time, or with a `lag` mixes each tile that many steps after it scores it."""
     steps, deep = keys // TILE, max(slots, lag + 1)
@@ -228,6 +209,19 @@ def attend(keys, blocks, *, slots=1, l0_slots=1, prefetch=False, lag=0, weights_
     # The pipes on which a core waits for the other kind's results.
     product_pipe = Pipe.MTE2 if products_in_gm else Pipe.V
     weight_pipe = Pipe.MTE2 if weights_in_gm else Pipe.MTE1
+
+    def pass_on(product, tiles, tensor, row, split, event, step):
+        """To the vector cores, through their `tiles` or through the `tensor`."""
+        if lag:
+            wait(Pipe.FIX, event + step % slots)
+        if products_in_gm:
+            pl.store(tensor, product, [row, 0])
+            pl.system.bar_fix()
+        else:
+            pl.move(tiles[step % slots], product, acc_to_vec_mode=split)
+        signal(Pipe.FIX, event + step % slots)
+        if slots > l0_slots:
+            hold(Pipe.S, Pipe.FIX)
 
     def score(t, gm, step):
         key_tile, left, right, product = t.keys[step % slots], t.lefts.next(), t.rights.next(), t.products.next()
@@ -244,16 +238,7 @@ def attend(keys, blocks, *, slots=1, l0_slots=1, prefetch=False, lag=0, weights_
             pl.move(right, t.queries)
             pl.move(left, key_tile)
         pl.matmul(product, left, right)
-        if lag:
-            wait(Pipe.FIX, SCORED + step % slots)
-        if products_in_gm:
-            pl.store(gm.scores, product, [gm.row, 0])
-            pl.system.bar_fix()
-        else:
-            pl.move(t.scores[step % slots], product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitN)
-        signal(Pipe.FIX, SCORED + step % slots)
-        if slots > l0_slots:
-            hold(Pipe.S, Pipe.FIX)
+        pass_on(product, t.scores, gm.scores, gm.row, pl.AccToVecMode.DualModeSplitN, SCORED, step)
 
     def weigh(t, gm, step):
         scores, strips, rescales = t.scores[step % slots], t.strips[step % slots], t.rescales[step % deep]
@@ -295,16 +280,7 @@ def attend(keys, blocks, *, slots=1, l0_slots=1, prefetch=False, lag=0, weights_
             pl.load(values, gm.v, [step * TILE, 0])
         pl.move(right, values)
         pl.matmul(product, left, right)
-        if lag:
-            wait(Pipe.FIX, MIXED + step % slots)
-        if products_in_gm:
-            pl.store(gm.parts, product, [gm.row, 0])
-            pl.system.bar_fix()
-        else:
-            pl.move(t.parts[step % slots], product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
-        signal(Pipe.FIX, MIXED + step % slots)
-        if slots > l0_slots:
-            hold(Pipe.S, Pipe.FIX)
+        pass_on(product, t.parts, gm.parts, gm.row, pl.AccToVecMode.DualModeSplitM, MIXED, step)
 
     def accumulate(t, gm, step):
         part, rescales = t.parts[step % slots], t.rescales[step % deep]

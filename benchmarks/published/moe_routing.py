@@ -4,7 +4,7 @@ import numpy as np
 import pypto_pro.language as pl
 from pypto_pro.language import Vf as vf
 
-from .common import group
+from .common import group, hold
 
 TOKENS, EXPERTS, WIDTH = 2048, 8, 32
 CHOICES = TOKENS * EXPERTS
@@ -17,16 +17,11 @@ def barrier():
     pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)
 
 
-def hand_over(source, target):
-    pl.system.sync_src(set_pipe=source, wait_pipe=target, event_id=0)
-    pl.system.sync_dst(set_pipe=source, wait_pipe=target, event_id=0)
-
-
 def clear(tensor):
     zeros = group([1, EXPERTS], I32, 0x24000, [12]).current()
     pl.expands(zeros, 0)
     pl.store(tensor, zeros, [0, 0])
-    hand_over(PIPE.MTE3, PIPE.MTE2)
+    hold(PIPE.MTE2, PIPE.MTE3)
 
 
 @pl.vector_function
@@ -49,7 +44,7 @@ def sort_run(choices, runs, run):
     records, spare = group([1, 2 * RUN], F32, 0x8000, [4]).current(), group([1, 2 * RUN], F32, 0x10000, [5]).current()
     head = group([1, 8], F32, 0x24020, [13]).current()
     pl.load(experts, choices, [0, run * RUN])
-    hand_over(PIPE.MTE3, PIPE.S)
+    hold(PIPE.S, PIPE.MTE3)
     pl.fill_index(places, run * RUN)
     pl.cast(keys, experts, mode=pl.RoundMode.CAST_ROUND)
     negate(keys)
@@ -76,7 +71,7 @@ def merge_round(runs, plan, turn, merged):
     """Merges until a window is empty. Ties go to the earlier run, so the runs end in their order."""
     windows = group([1, 2 * WINDOW], F32, 0, [0, 1, 2, 3])
     head = group([1, 8], F32, 0x24020, [13]).current()
-    hand_over(PIPE.MTE3, PIPE.MTE2)
+    hold(PIPE.MTE2, PIPE.MTE3)
     live = 0
     for run in pl.range(4):
         used = plan[4 * turn + run]
@@ -96,7 +91,7 @@ def merge_round(runs, plan, turn, merged):
         pl.set_validshape(merged, [1, last.valid_shape[1]])
         pl.move(merged, last)
     # The kernel that was timed waits here to learn how much the merge took.
-    hand_over(PIPE.V, PIPE.S)
+    hold(PIPE.S, PIPE.V)
 
 
 def unpack(records, count, experts, order, first):
@@ -134,7 +129,7 @@ def merge(runs, whole, experts, order, plan, rounds, two_passes):
         window = group([1, 2 * WINDOW], F32, 0, [0]).current()
         pl.set_validshape(merged, [1, 2 * WINDOW])
         for start in pl.range(0, CHOICES, WINDOW):
-            hand_over(PIPE.MTE3, PIPE.MTE2)
+            hold(PIPE.MTE2, PIPE.MTE3)
             pl.load(window, whole, [0, 2 * start])
             pl.move(merged, window)
             unpack(merged, WINDOW, experts, order, start)
@@ -223,7 +218,7 @@ def route(cores=64, buffers=1, copy="rows"):
 
     def meet():
         if pl.constexpr(alone):
-            hand_over(PIPE.MTE3, PIPE.MTE2)
+            hold(PIPE.MTE2, PIPE.MTE3)
         else:
             barrier()
 
@@ -264,7 +259,7 @@ def route(cores=64, buffers=1, copy="rows"):
             if core == 0:
                 widen(sums, counts, total, by_threads)
             if pl.constexpr(alone):
-                hand_over(PIPE.MTE3, PIPE.S)
+                hold(PIPE.S, PIPE.MTE3)
             else:
                 barrier()
 
@@ -288,7 +283,7 @@ def route(cores=64, buffers=1, copy="rows"):
                 block = pl.make_tile(pl.TileType(shape=[share, WIDTH], dtype=F32), addr=0x10000)
                 for i in pl.range(count):
                     pl.load(block[i : i + 1, :], x, [pl.getval(places, i) // per_token, 0])
-                hand_over(PIPE.MTE2, PIPE.MTE3)
+                hold(PIPE.MTE3, PIPE.MTE2)
                 pl.store(out, block, [first, 0])
 
     runs, whole = (np.empty((1, 2 * CHOICES), np.float32) for _ in range(2))

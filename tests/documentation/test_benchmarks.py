@@ -38,7 +38,7 @@ def benchmark_named(monkeypatch):
         "flash_attention.rolling(keys=1024, blocks=1)",
         "delta_attention.state_in_turn(chunks=4, blocks=4)",
         "delta_attention.four_chains(chunks=4, direct=True, blocks=1)",
-        "delta_attention.prepare(steps=4, direct=True, blocks=1)",
+        "delta_chunks.prepare(steps=4, direct=True, blocks=1)",
     ],
 )
 def test_the_kernels_of_the_calibration_are_portable_and_check_their_results(benchmark_named, call):
