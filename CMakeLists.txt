@@ -98,7 +98,7 @@ add_layer(ops ${base} ir events ${exec} engines)
 add_layer(passes ${base} ir events ${exec} engines)
 add_layer(check ${base} ir events machine engines)
 add_layer(timing ${base} ir events machine engines/vf/accesses.h)
-add_layer(inspect ${base} ir events machine)
+add_layer(inspect ${base} ir events machine engines)
 add_layer(launch ${base} ir events machine engines check timing inspect)
 set(all_layers ${base} ir events machine engines ops passes check timing inspect launch)
 

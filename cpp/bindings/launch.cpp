@@ -6,20 +6,13 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "bindings/bindings.h"
+#include "bindings/arguments.h"
+#include "launch/replay.h"
 #include "launch/trial.h"
 #include "passes/passes.h"
 
 namespace tilepipe::bindings {
 namespace {
-
-// A scalar's bits, or (address, bytes, shape, counts_pairs, start). The caller keeps the arrays alive. A device tensor
-// adds the marks of its storage, and its offset there.
-Argument to_argument(nb::handle object) {
-  if (!nb::isinstance<nb::tuple>(object)) return {.bits = nb::cast<Slot>(object)};
-  return {reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])), nb::cast<int64_t>(object[1]),
-          nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3]), nb::cast<int64_t>(object[4])};
-}
 
 ArgumentMarks to_marks(nb::handle object) {
   if (!nb::isinstance<nb::tuple>(object) || nb::len(object) == 5) return {};
@@ -48,46 +41,35 @@ void print_output(const std::string& output) {
   nb::module_::import_("builtins").attr("print")(text, nb::arg("end") = "");
 }
 
-// `shape` is the blocks and the SIMT threads along x, y and z, whether the launch had no brackets, and the stream's
-// limit.
 nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& shape, int threads, bool check,
               std::string_view chip, bool trace, nb::handle watchdog, const std::vector<std::string_view>& ignored,
-              inspect::Coverage* coverage, bool on_copies) {
-  std::vector<Argument> arguments;
+              inspect::Coverage* coverage, bool on_copies, KeptLaunch* kept) {
+  const std::vector<Argument> arguments = to_arguments(objects);
   std::vector<ArgumentMarks> marks;
-  for (const nb::handle object : objects) {
-    arguments.push_back(to_argument(object));
-    marks.push_back(to_marks(object));
-  }
+  for (const nb::handle object : objects) marks.push_back(to_marks(object));
   // What a signal handler raised. It is returned, so that the findings come with it.
   nb::object raised = nb::none();
   auto watch = [&](int ended_blocks) {
     const nb::gil_scoped_acquire acquire;
     try {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      answer_signals();
       return nb::cast<bool>(watchdog(ended_blocks));
     } catch (const nb::python_error& error) {
       raised = nb::borrow(error.value());
       return true;
     }
   };
-  const auto blocks = nb::cast<Triple>(shape[0]);
-  const LaunchOptions options{blocks[0] * blocks[1] * blocks[2],
-                              threads,
-                              check,
-                              to_codes(ignored),
-                              &find_chip(chip),
-                              watch,
-                              blocks,
-                              nb::cast<Triple>(shape[1]),
-                              nb::cast<bool>(shape[2]),
-                              nb::cast<std::optional<int>>(shape[3])};
+  LaunchOptions options = to_options(shape, threads, chip);
+  options.check = check;
+  options.ignored = to_codes(ignored);
+  options.watch = watch;
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
     result = on_copies ? launch_on_copies(program, arguments, options, marks)
                        : launch(program, arguments, options, {trace, coverage}, marks);
   }
+  if (kept != nullptr) kept->note_result(result);
   print_output(options.printout->take());
   return nb::make_tuple(to_python(result.findings), result.halted, to_python(result.trace, nb::find(program)), raised);
 }
@@ -107,11 +89,47 @@ nb::tuple cores_per_block(const Program& program) {
 
 }  // namespace
 
+std::vector<Argument> to_arguments(const nb::list& objects) {
+  std::vector<Argument> arguments;
+  for (const nb::handle object : objects) {
+    if (!nb::isinstance<nb::tuple>(object)) {
+      arguments.push_back({.bits = nb::cast<Slot>(object)});
+      continue;
+    }
+    arguments.push_back({reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])), nb::cast<int64_t>(object[1]),
+          nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3]), nb::cast<int64_t>(object[4])});
+  }
+  return arguments;
+}
+
+LaunchOptions to_options(const nb::tuple& shape, int threads, std::string_view chip) {
+  const auto blocks = nb::cast<Triple>(shape[0]);
+  return {.block_dim = blocks[0] * blocks[1] * blocks[2],
+          .threads = threads,
+          .chip = &find_chip(chip),
+          .grid_extents = blocks,
+          .thread_extents = nb::cast<Triple>(shape[1]),
+          .takes_all_cores = nb::cast<bool>(shape[2]),
+          .core_limit = nb::cast<std::optional<int>>(shape[3])};
+}
+
+void answer_signals() {
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 void bind_launch(nb::module_& module) {
   using namespace nb::literals;
   module.attr("MAX_BLOCKS") = kMaxBlocks;
   nb::class_<Program>(module, "Program")
       .def_ro("may_write", &Program::may_write)
+      .def_prop_ro("parameters",
+                   [](const Program& program) {
+                     std::vector<std::string_view> names;
+                     for (int i = 0; i < program.module->parameter_count; ++i)
+                       names.push_back(program.module->declarations[i].name);
+                     return names;
+                   })
       .def_ro("is_list", &Program::is_list)
       .def_ro("has_sections", &Program::has_sections)
       .def_prop_ro("dialect_differences",
@@ -122,7 +140,7 @@ void bind_launch(nb::module_& module) {
       .def_prop_ro("kind", [](const Program& program) { return program.module->kind; })
       .def("cores_per_block", cores_per_block)
       .def("launch", run, "arguments"_a, "shape"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
-           "ignored"_a, "coverage"_a = nb::none(), "on_copies"_a = false);
+           "ignored"_a, "coverage"_a = nb::none(), "on_copies"_a = false, "kept"_a = nb::none());
   nb::class_<StorageMarks>(module, "StorageMarks")
       .def(nb::init<int64_t, std::optional<uint8_t>>(), "size"_a, "filling"_a = nb::none())
       .def_prop_ro("size", &StorageMarks::bytes)

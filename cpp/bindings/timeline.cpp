@@ -55,11 +55,7 @@ const std::map<std::string, double rates::Fitted::*> kFitted{
 
 // Lets Ctrl-C end the work on a long trace.
 struct AnswersSignals : Interruptible {
-  AnswersSignals()
-      : Interruptible([] {
-          const nb::gil_scoped_acquire acquire;
-          if (PyErr_CheckSignals() != 0) throw nb::python_error();
-        }) {}
+  AnswersSignals() : Interruptible(answer_signals) {}
 };
 
 double microseconds(double cycles) { return cycles / rates::kCyclesPerMicrosecond; }

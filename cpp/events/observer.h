@@ -78,6 +78,7 @@ class Observer {
   // DataFlow, where the record's Flow does not say it all. See the methods of Exec with these meanings.
   virtual bool follows(const Event& event, const Matrix& source) { return false; }
   virtual void carried(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {}
+  virtual void depended(const Event& event, const Matrix& dst, const Matrix& src, Flow flow) {}
   virtual void left_junk(const Event& event, const Matrix& dst) {}
   virtual void gave_junk(const Exec& exec) {}
   virtual void decided(const Event& event, const Matrix& source, std::string_view what) {}

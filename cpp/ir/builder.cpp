@@ -46,10 +46,14 @@ Operand Builder::call(const OpDef& def, std::vector<Operand> positional, Keyword
                       std::vector<RegionRef> regions) {
   // Calls fold constants.
   std::optional<DefaultFloatMode> mode;
-  if (depth_ == 0) mode.emplace();
+  if (depth_ == 0) {
+    mode.emplace();
+    outermost_ = &def;
+  }
   Op op{.def = &def, .regions = std::move(regions), .location = location, .pipe = def.pipe};
   op.traits = def.traits;
   op.is_implied = implies_;
+  op.called = outermost_;
   const Override nesting(depth_, depth_ + 1);
   Call call(*this, op);
   bind_arguments(call, std::move(positional), std::move(keywords));
@@ -137,7 +141,13 @@ void Builder::assign(Value variable, const Operand& value) {
 }
 
 void Builder::name(Value value, const std::string& name, int call_depth) {
-  if (value->name.empty()) value->name = name;
+  if (value->name.empty()) {
+    value->name = name;
+    value->name_depth = call_depth;
+  } else if (call_depth < value->name_depth) {
+    value->outer_name = name;
+    value->name_depth = call_depth;
+  }
   const auto found = declared_.find(value);
   if (found == declared_.end()) return;
   const auto [first, count] = found->second;

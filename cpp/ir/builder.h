@@ -66,6 +66,7 @@ class Builder {
   // By the first of such buffers, the call depth of its name.
   std::map<int, int> name_depths_;
   int depth_ = 0;
+  const OpDef* outermost_ = nullptr;
   bool implies_ = true;
 };
 

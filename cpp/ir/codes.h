@@ -14,7 +14,7 @@ namespace tilepipe {
   X(PitchMismatch, "pitch-mismatch") X(VectorMask, "vector-mask") X(NotPortable, "not-portable") \
   X(BlockDim, "block-dim") X(SingleBuffer, "single-buffer") X(RedundantSync, "redundant-sync") \
   X(FewBuffers, "few-buffers") X(ShortRows, "short-rows") X(IdleCores, "idle-cores") X(UnevenCores, "uneven-cores") \
-  X(BankConflict, "bank-conflict") \
+  X(BankConflict, "bank-conflict") X(NonFinite, "non-finite") \
   X(DivisionByZero, "division-by-zero") X(Assertion, "assertion") X(Trap, "trap") X(Stopped, "stopped") \
   X(Limit, "limit") X(Unsupported, "unsupported") X(Syntax, "syntax") X(NoSource, "no-source") \
   X(UndefinedName, "undefined-name") X(InvalidArgument, "invalid-argument") X(InvalidOperation, "invalid-operation") \

@@ -44,6 +44,8 @@ struct Op {
   int declaration_count = 0;
   // Tilepipe added it, where the device has a way of its own, so that no portability rule applies.
   bool is_implied = false;
+  // The record of the call that it was made for, which may have expanded into it.
+  const OpDef* called = nullptr;
 
   bool is(Construct construct) const { return def->construct == construct; }
   bool has(Trait trait) const { return traits.has(trait); }

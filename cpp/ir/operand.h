@@ -21,6 +21,9 @@ struct ValueInfo {
   std::optional<uint64_t> constant;
   // Only variables are assigned to. Every other value is the result of one operation.
   bool variable = false;
+  // Its first name in the outermost function that names it, if that is another, and how deep the call of that is.
+  std::string outer_name;
+  int name_depth = 0;
 };
 // Owned by its function.
 using Value = ValueInfo*;

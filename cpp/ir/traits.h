@@ -84,6 +84,11 @@ enum class Trait : uint8_t {
   AsksForPlace,
   // It knows the layouts of convolution. Every other operation refuses such tiles.
   Convolves,
+  // In a vector function: each lane of its results comes from that lane of its registers and masks, as with
+  // Flow::Lanewise.
+  KeepsLanes,
+  // Of (values, number, last line of the statement that follows): a debugger may look at the values here.
+  Probes,
 };
 using Traits = EnumSet<Trait>;
 

@@ -57,6 +57,7 @@ struct BlockObservers {
   PortabilityRules rules;
   timing::Recorder recorder{block};
   inspect::CoverageObserver coverage;
+  std::unique_ptr<Observer> extra;
 };
 
 // What all blocks' observers share.
@@ -143,6 +144,8 @@ std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vecto
     if (may_repeat && undo_log.is_needed()) block.audience.add(undo_log);
     if (trace) all.join(all.recorder, *trace);
     if (recording.coverage != nullptr) all.join(all.coverage, *recording.coverage);
+    all.extra = recording.make_observer ? recording.make_observer(block) : nullptr;
+    if (all.extra) block.audience.add(*all.extra);
   };
   state.run();
 
@@ -157,7 +160,8 @@ std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vecto
   }
   if (options.check) shared.marks.finish(state.findings);
   const std::optional<Finding> stop = state.stop();
-  LaunchResult result{state.findings.take(), state.halted || stop.has_value(), trace};
+  LaunchResult result{state.findings.take(), state.halted || stop.has_value(), trace, options.threads,
+ options.runs_threads_singly};
   if (options.takes_all_cores) shared.bare_launch.explain(grid, result.findings);
   if (stop) result.findings.insert(result.findings.begin(), *stop);
   if (trace) trace->halted = result.halted;
@@ -189,10 +193,9 @@ LaunchResult launch(const Program& program, const std::vector<Argument>& argumen
     for (const ArgumentMarks& each : marks) {
       if (each.storage != nullptr) each.storage->forget();
     }
-    return {
-        {{Code::Limit, Severity::Error, "the host ran out of memory during this launch, so its outputs are incomplete",
+    return {.findings = {{Code::Limit, Severity::Error, "the host ran out of memory during this launch, so its outputs are incomplete",
           "launch fewer blocks or a smaller problem, or turn checks and the timeline off"}},
-        true};
+        .halted = true, .is_out_of_memory = true};
   }
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());

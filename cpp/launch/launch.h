@@ -14,6 +14,8 @@ struct Recording {
   bool trace = false;
   // Receives what ran.
   inspect::Coverage* coverage = nullptr;
+  // Makes one more observer for a block, or null. Threads call it at the same time.
+  std::function<std::unique_ptr<Observer>(Block&)> make_observer;
 };
 
 struct LaunchResult {
@@ -22,6 +24,10 @@ struct LaunchResult {
   bool halted = false;
   // Null unless it was asked for. It refers to the program.
   std::shared_ptr<const timing::Trace> trace;
+  // The options of the run that gave the values. A launch that has raced is run again with others.
+  int threads = 1;
+  bool ran_threads_singly = false;
+  bool is_out_of_memory = false;
 };
 
 LaunchResult launch(const Program& program, const std::vector<Argument>& arguments, const LaunchOptions& options,

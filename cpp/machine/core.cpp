@@ -15,8 +15,6 @@ constexpr int kBacklog = 128;
 // The device's queues hold a few dozen instructions, so a core that needs more than this hangs there too.
 constexpr int kMaxBacklog = 1 << 15;
 
-Values values_of(Task& task) { return {task.slots.data(), task.tiles.data(), task.tensors.data()}; }
-
 }  // namespace
 
 void Core::start(Block& owner, int core_index, const Routine& routine) {
@@ -108,21 +106,7 @@ void Core::enqueue(const Step& step, const Frame* source) {
   if (source == nullptr) return;
 
   task.control = control;
-  const Site& site = *step.event.site;
-  task.slots.clear();
-  task.tiles.clear();
-  task.tensors.clear();
-  for (size_t leaf = 0; leaf < site.leaves.size(); ++leaf) {
-    Slot slot = source->slots[site.slots[leaf]];
-    if (site.leaves[leaf].kind == Kind::Tile) {
-      task.tiles.push_back(source->tiles[slot]);
-      slot = task.tiles.size() - 1;
-    } else if (site.leaves[leaf].kind == Kind::Tensor) {
-      task.tensors.push_back(source->tensors[slot]);
-      slot = task.tensors.size() - 1;
-    }
-    task.slots.push_back(slot);
-  }
+  task.operands.take(*step.event.site, *source, step.event.site->slots.data());
 }
 
 bool Core::drain() {
@@ -132,7 +116,7 @@ bool Core::drain() {
     for (Ring<Task>& queue : queues_) {
       if (queue.empty()) continue;
       Task& task = queue.front();
-      if ((oldest == nullptr || task.order < oldest->front().order) && is_ready(task, values_of(task), nullptr))
+      if ((oldest == nullptr || task.order < oldest->front().order) && is_ready(task, task.operands.values(), nullptr))
         oldest = &queue;
     }
     if (oldest == nullptr) break;
@@ -143,7 +127,7 @@ bool Core::drain() {
     }
     leases_.revoke();
     block->audience.tell<&Observer::resumed>(Topic::Issue, task);
-    task.action == Step::Action::Work ? work(task.event, task.control, values_of(task), nullptr) : synchronise(task);
+    task.action == Step::Action::Work ? work(task.event, task.control, task.operands.values(), nullptr) : synchronise(task);
     oldest->pop();
     --backlog_;
     ran = true;
@@ -179,7 +163,7 @@ void Core::take_turn() {
   leases_.revoke();
   if (!in_turn_) {
     block->audience.tell<&Observer::resumed>(Topic::Issue, task);
-    in_turn_.emplace(*this, task.event, values_of(task), nullptr);
+    in_turn_.emplace(*this, task.event, task.operands.values(), nullptr);
     in_turn_->control = task.control;
     in_turn_->turn = &turn;
   }
@@ -216,7 +200,7 @@ bool Core::is_ready(const Step& step, const Values& values, const int32_t* slots
 
 std::string Core::explain_gate(Task& task) {
   std::string why_not;
-  Exec(*this, task.event, values_of(task), nullptr).may_start(&why_not);
+  Exec(*this, task.event, task.operands.values(), nullptr).may_start(&why_not);
   return why_not;
 }
 

@@ -15,11 +15,9 @@ namespace tilepipe {
 struct Task : Step {
   // Counts the core's queued steps, so that the oldest can run first.
   int64_t order = 0;
-  // For Work: the control register and the operands as they were at issue, with one slot for each leaf.
+  // For Work: the control register and the operands as they were at issue.
   Control control;
-  std::vector<Slot> slots;
-  std::vector<TileValue> tiles;
-  std::vector<TensorValue> tensors;
+  CapturedValues operands;
 };
 
 class Core : public CoreState {

@@ -91,6 +91,11 @@ class Exec {
   void carry(const Matrix& dst, const Matrix& src, Flow flow) const {
     audience().tell<&Observer::carried>(Topic::DataFlow, event, dst, src, flow);
   }
+  // As carry(), where undefined data in `src` does no harm or is judged otherwise, as in an index. `dst` may have
+  // elements that the operation would write if `src` held other values.
+  void depend(const Matrix& dst, const Matrix& src, Flow flow) const {
+    audience().tell<&Observer::depended>(Topic::DataFlow, event, dst, src, flow);
+  }
   // The device leaves values in `dst` that it does not promise.
   void leave_junk(const Matrix& dst) const { audience().tell<&Observer::left_junk>(Topic::DataFlow, event, dst); }
   // The operation's result comes from a special register that the launch has not set.
@@ -106,6 +111,7 @@ class Exec {
   // The operation has waited for those flags. A final one then sets them if it is a matmul, and else clears them.
   void pass_unit_flags(const Matrix& accumulator, bool is_final) const;
 
+  void capture(CapturedValues& into) const { into.take(site, values, slots_); }
   // Starts the operation's region in `frame`, with the values that it captured.
   void start_body(OwnedFrame& frame);
   // For a body that has held back its writes: ends the accesses so far.

@@ -27,6 +27,23 @@ void TensorValue::make_dense(Layout layout, DType dtype) {
   }
 }
 
+void CapturedValues::take(const Site& site, const Values& source, const int32_t* from_slots) {
+  slots.clear();
+  tiles.clear();
+  tensors.clear();
+  for (size_t leaf = 0; leaf < site.leaves.size(); ++leaf) {
+    Slot slot = source.slots[from_slots != nullptr ? from_slots[leaf] : leaf];
+    if (site.leaves[leaf].kind == Kind::Tile) {
+      tiles.push_back(source.tiles[slot]);
+      slot = tiles.size() - 1;
+    } else if (site.leaves[leaf].kind == Kind::Tensor) {
+      tensors.push_back(source.tensors[slot]);
+      slot = tensors.size() - 1;
+    }
+    slots.push_back(slot);
+  }
+}
+
 void OwnedFrame::start(const Routine& routine, CoreState& runner) {
   slots = slot_storage_.reserve<Slot>(std::ssize(routine.slots) + routine.spare_slots);
   std::memcpy(slots, routine.slots.data(), routine.slots.size() * sizeof(Slot));

@@ -61,6 +61,17 @@ struct Values {
   TensorValue* tensors = nullptr;
 };
 
+// A copy of the values of one site, with one slot for each leaf.
+struct CapturedValues {
+  // `from_slots` maps each leaf to its slot in `source`. Null maps leaf i to slot i.
+  void take(const Site& site, const Values& source, const int32_t* from_slots);
+  Values values() { return {slots.data(), tiles.data(), tensors.data()}; }
+
+  std::vector<Slot> slots;
+  std::vector<TileValue> tiles;
+  std::vector<TensorValue> tensors;
+};
+
 struct Frame : Values {
   // Backward jumps from one pause to the next. Pauses let other cores run and let a launch be stopped.
   static constexpr int32_t kLoopBudget = 256;

@@ -23,6 +23,8 @@ struct Argument {
   int64_t start = 0;
   // A scalar.
   Slot bits = 0;
+  // For a copy: how far `data` lies from the address that the host knows, and that a tensor list holds.
+  intptr_t moved_by = 0;
 };
 
 // Along x, y and z.

@@ -3,8 +3,10 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
+from tilepipe.debugger.watches import watch
 from tilepipe.errors import CompileError, Error, KernelError, KernelWarning, LaunchError
 from tilepipe.findings import Finding, Location
+from tilepipe.mismatch.assertion import assert_close
 from tilepipe.npu import enable_npu
 from tilepipe.runtime.options import options
 from tilepipe.runtime.recording import record
@@ -18,8 +20,10 @@ __all__ = [
     "KernelWarning",
     "LaunchError",
     "Location",
+    "assert_close",
     "enable_npu",
     "options",
     "record",
     "tune",
+    "watch",
 ]

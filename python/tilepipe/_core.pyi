@@ -121,6 +121,7 @@ class Trace:
 
 class Program:
     may_write: list[bool]
+    parameters: list[str]
     is_list: list[bool]
     has_sections: bool
     kind: KernelKind
@@ -138,7 +139,38 @@ class Program:
         ignored: list[str],
         coverage: Coverage | None = None,
         on_copies: bool = False,
+        kept: KeptLaunch | None = None,
     ) -> tuple[list[Any], bool, Trace | None, BaseException | None]: ...
+
+class TooLarge(Exception): ...
+
+JOURNAL_BYTES: int
+
+class KeptLaunch:
+    def __init__(self, program: Program, arguments: list[Any], shape: Any, chip: str, layouts: list[Any]) -> None: ...
+    def find_non_finite(self) -> list[Any]: ...
+
+class Replay:
+    has_decisions: bool
+    def __init__(self, kept: KeptLaunch) -> None: ...
+    def explain(self, argument: int, index: Sequence[int]) -> tuple[list[Any], list[Any], list[Any], list[Any]]: ...
+    def find_sources(self, argument: int, index: Sequence[int]) -> list[Any]: ...
+    def bytes_of(self, argument: int) -> Any: ...
+    def writers(self) -> tuple[list[Any], Any]: ...
+    def last_writers(self, argument: int) -> Any: ...
+
+class Sight:
+    def look_at(self, value: int) -> Any: ...
+
+def kept_bytes(arguments: list[Any]) -> int: ...
+def watch(
+    program: Program,
+    arguments: list[Any],
+    shape: Any,
+    chip: str,
+    callback: Callable[[int, int, str, int, Sight], None],
+    is_over: Callable[[], bool],
+) -> None: ...
 
 class StorageMarks:
     def __init__(self, size: int, filling: int | None = None) -> None: ...

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Severity = Literal["error", "warning", "note"]
 
@@ -63,6 +63,25 @@ class Finding:
     def __str__(self) -> str:
         return render_finding(self)
 
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """For IPython, which also shows the items of a list this way."""
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return as_html(str(self), _COLOURS[self.severity])
+
+
+_COLOURS = {"error": "#d1242f", "warning": "#a86400", "note": "#1b64c8"}
+
+
+def as_html(text: str, colour: str) -> str:
+    """Text for a notebook, with its first line in bold and a coloured bar beside it."""
+    import html
+
+    first, _, rest = html.escape(text).partition("\n")
+    style = f"border-left: 3px solid {colour}; padding-left: 8px; white-space: pre; overflow-x: auto"
+    return f'<pre style="{style}"><b>{first}</b>\n{rest}</pre>'
+
 
 def render_finding(finding: Finding) -> str:
     repeats = f" ({finding.count - 1} more like it)" if finding.count > 1 else ""
@@ -80,18 +99,19 @@ def _labelled(label: str, text: str) -> str:
     return f"  {label}: " + text.replace("\n", "\n" + " " * (len(label) + 4))
 
 
-def _place(location: Location) -> str:
+def place_text(location: Location) -> str:
+    """As in "add.py:41"."""
     return f"{os.path.basename(location.file)}:{location.line}"
 
 
 def _render_location(location: Location, role_width: int) -> list[str]:
     role = f"{location.role:<{role_width}}  " if role_width else ""
     indent = " " * (4 + len(role))
-    lines = [f"  {role}{_place(location)}  {location.detail}".rstrip()]
+    lines = [f"  {role}{place_text(location)}  {location.detail}".rstrip()]
     lines += [indent + line for line in _excerpt(location)]
     caller = location.caller
     while caller is not None:
-        lines.append(f"{indent}called from {_place(caller)}")
+        lines.append(f"{indent}called from {place_text(caller)}")
         caller = caller.caller
     return lines
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
 from tilepipe.errors import Error
-from tilepipe.findings import Finding, Location
+from tilepipe.findings import Finding, place_text
+from tilepipe.mismatch.assertion import mismatch_behind
 from tilepipe.report.data import from_data, to_data
 from tilepipe.runtime import flags
+from tilepipe.runtime.options import current
 from tilepipe.runtime.recording import Launch, listeners
 
 # An attribute of test reports, which pytest-xdist carries from its workers.
@@ -70,7 +71,10 @@ class _Summary:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[Any]) -> Generator[None, Any, None]:
-        self._attach((yield).get_result(), call)
+        report = (yield).get_result()
+        self._attach(report, call)
+        if report.failed and call.excinfo and current("replay") and (mismatch := mismatch_behind(call.excinfo.value)):
+            report.sections.append(("tilepipe", str(mismatch)))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, Any, None]:
@@ -88,12 +92,8 @@ class _Summary:
         for test, findings in sorted(self._by_test.items()):
             terminalreporter.line(test, bold=True)
             for finding in findings:
-                places = ", ".join(dict.fromkeys(_place(location) for location in finding.locations))
+                places = ", ".join(dict.fromkeys(place_text(location) for location in finding.locations))
                 headline = f"  {finding.severity}[{finding.code}]: {finding.message}"
                 terminalreporter.line(f"{headline} ({places})" if places else headline)
         if not self._by_test:
             terminalreporter.line("no errors or warnings")
-
-
-def _place(location: Location) -> str:
-    return f"{os.path.basename(location.file)}:{location.line}"

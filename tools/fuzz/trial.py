@@ -15,6 +15,8 @@ from unittest import mock
 import pypto_pro.language as pl
 
 import tilepipe
+from tilepipe.debugger.state import State
+from tilepipe.debugger.watches import Watch, process_watches
 from tilepipe.findings import Finding
 from tilepipe.frontend.walk import Walk
 from tilepipe.runtime.kernel import Kernel
@@ -24,6 +26,7 @@ from tools.fuzz.arguments import Arguments, Fault
 from tools.fuzz.calls import Dice
 from tools.fuzz.kernels import FAMILIES, Generated
 from tools.fuzz.mutants import Mutant
+from tools.fuzz.questions import auditing
 from tools.kernel_text import module_of
 
 FILE = "<fuzzed kernel>"
@@ -80,11 +83,31 @@ def _brackets(dice: Dice, kernel: Kernel, is_wild: bool) -> Any:
     return None, dice.pick(1, 1, 1, 1, 2, 3, 40 if dice.chance(0.1) else 1)
 
 
+@contextlib.contextmanager
+def _watching(dice: Dice, tally: Tally) -> Iterator[None]:
+    """Looks at all names on a few lines, the first few times that each runs."""
+    with contextlib.ExitStack() as stack:
+        looks = collections.Counter[int]()
+
+        def look(state: State) -> None:
+            looks[state.location.line] += 1
+            tally.counts["watched states"] += looks[state.location.line] <= 3 and dict(state) is not None
+
+        for line in dice.choices(range(1, len(linecache.getlines(FILE)) + 1), k=6):
+            watch = Watch(f"{FILE}:{line}", look)
+            process_watches.append(watch)
+            stack.callback(process_watches.remove, watch)
+        yield
+
+
 def _launch(dice: Dice, kernel: Any, is_wild: bool, tally: Tally, show: Callable[[str], None]) -> bool:
     """Whether it ran to its end. Only a compile error leaves as a `tilepipe.Error`."""
     arguments = Arguments(dice, kernel._parameters(()), is_wild)
     brackets, timeline = _brackets(dice, kernel, is_wild), dice.chance(0.2)
     options = {"check": dice.pick("error", "warn", "warn", "off"), "threads": dice.pick(1, 1, 3)}
+    # With dice of their own, so that a seed keeps the kernel and the arguments that it has without a debugger.
+    questions = Dice(dice.getstate()[1][-2])
+    options["nan"] = questions.chance(0.2)
     scalars = [getattr(value, "shape", value) for value in arguments.values]
     show(f"launch: [{brackets}], {options}, timeline={timeline}, arguments {scalars}")
     has_ended = False
@@ -92,6 +115,8 @@ def _launch(dice: Dice, kernel: Any, is_wild: bool, tally: Tally, show: Callable
         tilepipe.record(timeline=timeline) as run,
         tilepipe.options(timeout=_TIMEOUT, **options),
         arguments.guarded(),
+        auditing(questions.randrange(1 << 32), tally.counts) if questions.chance(0.5) else contextlib.nullcontext(),
+        _watching(questions, tally) if questions.chance(0.2) else contextlib.nullcontext(),
         contextlib.suppress(tilepipe.KernelError, tilepipe.LaunchError),
         contextlib.redirect_stdout(io.StringIO()),
     ):

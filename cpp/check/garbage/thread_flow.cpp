@@ -138,20 +138,10 @@ void ThreadFlow::pass_between_lanes(const simt::Warp& warp) {
   if (highest == 0 || site.op->def->flow != Flow::Copy)
     return for_each_lane([&](int /*lane*/, std::vector<Mark>& slots) { slots[site.results[0]] = computed(highest); });
 
-  // A shuffle moves marks as it moves values, so it is run once more on those.
-  const int32_t source = site.slots[0], result = site.results[0];
-  Slot* sources = warp.team.columns.lanes(source) + warp.first;
-  Slot* results = warp.results();
-  std::array<std::pair<Slot, Slot>, simt::kWarpSize> values;
+  const std::array sources = warp.sources();
   for_each_lane([&](int lane, std::vector<Mark>& slots) {
-    values[lane] = {std::exchange(sources[lane], slots[source]), results[lane]};
-  });
-  FindingLog kept = std::exchange(marks_.block.findings, {});
-  warp.collective(warp);
-  marks_.block.findings = std::move(kept);
-  for_each_lane([&](int lane, std::vector<Mark>& slots) {
-    slots[result] = std::max(static_cast<Mark>(results[lane]), computed(mark_of_param(site, 1, slots)));
-    std::tie(sources[lane], results[lane]) = values[lane];
+    const Mark taken = slots_of(warp.first + sources[lane])[site.slots[0]];
+    slots[site.results[0]] = std::max(taken, computed(mark_of_param(site, 1, slots)));
   });
 }
 

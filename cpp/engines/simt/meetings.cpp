@@ -98,6 +98,24 @@ void ThreadBlock::refuse_overlapping_groups(const Party& party, int leader, uint
           "give `tiled_partition` the same size in all threads");
 }
 
+// The shuffle is run once more, on the numbers of the lanes.
+std::array<int, kWarpSize> Warp::sources() const {
+  Slot* values = team.columns.lanes(instruction.site->slots[0]) + first;
+  Slot* taken = results();
+  std::array<std::pair<Slot, Slot>, kWarpSize> kept;
+  for_each_bit(lanes, [&](int lane) { kept[lane] = {std::exchange(values[lane], lane), taken[lane]}; });
+  FindingLog& findings = team.exec().block().findings;
+  FindingLog kept_findings = std::exchange(findings, {});
+  collective(*this);
+  findings = std::move(kept_findings);
+  std::array<int, kWarpSize> found{};
+  for_each_bit(lanes, [&](int lane) {
+    found[lane] = static_cast<int>(taken[lane]);
+    std::tie(values[lane], taken[lane]) = kept[lane];
+  });
+  return found;
+}
+
 void ThreadBlock::meet(const Party& party, int first, uint32_t lanes, uint32_t group) {
   if (party.waits.collective == nullptr) return;
   const Warp warp{*this, *party.stands_at(), party.waits.collective, first, lanes, group};

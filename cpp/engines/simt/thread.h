@@ -40,6 +40,8 @@ struct Warp {
   // For a shuffle: gives each lane the first argument of lane `source(lane)`.
   template <class Source>
   void shuffle(Source source) const;
+  // For a shuffle that has run: the lane that each has taken its result from.
+  std::array<int, kWarpSize> sources() const;
   // Reports at the instruction's line, naming that lane's thread.
   void report(int lane, Severity severity, Code code, std::string message) const;
 

@@ -78,14 +78,17 @@ void repeat_first_elements(const Matrix& lines, int64_t length) {
   }
 }
 
-void complete_blocks(Exec& exec, const Matrix& written, Shape2 loaded) {
-  if (loaded == Shape2{written.rows, written.cols}) return;
+void complete_blocks(Exec& exec, const Matrix& written, const Matrix& loaded) {
+  if (loaded.rows == written.rows && loaded.cols == written.cols) return;
   const TileType& tile = exec[kTile].tile();
   const Matrix lines = runs_down_columns(tile) ? written.transposed() : written;
   const int64_t length = runs_down_columns(tile) ? loaded.rows : loaded.cols;
   const Matrix rest = lines.window(0, length, lines.rows, lines.cols - length);
   if (tile.space == Space::Vec && tile.pad == Pad::None) {
     repeat_first_elements(lines, length);
+    const Matrix sources = runs_down_columns(tile) ? loaded.transposed() : loaded;
+    for (int64_t col = 0; col < std::min<int64_t>(length, bits_of(tile.dtype) == 4 ? 2 : 1); ++col)
+      exec.depend(rest, sources.window(0, col, sources.rows, 1), Flow::Lanewise);
     // Marks are for whole bytes, and the last loaded element may share its own.
     const int64_t shared = bits_of(tile.dtype) == 4 ? length % 2 : 0;
     exec.leave_junk(rest.window(0, shared, rest.rows, rest.cols - shared));
@@ -116,7 +119,7 @@ void load_merging(Exec& exec, const Matrix& window, WindowAxes axes) {
     exec.carry(dst.window(row, 0, piece.rows, piece.cols), piece, Flow::Copy);
     row += piece.rows;
   }
-  complete_blocks(exec, written, loaded);
+  complete_blocks(exec, written, written.resized(loaded.rows, loaded.cols));
 }
 
 void run_load(Exec& exec) {
@@ -134,7 +137,7 @@ void run_load(Exec& exec) {
   const Matrix written = exec.access(kTile, extent);
   fetch(written.resized(src.rows, src.cols), src);
   exec.carry(written.resized(src.rows, src.cols), src, Flow::Copy);
-  complete_blocks(exec, written, {src.rows, src.cols});
+  complete_blocks(exec, written, src);
 }
 
 const Family family([](Registry& registry) {

@@ -112,6 +112,7 @@ void gather_by_index(Exec& exec) {
                            [source](int32_t place) { return element<T>(source.data, place); });
   });
   for (int64_t i = 0; source.is_followed && i < std::ssize(places); ++i) carry_element(exec, out, i, flat, places[i]);
+  exec.depend(out, indices, Flow::Lanewise);
   copy(out, stage);
 }
 
@@ -154,6 +155,11 @@ void gather_by_comparison(Exec& exec) {
       taint(exec, result, thresholds.window(r, 0, 1, 1));
     }
     counts.set(r, 0, bytes_of(DType::UInt32, found[r]));
+  }
+  for (int64_t r = 0; r < std::min(src.rows, room.rows); ++r) {
+    const Matrix room_for_matches = exec.matrix(kOut).window(r, 0, 1, std::min(src.cols, room.cols));
+    for (const Matrix& source : {src, thresholds})
+      exec.depend(room_for_matches, source.window(r, 0, 1, source.cols), Flow::Custom);
   }
 }
 
@@ -198,6 +204,8 @@ void run_gatherb(Exec& exec) {
     const int64_t byte = i % out.cols * width;
     const int64_t place = places[i / out.cols * offsets.cols + byte / kBlockBytes] + byte % kBlockBytes;
     carry_element(exec, out, i, flat, place / width);
+    exec.depend(out.window(i / out.cols, i % out.cols, 1, 1), offsets.window(i / out.cols, byte / kBlockBytes, 1, 1),
+                Flow::Lanewise);
   }
   copy(out, stage);
 }
@@ -260,6 +268,7 @@ void run_scatter(Exec& exec) {
   if (!source.empty() && exec.is_followed(source)) {
     for (int64_t i = 0; i < std::ssize(places); ++i) carry_element(exec, out, places[i], source, i);
   }
+  exec.depend(out, indices, Flow::Custom);
   if (contested >= 0) {
     exec.report(Severity::Warning, Code::UndefinedData,
                 cat("`scatter` writes different values to element ", contested, " of ", exec.name(kOut),

@@ -106,7 +106,11 @@ void run_sort32(Exec& exec) {
         records.push_back({src.dtype == DType::FP16 ? element<uint16_t>(values, c) : element<uint32_t>(values, c),
                            element<uint32_t>(numbers, c)});
       }
-      if (is_followed) taint(exec, dst.window(r, first * size, 1, count * size), src.window(r, first, 1, count));
+      if (is_followed) {
+        const Matrix group = dst.window(r, first * size, 1, count * size);
+        taint(exec, group, src.window(r, first, 1, count));
+        exec.depend(group, indices.window(indices.rows == 1 ? 0 : r, first, 1, count), Flow::Custom);
+      }
       std::ranges::sort(records.end() - count, records.end(), {}, [&](const Record& record) {
         return std::tuple(-rank_of(record, src.dtype), record.index, record.value);
       });
@@ -159,8 +163,10 @@ void run_mrgsort(Exec& exec) {
   }
   if (!ordered) warn_of_disorder(exec, "it does not sort: make the runs with sort32 or an earlier merge");
   if (!src.empty() && exec.is_followed(src)) {
-    for (int64_t first = 0; first < src.cols; first += span)
+    for (int64_t first = 0; first < src.cols; first += span) {
       taint(exec, dst.window(0, first, 1, span), values_of(src.window(0, first, 1, span)));
+      exec.depend(dst.window(0, first, 1, span), src.window(0, first, 1, span), Flow::Custom);
+    }
   }
   write_records(dst, merged.data());
 }
@@ -201,8 +207,13 @@ void run_mrgsort2(Exec& exec) {
   }
   const Matrix tmp = exec.access(kTmp, {1, std::min(elements, room)});
   const Matrix dst = exec.access(kDst, {1, std::min(elements, exec.tile(kDst).valid.cols)});
+  // Where the merge stops early, the values decide how much it writes.
+  int64_t most = 0;
+  for (const Matrix& source : sources) most += source.cols;
   for (const Matrix& source : sources) {
     for (const Matrix& result : {tmp, dst}) taint(exec, result, values_of(source));
+    exec.depend(tmp.resized(1, std::min(most, room)), source, Flow::Custom);
+    exec.depend(dst.resized(1, std::min(most, exec.tile(kDst).valid.cols)), source, Flow::Custom);
   }
   write_records(tmp, merged.data());
   write_records(dst, merged.data());

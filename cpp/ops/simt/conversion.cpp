@@ -93,6 +93,7 @@ const Family family(Scope::SimtFunction, [](Registry& registry) {
   registry.add({.name = "simt.bitcast",
                 .doc = "The same bits as another dtype of their width.",
                 .params = {scalar("value"), target},
+                .flow = Flow::Copy,
                 .verify = verify_bitcast,
                 .decode = always<apply<Reinterpretation>>,
                 .decode_crowd = always<apply_in_crowd<Reinterpretation>>});

@@ -49,8 +49,9 @@ void run_pointer(Exec& exec) {
   const int list = Pointer::from_slot(exec.bits(kList)).argument;
   const std::vector<Argument>& arguments = exec.core.grid->arguments;
   auto holds = [&](int number) {
+    const Argument& listed = arguments[number];
     return exec.module().declarations[number].listed_in == list &&
-           std::bit_cast<intptr_t>(arguments[number].data) + arguments[number].start == address;
+           std::bit_cast<intptr_t>(listed.data) - listed.moved_by + listed.start == address;
   };
   const auto count = static_cast<int>(arguments.size());
   int first = 0;

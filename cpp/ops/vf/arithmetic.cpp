@@ -242,6 +242,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.mull",
                              .doc = "The low and the high halves of each 64-bit product.",
                              .params = {first, second, mask(), merge_mode().only_in(kAugust)},
+                             .traits = Trait::KeepsLanes,
                              .verify =
                                  [](Call& call) {
                                    call.returns(call[0].type());
@@ -251,6 +252,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.addc",
                              .doc = "Adds two registers and a mask of carries. Gives the new carries and the sums.",
                              .params = {first, second, mask("carry_src"), mask(), merge_mode().only_in(kAugust)},
+                             .traits = Trait::KeepsLanes,
                              .verify = verify_carry,
                              .decode = always<add_with_carry<false>>});
   add_instruction(registry,
@@ -258,6 +260,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                    .doc = "Subtracts with borrows, which are the clear bits of a mask. Gives the new mask and "
                           "the differences.",
                    .params = {first, second, mask("borrow_src"), mask(), merge_mode().only_in(kAugust)},
+                   .traits = Trait::KeepsLanes,
                    .verify = verify_carry,
                    .decode = always<add_with_carry<true>>});
 });

@@ -134,6 +134,7 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
   add_instruction(registry, {.name = "vf.histogram_acc",
                              .doc = "Adds to 128 bins how many active bytes equal each value, or do not exceed it.",
                              .params = {reg("dst", {DType::UInt16, DType::Int16}), reg("src"), mask(), bins, counting},
+                             .flow = Flow::Custom,
                              .cost = Cost::Indexed,
                              .verify = keep_type,
                              .decode = always<count_bytes>});

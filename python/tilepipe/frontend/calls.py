@@ -18,6 +18,7 @@ from tilepipe.frontend.img2col_config import Img2ColConfig
 from tilepipe.frontend.limits import MAX_INLINING_DEPTH
 from tilepipe.frontend.merging import merge_values
 from tilepipe.frontend.names import Names
+from tilepipe.frontend.outer_names import is_breakpoint
 from tilepipe.frontend.source import find_source
 from tilepipe.frontend.symbolic import Symbolic, describe, is_static
 from tilepipe.frontend.tile_type import TileType
@@ -122,6 +123,11 @@ def call_function(walk: Walk, function: Any, args: list[Any], kwargs: dict[str, 
         # Its record checks the arguments at this line.
         walk.emit(f"ir.{function.__name__}", (), vars(made))
         return made
+    if is_breakpoint(function):
+        if args or kwargs:
+            walk.fail("invalid-argument", "a breakpoint in a kernel takes no arguments")
+        # Only the variant that is compiled for the debugger stops here.
+        return None
     if is_helper(function):
         if walk.builder.scope is _core.Scope.TILE_FUNCTION:
             help = 'decorate it with @pl.vector_function(mode="simd_tile")'

@@ -6,6 +6,7 @@ import ast
 import difflib
 import operator
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -169,7 +170,10 @@ def lookup(walk: Walk, name: str) -> Any:
         return resolve(walk, scope.names[name])
     if name in walk.constants and scope.source.function.__globals__ is walk.kernel.function.__globals__:
         return walk.constants[name]
-    return next((from_numpy_scalars(names[name]) for names in (*scope.outer, walk.reserved) if name in names), UNBOUND)
+    for names in (*scope.outer, walk.reserved):
+        if name in names:
+            return from_numpy_scalars(walk.outer_names.read(names, name))
+    return UNBOUND
 
 
 def sequence_item(walk: Walk, items: Sequence[Any], index: Any) -> Any:
@@ -218,6 +222,8 @@ def get_attribute(walk: Walk, owner: Any, name: str) -> Any:
         return walk.emit(method, [owner]) if RECORDS[method].is_property else Method(method, owner)
     if isinstance(owner, (list, dict, set)):
         walk.fail("unsupported", f"the methods of a {type(owner).__name__} cannot be used in a kernel")
+    if isinstance(owner, ModuleType) and name in vars(owner):
+        return from_numpy_scalars(walk.outer_names.read(vars(owner), name))
     value = on_host(walk, getattr, owner, name, UNBOUND)
     if value is UNBOUND:
         subject = f"`{owner.__name__.replace('tilepipe.language', 'pl')}`" if hasattr(owner, "__name__") else "this"

@@ -66,7 +66,7 @@ class SimtFunction(Builtin):
 
     def __init__(self, function: FunctionType, max_threads: int | None) -> None:
         super().__init__(function.__name__, function.__doc__ or "")
-        self.function = function
+        self.__wrapped__ = function
         self.max_threads = max_threads
 
     def __getitem__(self, threads: Any) -> SimtFunction:
@@ -78,7 +78,7 @@ class SimtFunction(Builtin):
             message = f"{self.describe()} has `max_threads`, so it must be launched"
             walk.fail("invalid-operation", message, f"write `{self.__name__}[threads](...)` in a vector section")
         require_thread(walk, f"the helper {self.describe()}")
-        result = inline(walk, self.function, self._bind(walk, args, kwargs))
+        result = inline(walk, self.__wrapped__, self._bind(walk, args, kwargs))
         dtype = scalar_dtype(self._annotation("return"))
         return result if dtype is None else walk.emit("astype", [result, dtype])
 
@@ -100,7 +100,7 @@ class SimtFunction(Builtin):
                 walk.fail("type-mismatch", f"`{name}` must be a scalar, a tile or a tensor, not {describe(value)}")
         values = [value for value in names.values() if isinstance(value, _core.Value)]
         with walk.within(_core.Scope.SIMT_FUNCTION), walk.inside(_core.Region()) as body:
-            result = inline(walk, self.function, names)
+            result = inline(walk, self.__wrapped__, names)
         if result is not None:
             walk.fail("invalid-operation", f"{self.describe()} is launched, so it cannot return a value")
         extents = [unwrap_constant(extent) for extent in (threads if isinstance(threads, (tuple, list)) else [threads])]
@@ -108,10 +108,10 @@ class SimtFunction(Builtin):
 
     def _annotation(self, name: str) -> Any:
         """The annotation of a parameter, or of "return". If there is none, the value keeps its own type."""
-        return find_source(self.function).annotation(name, {})
+        return find_source(self.__wrapped__).annotation(name, {})
 
     def _bind(self, walk: Walk, args: list[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        names = bind_parameters(walk, self.function, args, kwargs)
+        names = bind_parameters(walk, self.__wrapped__, args, kwargs)
         return {name: _as_annotated(walk, name, value, self._annotation(name)) for name, value in names.items()}
 
 

@@ -92,6 +92,17 @@ def parameters_of(function: ast.FunctionDef) -> list[ast.arg]:
     return [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
 
 
+def lines_of_operation(statement: ast.stmt) -> range:
+    """The lines of a statement without those of its body. Empty for one that does nothing, such as a docstring."""
+    is_text = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    if is_text or isinstance(statement, (ast.Pass, ast.FunctionDef)):
+        return range(0)
+    head = getattr(statement, "test", None) or getattr(statement, "iter", None) or statement
+    if isinstance(statement, ast.With):
+        head = statement.items[-1].context_expr
+    return range(statement.lineno, (head.end_lineno or statement.lineno) + 1)
+
+
 @functools.lru_cache(maxsize=256)
 def parents_in(function: ast.FunctionDef) -> dict[ast.AST, ast.AST]:
     return {child: node for node in ast.walk(function) for child in ast.iter_child_nodes(node)}

@@ -14,6 +14,7 @@ from tilepipe.errors import compile_error
 from tilepipe.findings import Finding, Location
 from tilepipe.frontend.calls import walk_body
 from tilepipe.frontend.enums import MEMBERS
+from tilepipe.frontend.outer_names import OuterNames
 from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.simt import MAX_THREADS
 from tilepipe.frontend.source import Source
@@ -31,6 +32,7 @@ def translate(
     latest: bool,
     listed: Sequence[tuple[int, int]],
     make_listener: Callable[[], Listener],
+    outer_names: OuterNames,
 ) -> _core.Module:
     """`shapes` has -1 for an extent that is dynamic. `constants` are names that the kernel uses without defining.
 
@@ -47,7 +49,7 @@ def translate(
         _declare_parameters(module, source, parameters, shapes, listed)
         listener = make_listener()
         walks = [
-            Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, widened_types, listener)
+            Walk(_core.Builder(module, cube, MEMBERS), cube, source, constants, widened_types, listener, outer_names)
             for cube in sorted(kinds)
         ]
         for walk in walks:

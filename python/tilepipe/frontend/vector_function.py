@@ -30,15 +30,18 @@ class _Body:
 _BODIES: weakref.WeakKeyDictionary[Walk, _Body] = weakref.WeakKeyDictionary()
 
 
-def _as_pointers(walk: Walk, value: Any) -> Any:
+def _as_pointers(walk: Walk, name: str, value: Any) -> Any:
     """Gives each tile or pointer in an argument a new pointer, so that post-update advances only that parameter."""
     leaves = leaves_of(value)
     if not any(is_kind(leaf, "tile", "address") for leaf in leaves):
         return value
     makers = {"tile": "ir.vf_point", "address": "ir.copy"}
-    return with_leaves(
+    pointers = with_leaves(
         value, (walk.emit(makers[leaf.kind], [leaf]) if is_kind(leaf, *makers) else leaf for leaf in leaves)
     )
+    if is_kind(pointers, "address"):
+        walk.builder.name(pointers, name)
+    return pointers
 
 
 class VectorFunction(Builtin):
@@ -68,7 +71,7 @@ class VectorFunction(Builtin):
         return walk.emit("ir.vector_function", [tiles, first_value], regions=[body])
 
     def _inline(self, walk: Walk, names: dict[str, Any]) -> Any:
-        return inline(walk, self.__wrapped__, {name: _as_pointers(walk, value) for name, value in names.items()})
+        return inline(walk, self.__wrapped__, {name: _as_pointers(walk, name, value) for name, value in names.items()})
 
 
 def _target_names(walk: Walk) -> list[str | None]:

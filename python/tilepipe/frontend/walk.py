@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Protocol
 from tilepipe import _core
 from tilepipe.frontend.limits import MAX_STATEMENTS
 from tilepipe.frontend.names import Moment, Names
+from tilepipe.frontend.outer_names import OuterNames
 from tilepipe.frontend.records import RECORDS
 from tilepipe.frontend.source import Source
 
@@ -103,7 +104,7 @@ class Scope:
 
 
 class Listener(Protocol):
-    """Follows the walks that build one module, and changes nothing in them."""
+    """Follows the walks that build one module, and changes nothing that the kernel does."""
 
     def enter(self, walk: Walk) -> None:
         """Called before the body of the function in `walk.scope` is walked."""
@@ -156,8 +157,10 @@ class Walk:
         constants: Mapping[str, Any],
         widened_types: dict[Any, Any],
         listener: Listener,
+        outer_names: OuterNames,
     ) -> None:
         self.builder = builder
+        self.outer_names = outer_names
         self.listener = listener
         #: Whether this walk is for the cube core, and not the vector core.
         self.cube = cube

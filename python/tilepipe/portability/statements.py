@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 
 from tilepipe.frontend.cells import Array, StructArray
+from tilepipe.frontend.outer_names import is_breakpoint
 from tilepipe.frontend.symbolic import is_kind
 from tilepipe.portability.review import Review
 from tilepipe.portability.rules import AUGUST, Breach, Breaches, rule
@@ -28,6 +29,22 @@ def _one_target(review: Review, node: ast.Assign) -> Breaches:
         yield Breach("the device's compiler takes one `=` in an assignment")
     elif isinstance(target, ast.List) or not all(isinstance(each, ast.Name) for each in getattr(target, "elts", ())):
         yield Breach(f"the device's compiler unpacks only into a tuple of names, not `{ast.unparse(target)}`", target)
+
+
+@rule(
+    "breakpoint",
+    ast.Call,
+    evidence="I",
+    statement="`breakpoint()` in a kernel. Only Tilepipe can stop there.",
+    help="take it out before the kernel goes to the device; `tilepipe run --break` needs no edit",
+    example="""
+    -breakpoint()
+     pl.load(a, x, [0, 0])
+    """,
+)
+def _breakpoint(review: Review, node: ast.Call) -> Breaches:
+    if is_breakpoint(review.value(node.func)):
+        yield Breach("the device cannot stop at a breakpoint")
 
 
 @rule(

@@ -11,20 +11,25 @@ import linecache
 import os
 import string
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilepipe.findings import Finding, Location
 from tilepipe.report import accuracy, profile
+from tilepipe.report.mismatch_map import mismatch_data
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Timeline
+
+if TYPE_CHECKING:
+    from tilepipe.mismatch.description import Mismatch
 
 #: Incremented when a field of the page's data is removed or changes its meaning, not when one is added.
 PAGE_VERSION = 1
 MAX_LAUNCHES = 50
 MAX_EVENTS_PER_LAUNCH = 200_000
 MAX_EVENTS = 600_000
+MAX_MISMATCHES = 4
 SHOWN_STALLS = 8
-SCRIPTS = ("elements.js", "timeline.js", "source.js", "memory.js", "page.js")
+SCRIPTS = ("elements.js", "timeline.js", "source.js", "memory.js", "mismatch.js", "page.js")
 
 
 class Page:
@@ -35,7 +40,8 @@ class Page:
         self._sources: list[dict[str, Any]] = []
         self._shown: set[Finding] = set()
         self._left_out: list[str] = []
-        self._count = 0
+        self._mismatches: list[dict[str, Any]] = []
+        self._count = self._mismatch_count = 0
         self._events = 0
 
     def add(self, launch: Launch, timeline: Timeline) -> None:
@@ -76,8 +82,13 @@ class Page:
             }
         )
 
+    def add_mismatch(self, mismatch: Mismatch) -> None:
+        self._mismatch_count += 1
+        if len(self._mismatches) < MAX_MISMATCHES:
+            self._mismatches.append(mismatch_data(mismatch))
+
     def left_out(self) -> list[str]:
-        return self._left_out + self._missing_launches()
+        return self._left_out + self._not_shown()
 
     def render(self, findings: Iterable[Finding]) -> str:
         """`findings` are those of the whole run, of which some may belong to no launch that is shown."""
@@ -89,7 +100,8 @@ class Page:
             "launches": self._launches,
             "findings": others,
             "sources": self._sources,
-            "left_out": self._missing_launches(),
+            "mismatches": self._mismatches,
+            "left_out": self._not_shown(),
         }
         style, script = _asset("page.css"), "\n".join(map(_asset, SCRIPTS))
         return string.Template(_asset("page.html")).substitute(
@@ -102,9 +114,9 @@ class Page:
             data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         )
 
-    def _missing_launches(self) -> list[str]:
-        missing = self._count - len(self._launches)
-        return [f"{missing} of {self._count} launches are not shown."] if missing else []
+    def _not_shown(self) -> list[str]:
+        kinds = ("launches", self._count, self._launches), ("failed comparisons", self._mismatch_count, self._mismatches)
+        return [f"{count - len(shown)} of {count} {noun} are not shown." for noun, count, shown in kinds if count > len(shown)]
 
     def _place(self, location: Location | None) -> list[tuple[int, int]]:
         """The location as (index into `sources`, line), followed by the calls that the line was inlined into."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import ctypes
+import dataclasses
 import numbers
 import sys
 from collections.abc import Sequence
@@ -71,6 +72,10 @@ class BoundArgument:
     owner: Any = None
     #: About bytes that have been read on the host.
     findings: Sequence[Finding] = ()
+    #: The strided view that was passed, if `owner` is all of its storage.
+    view: Any = None
+    #: Whether its bytes are the fields of a tiling, which the kernel takes as scalars.
+    is_tiling: bool = False
 
 
 def bind(parameter: Parameter, value: Any) -> BoundArgument:
@@ -86,7 +91,7 @@ def bind(parameter: Parameter, value: Any) -> BoundArgument:
         return BoundArgument((0, 0, shape, False, 0), _static_shape(parameter, shape))
     array = _host_array(parameter, value)
     if parameter.kind == "pointer" and not array.is_contiguous:
-        return _within_storage(parameter, value, array)
+        return dataclasses.replace(_within_storage(parameter, value, array), view=value)
     _require_contiguous(parameter, array)
     if parameter.kind == "pointer":
         return BoundArgument((array.address, array.size, (), False, 0, *array.marks), (), array.is_writable, value)
@@ -243,7 +248,7 @@ def _bind_tiling(parameter: Parameter, tiling: Tiling, value: Any) -> BoundArgum
     else:
         bits = _tiling_bits(name, tiling, value)
     packed = np.array(bits, np.uint64)
-    return BoundArgument((packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed, findings=findings)
+    return BoundArgument((packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed, findings=findings, is_tiling=True)
 
 
 def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:

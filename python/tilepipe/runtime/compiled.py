@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tilepipe import _core
+from tilepipe.debugger.watching import WatchedVariants
 from tilepipe.errors import CompileError
+from tilepipe.frontend.outer_names import OuterNames
 from tilepipe.frontend.source import without_collections
 from tilepipe.frontend.walk import Listener, Listeners
 from tilepipe.kernel_coverage.outline import Outline
@@ -25,10 +27,12 @@ class Compiled:
     lists: tuple[int, ...]
     #: None if it is in August's dialect, or could not be: that has no lists, SIMT kernels or AI CPU kernels.
     older_dialect: OlderDialect | None
+    outer_names: OuterNames
+    watched: WatchedVariants
 
 
 def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outlined: bool) -> Compiled:
-    outline = None
+    outline, outer_names = None, OuterNames()
 
     def make_listener() -> Listener:
         nonlocal outline
@@ -38,13 +42,15 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outline
         return Listeners(Reviewer(dialect), outline)
 
     @without_collections()
-    def compile_in(latest: bool, make_listener: Callable[[], Listener] = Listeners) -> _core.Program:
-        program = _core.compile(translate(latest=latest, make_listener=make_listener))
+    def compile_in(
+        latest: bool, make_listener: Callable[[], Listener] = Listeners, names: OuterNames | None = None
+    ) -> _core.Program:
+        program = _core.compile(translate(latest=latest, make_listener=make_listener, outer_names=names or OuterNames()))
         read_comments(program)
         return program
 
     try:
-        program = compile_in(dialect == LATEST, make_listener)
+        program = compile_in(dialect == LATEST, make_listener, outer_names)
     except CompileError as error:
         if dialect != LATEST:
             raise
@@ -52,4 +58,7 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outline
     lists = tuple(index for index, is_list in enumerate(program.is_list) if is_list)
     may_be_older = dialect == LATEST and program.kind is _core.KernelKind.TILES and not lists
     older = OlderDialect(program.dialect_differences, compile_in) if may_be_older else None
-    return Compiled(program, outline, lists, older)
+    watched = WatchedVariants(
+        outer_names.has_breakpoint, lambda listen: compile_in(dialect == LATEST, listen, outer_names)
+    )
+    return Compiled(program, outline, lists, older, outer_names, watched)

@@ -147,7 +147,7 @@ class Kernel:
     ) -> Compiled:
         key, outlined = (shapes, constants, dialect, listed), current_measurement() is not None
         compiled = self._compiled_by_signature.get(key)
-        if compiled is None or (outlined and compiled.outline is None):
+        if compiled is None or (outlined and compiled.outline is None) or compiled.outer_names.has_new_helper():
             definition = self._kernel_def_by_static_signature.setdefault(
                 (shapes, constants),
                 functools.partial(

@@ -11,6 +11,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from tilepipe import _core
+from tilepipe.debugger.kept import find_non_finite
 from tilepipe.errors import KernelError, KernelWarning, callers_level
 from tilepipe.findings import Finding, Location
 from tilepipe.kernel_coverage.arcs import arcs_by_file
@@ -18,8 +19,9 @@ from tilepipe.kernel_coverage.measurement import add_arcs, current_measurement
 from tilepipe.portability.lines import once_per_line
 from tilepipe.runtime.arguments import BoundArgument
 from tilepipe.runtime.compiled import Compiled
+from tilepipe.runtime.keeping import copy_inputs, keep
 from tilepipe.runtime.options import current
-from tilepipe.runtime.recording import Launch, publish, wants_timeline
+from tilepipe.runtime.recording import Launch, publish, wants_replay, wants_timeline
 from tilepipe.runtime.silence import is_silenced_on_host, without_ignored
 from tilepipe.runtime.storages import place_of
 from tilepipe.runtime.timeline import Traced
@@ -55,11 +57,17 @@ def run(
     block_dim = math.prod(shape.blocks)
     arguments = [each.value for each in bound]
     check, timeout = current("check"), current("timeout")
+    compiled.watched.run(arguments, shape, current("chip"), timeout)
+    kept = keep(compiled.program, kernel, shape, bound) if wants_replay() else None
+    looks_for_nan = check != "off" and current("nan")
+    inputs = kept.inputs if kept else None
+    if looks_for_nan and inputs is None:
+        inputs = copy_inputs(compiled.program, shape, bound)
     watchdog = Watchdog(kernel, block_dim, timeout)
     measurement = current_measurement() if compiled.outline else None
     coverage = _core.Coverage(compiled.program) if measurement else None
     findings, halted, trace, interrupt = _launch(
-        compiled.program, arguments, shape, watchdog, trace=wants_timeline(), coverage=coverage
+        compiled.program, arguments, shape, watchdog, trace=wants_timeline(), coverage=coverage, kept=inputs
     )
     if measurement and coverage and compiled.outline:
         add_arcs(measurement, arcs_by_file(compiled.outline, coverage.by_place()))
@@ -69,14 +77,19 @@ def run(
     if interrupt is None and findings and findings[0].code == "stopped":
         help = f"it ran past its timeout of {timeout:g} s; look for a loop that never ends, or raise the timeout"
         findings[0] = dataclasses.replace(findings[0], help=help)
-    if findings and compiled.older_dialect and check != "off" and interrupt is None:
-        seconds = min(TRIAL_SECONDS + TRIAL_FACTOR * watchdog.elapsed(), timeout or math.inf)
-        trial = functools.partial(_launch_on_copies, kernel, shape, arguments, seconds)
-        try:
+    was_stopped = bool(findings) and findings[0].code == "stopped"
+    if kept and was_stopped:
+        kept.drop("it was stopped before its end")
+    try:
+        if findings and compiled.older_dialect and check != "off" and interrupt is None:
+            seconds = min(TRIAL_SECONDS + TRIAL_FACTOR * watchdog.elapsed(), timeout or math.inf)
+            trial = functools.partial(_launch_on_copies, kernel, shape, arguments, seconds)
             findings = compiled.older_dialect.explain(findings, shape.takes_all_cores, trial)
-        except BaseException as raised:
-            # The launch has ended, so it is recorded before Ctrl-C takes effect.
-            interrupt = raised
+        if looks_for_nan and inputs and not was_stopped:
+            findings += find_non_finite(inputs, where)
+    except BaseException as raised:
+        # The launch has ended, so it is recorded before Ctrl-C takes effect.
+        interrupt = raised
     if host_findings and check != "off":
         findings += [finding for finding in host_findings if not is_silenced_on_host(finding)]
     if findings:
@@ -84,7 +97,7 @@ def run(
         if current("strict"):
             findings = list(map(_as_strict, findings))
     traced = None if trace is None else Traced(trace, list(map(place_of, bound)), current("l2"), current("ignore"))
-    publish(Launch(kernel, block_dim, findings), traced)
+    publish(Launch(kernel, block_dim, findings, _kept=kept), traced)
     if interrupt is not None:
         # An exception such as KeyboardInterrupt cannot carry the finding that says where the kernel stopped.
         print(*findings[:1], file=sys.stderr)
@@ -105,12 +118,13 @@ def _launch(
     trace: bool = False,
     coverage: _core.Coverage | None = None,
     on_copies: bool = False,
+    kept: _core.KeptLaunch | None = None,
 ) -> tuple[list[Finding], bool, _core.Trace | None, BaseException | None]:
     """Calls the core with the current options, and closes the watchdog."""
     threads = current("threads") or _usable_cpus()
     check, chip, ignored = current("check") != "off", current("chip"), list(current("ignore"))
     try:
-        return program.launch(arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies)
+        return program.launch(arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies, kept)
     finally:
         watchdog.close()
 

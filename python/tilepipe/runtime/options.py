@@ -92,6 +92,8 @@ OPTIONS = {
     for option in (
         Option("check", "error", _one_of("error", "warn", "off"), "what an error finding does: error, warn or off"),
         Option("strict", False, _switch, "make every warning an error, such as a form that the device refuses"),
+        Option("nan", False, _switch, "name the operation that makes a NaN or an infinity that reaches global memory"),
+        Option("replay", False, _switch, "keep the arguments of launches, so that their results can be explained"),
         Option("threads", 0, _positive_integer, "worker threads (default: the CPUs that this process may use)"),
         Option("dialect", LATEST, _dialect, "release of the language: 2026-08, 2026-10, or latest, which is 2026-10"),
         Option("timeout", None, _seconds_or_none, "seconds after which a launch is stopped (default: never)"),

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
+from tilepipe.debugger.errors import debugger_error
+from tilepipe.debugger.explanation import Explanation
+from tilepipe.debugger.kept import Kept
 from tilepipe.findings import Finding
+from tilepipe.runtime.options import current
 from tilepipe.runtime.timeline import Succession, Timeline, Traced
 
 
@@ -20,6 +24,14 @@ class Launch:
     findings: list[Finding]
     #: None unless the launch was recorded with `timeline=True`.
     timeline: Timeline | None = None
+    _kept: Kept | None = field(default=None, repr=False, compare=False)
+
+    def why(self, parameter: str, index: int | Sequence[int]) -> Explanation:
+        """Explains one element of an argument, as the launch left it. The launch must have had `replay` on."""
+        if self._kept is None:
+            help = "use tilepipe.record(replay=True), or the option `replay`"
+            raise debugger_error(f"this launch of `{self.kernel}` was recorded without `replay`", help)
+        return self._kept.why(parameter, index)
 
 
 @dataclass
@@ -29,8 +41,8 @@ class Run:
     launches: list[Launch] = field(default_factory=list)
 
 
-#: The open `record()` blocks, each with its timelines if it keeps any.
-_runs: ContextVar[tuple[tuple[Run, Succession | None], ...]] = ContextVar("tilepipe_runs", default=())
+#: The open `record()` blocks, each with its timelines if it keeps any, and whether it wants replays.
+_runs: ContextVar[tuple[tuple[Run, Succession | None, bool], ...]] = ContextVar("tilepipe_runs", default=())
 
 #: Called after each launch on any thread. For the command line and the pytest plugin.
 listeners: list[Callable[[Launch], None]] = []
@@ -39,10 +51,13 @@ trace_listeners: list[Callable[[Launch, Traced], None]] = []
 
 
 @contextlib.contextmanager
-def record(*, timeline: bool = False) -> Iterator[Run]:
-    """Collects the launches that this thread makes inside the `with` block, and their predicted timelines if asked."""
+def record(*, timeline: bool = False, replay: bool = False) -> Iterator[Run]:
+    """Collects the launches that this thread makes inside the `with` block.
+
+    With `timeline` each has its predicted times, and with `replay` it can explain its results.
+    """
     run = Run()
-    token = _runs.set((*_runs.get(), (run, Succession() if timeline else None)))
+    token = _runs.set((*_runs.get(), (run, Succession() if timeline else None, replay)))
     try:
         yield run
     finally:
@@ -50,12 +65,16 @@ def record(*, timeline: bool = False) -> Iterator[Run]:
 
 
 def wants_timeline() -> bool:
-    return bool(trace_listeners) or any(timelines for _, timelines in _runs.get())
+    return bool(trace_listeners) or any(timelines for _, timelines, _ in _runs.get())
+
+
+def wants_replay() -> bool:
+    return bool(current("replay")) or any(replay for _, _, replay in _runs.get())
 
 
 def publish(launch: Launch, traced: Traced | None = None) -> None:
     """Hands a launch to the runs and listeners. A trace is large, so only those that asked get it."""
-    for run, timelines in _runs.get():
+    for run, timelines, _ in _runs.get():
         run.launches.append(replace(launch, timeline=timelines.add(traced)) if timelines and traced else launch)
     for listener in listeners:
         listener(launch)

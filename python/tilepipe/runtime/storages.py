@@ -21,11 +21,12 @@ def place_of(argument: BoundArgument) -> tuple[int, int, int]:
     if not isinstance(argument.value, tuple) or argument.owner is None:
         return 0, 0, 0
     address, size = argument.value[:2]
-    number, start = _allocation_of(argument.owner)
+    number, start = allocation_of(argument.owner)
     return number, max(address - start, 0), size
 
 
-def _allocation_of(owner: Any) -> tuple[int, int]:
+def allocation_of(owner: Any) -> tuple[int, int]:
+    """The number of the allocation that an array, a tensor or a storage lies in, and its address."""
     if isinstance(owner, np.ndarray):
         while isinstance(owner.base, np.ndarray):
             owner = owner.base

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilepipe.findings import Finding, Location
+from tilepipe.runtime.timeline_picture import draw_timeline
 
 if TYPE_CHECKING:
     from tilepipe import _core
@@ -158,6 +159,9 @@ class Timeline:
     def left_out(self) -> list[str]:
         """A sentence for each thing that these predictions do not cover."""
         return list(self._summary["left_out"])
+
+    def _repr_html_(self) -> str:
+        return draw_timeline(self._prediction, self._summary["tracks"], self.duration_us)
 
     def __repr__(self) -> str:
         return f"<Timeline: predicted {self.duration_us:.2f} us>"

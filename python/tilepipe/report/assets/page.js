@@ -117,6 +117,7 @@ function showLaunch(launch) {
 function start() {
   document.title = `Tilepipe: ${report.title}`;
   byId("title").textContent = report.title;
+  showMismatches(report.mismatches);
   if (!report.launches.length) {
     byId("headline").textContent = "No kernel was launched.";
     showFindings(report.findings);

@@ -1,0 +1,1 @@
+"""Looks into launches: why an element is what it is, and what a line sees when it runs."""
