@@ -105,7 +105,9 @@ def explain_first_wrong(example: str, source: str) -> str | None:
 
 def names_line(text: str, source: str, line: int) -> bool:
     """A statement of several lines goes by any of them."""
-    statements = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.stmt) and not hasattr(each, "body")]
+    statements = [
+        each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.stmt) and not hasattr(each, "body")
+    ]
     spans = [range(each.lineno, (each.end_lineno or 0) + 1) for each in statements]
     own = next((span for span in spans if line in span), [line])
     return any(int(each) in own for each in re.findall(r"(?:\.py|[ ,]):(\d+)\b", text))

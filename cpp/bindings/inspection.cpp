@@ -61,12 +61,15 @@ nb::tuple explain(const Replay& replay, int argument, const std::vector<int64_t>
   }
   nb::list steps;
   for (const Explanation::Step& step : explanation.steps) {
-    steps.append(nb::make_tuple(step.operation, to_python(step.event.location()), number_to_python(step.value), step.target,
-                                step.position, step.event.block, core_name(step.event.core, *step.event.site),
-                                step.thread, step.loops, step.repeats, step.operands, step.notes, step.value.text(), step.extent, step.only_moves));
+    steps.append(nb::make_tuple(step.operation, to_python(step.event.location()), number_to_python(step.value),
+                                step.target, step.position, step.event.block,
+                                core_name(step.event.core, *step.event.site), step.thread, step.loops, step.repeats,
+                                step.operands, step.notes, step.value.text(), step.extent, step.only_moves));
   }
+  nb::list bystanders;
+  for (const LocationRef& location : explanation.bystanders) bystanders.append(to_python(location));
   return nb::make_tuple(steps, remarks_to_python(explanation.remarks), remarks_to_python(explanation.steering),
-                        inputs_to_python(std::move(explanation.inputs)));
+                        bystanders, inputs_to_python(std::move(explanation.inputs)));
 }
 
 nb::list find_sources(const Replay& replay, int argument, const std::vector<int64_t>& index) {
@@ -94,7 +97,8 @@ nb::tuple list_writers(const Replay& replay) {
       }
       sites.append(nb::make_tuple(name_in_source(*site.op), to_python(site.op->location), loops));
     }
-    table.insert(table.end(), {entry->second, writer.block, writer.core == kCubeCore ? -1 : writer.core - vector_core(0)});
+    table.insert(table.end(),
+                 {entry->second, writer.block, writer.core == kCubeCore ? -1 : writer.core - vector_core(0)});
     table.insert(table.end(), writer.loops.begin(), writer.loops.end());
   }
   return nb::make_tuple(sites, to_numpy(std::move(table)));
@@ -141,7 +145,8 @@ nb::object look_at(const SightHandle& handle, int value) {
   if (const auto* array = std::get_if<Sight::Array>(&seen)) return array_to_python(*array);
   if (const auto* view = std::get_if<Sight::View>(&seen)) {
     const Argument& argument = nb::cast<const ArgumentCopies&>(handle.copies).arguments[view->start.argument];
-    return nb::make_tuple(name_of(view->dtype), view->shape, bytes_of(argument, handle.copies), view->start.offset, view->strides);
+    return nb::make_tuple(name_of(view->dtype), view->shape, bytes_of(argument, handle.copies), view->start.offset,
+                          view->strides);
   }
   const auto* group = std::get_if<std::vector<Sight::Array>>(&seen);
   if (group == nullptr) return nb::none();
@@ -154,7 +159,8 @@ nb::object look_at(const SightHandle& handle, int value) {
 void watch(const Program& program, const nb::list& objects, const nb::tuple& shape, std::string_view chip,
            nb::handle callback, nb::handle is_over) {
   // All are copied, as the callback may keep a view of any.
-  const nb::object copies = nb::cast(new ArgumentCopies(to_arguments(objects), std::vector(objects.size(), true)), nb::rv_policy::take_ownership);
+  const nb::object copies = nb::cast(new ArgumentCopies(to_arguments(objects), std::vector(objects.size(), true)),
+                                     nb::rv_policy::take_ownership);
   LaunchOptions options = to_options(shape, 1, chip);
   options.watch = [&](int /*ended_blocks*/) {
     answer_signals();
@@ -174,7 +180,9 @@ void watch(const Program& program, const nb::list& objects, const nb::tuple& sha
 }  // namespace
 
 void bind_inspection(nb::module_& module) {
-  nb::exception<TooLarge>(module, "TooLarge");  // NOLINT(bugprone-unused-raii, bugprone-throw-keyword-missing): the call registers the class
+  nb::exception<TooLarge>(
+      module,
+      "TooLarge");  // NOLINT(bugprone-unused-raii, bugprone-throw-keyword-missing): the call registers the class
   module.attr("JOURNAL_BYTES") = kJournalBytes;
   module.def("kept_bytes", [](const nb::list& objects) {
     return ArgumentCopies::bytes_for(to_arguments(objects), std::vector(objects.size(), true));
@@ -191,10 +199,12 @@ void bind_inspection(nb::module_& module) {
       .def("explain", explain)
       .def_prop_ro("has_decisions", &Replay::has_decisions)
       .def("find_sources", find_sources)
-      .def("bytes_of", [](const Replay& self, int argument) { return bytes_of(self.after.arguments.at(argument), nb::find(self)); })
+      .def("bytes_of",
+           [](const Replay& self, int argument) { return bytes_of(self.after.arguments.at(argument), nb::find(self)); })
       .def("writers", list_writers)
       .def("last_writers", [](const Replay& self, int argument) {
-        return to_numpy(self.log.last_writers(self.after.arguments, argument, self.kept.arrays.at(argument).element_bytes));
+        return to_numpy(
+            self.log.last_writers(self.after.arguments, argument, self.kept.arrays.at(argument).element_bytes));
       });
   nb::class_<ArgumentCopies>(module, "ArgumentCopies");  // NOLINT(bugprone-unused-raii): the call registers the class
   nb::class_<SightHandle>(module, "Sight").def("look_at", look_at);

@@ -97,7 +97,8 @@ std::vector<Argument> to_arguments(const nb::list& objects) {
       continue;
     }
     arguments.push_back({reinterpret_cast<std::byte*>(nb::cast<uintptr_t>(object[0])), nb::cast<int64_t>(object[1]),
-          nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3]), nb::cast<int64_t>(object[4])});
+                         nb::cast<std::vector<int64_t>>(object[2]), nb::cast<bool>(object[3]),
+                         nb::cast<int64_t>(object[4])});
   }
   return arguments;
 }

@@ -45,14 +45,16 @@ Account::Account(Journal& journal, const Structure& structure, const LaunchOptio
 std::vector<Account::Loop> Account::loops_of(const Execution& execution) const {
   std::vector<const Node*> iterations;
   for (NodeId guard = execution.guard; guard != kNoNode; guard = journal.nodes[guard].guard) {
-    if (journal.nodes[guard].event.site->op->is(Construct::For)) iterations.insert(iterations.begin(), &journal.nodes[guard]);
+    if (journal.nodes[guard].event.site->op->is(Construct::For))
+      iterations.insert(iterations.begin(), &journal.nodes[guard]);
   }
   std::vector<Loop> loops;
   auto add_loops_of = [&](const Event& event) {
     for (size_t i = 0; i < event.site->loops.size(); ++i) {
       Loop loop{event.site->loops[i], event.loops[i], -1};
       for (const Node* each : iterations) {
-        if (each->event.site->op->results[0] == loop.variable) loop = {loop.variable, static_cast<int64_t>(each->bits), each->place};
+        if (each->event.site->op->results[0] == loop.variable)
+          loop = {loop.variable, static_cast<int64_t>(each->bits), each->place};
       }
       loops.push_back(loop);
     }
@@ -80,9 +82,11 @@ void Account::meet_write(const Execution& write, int32_t memory, std::span<const
   if (memory != whole.memory) return;
   const int64_t width = asked_.array->element_bytes;
   const std::string_view name = name_in_source(*write.event.site->op);
-  if (question_.neighbour && !has_met_neighbour_ && covers(spans, Span::range(whole.address + *question_.neighbour, width))) {
+  if (question_.neighbour && !has_met_neighbour_ &&
+      covers(spans, Span::range(whole.address + *question_.neighbour, width))) {
     has_met_neighbour_ = true;
-    remarks_.push_back({write.event.location(), cat("the nearest write is this `", name, "` of ", extent(), " (", context_of(write), ")")});
+    remarks_.push_back({write.event.location(),
+                        cat("the nearest write is this `", name, "` of ", extent(), " (", context_of(write), ")")});
     runners_.insert({write.event.block, write.event.core, write.thread});
     for (const Use& use : uses) {
       if (use.steers) mark(use.node, true);
@@ -94,14 +98,24 @@ void Account::meet_write(const Execution& write, int32_t memory, std::span<const
   if (!covers(spans, element) || (writes_ > 0 && wanted.any_in(memory, element)) || writes_++ != 1) return;
   const bool has_value = bits_of(dtype) == width * 8;
   const Number value{has_value ? bits_at(journal.memories[memory].data, element.offset * 8, bits_of(dtype)) : 0, dtype};
-  loser_ = {write.event.location(), cat("this `", name, "`", has_value ? cat(" of ", value.text()) : "", " (", context_of(write), ")")};
+  loser_ = {write.event.location(),
+            cat("this `", name, "`", has_value ? cat(" of ", value.text()) : "", " (", context_of(write), ")")};
   mark(write.guard, true);
   for (const Use& use : uses) {
     if (use.steers && !journal.is_data(use.node)) mark(use.node, true);
   }
 }
 
+bool Account::is_beside_steps(const Execution& execution) const {
+  if (!runners_.contains({execution.event.block, execution.event.core, execution.thread})) return false;
+  return execution.guard == kNoNode || journal.nodes[execution.guard].is_steering ||
+         journal.nodes[execution.guard].is_wanted;
+}
+
 void Account::meet(const Operation& operation) {
+  const bool computes_or_stores = operation.computes || operation.written_tile >= 0;
+  if (computes_or_stores && !folds_.empty() && is_beside_steps({operation.event, operation.guard}))
+    bystanders_.insert(operation.event.site->op);
   for (const Patch& patch : operation.patches) {
     if (!journal.memories[patch.memory].is_global) continue;
     const Cells& cells = operation.targets[0].cells;
@@ -127,9 +141,9 @@ void Account::meet(NodeId id) {
     meet_write({node.event, node.guard, node.thread}, access.memory, {&span, 1}, node.event.site->leaves[0].dtype,
                uses_of(node), [&] { return element_text(asked_, access.address * 8); });
   }
-  if (!node.skips || !runners_.contains({node.event.block, node.event.core, node.thread})) return;
-  // What a branch has passed over may be what is missing, if something later in the same iteration has a part.
-  if (node.guard == kNoNode || journal.nodes[node.guard].is_steering || journal.nodes[node.guard].is_wanted)
+  // What a branch has passed over may be what is missing.
+  if (node.skips && (running_call != nullptr || question_.idle_guards.contains(node.event.site) ||
+                     is_beside_steps({node.event, node.guard, node.thread})))
     journal.nodes[id].is_steering = true;
 }
 
@@ -177,9 +191,12 @@ void Account::add_scalars(Fold& fold, const Op& op, const Uses& uses, bool is_sh
 void Account::add_operand(Fold& fold, const Buffer& buffer, int64_t bit) {
   const std::optional<Index> index = buffer.index_of(bit);
   if (!index || buffer.name.empty()) return;
-  const Space space = buffer.declaration >= 0 ? journal.program.module->declarations[buffer.declaration].type.tile.space : Space::DDR;
-  const auto found = std::ranges::find_if(fold.operands, [&](const Source& each) { return each.space == space && each.name == buffer.name; });
-  (found != fold.operands.end() ? *found : fold.operands.emplace_back(Source{std::string(buffer.name), space})).box.add(*index);
+  const Space space =
+      buffer.declaration >= 0 ? journal.program.module->declarations[buffer.declaration].type.tile.space : Space::DDR;
+  const auto found = std::ranges::find_if(
+      fold.operands, [&](const Source& each) { return each.space == space && each.name == buffer.name; });
+  (found != fold.operands.end() ? *found : fold.operands.emplace_back(Source{std::string(buffer.name), space}))
+      .box.add(*index);
   if (buffer.array != nullptr) fold.step.only_moves = false;
 }
 
@@ -202,7 +219,8 @@ void Account::note_if_left(Fold& fold, const Buffer& tile, int64_t bit, const Ex
     const std::string variable = cat(own.variable->name, " = ", own.value);
     return note(fold, "left",
                 cat(element_text(tile, bit), " was left by ",
-                    own.iteration >= 0 ? cat("iteration ", own.iteration, " (", variable, ")") : cat("the iteration with ", variable),
+                    own.iteration >= 0 ? cat("iteration ", own.iteration, " (", variable, ")")
+                                       : cat("the iteration with ", variable),
                     ", and ", line_text(folds_[reader->second.fold].step.event.location()), " reads it at ",
                     own.variable->name, " = ", theirs->value));
   }
@@ -212,12 +230,13 @@ void Account::note_if_left(Fold& fold, const Buffer& tile, int64_t bit, const Ex
 void Account::pass_directly(const Operation& operation, const Passage::Made& made) {
   const Cells& cells = made.target->cells;
   std::map<int, std::vector<std::pair<int32_t, int64_t>>> by_buffer;
-  for_each_source(operation, cells.matrix.memory, made.bit, cells.bits(), [&](const Link& link, int64_t row, int64_t col) {
-    std::vector<std::pair<int32_t, int64_t>>& bytes = by_buffer[link.buffer];
-    const int64_t first = link.src.bit_at(row, col) / 8;
-    for (int byte = 0; byte < (link.src.bits() + 7) / 8 && bytes.size() <= 2 * sizeof(Slot); ++byte)
-      bytes.emplace_back(link.src.matrix.memory, first + byte);
-  });
+  for_each_source(operation, cells.matrix.memory, made.bit, cells.bits(),
+                  [&](const Link& link, int64_t row, int64_t col) {
+                    std::vector<std::pair<int32_t, int64_t>>& bytes = by_buffer[link.buffer];
+                    const int64_t first = link.src.bit_at(row, col) / 8;
+                    for (int byte = 0; byte < (link.src.bits() + 7) / 8 && bytes.size() <= 2 * sizeof(Slot); ++byte)
+                      bytes.emplace_back(link.src.matrix.memory, first + byte);
+                  });
   for (const auto& [buffer, bytes] : by_buffer) {
     if (bytes.size() <= 2 * sizeof(Slot)) direct_bytes_.insert(bytes.begin(), bytes.end());
   }
@@ -297,7 +316,8 @@ void Account::pass(const Node& node) {
   }
   if (access != nullptr) {
     Buffer buffer = buffer_of(node);
-    if (op.args[0].is(Kind::Tile) && !op.args[0].value()->name.empty()) buffer.name = name_in_source(*op.args[0].value());
+    if (op.args[0].is(Kind::Tile) && !op.args[0].value()->name.empty())
+      buffer.name = name_in_source(*op.args[0].value());
     const std::optional<Index> index = buffer.index_of(access->address * 8);
     if (writes && is_shown) {
       own.step.target = buffer.name;
@@ -318,9 +338,10 @@ void Account::pass_over(const Operation& operation, int64_t byte) {
   const Op& op = *operation.event.site->op;
   if (!steering_ops_.emplace(&op, -1).second) return;
   const Buffer& tile = operation.buffers[operation.written_tile];
-  passed_over_.emplace_back(place_key(operation.event),
-                            Explanation::Remark{op.location, cat("this `", name_in_source(op), "` writes to `", tile.name,
-                                                                 "`, but leaves ", element_text(tile, byte * 8), " as it is")});
+  passed_over_.emplace_back(
+      place_key(operation.event),
+      Explanation::Remark{op.location, cat("this `", name_in_source(op), "` writes to `", tile.name, "`, but leaves ",
+                                           element_text(tile, byte * 8), " as it is")});
   runners_.insert({operation.event.block, operation.event.core, -1});
   // What data has decided here stays out of the answer, unless it is a decision.
   for (const Use& use : operation.uses) {
@@ -360,23 +381,28 @@ void Account::steer(const Node& node) {
     text = cat(result->name, " = ", Number{node.bits, result->type.dtype}.text());
   }
   add_steering(op.location, text);
+  for (LocationRef call = op.location->caller; call; call = call->caller) add_steering(call, {});
 }
 
 void Account::leave_call() {
-  direct_bytes_.erase(direct_bytes_.lower_bound({journal.values_memory, 0}), direct_bytes_.lower_bound({journal.values_memory + 1, 0}));
+  direct_bytes_.erase(direct_bytes_.lower_bound({journal.values_memory, 0}),
+                      direct_bytes_.lower_bound({journal.values_memory + 1, 0}));
   direct_nodes_.erase(direct_nodes_.lower_bound(static_cast<NodeId>(journal.nodes.size())), direct_nodes_.end());
 }
 
 // Bytes that several arguments share go to those that the kernel may read, if it may read any.
 void Account::find_inputs(Explanation& explanation) const {
   const auto count = static_cast<int>(journal.arguments.size());
-  auto range_of = [&](int argument) { return journal.global.range_of(argument, Span::range(0, journal.arguments[argument].bytes)); };
+  auto range_of = [&](int argument) {
+    return journal.global.range_of(argument, Span::range(0, journal.arguments[argument].bytes));
+  };
   for (int argument = 0; argument < count; ++argument) {
     const auto [memory, span] = range_of(argument);
     if (span.length == 0 || !wanted.any_in(memory, span)) continue;
     std::vector<Span> read_elsewhere;
     for (int other = 0; other < count && !journal.program.may_read[argument]; ++other) {
-      if (journal.program.may_read[other] && range_of(other).buffer == memory) read_elsewhere.push_back(range_of(other).span);
+      if (journal.program.may_read[other] && range_of(other).buffer == memory)
+        read_elsewhere.push_back(range_of(other).span);
     }
     const HostArray& array = journal.arrays[argument];
     const uint8_t* plane = wanted.plane(memory).data() + span.offset;
@@ -404,20 +430,28 @@ Explanation Account::finish() {
   for (const auto& [key, reader] : readers_) {
     const Declaration& whole = journal.program.module->declarations[key.second];
     if (const auto byte = wanted.first_in(key.first, Span::range(whole.address, whole.end - whole.address)))
-      note(folds_[reader.fold], "unwritten", cat("nothing wrote ", element_text(reader.tile, *byte * 8), ", so it holds what the memory did"));
+      note(folds_[reader.fold], "unwritten",
+           cat("nothing wrote ", element_text(reader.tile, *byte * 8), ", so it holds what the memory did"));
   }
   if (writes_ > 1) {
-    loser_.text = cat("it was written ", writes_ == 2 ? "twice" : cat(writes_, " times"), "; the first step won over ", loser_.text);
+    loser_.text = cat("it was written ", writes_ == 2 ? "twice" : cat(writes_, " times"),
+                      "; this one won: the first step, over ", loser_.text);
     explanation.remarks.push_back(loser_);
   }
   for (auto& [key, remark] : passed_over_) {
     if (!by_place_.contains(key)) explanation.remarks.push_back(std::move(remark));
   }
+  std::set<std::pair<std::string, int>> named;
+  for (const Fold& each : folds_) named.emplace(each.step.event.location()->file, each.step.event.location()->line);
+  for (const Explanation::Remark& each : explanation.remarks) named.emplace(each.location->file, each.location->line);
+  for (const Op* op : bystanders_) {
+    const std::pair line(op->location->file, op->location->line);
+    if (!named.contains(line) && !steering_.contains(line)) explanation.bystanders.push_back(op->location);
+  }
+  std::erase_if(steering_, [&](const auto& line) { return line.second.text.empty() && named.contains(line.first); });
   for (Fold& each : folds_) {
     if (each.made.volume() > 1) each.step.extent = each.made.text();
     for (const Source& source : each.operands) each.step.operands.push_back(cat(source.name, source.box.text()));
-    const auto line = steering_.find({each.step.event.location()->file, each.step.event.location()->line});
-    if (line != steering_.end() && line->second.text.empty()) steering_.erase(line);
     explanation.steps.push_back(std::move(each.step));
   }
   for (auto& [line, remark] : steering_) explanation.steering.push_back(std::move(remark));

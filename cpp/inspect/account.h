@@ -14,6 +14,8 @@ struct Question {
   int64_t byte = 0;
   // If nothing writes it: an element nearby that something does.
   std::optional<int64_t> neighbour;
+  // And the branches and loops around the stores to that argument that have never run.
+  std::set<const Site*> idle_guards;
 };
 
 class Account : public Slice {
@@ -72,6 +74,8 @@ class Account : public Slice {
   template <class Uses, class Extent>
   void meet_write(const Execution& write, int32_t memory, std::span<const Span> spans, DType dtype, const Uses& uses,
                   Extent extent);
+  // Whether something later in the same iteration, on the same core or thread, has a part in the element.
+  bool is_beside_steps(const Execution& execution) const;
   std::vector<Loop> loops_of(const Execution& execution) const;
   std::string context_of(const Execution& execution) const;
   // Counts the execution. Gives whether it is now the one that the step shows.
@@ -105,6 +109,7 @@ class Account : public Slice {
   std::vector<std::pair<std::string, Explanation::Remark>> passed_over_;
   std::map<std::pair<std::string, int>, Explanation::Remark> steering_;
   std::set<std::pair<const Op*, int>> steering_ops_;
+  std::set<const Op*> bystanders_;
   // Of the element itself.
   int writes_ = 0;
   Explanation::Remark loser_;

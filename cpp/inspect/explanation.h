@@ -51,6 +51,8 @@ struct Explanation {
   std::vector<Remark> remarks;
   // The lines that have chosen places, extents, masks and branches. The text may be empty.
   std::vector<Remark> steering;
+  // Operations that have run in the same iterations as the steps, and have no part in the element.
+  std::vector<LocationRef> bystanders;
   std::vector<Input> inputs;
 };
 

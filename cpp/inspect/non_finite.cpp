@@ -67,12 +67,13 @@ void NonFiniteSearch::pass(const Passage& passage) {
     if (!operation.computes || !made.is_unlinked || is_finite(made.value)) continue;
     const Cells& cells = made.target->cells;
     std::vector<Named> operands;
-    for_each_source(operation, cells.matrix.memory, made.bit, cells.bits(), [&](const Link& link, int64_t row, int64_t col) {
-      if (link.kind == Link::Kind::Steers) return;
-      const int64_t bit = link.src.bit_at(row, col);
-      const Slot bits = bits_at(journal.memories[link.src.matrix.memory].data, bit, link.src.bits());
-      operands.push_back({element_name(operation.buffers[link.buffer], bit), {bits, link.src.dtype()}});
-    });
+    for_each_source(operation, cells.matrix.memory, made.bit, cells.bits(),
+                    [&](const Link& link, int64_t row, int64_t col) {
+                      if (link.kind == Link::Kind::Steers) return;
+                      const int64_t bit = link.src.bit_at(row, col);
+                      const Slot bits = bits_at(journal.memories[link.src.matrix.memory].data, bit, link.src.bits());
+                      operands.push_back({element_name(operation.buffers[link.buffer], bit), {bits, link.src.dtype()}});
+                    });
     add_scalars(operands, operation.uses);
     const Named result{element_name(operation.buffers[made.target->buffer], made.bit), made.value};
     if (note_origin(operation.event, -1, result, operands) || ++looks == kMostLooks) return;
@@ -95,18 +96,22 @@ void NonFiniteSearch::pass(const Node& node) {
   if (std::ranges::none_of(operands, accounts_for_it)) note_origin(node.event, node.thread, result, operands);
 }
 
-bool NonFiniteSearch::note_origin(const Event& event, int thread, const Named& result, const std::vector<Named>& operands) {
+bool NonFiniteSearch::note_origin(const Event& event, int thread, const Named& result,
+                                  const std::vector<Named>& operands) {
   constexpr size_t kMostShown = 4;
   if (operands.empty()) return false;
   const bool are_finite = std::ranges::all_of(operands, is_finite, &Named::value);
-  auto text_of = [](const Named& each) { return each.name.empty() ? each.value.text() : cat(each.name, " = ", each.value.text()); };
+  auto text_of = [](const Named& each) {
+    return each.name.empty() ? each.value.text() : cat(each.name, " = ", each.value.text());
+  };
   std::vector<std::string> texts;
   for (const Named& each : operands) {
     if (texts.size() <= kMostShown && std::ranges::count(texts, text_of(each)) == 0) texts.push_back(text_of(each));
   }
   if (texts.size() > kMostShown) {
     auto size_of = [](const Named& each) { return std::abs(to_double(each.value.bits, each.value.dtype)); };
-    texts = {cat(operands.size(), " elements, of which the largest is ", text_of(std::ranges::max(operands, {}, size_of)))};
+    texts = {
+        cat(operands.size(), " elements, of which the largest is ", text_of(std::ranges::max(operands, {}, size_of)))};
   }
   Place place = event.place("makes");
   if (thread >= 0) place.detail = cat("thread ", thread, ", ", place.detail);
@@ -116,9 +121,10 @@ bool NonFiniteSearch::note_origin(const Event& event, int thread, const Named& r
       Severity::Warning,
       cat("`", name_in_source(*event.site->op), "` makes ", is_nan ? "a NaN" : "an infinity", " from ",
           are_finite ? "finite operands" : "infinities", ", and it reaches global memory"),
-      are_finite ? "keep the operands in range, as by subtracting the maximum before `exp` or adding an epsilon before a "
-                   "division, or compute in a wider dtype"
-                 : "if a whole row is masked, its maximum is -inf too; mask with a large finite number, or skip such rows",
+      are_finite
+          ? "keep the operands in range, as by subtracting the maximum before `exp` or adding an epsilon before a "
+            "division, or compute in a wider dtype"
+          : "if a whole row is masked, its maximum is -inf too; mask with a large finite number, or skip such rows",
       {std::move(place)},
       {cat(text_of(result), " comes from ", enumerate(texts, "and"))}};
   return are_finite;

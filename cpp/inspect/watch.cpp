@@ -84,7 +84,8 @@ Sight::Seen Sight::tile_at(const TileType& type, const Slot* slots) const {
     if (call_->site.leaves[leaf].kind != Kind::Tile) continue;
     const TileValue& given = call_->values.tiles[static_cast<int32_t>(call_->bits(0, static_cast<int>(leaf)))];
     const Matrix part = call_->matrix(type, given);
-    if (given.declaration == pointer.declaration && part.address + bytes_of(part.dtype, part.index(0, 0)) == pointer.address)
+    if (given.declaration == pointer.declaration &&
+        part.address + bytes_of(part.dtype, part.index(0, 0)) == pointer.address)
       return tile(type, given);
   }
   const bool is_inside = pointer.address >= pointer.begin && pointer.address < pointer.end;
@@ -126,7 +127,10 @@ Sight::Seen Sight::look_at(int value) const {
     case Kind::Tensor: {
       const TensorValue& own = values_.tensors[*slots];
       if (own.start.argument < 0 || type.layout == Layout::NZ || bits_of(type.dtype) < 8) return {};
-      return View{type.dtype, own.start, {own.shape.begin(), own.shape.begin() + own.rank}, {own.stride.begin(), own.stride.begin() + own.rank}};
+      return View{type.dtype,
+                  own.start,
+                  {own.shape.begin(), own.shape.begin() + own.rank},
+                  {own.stride.begin(), own.stride.begin() + own.rank}};
     }
     default: return {};
   }
@@ -158,11 +162,13 @@ void WatchObserver::instruction_begins(Frame& frame, const Instruction& instruct
     return;
   }
   const bool is_thread = frame.owner != nullptr && frame.owner->op().def->body == Scope::SimtFunction;
-  watch_.callback({probe, *frame.core, frame, probe.slots.data(), frame.owner, is_thread ? simt::Thread::of(frame).id : -1});
+  watch_.callback(
+      {probe, *frame.core, frame, probe.slots.data(), frame.owner, is_thread ? simt::Thread::of(frame).id : -1});
 }
 
 void WatchObserver::show(std::vector<Waiting> all, int core) const {
-  for (Waiting& each : all) watch_.callback({*each.probe, block_.cores[core], each.values.values(), nullptr, nullptr, -1});
+  for (Waiting& each : all)
+    watch_.callback({*each.probe, block_.cores[core], each.values.values(), nullptr, nullptr, -1});
 }
 
 void WatchObserver::issued(const Step& step, bool is_queued) {
@@ -178,7 +184,8 @@ void WatchObserver::issued(const Step& step, bool is_queued) {
 
 void WatchObserver::resumed(const Step& step) {
   if (step.action != Step::Action::Work) return;
-  if (auto entry = queued_.extract({step.event.core, step.event.order})) show(std::move(entry.mapped()), step.event.core);
+  if (auto entry = queued_.extract({step.event.core, step.event.order}))
+    show(std::move(entry.mapped()), step.event.core);
 }
 
 }  // namespace tilepipe::inspect

@@ -43,7 +43,9 @@ std::vector<int32_t> WriteLog::last_writers(const std::vector<Argument>& argumen
     const Span span = write.bytes.shifted(std::bit_cast<intptr_t>(arguments[write.argument].data) -
                                           std::bit_cast<intptr_t>(own.data));
     if (span.end() <= 0 || span.offset >= own.bytes) continue;
-    auto element_at = [&](int64_t byte) { return found.begin() + std::clamp<int64_t>(byte / element_bytes, 0, std::ssize(found)); };
+    auto element_at = [&](int64_t byte) {
+      return found.begin() + std::clamp<int64_t>(byte / element_bytes, 0, std::ssize(found));
+    };
     for (int64_t run = 0, first = span.offset; run < span.count; ++run, first += span.stride)
       std::fill(element_at(first), element_at(first + span.length + element_bytes - 1), write.writer);
   }
@@ -73,10 +75,13 @@ void WriteObserver::accesses_ended(Exec& exec, bool completed) {
   }
   const std::lock_guard lock(log_.mutex_);
   if (is_news) log_.non_finite_blocks.push_back(exec.event.block);
-  auto identity = [](const Event& event) { return std::tuple(event.site, event.block, event.core, event.order, event.loops); };
+  auto identity = [](const Event& event) {
+    return std::tuple(event.site, event.block, event.core, event.order, event.loops);
+  };
   for (const Pending& each : pending_) {
     if (log_.looks_for_non_finite) break;
-    if (log_.writers.empty() || identity(log_.writers.back()) != identity(each.event)) log_.writers.push_back(each.event);
+    if (log_.writers.empty() || identity(log_.writers.back()) != identity(each.event))
+      log_.writers.push_back(each.event);
     log_.writes.push_back({static_cast<int32_t>(log_.writers.size() - 1), each.argument, each.bytes});
   }
   pending_.clear();

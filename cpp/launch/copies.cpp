@@ -39,7 +39,8 @@ ArgumentCopies::ArgumentCopies(std::vector<Argument> originals, const std::vecto
   for (int i = 0; i < std::ssize(arguments); ++i) {
     const auto [buffer, span] = memory.range_of(i, {});
     if (copies[buffer] == nullptr) continue;
-    arguments[i].moved_by += std::bit_cast<intptr_t>(copies[buffer] + span.offset) - std::bit_cast<intptr_t>(arguments[i].data);
+    arguments[i].moved_by +=
+        std::bit_cast<intptr_t>(copies[buffer] + span.offset) - std::bit_cast<intptr_t>(arguments[i].data);
     arguments[i].data = copies[buffer] + span.offset;
   }
 }

@@ -161,7 +161,7 @@ std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vecto
   if (options.check) shared.marks.finish(state.findings);
   const std::optional<Finding> stop = state.stop();
   LaunchResult result{state.findings.take(), state.halted || stop.has_value(), trace, options.threads,
- options.runs_threads_singly};
+                      options.runs_threads_singly};
   if (options.takes_all_cores) shared.bare_launch.explain(grid, result.findings);
   if (stop) result.findings.insert(result.findings.begin(), *stop);
   if (trace) trace->halted = result.halted;
@@ -193,9 +193,11 @@ LaunchResult launch(const Program& program, const std::vector<Argument>& argumen
     for (const ArgumentMarks& each : marks) {
       if (each.storage != nullptr) each.storage->forget();
     }
-    return {.findings = {{Code::Limit, Severity::Error, "the host ran out of memory during this launch, so its outputs are incomplete",
-          "launch fewer blocks or a smaller problem, or turn checks and the timeline off"}},
-        .halted = true, .is_out_of_memory = true};
+    return {.findings = {{Code::Limit, Severity::Error,
+                          "the host ran out of memory during this launch, so its outputs are incomplete",
+                          "launch fewer blocks or a smaller problem, or turn checks and the timeline off"}},
+            .halted = true,
+            .is_out_of_memory = true};
   }
   if (!options.check) return result;
   result.findings.insert(result.findings.end(), program.module->findings.begin(), program.module->findings.end());

@@ -16,7 +16,8 @@ using namespace inspect;
 using MakeObserver = decltype(Recording::make_observer);
 
 // Findings and what the kernel prints are dropped: the launch itself has given them.
-void run_silently(const Program& program, const ArgumentCopies& copies, LaunchOptions options, MakeObserver make_observer) {
+void run_silently(const Program& program, const ArgumentCopies& copies, LaunchOptions options,
+                  MakeObserver make_observer) {
   options.check = false;
   options.printout = std::make_shared<Printout>();
   const LaunchResult result = launch(program, copies.arguments, options, {.make_observer = std::move(make_observer)});
@@ -91,8 +92,12 @@ void KeptLaunch::note_result(const LaunchResult& result) {
 }
 
 Replay::Replay(const KeptLaunch& kept, Poll poll)
-    : kept(kept), after(kept.before.arguments, kept.program->may_write), poll_(std::move(poll)), structure_(*kept.program) {
-  run_silently(*kept.program, after, polling(kept.options, poll_), [&](Block&) { return std::make_unique<WriteObserver>(log); });
+    : kept(kept),
+      after(kept.before.arguments, kept.program->may_write),
+      poll_(std::move(poll)),
+      structure_(*kept.program) {
+  run_silently(*kept.program, after, polling(kept.options, poll_),
+               [&](Block&) { return std::make_unique<WriteObserver>(log); });
 }
 
 // The nearest element along any axis that has a writer, or else the first that has.
@@ -115,25 +120,40 @@ std::optional<int64_t> Replay::find_neighbour(int argument, const std::vector<in
   return first != writers.end() ? std::optional((first - writers.begin()) * array.element_bytes) : std::nullopt;
 }
 
-void Replay::remark_on_idle_stores(int argument, Explanation& explanation) const {
+// Stores that name the argument itself. Those through a view or a pointer are not known until they run.
+std::vector<const Site*> Replay::find_idle_stores(int argument) const {
+  std::set<const Site*> busy;
   std::set<std::pair<std::string, int>> lines;
-  std::set<const Site*> sites;
   for (const Event& writer : log.writers) {
-    if (sites.insert(writer.site).second) lines.emplace(writer.location()->file, writer.location()->line);
+    if (busy.insert(writer.site).second) lines.emplace(writer.location()->file, writer.location()->line);
   }
+  std::vector<const Site*> idle;
   for (const Site& site : kept.program->sites) {
     const Op& op = *site.op;
     if (op.args.empty() || !op.def->params[0].may_write() || !op.args[0].is(Kind::Tensor)) continue;
     auto is_the_argument = [&](const std::shared_ptr<Function>& function) {
       return function && function->parameters[argument] == op.args[0].value();
     };
-    if (std::ranges::none_of(kept.program->module->functions, is_the_argument) ||
-        !lines.emplace(op.location->file, op.location->line).second)
-      continue;
-    explanation.remarks.push_back({op.location, cat("this `", name_in_source(op), "` never wrote anything")});
-    for (const Site* guard = structure_.of(site).guard; guard != nullptr; guard = structure_.of(*guard).guard)
-      explanation.remarks.push_back({guard->op->location, cat("it lies in this ", guard->op->is(Construct::If) ? "branch" : "loop")});
+    if (std::ranges::any_of(kept.program->module->functions, is_the_argument) &&
+        lines.emplace(op.location->file, op.location->line).second)
+      idle.push_back(&site);
   }
+  return idle;
+}
+
+std::vector<Explanation::Remark> Replay::explain_absence(const Question& question) const {
+  std::vector<Explanation::Remark> remarks{{nullptr, "nothing wrote it, so it holds what it did before the launch"}};
+  for (const Site* site : find_idle_stores(question.argument))
+    remarks.push_back({site->op->location, cat("this `", name_in_source(*site->op), "` never wrote anything")});
+  if (question.neighbour) return remarks;
+  std::set<std::pair<const Site*, int>> others;
+  for (const WriteLog::Write& write : log.writes) {
+    const Event& writer = log.writers[write.writer];
+    if (!others.emplace(writer.site, write.argument).second) continue;
+    remarks.push_back({writer.location(), cat("this `", name_in_source(*writer.site->op), "` writes to `",
+                                              kept.program->module->declarations[write.argument].name, "` instead")});
+  }
+  return remarks;
 }
 
 // Starts with the blocks that wrote the element. If the answer needs what another has written, it starts again with
@@ -155,8 +175,15 @@ Explanation Replay::explain(int argument, const std::vector<int64_t>& index) con
   };
   std::set<int> blocks = writers_of(question.byte);
   const bool is_written = !blocks.empty();
-  if (!is_written) question.neighbour = find_neighbour(argument, index);
-  if (question.neighbour) blocks = writers_of(*question.neighbour);
+  if (!is_written) {
+    question.neighbour = find_neighbour(argument, index);
+    if (question.neighbour) blocks = writers_of(*question.neighbour);
+    for (const Site* store : find_idle_stores(argument)) {
+      for (const Site* guard = structure_.of(*store).guard; guard != nullptr; guard = structure_.of(*guard).guard)
+        question.idle_guards.insert(guard);
+    }
+    if (blocks.empty() && !question.idle_guards.empty()) blocks = {0};
+  }
   for (int round = 1;; ++round) {
     Inquiry<Account> inquiry(kept, structure_, poll_, question);
     if (!blocks.empty()) inquiry.follow(blocks);
@@ -171,8 +198,8 @@ Explanation Replay::explain(int argument, const std::vector<int64_t>& index) con
     }
     Explanation explanation = inquiry.reader.finish();
     if (is_written) return explanation;
-    explanation.remarks.insert(explanation.remarks.begin(), {nullptr, "nothing wrote it, so it holds what it did before the launch"});
-    remark_on_idle_stores(argument, explanation);
+    const std::vector<Explanation::Remark> reasons = explain_absence(question);
+    explanation.remarks.insert(explanation.remarks.begin(), reasons.begin(), reasons.end());
     return explanation;
   }
 }
@@ -188,8 +215,8 @@ std::vector<Explanation::Input> Replay::find_sources(int argument, const std::ve
 std::vector<Finding> find_non_finite(const KeptLaunch& kept, const Poll& poll) {
   WriteLog log;
   log.looks_for_non_finite = true;
-  run_silently(*kept.program, ArgumentCopies(kept.before.arguments, kept.program->may_write), polling(kept.options, poll),
-               [&](Block&) { return std::make_unique<WriteObserver>(log); });
+  run_silently(*kept.program, ArgumentCopies(kept.before.arguments, kept.program->may_write),
+               polling(kept.options, poll), [&](Block&) { return std::make_unique<WriteObserver>(log); });
   std::vector<int>& suspects = log.non_finite_blocks;
   if (suspects.empty()) return {};
   std::ranges::sort(suspects);
@@ -218,7 +245,8 @@ void run_watched(const Program& program, const ArgumentCopies& copies, LaunchOpt
                  std::function<void(const Sight&)> callback) {
   const Watch watch(program, std::move(callback));
   options.threads = 1;
-  run_silently(program, copies, std::move(options), [&](Block& block) { return std::make_unique<WatchObserver>(block, watch); });
+  run_silently(program, copies, std::move(options),
+               [&](Block& block) { return std::make_unique<WatchObserver>(block, watch); });
 }
 
 }  // namespace tilepipe

@@ -47,7 +47,8 @@ class Replay {
 
  private:
   std::optional<int64_t> find_neighbour(int argument, const std::vector<int64_t>& index) const;
-  void remark_on_idle_stores(int argument, inspect::Explanation& explanation) const;
+  std::vector<const Site*> find_idle_stores(int argument) const;
+  std::vector<inspect::Explanation::Remark> explain_absence(const inspect::Question& question) const;
 
   Poll poll_;
   inspect::Structure structure_;

@@ -127,7 +127,8 @@ bool Core::drain() {
     }
     leases_.revoke();
     block->audience.tell<&Observer::resumed>(Topic::Issue, task);
-    task.action == Step::Action::Work ? work(task.event, task.control, task.operands.values(), nullptr) : synchronise(task);
+    task.action == Step::Action::Work ? work(task.event, task.control, task.operands.values(), nullptr)
+                                      : synchronise(task);
     oldest->pop();
     --backlog_;
     ran = true;

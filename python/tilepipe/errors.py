@@ -139,9 +139,9 @@ def compile_error(findings: Iterable[Finding]) -> CompileError:
 
 
 def _frames_to_caller(frame: FrameType | None) -> tuple[int, FrameType | None]:
-    """The innermost frame that is neither ours nor torch's, and how many come before it."""
-    count = 0
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tilepipe", "torch", "importlib"):
+    """The innermost frame that is neither ours, torch's nor Python's own plumbing, and how many come before it."""
+    count, between = 0, ("tilepipe", "torch", "importlib", "contextlib")
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in between:
         count, frame = count + 1, frame.f_back
     return count, frame
 

@@ -67,8 +67,7 @@ class _Audit:
         random: np.random.Generator,
         counts: collections.Counter[str],
     ) -> None:
-        name, layout = kept.arguments[number].name, kept.arguments[number].layout
-        assert layout is not None
+        name, layout = kept.arguments[number].name, kept.layout_of(number)
         is_written = layout.pick(replay.last_writers(number)) >= 0
         if is_written.size == 0:
             return
@@ -105,7 +104,9 @@ class _Audit:
             items[slots] = before[: items.size].reshape(items.shape)[random.permutation(slots)] if shuffles else fresh
         for argument, layout, memory, before in arrays:
             if argument.name in sources:
-                slots = layout.pick(np.arange(len(memory) // layout.itemsize))[tuple(np.array(sources[argument.name]).T)]
+                slots = layout.pick(np.arange(len(memory) // layout.itemsize))[
+                    tuple(np.array(sources[argument.name]).T)
+                ]
                 chosen = np.ravel(slots)[:, None] * layout.itemsize + np.arange(layout.itemsize)
                 memory[chosen] = before[chosen]
 
@@ -146,9 +147,9 @@ def _ask(launch: Any, audit: _Audit, random: np.random.Generator, counts: collec
     try:
         if is_clean:
             audit.check(kept, random, counts, asks)
-        for name in () if is_clean else kept.array_names:
-            shape = kept.arguments[kept.array_names[name]].layout.shape
-            if 0 not in shape and kept.arguments[kept.array_names[name]].may_change:
+        for name, number in () if is_clean else kept.array_names.items():
+            shape = kept.layout_of(number).shape
+            if 0 not in shape and kept.arguments[number].may_change:
                 counts["elements explained"] += bool(str(launch.why(name, [random.integers(each) for each in shape])))
     except tilepipe.Error as error:
         if error.findings[0].code != "limit":

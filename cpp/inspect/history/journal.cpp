@@ -6,7 +6,6 @@
 
 #include "ir/geometry.h"
 
-
 namespace tilepipe::inspect {
 namespace {
 

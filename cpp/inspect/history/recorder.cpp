@@ -85,7 +85,8 @@ void Recorder::note_element(Mode mode, bool replaces, int memory, int declaratio
     if (mode != Mode::Read) written_ = element;
   }
   ElementAccess& access = elements_.back();
-  if (mode != Mode::Read) std::memcpy(reinterpret_cast<std::byte*>(&access.before) + access.bytes, element, span.length);
+  if (mode != Mode::Read)
+    std::memcpy(reinterpret_cast<std::byte*>(&access.before) + access.bytes, element, span.length);
   access.bytes += static_cast<int32_t>(span.length);
 }
 
@@ -99,7 +100,8 @@ void Recorder::accessed(Exec& exec, const MemoryAccess& access) {
   const bool is_read = access.mode == Mode::Read;
   if (exec.event.pipe == Pipe::S && (is_read || (access.spans.size() == 1 && access.spans[0].bytes() <= 8))) {
     if (is_read && exec.site.results.empty()) return;
-    for (const Span& span : access.spans) note_element(access.mode, access.replaces, matrix.memory, matrix.declaration, span);
+    for (const Span& span : access.spans)
+      note_element(access.mode, access.replaces, matrix.memory, matrix.declaration, span);
     return;
   }
   if (exec.op().has(Trait::Stages)) return;

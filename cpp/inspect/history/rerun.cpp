@@ -19,12 +19,14 @@ bool works_on_lanes(const Site& site) {
 // One end of a wire, as elements of its buffer.
 Cells cells_of(const Wire& wire, const Wire::End& end, const Buffer& buffer) {
   const Matrix& whole = buffer.whole.matrix;
-  const int64_t both = wire.to.first | wire.to.length | wire.to.step | wire.from.first | wire.from.length | wire.from.step;
+  const int64_t both =
+      wire.to.first | wire.to.length | wire.to.step | wire.from.first | wire.from.length | wire.from.step;
   Cells cells{{.address = end.value == kUbEnd ? 0 : whole.address, .dtype = whole.dtype, .memory = whole.memory},
               buffer.whole.are_bits};
-  if (wire.kind == Link::Kind::BitForBit || end.value == kUbEnd) {
+  const int64_t own = end.first | end.length | end.step;
+  if (wire.kind == Link::Kind::BitForBit || own % cells.bits() != 0) {
     cells.matrix.dtype = DType::UInt8;
-    cells.are_bits = (wire.kind == Link::Kind::BitForBit ? both : end.first | end.length) % 8 != 0;
+    cells.are_bits = (wire.kind == Link::Kind::BitForBit ? both : own) % 8 != 0;
   }
   cells.matrix.origin = end.first / cells.bits();
   cells.matrix.rows = wire.count;
@@ -44,7 +46,8 @@ Cells all_of(const Buffer& value) {
 
 Slot active_lanes(const vf::Mask& mask, DType dtype) {
   int count = 0;
-  for (const uint64_t word : mask.bits) count += std::popcount(word & vf::lane_starts(static_cast<int>(bytes_of(dtype))));
+  for (const uint64_t word : mask.bits)
+    count += std::popcount(word & vf::lane_starts(static_cast<int>(bytes_of(dtype))));
   return count;
 }
 
@@ -105,7 +108,8 @@ Buffer CallRerun::value_buffer(int index, int64_t place) const {
   const ValueInfo& value = *(operand != nullptr ? operand->value() : wiring_.site().op->results[index]);
   const DType dtype = wiring_.dtype(index);
   const bool is_mask = wiring_.kind(index) == Kind::Mask;
-  const int64_t lanes = is_wide(wiring_.kind(index)) ? kRegisterBytes * 8 / std::max(bits_of(dtype), is_mask ? 8 : 0) : 1;
+  const int64_t lanes =
+      is_wide(wiring_.kind(index)) ? kRegisterBytes * 8 / std::max(bits_of(dtype), is_mask ? 8 : 0) : 1;
   const Matrix whole{.address = place,
                      .rows = 1,
                      .cols = lanes,

@@ -41,7 +41,8 @@ void Wanted::add(int32_t memory, int64_t bit, int bits, Slot chosen) {
 
 void Wanted::add(int32_t memory, const Span& bytes) {
   uint8_t* own = grown(memory);
-  for (int64_t run = 0; run < bytes.count; ++run) std::memset(own + bytes.offset + run * bytes.stride, 0xFF, bytes.length);
+  for (int64_t run = 0; run < bytes.count; ++run)
+    std::memset(own + bytes.offset + run * bytes.stride, 0xFF, bytes.length);
 }
 
 void Wanted::remove(int32_t memory, int64_t bit, int bits) {
@@ -57,7 +58,8 @@ void Wanted::remove(int32_t memory, const Span& bytes) {
 
 bool Wanted::any_in(int32_t memory, const Span& bytes) const {
   const std::span<const uint8_t> own = plane(memory);
-  for (int64_t run = 0, first = bytes.offset; run < bytes.count && first < std::ssize(own); ++run, first += bytes.stride) {
+  for (int64_t run = 0, first = bytes.offset; run < bytes.count && first < std::ssize(own);
+       ++run, first += bytes.stride) {
     if (!all_zero(own.data() + first, std::min(bytes.length, std::ssize(own) - first))) return true;
   }
   return false;
@@ -92,7 +94,8 @@ void Slice::mark(NodeId node, bool only_steers) {
 
 bool Slice::computes(const Node& node) const {
   if (node.event.site == nullptr || node.is_in_lanes) return false;
-  if (node.access >= 0) return journal.accesses[node.access].mode == Mode::Atomic && !journal.accesses[node.access].replaces;
+  if (node.access >= 0)
+    return journal.accesses[node.access].mode == Mode::Atomic && !journal.accesses[node.access].replaces;
   return node.event.site->has_result() && node.event.site->op->def->flow != Flow::Copy;
 }
 
@@ -194,7 +197,8 @@ void Slice::undo(Operation& operation) {
   for (const Operation::Target& target : operation.targets) {
     find_wanted(target.cells, found);
     for (const Element& each : found)
-      passage.made.push_back({&target, target.cells.bit_at(each.row, each.col), {each.bits, target.cells.dtype()}});
+      passage.made.push_back(
+          {&target, target.cells.bit_at(each.row, each.col), {each.bits, target.cells.dtype()}, each.wanted});
   }
   std::vector<std::pair<const Link*, std::vector<Element>>> reached;
   for (const Link& link : operation.links) {
@@ -207,12 +211,14 @@ void Slice::undo(Operation& operation) {
   // What stays wanted in the targets, once the links have taken theirs, is unlinked.
   for (auto& [link, elements] : reached) {
     follow(*link, elements, passage);
-    for (const Element& each : elements) wanted.remove(link->dst.matrix.memory, link->dst.bit_at(each.row, each.col), link->dst.bits());
+    for (const Element& each : elements)
+      wanted.remove(link->dst.matrix.memory, link->dst.bit_at(each.row, each.col), link->dst.bits());
   }
   for (Passage::Made& each : passage.made) {
     const Cells& cells = each.target->cells;
-    each.is_unlinked = wanted.get(cells.matrix.memory, each.bit, cells.bits()) != 0;
-    if (each.is_unlinked) wanted.remove(cells.matrix.memory, each.bit, cells.bits());
+    const Slot left = wanted.get(cells.matrix.memory, each.bit, cells.bits());
+    each.is_unlinked = left == each.wanted;
+    if (left != 0) wanted.remove(cells.matrix.memory, each.bit, cells.bits());
   }
   if (operation.written_tile >= 0 && !follows_non_finite) find_passed_over(operation);
   if (wants_decisions && !operation.decisions.empty()) {
@@ -220,7 +226,8 @@ void Slice::undo(Operation& operation) {
     mark_steering(operation.uses, operation.guard);
   }
   if (passage.made.empty() && passage.taken.empty()) return;
-  for (const Passage::Taken& each : passage.taken) want(each.link->src.matrix.memory, each.bit, each.link->src.bits(), each.wanted);
+  for (const Passage::Taken& each : passage.taken)
+    want(each.link->src.matrix.memory, each.bit, each.link->src.bits(), each.wanted);
   follow_uses(operation, passage);
   pass(passage);
 }
@@ -282,7 +289,8 @@ void Slice::undo(Call& call) {
   std::vector<uint8_t> left(wanted.plane(ub).begin(), wanted.plane(ub).end());
   left.resize(journal.memories[ub].size);
   for (const Span& span : call.patch.spans) {
-    for (int64_t run = 0; run < span.count; ++run) std::fill_n(left.begin() + span.offset + run * span.stride, span.length, 0);
+    for (int64_t run = 0; run < span.count; ++run)
+      std::fill_n(left.begin() + span.offset + run * span.stride, span.length, 0);
   }
   untouched_.clear();
   for (const Span& tile : call.tiles) {

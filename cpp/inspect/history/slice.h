@@ -41,7 +41,8 @@ struct Passage {
     const Operation::Target* target;
     int64_t bit;
     Number value;
-    // Whether no link accounts for it.
+    Slot wanted;
+    // Whether no link accounts for any of its wanted bits.
     bool is_unlinked = false;
   };
   struct Taken {

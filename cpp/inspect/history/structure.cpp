@@ -16,8 +16,9 @@ bool writes_memory(const Op& op) { return std::ranges::any_of(op.def->params, &P
 // Without a role for its operand, an operation such as the load from SSBUF shows only by its `run` hook.
 bool may_read_data(const Op& op) {
   if (op.results.empty()) return false;
-  return reaches_memory(op) || (op.def->run != nullptr && !op.has(Trait::AsksForPlace) &&
-                                op.results[0]->type.kind == Kind::Scalar && !op.args.empty() && op.args[0].is_list()) ||
+  return reaches_memory(op) ||
+         (op.def->run != nullptr && !op.has(Trait::AsksForPlace) && op.results[0]->type.kind == Kind::Scalar &&
+          !op.args.empty() && op.args[0].is_list()) ||
          op.has(Trait::OpensList);
 }
 
@@ -30,8 +31,8 @@ bool only_computes(const Op& op) {
 bool steers(const Op& op, const Param& param, const Operand& leaf) {
   if (op.is(Construct::If) || op.is(Construct::For) || param.steers) return true;
   if (leaf.is_value() && leaf.type().kind != Kind::Scalar && !is_wide(leaf.type().kind)) return true;
-  const bool is_integer = !param.accepts.has(Kind::Float) &&
-                          (param.accepts.has(Kind::Integer) || param.accepts.has(Kind::Integers));
+  const bool is_integer =
+      !param.accepts.has(Kind::Float) && (param.accepts.has(Kind::Integer) || param.accepts.has(Kind::Integers));
   const bool picks = op.is(Construct::Select) || op.is(Construct::GetCell) || op.is(Construct::SetCell);
   return is_integer && (picks || op.results.empty() || reaches_memory(op)) && op.def->flow != Flow::Lanewise;
 }
@@ -113,7 +114,7 @@ void Structure::study_control(const Site& site, SiteFacts& facts, Scope scope) c
       const bool assigns = op.is(Construct::Assign) || op.has(Trait::AssignsCells);
       is_local = is_local && only_computes(op) && !leaves;
       facts.has_effects.at(region) = facts.has_effects.at(region) || writes_memory(op) || op.has(Trait::Reshapes) ||
-                                     (op.is(Construct::Assign) && is_wide(op.args[0].type().kind));
+                                     (!op.results.empty() && is_wide(op.results[0]->type.kind));
       if (!assigns || !is_local) return;
       const Site& inner = *sites_.at(&op);
       const int param = op.is(Construct::SetCell) ? 3 : 0;
@@ -162,7 +163,8 @@ bool Structure::reaches_decision(const Routine& routine, std::vector<bool> is_da
       }
       if (!takes_data && !(counts_reads && may_read_data(op))) continue;
       std::ranges::for_each(site.results, mark);
-      if (op.is(Construct::If) || op.is(Construct::For)) has_changed = data_controls.insert(&site).second || has_changed;
+      if (op.is(Construct::If) || op.is(Construct::For))
+        has_changed = data_controls.insert(&site).second || has_changed;
       if (op.is(Construct::Assign) || op.has(Trait::MovesPointer)) mark(site.slots[0]);
       for (int leaf = 0; op.is(Construct::SetCell) && leaf < std::ssize(op.args[3].items()); ++leaf)
         mark(site.slots[site.first_leaf[3] + leaf]);

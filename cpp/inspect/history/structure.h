@@ -32,7 +32,7 @@ struct SiteFacts {
   int32_t branch = -1;
   // For a branch or a loop that only computes scalars: the slots of the variables that it may assign.
   std::vector<int32_t> assigned;
-  // For a branch or a loop, by region: whether that does more than compute values.
+  // For a branch or a loop, by region: whether that does more than compute scalars.
   std::array<bool, 2> has_effects{};
 };
 

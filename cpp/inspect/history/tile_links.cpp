@@ -83,7 +83,8 @@ class Linker {
   int buffer_of(const Matrix& matrix, bool is_written) {
     // An operation that carries single elements has thousands of sources in one tile.
     const bool is_piece = exec_.op().def->flow == Flow::Custom;
-    const auto key = std::tuple(matrix.memory, matrix.declaration, matrix.address, is_piece ? 0 : matrix.origin, is_written);
+    const auto key =
+        std::tuple(matrix.memory, matrix.declaration, matrix.address, is_piece ? 0 : matrix.origin, is_written);
     const auto [entry, is_new] = buffers_.try_emplace(key, operation_.buffers.size());
     if (is_new) operation_.buffers.push_back(find_buffer(matrix, is_written));
     return entry->second;

@@ -76,8 +76,8 @@ Node ValueTracker::node_for(const Frame& frame, const Site& site) const {
 void ValueTracker::assign(int32_t slot, const Site& site, std::initializer_list<Use> sources) {
   const NodeId guard = guard_of(site), value = (sources.end() - 1)->node;
   const Site* control = structure_->of(site).guard;
-  const bool is_chosen = site.op->results.empty() && control != nullptr &&
-                         (control->op->is(Construct::If) || journal_->is_data(guard));
+  const bool is_chosen =
+      site.op->results.empty() && control != nullptr && (control->op->is(Construct::If) || journal_->is_data(guard));
   if (!is_chosen && sources.size() == 1) {
     nodes_[slot] = value;
     return;
@@ -166,7 +166,8 @@ void ValueTracker::end(const Frame& frame, const Instruction& instruction, const
   } else if (op.is(Construct::Select)) {
     assign(site.results[0], site, {uses_[0], {.node = uses_[1 + uses_[0].bits].node}});
   } else if (op.is(Construct::GetCell) || op.is(Construct::SetCell)) {
-    assign(site.results.empty() ? cell_ : site.results[0], site, {uses_[kRow], uses_[kColumn], {.node = uses_[2].node}});
+    assign(site.results.empty() ? cell_ : site.results[0], site,
+           {uses_[kRow], uses_[kColumn], {.node = uses_[2].node}});
   } else if (op.has(Trait::AssignsCells)) {
     for (int leaf = 0; leaf < site.first_leaf.back(); ++leaf) nodes_[site.slots[leaf]] = kNoNode;
   } else if (!site.results.empty() || !accesses.empty() || op.has(Trait::Reshapes) || op.has(Trait::MovesPointer)) {

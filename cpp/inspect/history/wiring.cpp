@@ -41,7 +41,8 @@ std::vector<Wire> bundled(std::vector<Wire> wires) {
         return old.value == fresh.value && old.length == fresh.length && step >= 0 &&
                fresh.first == old.first + last.count * step;
       };
-      if (last.kind == wire.kind && continues(last.to, wire.to, to_step) && continues(last.from, wire.from, from_step)) {
+      if (last.kind == wire.kind && continues(last.to, wire.to, to_step) &&
+          continues(last.from, wire.from, from_step)) {
         last.to.step = to_step;
         last.from.step = from_step;
         ++last.count;
@@ -183,7 +184,8 @@ void Wiring::wire_by_numbers() {
       const auto size = static_cast<uint32_t>(sources_[source].bytes);
       for (uint32_t byte = 0; unit == 8 && byte < size; ++byte) bytes[byte] = (first + byte) >> shift;
       if (unit == 1) std::memset(bytes, 0, size);
-      for (uint32_t bit = 0; unit == 1 && bit < size * 8; ++bit) bytes[bit / 8] |= ((first + bit) >> shift & 1) << bit % 8;
+      for (uint32_t bit = 0; unit == 1 && bit < size * 8; ++bit)
+        bytes[bit / 8] |= ((first + bit) >> shift & 1) << bit % 8;
     });
     numbers.resize(digits.size() * 8 / unit);
     for (size_t i = 0; i < numbers.size(); ++i)
@@ -198,10 +200,10 @@ void Wiring::wire_by_numbers() {
       const size_t source = std::ranges::upper_bound(first_numbers, next[i]) - first_numbers.begin() - 1;
       while (i + length < size && next[i + length] == next[i] + length && next[i + length] < first_numbers[source + 1])
         ++length;
-      wires_.push_back({{target.value, target.first + i * unit, length * unit},
-                        {sources_[source].value, sources_[source].first + (next[i] - first_numbers[source]) * unit,
-                         length * unit},
-                        BitForBit});
+      wires_.push_back(
+          {{target.value, target.first + i * unit, length * unit},
+           {sources_[source].value, sources_[source].first + (next[i] - first_numbers[source]) * unit, length * unit},
+           BitForBit});
     }
     next += size;
   }
@@ -253,13 +255,13 @@ void Wiring::wire_by_changes() {
 void Wiring::wire_indices() {
   const Op& op = *site().op;
   const int64_t width = bytes_of(dtype(indices())) * 8;
-  const int64_t pitch =
-      op.has(Trait::IndexesBlocks) ? vf::kBlockBytes * 8 : std::max(width, bytes_of(dtype(0)) * 8);
+  const int64_t pitch = op.has(Trait::IndexesBlocks) ? vf::kBlockBytes * 8 : std::max(width, bytes_of(dtype(0)) * 8);
   auto index_of = [&](int64_t bit) { return Wire::End{indices(), bit / pitch * width, width}; };
   for (const Wire& wire : std::vector(wires_)) {
     for (int64_t done = 0; done < wire.to.length; done += pitch) {
       const int64_t lane = (results() > 0 ? wire.to.first : wire.from.first) + done;
-      wires_.push_back({{wire.to.value, wire.to.first + done, std::min(pitch, wire.to.length - done)}, index_of(lane), Steers});
+      wires_.push_back(
+          {{wire.to.value, wire.to.first + done, std::min(pitch, wire.to.length - done)}, index_of(lane), Steers});
     }
   }
 }

@@ -18,16 +18,22 @@ def _parser() -> argparse.ArgumentParser:
     summary = "run a script written for the device; exit with 1 on an error finding"
     running = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
     flags.add_flags(running.add_argument)
-    running.add_argument("--json", metavar="FILE", help="write the launches, their findings and predicted times to FILE")
+    running.add_argument(
+        "--json", metavar="FILE", help="write the launches, their findings and predicted times to FILE"
+    )
     running.add_argument("--profile", action="store_true", help="print each launch's predicted time, and where it goes")
     running.add_argument("--trace", metavar="FILE", help="write the predicted timelines to FILE, for Perfetto")
-    running.add_argument("--report", metavar="FILE", help="write predicted timelines, findings and tiles as an HTML page")
+    running.add_argument(
+        "--report", metavar="FILE", help="write predicted timelines, findings and tiles as an HTML page"
+    )
     about = "explain an element, such as 'out[17, 507]', of the last launch that has that parameter"
     running.add_argument("--why", action="append", default=[], metavar="ELEMENT", help=about)
     about = "open pdb before a line of a kernel, such as 'file.py:41' or 'file.py:41 if block == 3'"
     running.add_argument("--break", action="append", default=[], dest="breaks", metavar="LINE", help=about)
     # One positional, since argparse would drop a `--` that follows the script.
-    running.add_argument("script", nargs=argparse.PARSER, metavar="script.py", help="the script, then its own arguments")
+    running.add_argument(
+        "script", nargs=argparse.PARSER, metavar="script.py", help="the script, then its own arguments"
+    )
     summary = "compare the predicted times in two files of `run --json`; exit with 1 on a slowdown"
     comparison = commands.add_parser("compare", help=summary, description=summary, allow_abbrev=False)
     comparison.add_argument("old", metavar="old.json")

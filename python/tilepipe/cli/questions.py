@@ -44,7 +44,9 @@ class Questions:
             named = [each for each in launches if each._kept and name in each._kept.array_names]
             if not named:
                 known = dict.fromkeys(name for each in launches if each._kept for name in each._kept.array_names)
-                problems.append(f"--why: no launch had a tensor or pointer `{name}`; there were {', '.join(known) or 'none'}")
+                problems.append(
+                    f"--why: no launch had a tensor or pointer `{name}`; there were {', '.join(known) or 'none'}"
+                )
                 continue
             try:
                 print(f"\n{named[-1].why(name, index)}", flush=True)

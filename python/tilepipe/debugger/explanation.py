@@ -51,27 +51,23 @@ class Step:
 def _step(row: Sequence[Any]) -> Step:
     operation, location, value, target, position, block, core, thread, loops, repeats, operands, notes, *texts = row
     where = (block, core, thread if thread >= 0 else None, dict(loops))
-    return Step(operation, location, value, target, tuple(position), *where, repeats, tuple(operands), tuple(notes), *texts)
+    return Step(
+        operation, location, value, target, tuple(position), *where, repeats, tuple(operands), tuple(notes), *texts
+    )
 
 
 class Explanation:
     def __init__(
         self,
-        kernel: str,
-        parameter: str,
-        index: tuple[int, ...],
-        value: Any,
-        steps: Sequence[Any],
-        remarks: Sequence[Remark],
-        steering: Sequence[Remark],
-        inputs: Sequence[str],
+        headline: str,
+        account: Sequence[Any],
         has_decisions: bool,
         find_sources: Callable[[], frozenset[tuple[str, tuple[int, ...]]]],
     ) -> None:
+        steps, self._remarks, self._steering, self._bystanders, inputs = account
         #: From the store back to the inputs.
         self.steps = list(map(_step, steps))
-        self._headline = f"{parameter}{list(index)} = {value!s} after `{kernel}`"
-        self._remarks, self._steering, self._inputs = remarks, steering, inputs
+        self._headline, self._inputs = headline, [text for _, _, text in inputs]
         self._has_decisions, self._find_sources = has_decisions, find_sources
 
     @functools.cached_property
@@ -84,6 +80,8 @@ class Explanation:
         if self._has_decisions:
             inputs += "; and perhaps the data that decides branches and addresses elsewhere"
         ending = _remark_lines(self._remarks) + _wrapped(f"inputs: {inputs}", "")
+        if self._bystanders:
+            ending += _wrapped(f"no part in it, though they ran beside these: {_places_text(self._bystanders)}", "")[:2]
         least_steering = _steering_lines(self._steering, 0)
         steps = _step_lines(self.steps, MAX_LINES - 1 - len(ending) - len(least_steering))
         steering = _steering_lines(self._steering, MAX_LINES - 1 - len(ending) - len(steps))
@@ -111,11 +109,15 @@ def _context_text(step: Step) -> str:
     text = step.core if step.core == "AI CPU" else f"block {step.block}, {step.core}"
     if step.thread is not None:
         text += f", thread {step.thread}"
-    callers, caller = [], step.location.caller
+    return text + _callers_text(step.location)
+
+
+def _callers_text(location: Location) -> str:
+    callers, caller = [], location.caller
     while caller is not None:
         callers.append(place_text(caller))
         caller = caller.caller
-    return f"{text}, called from {' in '.join(callers)}" if callers else text
+    return f", called from {' in '.join(callers)}" if callers else ""
 
 
 def _lines_of(steps: Sequence[Step]) -> list[str]:
@@ -123,21 +125,25 @@ def _lines_of(steps: Sequence[Step]) -> list[str]:
     place_width = max(len(place_text(step.location)) for step in steps)
     name_width = max(len(step.operation) for step in steps)
     lines: list[str] = []
-    context, loops = None, None
+    context = None
+    loops: dict[str, int] = {}
     for step in steps:
         if context != (context := _context_text(step)):
             lines += _wrapped(f"in {context}:", "")
-            loops = None
+            loops = {}
         target = f"{step.target}{list(step.position) if step.position else ''}"
         text = f"{target} = {step._value_text}" if target else step._value_text
         text += f" (of {step._extent})" if step._extent else ""
         text += f" <- {', '.join(step.operands)}" if step.operands else ""
-        when = [f"{name} = {value}" for name, value in step.loops.items() if (loops or {}).get(name) != value]
+        when = [f"{name} = {value}" for name, value in step.loops.items() if loops.get(name) != value]
         when += [f"{step.repeats} times"] * (step.repeats > 1)
         loops = step.loops
         start = f"  {place_text(step.location):<{place_width}}  {step.operation:<{name_width}}  "
         lines += textwrap.wrap(
-            f"{text}  ({', '.join(when)})" if when else text, WIDTH, initial_indent=start, subsequent_indent=" " * len(start)
+            f"{text}  ({', '.join(when)})" if when else text,
+            WIDTH,
+            initial_indent=start,
+            subsequent_indent=" " * len(start),
         )
         lines += [line for note in step.notes for line in _wrapped(f"note: {note}", "    ")]
     return lines
@@ -163,7 +169,7 @@ def _step_lines(steps: Sequence[Step], room: int) -> list[str]:
 def _remark_lines(remarks: Sequence[Remark]) -> list[str]:
     lines = []
     for location, text in remarks[:_SHOWN_REMARKS]:
-        lines += _wrapped(f"{place_text(location)}: {text}" if location else text, "")
+        lines += _wrapped(f"{place_text(location)}{_callers_text(location)}: {text}" if location else text, "")
     if rest := [location for location, _ in remarks[_SHOWN_REMARKS:] if location]:
         lines += _wrapped(f"there is more of the kind at {_places_text(rest)}", "")[:2]
     return lines

@@ -63,22 +63,17 @@ class Kept:
 
     def explain(self, replay: _core.Replay, number: int, index: tuple[int, ...]) -> Explanation:
         with _asking():
-            steps, remarks, steering, inputs = replay.explain(number, index)
-        layout, kept = self.arguments[number].layout, self._inputs()
-        assert layout is not None
-        has_decisions = replay.has_decisions
+            account = replay.explain(number, index)
+        layout, has_decisions = self.layout_of(number), replay.has_decisions
 
         def find_sources() -> frozenset[tuple[str, tuple[int, ...]]]:
-            from tilepipe import _core
-
             with _asking():
-                found = _core.Replay(kept).find_sources(number, index) if has_decisions else inputs
+                found = self.replay().find_sources(number, index) if has_decisions else account[-1]
             return frozenset(pair for argument, elements, _ in found for pair in self._named(argument, elements))
 
         value = layout.values(replay.bytes_of(number))[index]
-        texts = [text for _, _, text in inputs]
-        name = self.arguments[number].name
-        return Explanation(self.kernel, name, index, value, steps, remarks, steering, texts, has_decisions, find_sources)
+        headline = f"{self.arguments[number].name}{list(index)} = {value!s} after `{self.kernel}`"
+        return Explanation(headline, account, has_decisions, find_sources)
 
     def number_of(self, parameter: str) -> int:
         arrays = self.array_names
@@ -87,6 +82,11 @@ class Kept:
             raise debugger_error(message, f"it has {', '.join(list(arrays)[:20]) or 'none'}", "undefined-name")
         return arrays[parameter]
 
+    def layout_of(self, number: int) -> Layout:
+        layout = self.arguments[number].layout
+        assert layout is not None
+        return layout
+
     def _inputs(self) -> _core.KeptLaunch:
         if (inputs := self.inputs) is None:
             message = f"this launch of `{self.kernel}` cannot be run again: {self._why_dropped}"
@@ -94,14 +94,12 @@ class Kept:
         return inputs
 
     def _checked(self, number: int, index: Any) -> tuple[int, ...]:
-        name, layout = self.arguments[number].name, self.arguments[number].layout
-        assert layout is not None
+        name, shape = self.arguments[number].name, self.layout_of(number).shape
         try:
             is_sequence = hasattr(index, "__iter__") and getattr(index, "ndim", 1) > 0
             indices = tuple(map(operator.index, index if is_sequence else [index]))
         except TypeError:
             raise debugger_error(f"an index is an integer for each dimension, not {index!r}") from None
-        shape = layout.shape
         if len(indices) != len(shape) or not all(-size <= at < size for at, size in zip(indices, shape, strict=True)):
             message = f"index {list(indices)} is out of range for `{name}`, whose shape is {list(shape)}"
             raise debugger_error(message, code="out-of-bounds")
@@ -110,10 +108,8 @@ class Kept:
     def _named(self, number: int, elements: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
         import numpy as np
 
-        name, layout = self.arguments[number].name, self.arguments[number].layout
-        if layout is None:
-            return iter(())
-        axes = [axis.tolist() for axis in np.unravel_index(elements, layout.shape)] if layout.shape else []
+        name, shape = self.arguments[number].name, self.layout_of(number).shape
+        axes = [axis.tolist() for axis in np.unravel_index(elements, shape)] if shape else []
         return ((name, index) for index in (zip(*axes, strict=True) if axes else [()]))
 
 

@@ -24,7 +24,6 @@ class WatchedVariants:
 
     def __init__(
         self,
-
         has_breakpoint: bool,
         compile_again: Callable[[Callable[[], Listener]], _core.Program],
     ) -> None:

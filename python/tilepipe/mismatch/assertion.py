@@ -61,10 +61,11 @@ def mismatch_behind(error: BaseException) -> Mismatch | None:
         if (names := _COMPARISONS.get((module, frame.f_code.co_name))) is None:
             continue
         given = frame.f_locals
-        is_exact = "rtol" not in given
-        tolerances = (0, 0) if is_exact else (given["rtol"], given["atol"])
+        actual, expected = map(given.get, names)
+        # An exact comparison has no tolerances.
+        rtol, atol = given.get("rtol", 0), given.get("atol", 0)
         try:
-            comparison = Comparison(*map(given.get, names), *tolerances, given.get("equal_nan", True))
+            comparison = Comparison(actual, expected, rtol, atol, given.get("equal_nan", True))
         except (AssertionError, TypeError, ValueError):
             # They differ in more than values, or are no arrays.
             return None

@@ -19,7 +19,9 @@ def _values_and_dtype(given: Any) -> tuple[Array, str]:
     if torch is not None and isinstance(given, torch.Tensor):
         name = str(given.dtype).removeprefix("torch.")
         tensor = given.detach().cpu()
-        return (tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor).numpy(force=True), name
+        return (tensor.float() if tensor.is_floating_point() and tensor.itemsize < 4 else tensor).numpy(
+            force=True
+        ), name
     array = np.asarray(given)
     values = array.astype(np.float32) if "float" in array.dtype.name and array.itemsize < 4 else array
     if values.dtype.kind not in "biuf":
@@ -67,5 +69,7 @@ class Comparison:
         for kind, values, allowed in kinds:
             worst = int(np.argmax(values))
             index = tuple(map(int, np.unravel_index(np.flatnonzero(self.wrong)[worst], self.wrong.shape)))
-            lines.append(f"Greatest {kind} difference: {values[worst]:.6g} at index {index} (up to {allowed:g} allowed)")
+            lines.append(
+                f"Greatest {kind} difference: {values[worst]:.6g} at index {index} (up to {allowed:g} allowed)"
+            )
         return "\n".join(lines)

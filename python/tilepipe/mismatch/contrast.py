@@ -20,7 +20,7 @@ class _Trait(NamedTuple):
     #: It continues "all 140".
     text: str
     #: How many elements have it, right or wrong.
-    count: int
+    size: int
 
 
 def tile_starts(writers: Array, axis: int) -> Array:
@@ -69,7 +69,9 @@ def _traits_of_places(origin: Origin, axis: int) -> Iterator[_Trait]:
     # Lanes of a register, and halves of them.
     for period in (128, 64, 32, 16, 8, 4, 2):
         if len(hit) > 2 and len(rests := np.unique(within[hit] % period)) == 1:
-            yield _Trait(f"are in {noun} {rests[0]} of each {period}", int((within % period == rests[0]).sum()) * across)
+            yield _Trait(
+                f"are in {noun} {rests[0]} of each {period}", int((within % period == rests[0]).sum()) * across
+            )
             break
 
 
@@ -77,7 +79,7 @@ def _traits_of_writers(origin: Origin) -> Iterator[_Trait]:
     sites, rows = origin.table
     of_wrong = origin.writers[origin.wrong]
     if (of_wrong < 0).all():
-        yield _Trait("are never written", int((origin.writers < 0).sum()))
+        yield _Trait("are left unwritten", int((origin.writers < 0).sum()))
     if (of_wrong < 0).any():
         return
     stored = np.bincount(origin.writers[origin.writers >= 0], minlength=len(rows))
@@ -86,6 +88,8 @@ def _traits_of_writers(origin: Origin) -> Iterator[_Trait]:
     def trait(text: str, among: Array) -> _Trait:
         return _Trait(f"are stored {text}", int(stored[among].sum()))
 
+    blocks = np.unique(guilty[:, BLOCK])
+    yield trait(f"by {_plural('block', blocks)}", np.isin(rows[:, BLOCK], blocks))
     if len(own_sites := np.unique(guilty[:, SITE])) == 1:
         _, location, loops = sites[own_sites[0]]
         at_site = rows[:, SITE] == own_sites[0]
@@ -101,8 +105,6 @@ def _traits_of_writers(origin: Origin) -> Iterator[_Trait]:
             for text, among in ("first", firsts), ("last", lasts), ("second or a later", np.setdiff1d(numbers, firsts)):
                 if np.isin(of_wrong, among).all():
                     yield trait(f"in the {text} iteration of their block", among)
-    blocks = np.unique(guilty[:, BLOCK])
-    yield trait(f"by {_plural('block', blocks)}", np.isin(rows[:, BLOCK], blocks))
     if len(cores := np.unique(guilty[:, CORE])) == 1:
         yield trait("by a cube core" if cores[0] < 0 else f"by vector core {cores[0]}", rows[:, CORE] == cores[0])
 
@@ -129,12 +131,13 @@ def contrast(origin: Origin) -> list[str]:
     wrong, size = int(origin.wrong.sum()), origin.wrong.size
     subject = f"all {wrong}" if wrong > 1 else "the wrong one"
     traits = [trait for axis in reversed(range(origin.wrong.ndim)) for trait in _traits_of_places(origin, axis)]
-    sentences, fewest = [], (size - wrong) // 2 + 1
+    sentences: list[str] = []
+    fewest = (size - wrong) // 2 + 1
     for text, count in [*traits, *_traits_of_writers(origin)]:
         right = count - wrong
         if size > wrong and (right < fewest or (right == 0 and len(sentences) < MAX_SENTENCES)):
-            others = f"{right} of the {size - wrong} right ones" if right else "no right one"
-            sentences.append(f"{subject} {text}, as {'are' if right else 'is'} {others}")
+            others = f"as are {right} of the {size - wrong} right ones" if right else "and no right one is"
+            sentences.append(f"{subject} {text}, {others}")
             fewest = right
     sentences = sentences[:1] + sentences[1:][-(MAX_SENTENCES - 1) :]
     if values := _trait_of_values(origin):

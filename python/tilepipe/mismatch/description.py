@@ -26,7 +26,8 @@ class Mismatch:
     def headline(self) -> str:
         origin = self.origin
         later = f" (a later launch of `{origin.later.kernel}` wrote none of them)" if origin.later else ""
-        return f"{origin.wrong.sum()} wrong in `{self.parameter}` of `{origin.kept.kernel}`{later}"
+        swapped = ", if that is the result, though it was passed as the expected value" * origin.is_swapped
+        return f"{origin.wrong.sum()} wrong in `{self.parameter}` of `{origin.kept.kernel}`{swapped}{later}"
 
     @functools.cached_property
     def groups(self) -> list[str]:

@@ -7,6 +7,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,14 +39,14 @@ class Origin:
     values: Array
     reference: Array
     wrong: Array
+    #: Whether the kernel's values were passed as the expected ones.
+    is_swapped: bool
     #: A later launch that had the same array, and wrote none of the wrong elements.
     later: Kept | None = None
 
     @property
     def layout(self) -> Layout:
-        layout = self.kept.arguments[self.argument].layout
-        assert layout is not None
-        return layout
+        return self.kept.layout_of(self.argument)
 
     @functools.cached_property
     def writers(self) -> Array:
@@ -65,14 +66,15 @@ class Origin:
         return self.kept.explain(self.replay, self.argument, tuple(map(int, found[0])))
 
 
-def _view_picker(given: object, argument: KeptArgument) -> Picker | None:
+def _view_picker(given: Any, argument: KeptArgument) -> Picker | None:
     """If the array lies in the argument's bytes."""
     if not is_array(given) or argument.layout is None:
         return None
     (allocation, first), (own, offset, size) = allocation_of(given), argument.place
     if allocation != own:
         return None
-    address = given.ctypes.data if isinstance(given, np.ndarray) else getattr(given, "_tilepipe_host", given).data_ptr()  # type: ignore[union-attr]
+    host = getattr(given, "_tilepipe_host", given)
+    address = host.ctypes.data if isinstance(host, np.ndarray) else host.data_ptr()
     layout = layout_of(given, address - first - offset)
     reaches = [(extent - 1) * stride for extent, stride in zip(layout.shape, layout.strides, strict=True)]
     begin, end = (layout.start + sum(each for each in reaches if sign * each > 0) for sign in (-1, 1))
@@ -81,7 +83,7 @@ def _view_picker(given: object, argument: KeptArgument) -> Picker | None:
 
 
 def _copy_picker(shape: tuple[int, ...], layout: Layout | None) -> Picker | None:
-    """If the array could be a copy of the argument, as from `.cpu()` or `.float()`, or of its first rows and columns."""
+    """If the array could be a copy of the argument, as from `.cpu()`, or of its first rows and columns."""
     if layout is None:
         return None
     if math.prod(shape) == math.prod(layout.shape):
@@ -92,14 +94,20 @@ def _copy_picker(shape: tuple[int, ...], layout: Layout | None) -> Picker | None
 
 
 def _candidates(comparison: Comparison) -> Iterator[tuple[Kept, int, Picker, int, bool]]:
-    """Each has the side of the comparison, and whether that is a view. Views come first, and then the newest."""
+    """Each has the side of the comparison, and whether that is a view. The newest come first."""
     outputs = [
-        (kept, number, each) for kept in shelf.newest_first() for number, each in enumerate(kept.arguments) if each.may_change
+        (kept, number, each)
+        for kept in shelf.newest_first()
+        for number, each in enumerate(kept.arguments)
+        if each.may_change
     ]
+    for side in (0, 1):
+        views = [(kept, number, _view_picker(comparison.given[side], each)) for kept, number, each in outputs]
+        yield from ((kept, number, pick, side, True) for kept, number, pick in views if pick)
+        # Another launch may have given the reference, and is then not to blame.
+        if any(pick for _, _, pick in views):
+            return
     for side, (kept, number, argument) in itertools.product((0, 1), outputs):
-        if pick := _view_picker(comparison.given[side], argument):
-            yield kept, number, pick, side, True
-    for (kept, number, argument), side in itertools.product(outputs, (0, 1)):
         if pick := _copy_picker(comparison.wrong.shape, argument.layout):
             yield kept, number, pick, side, False
 
@@ -108,23 +116,25 @@ def find_origin(comparison: Comparison) -> Origin | None:
     """A launch counts only if running it again gives the very values, as the host may have changed them since."""
     replays: dict[Kept, _core.Replay] = {}
     sides = comparison.actual, comparison.expected
-    untouched = None
+    untouched: Origin | None = None
     for kept, number, pick, side, is_view in _candidates(comparison):
-        if (untouched and not is_view) or (kept not in replays and len(replays) == MAX_TRIES):
-            break
+        if kept not in replays and len(replays) == MAX_TRIES:
+            continue
         try:
             replays[kept] = replay = replays.get(kept) or kept.replay()
         except Error:
             continue
-        origin = Origin(kept, number, replay, pick, sides[side], sides[1 - side], comparison.wrong)
+        origin = Origin(kept, number, replay, pick, sides[side], sides[1 - side], comparison.wrong, side == 1)
         layout, memory = origin.layout, replay.bytes_of(number)
-        flat = memory[: len(memory) // layout.itemsize * layout.itemsize].view(numpy_dtype(layout.dtype, layout.itemsize))
+        flat = memory[: len(memory) // layout.itemsize * layout.itemsize].view(
+            numpy_dtype(layout.dtype, layout.itemsize)
+        )
         with np.errstate(all="ignore"):
             same = are_same(pick(flat).astype(origin.values.dtype), origin.values)
         if not (same[origin.wrong] if is_view else same).all():
             continue
         if (origin.writers[origin.wrong] >= 0).any() or not is_view:
-            origin.later = untouched and untouched.kept
+            origin.later = untouched.kept if untouched else None
             return origin
         untouched = untouched or origin
     return untouched

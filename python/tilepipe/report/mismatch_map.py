@@ -38,6 +38,7 @@ def mismatch_data(mismatch: Mismatch) -> dict[str, Any]:
         "grid": [starts if len(starts) <= MAX_CELLS else [] for starts in grid],
         "text": [*mismatch.contrast, *mismatch.groups],
         "samples": [
-            {"index": mismatch.index_of(each), "at": divmod(each, cols), "chain": mismatch.chain(each)} for each in samples
+            {"index": mismatch.index_of(each), "at": divmod(each, cols), "chain": mismatch.chain(each)}
+            for each in samples
         ],
     }

@@ -115,8 +115,15 @@ class Page:
         )
 
     def _not_shown(self) -> list[str]:
-        kinds = ("launches", self._count, self._launches), ("failed comparisons", self._mismatch_count, self._mismatches)
-        return [f"{count - len(shown)} of {count} {noun} are not shown." for noun, count, shown in kinds if count > len(shown)]
+        kinds = (
+            ("launches", self._count, self._launches),
+            ("failed comparisons", self._mismatch_count, self._mismatches),
+        )
+        return [
+            f"{count - len(shown)} of {count} {noun} are not shown."
+            for noun, count, shown in kinds
+            if count > len(shown)
+        ]
 
     def _place(self, location: Location | None) -> list[tuple[int, int]]:
         """The location as (index into `sources`, line), followed by the calls that the line was inlined into."""

@@ -248,7 +248,9 @@ def _bind_tiling(parameter: Parameter, tiling: Tiling, value: Any) -> BoundArgum
     else:
         bits = _tiling_bits(name, tiling, value)
     packed = np.array(bits, np.uint64)
-    return BoundArgument((packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed, findings=findings, is_tiling=True)
+    return BoundArgument(
+        (packed.ctypes.data, packed.nbytes, (), False, 0), owner=packed, findings=findings, is_tiling=True
+    )
 
 
 def _tiling_bits(name: str, tiling: Tiling, value: Any) -> list[int]:

@@ -45,7 +45,9 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outline
     def compile_in(
         latest: bool, make_listener: Callable[[], Listener] = Listeners, names: OuterNames | None = None
     ) -> _core.Program:
-        program = _core.compile(translate(latest=latest, make_listener=make_listener, outer_names=names or OuterNames()))
+        program = _core.compile(
+            translate(latest=latest, make_listener=make_listener, outer_names=names or OuterNames())
+        )
         read_comments(program)
         return program
 

@@ -124,7 +124,9 @@ def _launch(
     threads = current("threads") or _usable_cpus()
     check, chip, ignored = current("check") != "off", current("chip"), list(current("ignore"))
     try:
-        return program.launch(arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies, kept)
+        return program.launch(
+            arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies, kept
+        )
     finally:
         watchdog.close()
 

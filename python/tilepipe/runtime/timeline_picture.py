@@ -26,7 +26,8 @@ def draw_timeline(prediction: _core.Prediction, tracks: Sequence[tuple[str, str,
     rows = {track: row for row, track in enumerate(busy[:MAX_TRACKS])}
     scale = _WIDTH / max(1000 * duration_us, 1)
     shapes = [
-        f'<text x="0" y="{(row + 1) * _TRACK_HEIGHT - 5}" fill="currentColor">{tracks[track][0]} {tracks[track][1]}</text>'
+        f'<text x="0" y="{(row + 1) * _TRACK_HEIGHT - 5}" fill="currentColor">'
+        f"{tracks[track][0]} {tracks[track][1]}</text>"
         for track, row in rows.items()
     ]
     for _, track, site, start, length, *_ in work:
@@ -35,10 +36,15 @@ def draw_timeline(prediction: _core.Prediction, tracks: Sequence[tuple[str, str,
             title = html.escape(f"{name} at {place_text(location)}: {length} ns")
             place = f'x="{_LABEL_WIDTH + start * scale:.1f}" y="{rows[track] * _TRACK_HEIGHT}"'
             size = f'width="{max(length * scale - 0.5, 0.5):.1f}" height="{_TRACK_HEIGHT - 3}"'
-            shapes.append(f'<rect {place} {size} fill="{_COLOURS.get(tracks[track][1], "#7b8494")}"><title>{title}</title></rect>')
-    missing = [left_out] * bool(left_out) + [f"{len(busy) - len(rows)} more pipes are not shown."] * (len(busy) > len(rows))
+            shapes.append(
+                f'<rect {place} {size} fill="{_COLOURS.get(tracks[track][1], "#7b8494")}"><title>{title}</title></rect>'
+            )
+    missing = [left_out] * bool(left_out) + [f"{len(busy) - len(rows)} more pipes are not shown."] * (
+        len(busy) > len(rows)
+    )
     return (
         f"<div><b>Predicted timeline: {duration_us:.2f} µs</b><br>"
         f'<svg viewBox="0 0 {_LABEL_WIDTH + _WIDTH} {len(rows) * _TRACK_HEIGHT}" width="100%" font-size="11" '
-        f'style="max-width: {_LABEL_WIDTH + _WIDTH}px">{"".join(shapes)}</svg><br>{html.escape(" ".join(missing))}</div>'
+        f'style="max-width: {_LABEL_WIDTH + _WIDTH}px">{"".join(shapes)}</svg><br>'
+        f"{html.escape(' '.join(missing))}</div>"
     )
