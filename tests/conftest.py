@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -72,6 +73,17 @@ def python(tmp_path):
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=300)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A page of headless Chromium, which is offline."""
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium")
+    assert program, "these tests need `chromium`, which scripts/test installs"
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program).new_context(offline=True).new_page()
 
 
 @pytest.fixture(autouse=True, scope="session")

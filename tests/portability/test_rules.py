@@ -19,6 +19,11 @@ UNRELATED = ["race", "undefined-data", "tile-overlap"]
 MIXED_EXAMPLES = ["argument-of-another-release", "scalar-operation-in-vector-function", "simt-in-pipeline"]
 
 
+@pytest.fixture(autouse=True)
+def no_debugger(monkeypatch):
+    monkeypatch.setenv("PYTHONBREAKPOINT", "0")
+
+
 def findings_of(rule, dialect, portable, folder):
     script = folder / "example.py"
     script.write_text(script_of(form_of(rule.example, portable), dialect))

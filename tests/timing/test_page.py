@@ -2,13 +2,11 @@
 
 import json
 import runpy
-import shutil
 import warnings
 
 import numpy as np
 import pypto_pro.language as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 import tilepipe
 from kit import MTE2, MTE3, sync, tile
@@ -17,14 +15,6 @@ from tools import ROOT
 
 EXAMPLES = ROOT / "examples"
 Floats = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    assert program, "these tests need `chromium`, which scripts/test installs"
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program).new_context(offline=True).new_page()
 
 
 @pytest.fixture
