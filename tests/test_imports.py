@@ -16,7 +16,7 @@ PACKAGE = Path(__file__).parents[1] / "python" / "tilepipe"
 #: The subpackages and top-level modules. Each may import only those before it.
 LAYERS = """
     _core findings errors unsupported frontend portability kernel_coverage debugger runtime language mismatch report
-    compat npu tuning __init__ pytest_plugin cli __main__
+    compat npu cases tuning exploring __init__ pytest_plugin fixing cli __main__
 """.split()
 
 #: For each module, the modules of the same package that it imports.

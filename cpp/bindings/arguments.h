@@ -14,4 +14,7 @@ std::vector<Argument> to_arguments(const nb::list& objects);
 // limit.
 LaunchOptions to_options(const nb::tuple& shape, int threads, std::string_view chip);
 
+// For LaunchOptions::watch: answers signals, and stops the run once `is_over()` is true.
+std::function<bool(int)> until(nb::handle is_over);
+
 }  // namespace tilepipe::bindings

@@ -19,6 +19,7 @@ void bind_builder(nb::module_& module);
 void bind_launch(nb::module_& module);
 void bind_timeline(nb::module_& module);
 void bind_inspection(nb::module_& module);
+void bind_repair(nb::module_& module);
 
 // Takes the GIL, and throws what a signal handler raises, as for Ctrl-C.
 void answer_signals();

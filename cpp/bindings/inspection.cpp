@@ -162,11 +162,7 @@ void watch(const Program& program, const nb::list& objects, const nb::tuple& sha
   const nb::object copies = nb::cast(new ArgumentCopies(to_arguments(objects), std::vector(objects.size(), true)),
                                      nb::rv_policy::take_ownership);
   LaunchOptions options = to_options(shape, 1, chip);
-  options.watch = [&](int /*ended_blocks*/) {
-    answer_signals();
-    const nb::gil_scoped_acquire acquire;
-    return nb::cast<bool>(is_over());
-  };
+  options.watch = until(is_over);
   const auto& arguments = nb::cast<const ArgumentCopies&>(copies);
   const nb::gil_scoped_release release;
   run_watched(program, arguments, std::move(options), [&](const Sight& sight) {
@@ -180,9 +176,8 @@ void watch(const Program& program, const nb::list& objects, const nb::tuple& sha
 }  // namespace
 
 void bind_inspection(nb::module_& module) {
-  nb::exception<TooLarge>(
-      module,
-      "TooLarge");  // NOLINT(bugprone-unused-raii, bugprone-throw-keyword-missing): the call registers the class
+  // NOLINTNEXTLINE(bugprone-unused-raii, bugprone-throw-keyword-missing): the call registers the class
+  nb::exception<TooLarge>(module, "TooLarge");
   module.attr("JOURNAL_BYTES") = kJournalBytes;
   module.def("kept_bytes", [](const nb::list& objects) {
     return ArgumentCopies::bytes_for(to_arguments(objects), std::vector(objects.size(), true));

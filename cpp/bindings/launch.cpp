@@ -7,8 +7,10 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/arguments.h"
+#include "inspect/census.h"
 #include "launch/replay.h"
 #include "launch/trial.h"
+#include "machine/block.h"
 #include "passes/passes.h"
 
 namespace tilepipe::bindings {
@@ -43,7 +45,7 @@ void print_output(const std::string& output) {
 
 nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& shape, int threads, bool check,
               std::string_view chip, bool trace, nb::handle watchdog, const std::vector<std::string_view>& ignored,
-              inspect::Coverage* coverage, bool on_copies, KeptLaunch* kept) {
+              inspect::Coverage* coverage, bool on_copies, KeptLaunch* kept, inspect::Census* census) {
   const std::vector<Argument> arguments = to_arguments(objects);
   std::vector<ArgumentMarks> marks;
   for (const nb::handle object : objects) marks.push_back(to_marks(object));
@@ -63,11 +65,17 @@ nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& 
   options.check = check;
   options.ignored = to_codes(ignored);
   options.watch = watch;
+  Recording recording{trace, coverage};
+  if (census != nullptr) {
+    recording.make_observer = [census](Block& block, const timing::Trace* /*trace*/) {
+      return std::make_unique<inspect::CensusObserver>(*census, block.index);
+    };
+  }
   LaunchResult result;
   {
     const nb::gil_scoped_release release;
     result = on_copies ? launch_on_copies(program, arguments, options, marks)
-                       : launch(program, arguments, options, {trace, coverage}, marks);
+                       : launch(program, arguments, options, recording, marks);
   }
   if (kept != nullptr) kept->note_result(result);
   print_output(options.printout->take());
@@ -79,6 +87,15 @@ nb::dict outcomes_by_place(const inspect::Coverage& coverage) {
   for (const auto& [key, outcome] : coverage.by_place())
     outcomes[nb::make_tuple(key.first == CoreKind::Cube ? 1 : 0) + nb::tuple(nb::cast(key.second))] = outcome;
   return outcomes;
+}
+
+nb::list tally_rows(const inspect::Census& census) {
+  nb::list rows;
+  for (const auto& [key, tally] : census.tallies()) {
+    rows.append(nb::make_tuple(static_cast<int>(key.second), to_python(key.first->op->location), tally.cases,
+                               tally.value.low, tally.value.high, tally.bound.low, tally.bound.high));
+  }
+  return rows;
 }
 
 // Cube cores, then vector cores.
@@ -114,6 +131,14 @@ LaunchOptions to_options(const nb::tuple& shape, int threads, std::string_view c
           .core_limit = nb::cast<std::optional<int>>(shape[3])};
 }
 
+std::function<bool(int)> until(nb::handle is_over) {
+  return [is_over](int /*ended_blocks*/) {
+    answer_signals();
+    const nb::gil_scoped_acquire acquire;
+    return nb::cast<bool>(is_over());
+  };
+}
+
 void answer_signals() {
   const nb::gil_scoped_acquire acquire;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -127,6 +152,7 @@ void bind_launch(nb::module_& module) {
       .def_prop_ro("parameters",
                    [](const Program& program) {
                      std::vector<std::string_view> names;
+                     names.reserve(program.module->parameter_count);
                      for (int i = 0; i < program.module->parameter_count; ++i)
                        names.push_back(program.module->declarations[i].name);
                      return names;
@@ -141,7 +167,8 @@ void bind_launch(nb::module_& module) {
       .def_prop_ro("kind", [](const Program& program) { return program.module->kind; })
       .def("cores_per_block", cores_per_block)
       .def("launch", run, "arguments"_a, "shape"_a, "threads"_a, "check"_a, "chip"_a, "trace"_a, "watchdog"_a,
-           "ignored"_a, "coverage"_a = nb::none(), "on_copies"_a = false, "kept"_a = nb::none());
+           "ignored"_a, "coverage"_a = nb::none(), "on_copies"_a = false, "kept"_a = nb::none(),
+           "census"_a = nb::none());
   nb::class_<StorageMarks>(module, "StorageMarks")
       .def(nb::init<int64_t, std::optional<uint8_t>>(), "size"_a, "filling"_a = nb::none())
       .def_prop_ro("size", &StorageMarks::bytes)
@@ -154,6 +181,10 @@ void bind_launch(nb::module_& module) {
   nb::class_<inspect::Coverage>(module, "Coverage")
       .def(nb::init<const Program&>(), nb::keep_alive<1, 2>())
       .def("by_place", outcomes_by_place);
+  nb::class_<inspect::Census>(module, "Census")
+      .def(nb::init<const Program&>(), nb::keep_alive<1, 2>())
+      .def("tallies", tally_rows)
+      .def_prop_ro("busy_blocks", &inspect::Census::busy_blocks);
   nb::enum_<inspect::Outcome>(module, "Outcome", nb::is_arithmetic())
       .value("RAN", inspect::kRan)
       .value("HALTED", inspect::kHalted)

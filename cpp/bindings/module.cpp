@@ -9,4 +9,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   tilepipe::bindings::bind_launch(module);
   tilepipe::bindings::bind_timeline(module);
   tilepipe::bindings::bind_inspection(module);
+  tilepipe::bindings::bind_repair(module);
 }

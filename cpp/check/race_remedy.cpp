@@ -10,9 +10,6 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-// Those above are the hard sync_all's.
-constexpr int kUserEventIds = 11;
-
 CoreKind kind_of(const Event& event) { return kind_of_core(event.core); }
 
 struct Remedy {

@@ -18,6 +18,13 @@ std::string line_and_file(const Location& location) {
 
 }  // namespace
 
+std::string key_of(const LocationRef& location) {
+  std::string key;
+  for (const Location* at = location.get(); at != nullptr; at = at->caller.get())
+    key += cat(at->file, ":", at->line, ":", at->column, " ");
+  return key;
+}
+
 std::string line_text(const LocationRef& location) {
   if (location && outermost_file(*location) != location->file) return line_and_file(*location);
   return cat("line ", location ? location->line : 0);

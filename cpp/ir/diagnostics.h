@@ -26,6 +26,8 @@ struct Location {
 
 // "line 52", or "line 52 of helpers.py" for a line outside the kernel's own file.
 std::string line_text(const LocationRef& location);
+// Equal for one place, reached through the same calls, in every variant of a kernel.
+std::string key_of(const LocationRef& location);
 
 enum class Severity : uint8_t { Error, Warning, Note };
 std::string_view name_of(Severity severity);

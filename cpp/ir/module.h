@@ -56,6 +56,12 @@ struct Op {
   std::string_view short_name() const { return def->short_name(); }
 };
 
+// Whether it gives one tile of its first argument.
+inline bool picks_from_group(const Op& op) {
+  return op.def->decode != nullptr && op.def->construct == Construct::None && op.results.size() == 1 &&
+         op.results[0]->type.kind == Kind::Tile && !op.args.empty() && op.args[0].is(Kind::Group);
+}
+
 struct Region {
   std::vector<Op> ops;
 };

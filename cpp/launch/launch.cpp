@@ -144,7 +144,7 @@ std::variant<LaunchResult, LaunchOptions> run(const Grid& grid, const std::vecto
     if (may_repeat && undo_log.is_needed()) block.audience.add(undo_log);
     if (trace) all.join(all.recorder, *trace);
     if (recording.coverage != nullptr) all.join(all.coverage, *recording.coverage);
-    all.extra = recording.make_observer ? recording.make_observer(block) : nullptr;
+    all.extra = recording.make_observer ? recording.make_observer(block, trace.get()) : nullptr;
     if (all.extra) block.audience.add(*all.extra);
   };
   state.run();

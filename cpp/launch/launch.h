@@ -14,8 +14,8 @@ struct Recording {
   bool trace = false;
   // Receives what ran.
   inspect::Coverage* coverage = nullptr;
-  // Makes one more observer for a block, or null. Threads call it at the same time.
-  std::function<std::unique_ptr<Observer>(Block&)> make_observer;
+  // Makes one more observer for a block, or null. Threads call it at the same time. The trace may be null.
+  std::function<std::unique_ptr<Observer>(Block&, const timing::Trace*)> make_observer;
 };
 
 struct LaunchResult {

@@ -13,14 +13,15 @@ namespace tilepipe {
 namespace {
 
 using namespace inspect;
-using MakeObserver = decltype(Recording::make_observer);
+using MakeObserver = std::function<std::unique_ptr<Observer>(Block&)>;
 
 // Findings and what the kernel prints are dropped: the launch itself has given them.
 void run_silently(const Program& program, const ArgumentCopies& copies, LaunchOptions options,
-                  MakeObserver make_observer) {
+                  const MakeObserver& make_observer) {
   options.check = false;
   options.printout = std::make_shared<Printout>();
-  const LaunchResult result = launch(program, copies.arguments, options, {.make_observer = std::move(make_observer)});
+  auto make = [&](Block& block, const timing::Trace* /*trace*/) { return make_observer(block); };
+  const LaunchResult result = launch(program, copies.arguments, options, {.make_observer = make});
   if (result.is_out_of_memory) throw std::bad_alloc();
 }
 

@@ -34,6 +34,8 @@ PipeSet flag_targets(CoreKind kind, Pipe source);
 constexpr int kFlagIds = 8;
 constexpr int kMutexIds = 32;
 constexpr int kCrossCoreIds = 16;
+// The hard sync_all takes the ids from here on.
+constexpr int kUserEventIds = 11;
 // The most unconsumed sets that a cross-core counter holds.
 constexpr int kCrossCoreCapacity = 15;
 

@@ -5,6 +5,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 
 from tilepipe.debugger.watches import watch
 from tilepipe.errors import CompileError, Error, KernelError, KernelWarning, LaunchError
+from tilepipe.exploring.search import explore
 from tilepipe.findings import Finding, Location
 from tilepipe.mismatch.assertion import assert_close
 from tilepipe.npu import enable_npu
@@ -22,6 +23,7 @@ __all__ = [
     "Location",
     "assert_close",
     "enable_npu",
+    "explore",
     "options",
     "record",
     "tune",

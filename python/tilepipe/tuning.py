@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import concurrent.futures
 import itertools
-import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilepipe.errors import Error
+from tilepipe.cases import Case, arguments_text, can_travel, checked_choices, findings_in, headline_of
 from tilepipe.findings import Finding
 from tilepipe.runtime.options import options, overridden
 from tilepipe.runtime.recording import Launch, record
@@ -30,8 +29,8 @@ class Variant:
     exception: Exception | None = None
 
     def __str__(self) -> str:
-        arguments = ", ".join(f"{name}={value!r}" for name, value in self.arguments.items())
-        return f"{arguments}: " + (f"rejected: {self.reason}" if self.reason else f"{self.duration_us:,.2f} us")
+        outcome = f"rejected: {self.reason}" if self.reason else f"{self.duration_us:,.2f} us"
+        return f"{arguments_text(self.arguments)}: {outcome}"
 
 
 @dataclass(frozen=True)
@@ -45,16 +44,13 @@ class Tuning:
 
 
 def tune(
-    case: Callable[..., object],
+    case: Case,
     choices: Mapping[str, Iterable[Any]],
     executor: concurrent.futures.Executor | None = None,
 ) -> Tuning:
     """Calls `case`, which launches kernels and asserts, with each combination of the choices as keyword arguments."""
-    if not callable(case):
-        raise TypeError(f"the case must be a function, not {type(case).__name__}")
-    if executor is not None and not hasattr(executor, "submit"):
-        raise TypeError(f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}")
-    combinations = _combinations(choices)
+    listed = checked_choices(case, choices, executor)
+    combinations = [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
     variants: dict[int, Variant] = {}
     for number, variant in _try_all(case, combinations, executor):
         variants[number] = replace(variant, arguments=combinations[number])
@@ -64,21 +60,8 @@ def tune(
     return Tuning(passing, [each for each in judged if each.reason])
 
 
-def _combinations(choices: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
-    if not isinstance(choices, Mapping):
-        raise TypeError(f"the choices must map each name to its values, not be {type(choices).__name__}")
-    listed = {}
-    for name, values in choices.items():
-        if not isinstance(name, str) or isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
-            raise TypeError(f"the choices must map each name to a list of values, not {name!r} to {values!r}")
-        listed[name] = list(values)
-        if not listed[name]:
-            raise ValueError(f"there is no value to choose for {name!r}")
-    return [dict(zip(listed, values, strict=True)) for values in itertools.product(*listed.values())]
-
-
 def _try_all(
-    case: Callable[..., object], combinations: list[dict[str, Any]], executor: concurrent.futures.Executor | None
+    case: Case, combinations: list[dict[str, Any]], executor: concurrent.futures.Executor | None
 ) -> Iterator[tuple[int, Variant]]:
     settings = overridden()
     if executor is None:
@@ -95,7 +78,7 @@ def _try_all(
             future.cancel()
 
 
-def _try(case: Callable[..., object], arguments: dict[str, Any], settings: dict[str, Any]) -> Variant:
+def _try(case: Case, arguments: dict[str, Any], settings: dict[str, Any]) -> Variant:
     """A recording of its own gives each variant the same L2 to start from."""
     raised = None
     with options(**settings), record(timeline=True) as run:
@@ -104,30 +87,23 @@ def _try(case: Callable[..., object], arguments: dict[str, Any], settings: dict[
         except Exception as error:
             # Its frames would keep the arrays of every rejected variant alive.
             raised = error.with_traceback(None)
-    findings = [finding for launch in run.launches for finding in launch.findings]
-    if isinstance(raised, Error):
-        findings += [finding for finding in raised.findings if finding not in findings]
+    findings = findings_in(run.launches, raised)
     if reason := _why_rejected(run.launches, findings, raised):
         return Variant({}, None, tuple(findings), reason, raised)
     return Variant({}, sum(launch.timeline.duration_us for launch in run.launches if launch.timeline), tuple(findings))
 
 
-def _try_elsewhere(case: Callable[..., object], arguments: dict[str, Any], settings: dict[str, Any]) -> Variant:
-    """An exception that cannot come back from another process would break the whole pool."""
+def _try_elsewhere(case: Case, arguments: dict[str, Any], settings: dict[str, Any]) -> Variant:
     variant = _try(case, arguments, settings)
-    try:
-        pickle.loads(pickle.dumps(variant.exception))
-    except Exception:
-        return replace(variant, exception=None)
-    return variant
+    return variant if can_travel(variant.exception) else replace(variant, exception=None)
 
 
 def _why_rejected(launches: list[Launch], findings: list[Finding], raised: Exception | None) -> str:
     for finding in findings:
         if finding.severity == "error":
-            return _headline(finding)
+            return headline_of(finding)
     if raised is not None:
-        return ": ".join([type(raised).__name__, *str(raised).strip().splitlines()[:1]])
+        return headline_of(raised)
     for launch in launches:
         if launch.timeline and not launch.timeline._summary["is_complete"]:
             return launch.timeline.left_out[0]
@@ -149,9 +125,5 @@ def _reject_own_warnings(variants: list[Variant]) -> list[Variant]:
     judged = []
     for variant in variants:
         own = [finding for key, finding in warnings_of(variant).items() if key not in shared]
-        judged.append(replace(variant, reason=_headline(own[0])) if own and not variant.reason else variant)
+        judged.append(replace(variant, reason=headline_of(own[0])) if own and not variant.reason else variant)
     return judged
-
-
-def _headline(finding: Finding) -> str:
-    return f"{finding.severity}[{finding.code}]: {finding.message}"

@@ -17,13 +17,13 @@ SYNC_CALLS = FLAG_CALLS | {"mutex_lock", "mutex_unlock", "set_cross_core", "wait
 OTHER_PIPE = {"S": "V", "V": "MTE3", "MTE3": "MTE2", "MTE2": "MTE3", "MTE1": "FIX", "M": "MTE1", "FIX": "MTE2"}
 
 
-def _name_of(node: ast.expr) -> str:
+def name_of(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def _changes_of(call: ast.Call) -> Iterator[tuple[ast.expr | ast.keyword, str]]:
     """Each part of the call to replace, with its replacement."""
-    name = _name_of(call.func)
+    name = name_of(call.func)
     keywords = {keyword.arg: keyword for keyword in call.keywords}
     if name in SYNC_CALLS or name.startswith("bar_"):
         yield call, "None"
@@ -31,8 +31,8 @@ def _changes_of(call: ast.Call) -> Iterator[tuple[ast.expr | ast.keyword, str]]:
         for each in ids:
             yield each, f"({ast.unparse(each)}) ^ 1"
         for each in [*call.args, *(keyword.value for keyword in call.keywords)]:
-            if _name_of(each) in OTHER_PIPE:
-                yield each, f"pl.PipeType.{OTHER_PIPE[_name_of(each)]}"
+            if name_of(each) in OTHER_PIPE:
+                yield each, f"pl.PipeType.{OTHER_PIPE[name_of(each)]}"
     for key in ("phase", "fwd_ids", "bwd_ids"):
         if key in keywords:
             yield keywords[key].value, "None"

@@ -80,7 +80,7 @@ void CallRerun::run(Call& call) {
 
 void CallRerun::registers_started(Frame& frame) {
   ++frame.watchers;
-  wiring_.start(static_cast<vf::Body&>(frame));
+  wiring_.start_call(static_cast<vf::Body&>(frame));
 }
 
 void CallRerun::instruction_begins(Frame& frame, const Instruction& instruction) {
@@ -88,7 +88,7 @@ void CallRerun::instruction_begins(Frame& frame, const Instruction& instruction)
   tracker_.begin(frame, *instruction.site);
   works_on_lanes_ = works_on_lanes(*instruction.site);
   touched_.clear();
-  if (works_on_lanes_) wiring_.save(static_cast<vf::Body&>(frame), instruction);
+  if (works_on_lanes_) wiring_.save_instruction(static_cast<vf::Body&>(frame), instruction);
 }
 
 void CallRerun::instruction_ended(Frame& frame, const Instruction& instruction, const Instruction* next) {
@@ -149,7 +149,7 @@ std::optional<Buffer> CallRerun::source_buffer(int end) {
 void CallRerun::enter_results(vf::Body& body, const Site& site, Operation& operation, std::vector<int>& targets) {
   Node node = tracker_.node_for(body, site);
   node.is_data = node.is_data || vf::is_access(*site.op);
-  for (; node.result < wiring_.results(); ++node.result) {
+  for (const auto results = static_cast<int16_t>(wiring_.results()); node.result < results; ++node.result) {
     const Kind kind = wiring_.kind(node.result);
     const Slot* value = body.slots + site.results[node.result];
     node.place = journal_.add_value(value, slot_count(kind) * int64_t{sizeof(Slot)});

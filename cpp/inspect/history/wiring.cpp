@@ -11,7 +11,7 @@
 namespace tilepipe::inspect {
 namespace {
 
-using vf::Mask, vf::Register;
+using vf::Mask;
 using enum Link::Kind;
 
 constexpr int64_t kUbBytes = info_of(Space::Vec).size;
@@ -56,15 +56,15 @@ std::vector<Wire> bundled(std::vector<Wire> wires) {
 
 }  // namespace
 
-void Wiring::start(const vf::Body& body) {
-  Rehearsal::start(body);
+void Wiring::start_call(const vf::Body& body) {
+  start(body);
   ub_.resize(kUbBytes);
   held_.resize(kHeldBytes);
   frame.ub = ub_.data();
 }
 
-void Wiring::save(const vf::Body& body, const Instruction& instruction) {
-  Rehearsal::save(body, instruction);
+void Wiring::save_instruction(const vf::Body& body, const Instruction& instruction) {
+  save(body, instruction);
   streams_.clear();
   if (stream() < 0) return;
   // The one that the instruction names, as it is now.

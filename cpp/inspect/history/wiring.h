@@ -28,8 +28,9 @@ struct Wire {
 
 class Wiring : public vf::Rehearsal {
  public:
-  void start(const vf::Body& body);
-  void save(const vf::Body& body, const Instruction& instruction);
+  // In place of start() and save().
+  void start_call(const vf::Body& body);
+  void save_instruction(const vf::Body& body, const Instruction& instruction);
 
   // For the saved instruction, which has touched those bytes of UB. The wires from a mask that steers are dear to find,
   // and are left out unless `with_masks`.

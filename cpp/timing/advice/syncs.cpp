@@ -1,9 +1,10 @@
-// Syncs that can go: those that cost time and protect nothing, and those that order nothing at all.
+// Syncs that can go, as they protect no data. Those that cost time share one note.
 #include <algorithm>
 #include <map>
 #include <set>
 #include <unordered_map>
 
+#include "support/disjoint_sets.h"
 #include "timing/advice/advice.h"
 #include "timing/advice/removal.h"
 
@@ -39,13 +40,13 @@ class SyncGroups {
     for (const auto& [mutex, member] : mutexes_) lines_[member].must_stay |= automatic.contains(mutex);
     groups.resize(lines_.size());
     for (size_t line = 0; line < lines_.size(); ++line) {
-      Group& group = groups[root_of(line)];
+      Group& group = groups[sets_.root_of(line)];
       group.steps.push_back(lines_[line].step);
       group.must_stay = group.must_stay || lines_[line].must_stay;
       group.waits += lines_[line].waits;
     }
     for (Group& group : groups) std::ranges::stable_partition(group.steps, &TracedStep::is_wait);
-    for (auto& [site, line] : by_site_) line = root_of(line);
+    for (auto& [site, line] : by_site_) line = sets_.root_of(line);
   }
 
   size_t group_of(const TracedStep& step) const { return by_site_.at(step.site); }
@@ -56,7 +57,6 @@ class SyncGroups {
  private:
   struct Line {
     const TracedStep* step;
-    size_t parent;
     bool must_stay = false;
     int64_t waits = 0;
     // Whether one core has run it twice, and the last block in which each core has run it.
@@ -73,33 +73,26 @@ class SyncGroups {
     lines_[line].waits += step.is_wait() ? 1 : 0;
     lines_[line].repeats |= std::exchange(lines_[line].blocks[step.core], &block) == &block;
     if (step.action == Action::Lock || step.action == Action::Unlock) {
-      join(line, mutexes_.try_emplace({kind_of_core(step.core), step.subject}, line).first->second);
+      sets_.join(line, mutexes_.try_emplace({kind_of_core(step.core), step.subject}, line).first->second);
       return;
     }
-    for (const Edge& edge : block.edges_of(step)) join(line, line_of(block.steps[edge.source]));
+    for (const Edge& edge : block.edges_of(step)) sets_.join(line, line_of(block.steps[edge.source]));
   }
 
   // A line is one member, whichever core runs it and however often it is unrolled.
   size_t line_of(const TracedStep& step) {
     const auto [entry, is_new] = by_site_.try_emplace(step.site, 0);
     if (!is_new) return entry->second;
-    std::string key;
-    for (const Location* at = step.site->op->location.get(); at != nullptr; at = at->caller.get())
-      key += cat(at->file, ":", at->line, ":", at->column, " ");
-    const auto [line, is_new_line] = by_place_.try_emplace(key, lines_.size());
-    if (is_new_line) lines_.push_back({&step, line->second});
+    const auto [line, is_new_line] = by_place_.try_emplace(key_of(step.site->op->location), lines_.size());
+    if (is_new_line) {
+      lines_.push_back({&step});
+      sets_.add();
+    }
     return entry->second = line->second;
-  }
-  size_t root_of(size_t line) const {
-    while (lines_[line].parent != line) line = lines_[line].parent;
-    return line;
-  }
-  void join(size_t a, size_t b) {
-    const std::pair<size_t, size_t> roots = std::minmax({root_of(a), root_of(b)});
-    lines_[roots.second].parent = roots.first;
   }
 
   std::vector<Line> lines_;
+  DisjointSets sets_;
   std::unordered_map<const Site*, size_t> by_site_;
   std::map<std::string, size_t> by_place_;
   std::map<std::pair<CoreKind, int>, size_t> mutexes_;
@@ -133,10 +126,14 @@ class SyncAdvice {
     std::vector<bool> orders(is_gone_);
     for_each_ordering_wait(adviser_.trace, is_removed(),
                            [&](const TracedStep& wait) { orders[syncs_.group_of(wait)] = true; });
+    // Where either of two could go, that which orders nothing does.
+    std::ranges::stable_partition(candidates_, [&](size_t each) { return !orders[each]; });
     for (const size_t each : candidates_) {
-      if (orders[each] || !remove_if_harmless(each)) continue;
-      write_note({each}, "ordered nothing in this run that was not already ordered",
-                 adviser_.cycles_with([&](Trace& changed) { drop(changed, each); }));
+      if (is_gone_[each] || !remove_if_harmless(each)) continue;
+      write_note(
+          {each},
+          orders[each] ? "protected no data in this run" : "ordered nothing in this run that was not already ordered",
+          adviser_.cycles_with([&](Trace& changed) { drop(changed, each); }));
     }
   }
 

@@ -30,10 +30,20 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument("--why", action="append", default=[], metavar="ELEMENT", help=about)
     about = "open pdb before a line of a kernel, such as 'file.py:41' or 'file.py:41 if block == 3'"
     running.add_argument("--break", action="append", default=[], dest="breaks", metavar="LINE", help=about)
-    # One positional, since argparse would drop a `--` that follows the script.
-    running.add_argument(
-        "script", nargs=argparse.PARSER, metavar="script.py", help="the script, then its own arguments"
+    summary = "repair the synchronisation of a script's kernels, and print the patch"
+    about = (
+        f"{summary}. The script runs several times, each with a changed copy of its source, so whatever else it does "
+        "happens several times too. Exit with 0 only if it then has no error finding"
     )
+    fixing = commands.add_parser("fix", help=summary, description=about, allow_abbrev=False)
+    flags.add_flags(fixing.add_argument, without=("check", "nan", "replay"))
+    fixing.add_argument("--write", action="store_true", help="change the files, in place of printing the patch")
+    about = "also remove sync that no launch of the script needs; other inputs may need it"
+    fixing.add_argument("--tidy", action="store_true", help=about)
+    for command in (running, fixing):
+        # One positional, since argparse would drop a `--` that follows the script.
+        about = "the script, then its own arguments"
+        command.add_argument("script", nargs=argparse.PARSER, metavar="script.py", help=about)
     summary = "compare the predicted times in two files of `run --json`; exit with 1 on a slowdown"
     comparison = commands.add_parser("compare", help=summary, description=summary, allow_abbrev=False)
     comparison.add_argument("old", metavar="old.json")
@@ -55,6 +65,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parsed = parser.parse_args(argv)
     if parsed.command == "run":
         return run(parser, parsed)
+    if parsed.command == "fix":
+        # Imported late, as it loads the extension.
+        from tilepipe.cli.fix import fix
+
+        return fix(parser, parsed)
     try:
         return compare(parsed.old, parsed.new, parsed.max_slowdown)
     except (OSError, ValueError) as error:

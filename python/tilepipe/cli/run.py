@@ -11,7 +11,7 @@ import threading
 from typing import TYPE_CHECKING, Any, TextIO
 
 from tilepipe.cli.questions import Questions
-from tilepipe.cli.script import run_script
+from tilepipe.cli.script import checked_command, run_script
 from tilepipe.errors import Error
 from tilepipe.findings import Finding
 from tilepipe.mismatch import assertion
@@ -19,7 +19,6 @@ from tilepipe.report.chrome_trace import ChromeTrace
 from tilepipe.report.data import FORMAT_VERSION, prediction_data, to_data
 from tilepipe.report.page import Page
 from tilepipe.report.profile import render_profile
-from tilepipe.runtime import flags
 from tilepipe.runtime.options import OPTIONS, current
 from tilepipe.runtime.recording import Launch, listeners, trace_listeners
 from tilepipe.runtime.timeline import Succession, Traced
@@ -29,11 +28,9 @@ if TYPE_CHECKING:
 
 
 def run(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
-    command = parsed.script[1:] if parsed.script[0] == "--" else parsed.script
+    command = checked_command(parser, parsed)
     with contextlib.ExitStack() as stack:
         try:
-            flags.apply_flags(parsed)
-            open(command[0], "rb").close()
             questions = Questions(parsed.why, parsed.breaks)
             # Opened first: a bad path must not cost a whole run, and the script may change directory.
             files = _open_outputs(parsed, command[0], stack)

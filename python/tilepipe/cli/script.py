@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import os
 import runpy
 import sys
@@ -11,8 +12,20 @@ from typing import Any
 
 from tilepipe.errors import Error, KernelWarning
 from tilepipe.npu.activation import enable_with_torch
+from tilepipe.runtime import flags
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+def checked_command(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> list[str]:
+    """Applies the flags for options, and gives the script with its arguments. Exits if any of those is wrong."""
+    command: list[str] = parsed.script[1:] if parsed.script[0] == "--" else parsed.script
+    try:
+        flags.apply_flags(parsed)
+        open(command[0], "rb").close()
+    except (OSError, ValueError) as error:
+        parser.error(str(error))
+    return command
 
 
 def run_script(command: list[str]) -> tuple[int, BaseException | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -28,6 +29,8 @@ class Compiled:
     #: None if it is in August's dialect, or could not be: that has no lists, SIMT kernels or AI CPU kernels.
     older_dialect: OlderDialect | None
     outer_names: OuterNames
+    #: Compiles a variant of it, with the listener that the argument makes.
+    compile_again: Callable[[Callable[[], Listener]], _core.Program]
     watched: WatchedVariants
 
 
@@ -60,7 +63,7 @@ def compile_kernel(translate: Callable[..., _core.Module], dialect: str, outline
     lists = tuple(index for index, is_list in enumerate(program.is_list) if is_list)
     may_be_older = dialect == LATEST and program.kind is _core.KernelKind.TILES and not lists
     older = OlderDialect(program.dialect_differences, compile_in) if may_be_older else None
-    watched = WatchedVariants(
-        outer_names.has_breakpoint, lambda listen: compile_in(dialect == LATEST, listen, outer_names)
+    again = functools.partial(compile_in, dialect == LATEST, names=outer_names)
+    return Compiled(
+        program, outline, lists, older, outer_names, again, WatchedVariants(outer_names.has_breakpoint, again)
     )
-    return Compiled(program, outline, lists, older, outer_names, watched)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from tilepipe.runtime.options import OPTIONS, Option, current
 
@@ -18,8 +18,8 @@ def _checked_text(option: Option, text: str) -> str:
     return text
 
 
-def add_flags(add_argument: Callable[..., object], prefix: str = "") -> None:
-    for option in OPTIONS.values():
+def add_flags(add_argument: Callable[..., object], prefix: str = "", without: Container[str] = ()) -> None:
+    for option in (each for each in OPTIONS.values() if each.name not in without):
         value: dict[str, object] = (
             {"action": "store_const", "const": "1"}
             if option.is_switch

@@ -8,6 +8,7 @@ import math
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tilepipe import _core
@@ -21,7 +22,7 @@ from tilepipe.runtime.arguments import BoundArgument
 from tilepipe.runtime.compiled import Compiled
 from tilepipe.runtime.keeping import copy_inputs, keep
 from tilepipe.runtime.options import current
-from tilepipe.runtime.recording import Launch, publish, wants_replay, wants_timeline
+from tilepipe.runtime.recording import Launch, publish, wants_census, wants_replay, wants_timeline
 from tilepipe.runtime.silence import is_silenced_on_host, without_ignored
 from tilepipe.runtime.storages import place_of
 from tilepipe.runtime.timeline import Traced
@@ -44,6 +45,9 @@ ONE_BLOCK = LaunchShape((1, 1, 1))
 TRIAL_SECONDS = 5.0
 TRIAL_FACTOR = 4
 
+#: Called before each launch, with the first five arguments of `run`. For `tilepipe fix`.
+previews: list[Callable[[Compiled, str, Location, LaunchShape, list[BoundArgument]], None]] = []
+
 
 def run(
     compiled: Compiled,
@@ -58,6 +62,8 @@ def run(
     arguments = [each.value for each in bound]
     check, timeout = current("check"), current("timeout")
     compiled.watched.run(arguments, shape, current("chip"), timeout)
+    for preview in previews:
+        preview(compiled, kernel, where, shape, bound)
     kept = keep(compiled.program, kernel, shape, bound) if wants_replay() else None
     looks_for_nan = check != "off" and current("nan")
     inputs = kept.inputs if kept else None
@@ -66,8 +72,16 @@ def run(
     watchdog = Watchdog(kernel, block_dim, timeout)
     measurement = current_measurement() if compiled.outline else None
     coverage = _core.Coverage(compiled.program) if measurement else None
+    census = _core.Census(compiled.program) if wants_census() else None
     findings, halted, trace, interrupt = _launch(
-        compiled.program, arguments, shape, watchdog, trace=wants_timeline(), coverage=coverage, kept=inputs
+        compiled.program,
+        arguments,
+        shape,
+        watchdog,
+        trace=wants_timeline(),
+        coverage=coverage,
+        kept=inputs,
+        census=census,
     )
     if measurement and coverage and compiled.outline:
         add_arcs(measurement, arcs_by_file(compiled.outline, coverage.by_place()))
@@ -97,7 +111,7 @@ def run(
         if current("strict"):
             findings = list(map(_as_strict, findings))
     traced = None if trace is None else Traced(trace, list(map(place_of, bound)), current("l2"), current("ignore"))
-    publish(Launch(kernel, block_dim, findings, _kept=kept), traced)
+    publish(Launch(kernel, block_dim, findings, _kept=kept, _census=census), traced)
     if interrupt is not None:
         # An exception such as KeyboardInterrupt cannot carry the finding that says where the kernel stopped.
         print(*findings[:1], file=sys.stderr)
@@ -119,13 +133,14 @@ def _launch(
     coverage: _core.Coverage | None = None,
     on_copies: bool = False,
     kept: _core.KeptLaunch | None = None,
+    census: _core.Census | None = None,
 ) -> tuple[list[Finding], bool, _core.Trace | None, BaseException | None]:
     """Calls the core with the current options, and closes the watchdog."""
     threads = current("threads") or _usable_cpus()
     check, chip, ignored = current("check") != "off", current("chip"), list(current("ignore"))
     try:
         return program.launch(
-            arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies, kept
+            arguments, shape, threads, check, chip, trace, watchdog, ignored, coverage, on_copies, kept, census
         )
     finally:
         watchdog.close()

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from tilepipe.debugger.errors import debugger_error
 from tilepipe.debugger.explanation import Explanation
@@ -13,6 +14,9 @@ from tilepipe.debugger.kept import Kept
 from tilepipe.findings import Finding
 from tilepipe.runtime.options import current
 from tilepipe.runtime.timeline import Succession, Timeline, Traced
+
+if TYPE_CHECKING:
+    from tilepipe import _core
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Launch:
     #: None unless the launch was recorded with `timeline=True`.
     timeline: Timeline | None = None
     _kept: Kept | None = field(default=None, repr=False, compare=False)
+    _census: _core.Census | None = field(default=None, repr=False, compare=False)
 
     def why(self, parameter: str, index: int | Sequence[int]) -> Explanation:
         """Explains one element of an argument, as the launch left it. The launch must have had `replay` on."""
@@ -43,6 +48,7 @@ class Run:
 
 #: The open `record()` blocks, each with its timelines if it keeps any, and whether it wants replays.
 _runs: ContextVar[tuple[tuple[Run, Succession | None, bool], ...]] = ContextVar("tilepipe_runs", default=())
+_takes_census = ContextVar("tilepipe_census", default=False)
 
 #: Called after each launch on any thread. For the command line and the pytest plugin.
 listeners: list[Callable[[Launch], None]] = []
@@ -62,6 +68,21 @@ def record(*, timeline: bool = False, replay: bool = False) -> Iterator[Run]:
         yield run
     finally:
         _runs.reset(token)
+
+
+@contextlib.contextmanager
+def record_with_census() -> Iterator[Run]:
+    """Each launch also tells which edge cases it has met. For `tilepipe.explore`."""
+    token = _takes_census.set(True)
+    try:
+        with record() as run:
+            yield run
+    finally:
+        _takes_census.reset(token)
+
+
+def wants_census() -> bool:
+    return _takes_census.get()
 
 
 def wants_timeline() -> bool:

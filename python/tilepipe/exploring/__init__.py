@@ -1,0 +1,1 @@
+"""`tilepipe.explore`: finds the arguments for which a kernel fails."""

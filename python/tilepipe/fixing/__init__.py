@@ -1,0 +1,1 @@
+"""`tilepipe fix`: repairs the synchronisation of a script's kernels in their source."""

@@ -1,0 +1,1 @@
+"""Faults that few arguments show, to measure `tilepipe.explore`."""
