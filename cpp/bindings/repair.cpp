@@ -23,7 +23,8 @@ using GapRow = std::tuple<int, int, int, bool, bool, int, int, int, bool, bool, 
 
 void set_gaps(Study& study, const std::vector<GapRow>& rows) {
   study.gaps.clear();
-  for (const auto& [suite, index, stretch, in_loop, may_go_on, before, after, blind, cube, vector, needs_section] : rows) {
+  for (const auto& [suite, index, stretch, in_loop, may_go_on, before, after, blind, cube, vector, needs_section] :
+       rows) {
     const CoreSet kinds =
         (cube ? CoreSet(CoreKind::Cube) : CoreSet()) | (vector ? CoreSet(CoreKind::Vector) : CoreSet());
     study.gaps.push_back({suite, index, stretch, in_loop, may_go_on, before, after, blind, kinds, needs_section});
@@ -57,8 +58,9 @@ nb::tuple plan(const Study& study, std::set<std::string> kernels, std::set<std::
   nb::list syncs;
   for (const auto& [sync, first_id, earlier, later, buffer, is_for_longer_loops] : plan.syncs) {
     syncs.append(nb::make_tuple(cat(sync.from), cat(sync.to), cat(sync.source), cat(sync.target), sync.set_gap,
-                                sync.wait_gap, study.gaps[sync.set_gap].before_loop, study.gaps[sync.wait_gap].after_loop, sync.lag, first_id, to_python(earlier), to_python(later), buffer,
-                                is_for_longer_loops));
+                                sync.wait_gap, study.gaps[sync.set_gap].before_loop,
+                                study.gaps[sync.wait_gap].after_loop, sync.lag, first_id, to_python(earlier),
+                                to_python(later), buffer, is_for_longer_loops));
   }
   return nb::make_tuple(syncs, to_rows(racing_groups(plan)), to_rows(groups_between_stages(study, races)));
 }
@@ -92,7 +94,8 @@ std::set<int> visited_gaps(const Study& study) {
 
 nb::list slips(const Study& study) {
   nb::list rows;
-  for (const Slip& slip : find_slips(study)) rows.append(nb::make_tuple(to_python(slip.line), slip.parameter, slip.value));
+  for (const Slip& slip : find_slips(study))
+    rows.append(nb::make_tuple(to_python(slip.line), slip.parameter, slip.value));
   return rows;
 }
 

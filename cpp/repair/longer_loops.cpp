@@ -74,7 +74,8 @@ std::vector<Run> longest_runs(std::span<const BlockLog* const> logs, const Short
       }
     }
   }
-  std::ranges::stable_sort(all, std::greater{}, [](const Run& run) { return std::pair(run.turns, run.end - run.begin); });
+  std::ranges::stable_sort(all, std::greater{},
+                           [](const Run& run) { return std::pair(run.turns, run.end - run.begin); });
   std::vector<Run> longest;
   std::set<std::pair<int, std::set<const Site*>>> kinds;
   for (const Run& run : all) {

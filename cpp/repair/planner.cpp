@@ -40,13 +40,15 @@ struct Candidate {
 
   // The least is the shortest to write, with its set early and its wait late.
   auto plainness(std::span<const Gap> gaps) const {
-    return std::tuple(blind_branches, sync.lag, !sync.is_pair(), executions, -gaps[sync.wait_gap].index, gaps[sync.set_gap].index);
+    return std::tuple(blind_branches, sync.lag, !sync.is_pair(), executions, -gaps[sync.wait_gap].index,
+                      gaps[sync.set_gap].index);
   }
 };
 
 class Planner {
  public:
-  Planner(const Part& part, const Races& races) : gaps_(part.gaps), ids_(part), pricing_(part), imagined_(imagine_longer_loops(part)) {
+  Planner(const Part& part, const Races& races)
+      : gaps_(part.gaps), ids_(part), pricing_(part), imagined_(imagine_longer_loops(part)) {
     for (const BlockLog* log : part.logs) add(*log, races);
     for (const BlockLog& log : imagined_) add(log, races);
   }
@@ -149,7 +151,8 @@ class Planner {
   }
 
   std::optional<Candidate> judge(const Sync& sync, const Demands& unmet) const {
-    Candidate candidate{.sync = sync, .blind_branches = gaps_[sync.set_gap].blind_branches + gaps_[sync.wait_gap].blind_branches};
+    Candidate candidate{.sync = sync,
+                        .blind_branches = gaps_[sync.set_gap].blind_branches + gaps_[sync.wait_gap].blind_branches};
     for (const BlockLog* log : logs_) {
       allow_interruption();
       const std::optional<std::vector<Link>> links = links_of(sync, *log, gaps_);
@@ -200,8 +203,11 @@ class Planner {
         all, {}, [&](const Candidate& each) { return std::tuple(each.excess, -each.covered, each.plainness(gaps_)); });
     for (const Candidate& each : all) {
       if (best.size() == kMostPriced) break;
-      const bool is_wider = std::ranges::all_of(best, [&](const Candidate& other) { return each.covered > other.covered || each.blind_branches < other.blind_branches; });
-      const bool is_equal = !is_wider && each.covered == best.back().covered && each.excess == best.back().excess && each.blind_branches == best.back().blind_branches;
+      const bool is_wider = std::ranges::all_of(best, [&](const Candidate& other) {
+        return each.covered > other.covered || each.blind_branches < other.blind_branches;
+      });
+      const bool is_equal = !is_wider && each.covered == best.back().covered && each.excess == best.back().excess &&
+                            each.blind_branches == best.back().blind_branches;
       if (!is_wider && !(is_equal && prices_equals_)) continue;
       if (fits(each.sync, syncs)) best.push_back(each);
     }
@@ -222,7 +228,8 @@ class Planner {
     best = std::ranges::find_if(prices, [&](double price) { return price <= limit; }) - prices.begin();
     for (size_t other = best + 1; other < candidates.size(); ++other) {
       const Candidate &wider = candidates[other], &narrower = candidates[best];
-      const bool is_more_general = std::pair(-wider.blind_branches, wider.covered) > std::pair(-narrower.blind_branches, narrower.covered);
+      const bool is_more_general =
+          std::pair(-wider.blind_branches, wider.covered) > std::pair(-narrower.blind_branches, narrower.covered);
       if (prices[other] <= limit && is_more_general) best = other;
     }
     return candidates[best].sync;

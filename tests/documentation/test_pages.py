@@ -58,6 +58,12 @@ def test_the_readme_shows_the_report_that_the_demo_gives(readme):
     assert shown in run_python("-m", "tilepipe", "run", "examples/first_kernel_racy.py").stderr
 
 
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_the_readme_shows_the_patch_that_fix_gives(readme):
+    (shown,) = blocks_of(ROOT / readme, "diff")
+    assert shown in run_python("-m", "tilepipe", "fix", "examples/first_kernel_racy.py").stdout
+
+
 def test_the_stubs_and_the_reference_are_current():
     result = run_python("-m", "tools.generate", "--check")
     assert result.returncode == 0, result.stdout + result.stderr

@@ -133,6 +133,9 @@ def by_flags(extra):
                     pl.system.sync_dst(set_pipe=MTE2, wait_pipe=MTE3, event_id=5)
                 pl.store(out, part, [row, 0])
                 sync(MTE3, MTE2)
+                if extra == "order":
+                    pl.system.sync_src(set_pipe=V, wait_pipe=pl.PipeType.S, event_id=5)
+                    pl.system.sync_dst(set_pipe=V, wait_pipe=pl.PipeType.S, event_id=5)
                 if extra == "barrier":
                     pl.system.bar_mte2()
                 if extra == "dump":
@@ -156,6 +159,12 @@ def test_a_sync_that_adds_no_order_is_named(extra, texts):
     (note,) = advice_for(by_flags(extra), "redundant-sync")
     assert_blames(note, *texts)
     assert note.count == 8 and len(note.locations) == len(texts)
+
+
+def test_a_flag_that_orders_something_but_protects_no_data_is_named_although_it_costs_nothing():
+    (note,) = advice_for(by_flags("order"), "redundant-sync")
+    assert_blames(note, "sync_src(set_pipe=V, wait_pipe=pl", "sync_dst(set_pipe=V, wait_pipe=pl")
+    assert "protected no data" in note.message
 
 
 def test_needed_syncs_and_those_of_auto_mutex_earn_no_note():

@@ -16,7 +16,7 @@ from tilepipe.exploring.sighting import Kind, Sighting, Site, Tally
 from tilepipe.exploring.space import Space
 
 Values = Sequence[Any]
-Runs = list[tuple[Values, Sighting]]
+Runs = Sequence[tuple[Values, Sighting]]
 
 MAX_FOR_A_MEASURE = 5
 #: A formula is believed if it fits this share of the runs, as one that has failed may have stopped early.

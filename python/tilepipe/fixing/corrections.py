@@ -24,7 +24,7 @@ def correct_slips(version: Version) -> Iterator[Step]:
 
 def move_events(version: Version) -> Iterator[Step]:
     """For a race between cores: the event nearest to an access may be on another pipe than that access."""
-    moves = {}
+    moves: dict[tuple[Location, str], None] = {}
     lines = sorted((line for family in version.outcome.families for line in family.lines), key=_kernel_line)
     lines = [line for line in lines if not version.sources.is_new(line)]
     for race in (each for each in version.outcome.sync_faults if each.code == "race"):
@@ -49,7 +49,7 @@ def _kernel_line(location: Location) -> tuple[int, ...]:
 
 def _calls(version: Version, line: Location, verb: str) -> bool:
     text = version.sources.get(line.file)
-    call = text and text.call_at(line)
+    call = text.call_at(line) if text else None
     return call is not None and getattr(call.func, "attr", "") == f"{verb}_cross_core"
 
 

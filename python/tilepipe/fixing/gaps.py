@@ -128,7 +128,7 @@ class Gaps:
             for branching in around.branchings:
                 branching.suites.append(first)
             for index in range(len(suite) + 1):
-                place = text and _place_in(suite, index, file, text, language)
+                place = _place_in(suite, index, file, text, language) if text else None
                 self.all.append(_Gap(first, index, stretch, loop, around, place))
                 stretch += index < len(suite) and any(_jumps_in(suite[index]))
             for gap, statement in enumerate(suite, first):
@@ -153,7 +153,7 @@ def _place_in(suite: Suite, index: int, file: str, text: Text, language: str) ->
 
 
 class GapProbes:
-    """The front end's `Listener`. It has each function compiled as it is in the gaps' sources, not in those that run."""
+    """The front end's `Listener`. It has each function compiled as in the gaps' sources, not as it runs."""
 
     def __init__(self, gaps: Gaps, running: Sources) -> None:
         self._gaps, self._running = gaps, running

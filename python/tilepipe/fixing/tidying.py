@@ -15,9 +15,10 @@ def tidy(search: Search, version: Version) -> Version:
 
 
 def _one_round(search: Search, start: Version) -> Version:
-    best, gone = start, []
+    best = start
+    gone: list[removals.Unit] = []
     # Where either of two could go, that which holds more does, or else the later.
-    for unit in sorted(reversed(removals.units_of(start)), key=lambda each: not each.stops_all_pipes):
+    for unit in sorted(removals.units_of(start), key=lambda each: each.stops_all_pipes)[::-1]:
         step = removals.remove(start, [*gone, unit])
         step.remarks += [
             f"remove the sync at {start.name(*each.locations())}, which no launch needs" for each in [*gone, unit]

@@ -26,7 +26,9 @@ def mismatch_data(mismatch: Mismatch) -> dict[str, Any]:
     for axis, step in enumerate(steps):
         cells = np.logical_or.reduceat(cells, np.arange(0, wrong.shape[axis], step), axis)
     elements = np.flatnonzero(wrong)
-    samples = np.unique(elements[np.linspace(0, len(elements) - 1, SAMPLES).astype(int)]).tolist()
+    # Even steps would often land in one column.
+    shares = np.r_[0, np.arange(1, SAMPLES - 1) * 0.618 % 1, 1]
+    samples = np.unique(elements[(shares * (len(elements) - 1)).astype(int)]).tolist()
     grid = [tile_starts(writers, axis)[1:].tolist() for axis in (0, 1)]
     return {
         "headline": mismatch.headline,
