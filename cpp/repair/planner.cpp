@@ -69,9 +69,10 @@ class Planner {
     const std::vector<int> ids = ids_.assign(syncs_of(chosen)).value();
     for (size_t i = 0; i < chosen.size(); ++i) {
       const auto& [log, demand] = chosen[i].need;
-      plan.syncs.push_back({chosen[i].sync, ids[i], log->at(demand.earlier).site->op->location,
-                            log->at(demand.later).site->op->location,
-                            name_text(log->program->module->declarations[demand.later_declaration]), log->is_imagined});
+      const int32_t buffer = demand.later_declaration;
+      plan.syncs.push_back(
+          {chosen[i].sync, ids[i], log->at(demand.earlier).site->op->location, log->at(demand.later).site->op->location,
+           buffer < 0 ? "their bytes" : name_text(log->program->module->declarations[buffer]), log->is_imagined});
     }
   }
 
@@ -285,7 +286,7 @@ class Planner {
     }
   }
 
-  // Judged by the work just before a set, and by the work just after the wait that makes room for it.
+  // A set is safe if the work just before it follows work that came after the wait which makes room for it.
   bool may_overflow(const Sync& sync, const std::vector<Sync>& syncs) const {
     return std::ranges::any_of(logs_, [&](const BlockLog* log) {
       const std::vector<Link> links = links_of(std::span(&sync, 1), *log, gaps_);

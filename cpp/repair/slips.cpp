@@ -18,7 +18,8 @@ struct Route {
 using Balances = std::map<Route, int64_t>;
 
 void add(Balances& balances, const Route& route, int64_t count) {
-  if ((balances[route] += count) == 0) balances.erase(route);
+  balances[route] += count;
+  if (balances[route] == 0) balances.erase(route);
 }
 
 struct Line {

@@ -20,7 +20,7 @@ from tilepipe.exploring.steering import Steering
 from tilepipe.exploring.unreached import unreached_in
 from tilepipe.runtime.options import overridden
 
-#: So many runs are chosen at a time, for every 200. It does not depend on the executor, so neither does the result.
+#: So many runs are chosen at a time, or a multiple in a long search. No executor changes that, or the result.
 BATCH = 8
 #: For each failure.
 MAX_SHRINKING_RUNS = 400
