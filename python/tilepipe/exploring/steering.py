@@ -148,11 +148,12 @@ class Steering:
             if values[0] <= (value := values[start[axis]] + step * gaps[start]) <= values[-1]:
                 yield self._space.moved(start, axis, value)
 
-    def _misfit(self, gaps: dict[Point, int], axis: int, step: int) -> int:
-        """Such a move from any run should reach one value, or values that differ by whole tiles. How many it does."""
-        targets = [(point, self._space.axes[axis].values[point[axis]] + step * gap) for point, gap in gaps.items()]
-        sizes = [size for size in self.sampler.sizes_for(targets[0][0], axis) if size > abs(step)]
-        counts = [
-            len({(value - 1) % size // abs(step) for _, value in targets}) * 4 for size in sizes if size > 2 * abs(step)
-        ]
-        return min([len({(value - 1) // abs(step) for _, value in targets}) * 4 - 1, *counts])
+    def _misfit(self, gaps: dict[Point, int], axis: int, step: int) -> tuple[int, bool]:
+        """The right move leads from every run to one value, or to values that differ by whole tiles.
+
+        Gives to how many this one leads, and whether they are counted within a tile.
+        """
+        targets = [self._space.axes[axis].values[point[axis]] + step * gap - 1 for point, gap in gaps.items()]
+        sizes = [size for size in self.sampler.sizes_for(next(iter(gaps)), axis) if size > 2 * abs(step)]
+        within_tiles = [(len({each % size // abs(step) for each in targets}), True) for size in sizes]
+        return min([(len({each // abs(step) for each in targets}), False), *within_tiles])
