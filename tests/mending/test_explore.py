@@ -82,6 +82,29 @@ def test_each_failure_comes_once_with_a_line_to_paste(capsys):
     assert "100/200 runs" in capsys.readouterr().err
 
 
+@pl.jit()
+def copy_of_most_tails(x: Floats, out: Floats):
+    tiles = pl.make_tile_group(type=pl.TileType(shape=[480, 8], dtype=pl.DT_FP32), addrs=0, mutex_ids=[0, 1])
+    with pl.section_vector():
+        for row in pl.range(0, x.shape[0], 480):
+            tile, height = tiles.next(), min(480, x.shape[0] - row)
+            pl.set_validshape(tile, [height, 8])
+            pl.load(tile, x, [row, 0])
+            if height % 48 != 47:
+                pl.store(out, tile, [row, 0])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fault_that_recurs_within_a_tile_is_shrunk_to_its_first_case(seed):
+    def case(rows):
+        x, out = np.ones((rows, 8), np.float32), np.zeros((rows, 8), np.float32)
+        copy_of_most_tails(x, out)
+        assert out.all()
+
+    (failure,) = tilepipe.explore(case, ROWS, runs=24, seed=seed).failures
+    assert failure.arguments == {"rows": 47}
+
+
 def test_it_says_what_was_never_reached():
     result = tilepipe.explore(copying, {"rows": range(10, 201, 10), "mode": [0]})
     result.check()

@@ -136,7 +136,7 @@ class _Search:
                         return found
             return None
 
-        shrink(start, self._space, self._steering.sampler, first_failing)
+        shrink(start, self._space, self._steering.sampler, self._seen[start].divisors(), first_failing)
 
     def result(self, interrupted: bool) -> Exploration:
         name = getattr(self._case, "__name__", "").replace("<lambda>", "") or "case"

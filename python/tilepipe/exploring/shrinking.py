@@ -14,10 +14,11 @@ _ALL_TRIED = 16
 _COUNTS_TRIED = 6
 
 
-def shrink(point: Point, space: Space, sampler: Sampler, first_failing: FirstFailing) -> Point:
+def shrink(point: Point, space: Space, sampler: Sampler, divisors: set[int], first_failing: FirstFailing) -> Point:
     """Goes on until no one argument can be made smaller.
 
-    Faults recur with the kernel's divisors, and halving alone would step over them.
+    Faults recur with the kernel's divisors, and halving alone would step over them. `divisors` are those of the failed
+    run. The sampler lacks the ones that apply to no whole argument, but to a tail, say.
     """
     before = None
     while point != before:
@@ -27,7 +28,7 @@ def shrink(point: Point, space: Space, sampler: Sampler, first_failing: FirstFai
             if not space.axes[axis].is_extent:
                 continue
             sizes = sampler.sizes_for(point, axis)
-            for step in sorted({1, 2, *sizes, *(2 * size for size in sizes)}, reverse=True):
+            for step in sorted({1, 2, *divisors, *sizes, *(2 * size for size in sizes)}, reverse=True):
                 point = _down_by(step, point, axis, space, first_failing)
     return point
 

@@ -66,6 +66,11 @@ class Sighting:
         for site, tally in self.tallies.items():
             yield from ((site, bit) for bit in range(tally.cases.bit_length()) if tally.cases >> bit & 1)
 
+    def divisors(self) -> set[int]:
+        """The greatest of each division that ran, whatever it divided."""
+        divisions = (tally for site, tally in self.tallies.items() if site.kind is Kind.DIVISION and tally.cases)
+        return {each.high_bound for each in divisions if each.high_bound > 0}
+
 
 def sight(case: Case, arguments: dict[str, Any], settings: dict[str, Any]) -> Sighting:
     raised, raised_at = None, None
