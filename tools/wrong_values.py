@@ -86,6 +86,8 @@ def mutants_of(example: str) -> Iterator[Mutant]:
 
 def explain_first_wrong(example: str, source: str) -> str | None:
     """What a failed comparison of the script says. None if it passes, or if Tilepipe has a finding."""
+    # An output that is not cleared may hold the right values of an earlier run, and hide a missing store.
+    source = re.sub(r"\b(np|torch)\.empty", r"\1.zeros", source)
     with (
         module_of(source, f"{example}.py") as names,
         tilepipe.options(replay=True, timeout=5, ignore=["not-portable"]),
