@@ -16,11 +16,7 @@ from tools.rare_faults.subjects import SUBJECTS
 Floats = pl.Tensor[[pl.DYNAMIC, 8], pl.DT_FP32]
 
 
-# `python -m tools.rare_faults` takes the slow kernels too.
-QUICK = [name for name in SUBJECTS if name not in ("flash_attention", "softmax_registers", "matmul")]
-
-
-@pytest.mark.parametrize("fault", [each for each in FAULTS if each.subject in QUICK], ids=lambda fault: fault.name)
+@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)
 def test_a_rare_fault_is_found_once_and_shrunk(fault):
     assert share_of(fault, 20_000) < 0.01
     failures, calls = search(SUBJECTS[fault.subject], fault.text, seed=7)
@@ -28,7 +24,7 @@ def test_a_rare_fault_is_found_once_and_shrunk(fault):
     assert len(failures) == 1 and is_smallest(fault, failures[0])
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize("name", SUBJECTS)
 def test_a_correct_kernel_has_no_failure_and_small_runs_are_preferred(name):
     failures, calls = search(SUBJECTS[name], SUBJECTS[name].text, seed=7)
     assert failures == [] and len({tuple(each.values()) for each, _ in calls}) == len(calls) == 200

@@ -99,7 +99,7 @@ def test_a_device_script_under_pytest(folder):
     )
     files = {"test_kernel.py": test, "suite.py": "import sys, pytest\nsys.exit(pytest.main(['test_kernel.py']))"}
     # This leaves pytest's cache of the file as it was.
-    assert folder.python("-m", "pytest", "--collect-only", "test_kernel.py", files=files).returncode == 0
+    assert folder.python("-m", "tilepipe", "run", "suite.py", files=files).returncode == 1
     assert folder.fix("--write", "suite.py").returncode == 0
     assert folder.python("-m", "tilepipe", "run", "--strict", "suite.py").returncode == 0
 
