@@ -1,5 +1,17 @@
 cmake_minimum_required(VERSION 3.20)
+# The C++ library of an older macOS has no std::to_chars for floats. Other systems ignore this.
+if(NOT CMAKE_OSX_DEPLOYMENT_TARGET AND "$ENV{MACOSX_DEPLOYMENT_TARGET}" VERSION_LESS 13.4)
+  set(CMAKE_OSX_DEPLOYMENT_TARGET 13.4 CACHE STRING "The oldest macOS to run on" FORCE)
+endif()
 project(tilepipe LANGUAGES CXX)
+
+set(oldest_GNU 12)
+set(oldest_Clang 14)
+set(oldest_AppleClang 15)
+if(MSVC OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_CXX_COMPILER_ID}}")
+  message(FATAL_ERROR " Tilepipe needs GCC ${oldest_GNU}, Clang ${oldest_Clang} or Apple Clang ${oldest_AppleClang} at "
+    "least, and ${CMAKE_CXX_COMPILER} is version ${CMAKE_CXX_COMPILER_VERSION}, so set CXX to a newer compiler.")
+endif()
 
 option(TILEPIPE_PYTHON "Build the Python extension" OFF)
 option(TILEPIPE_TESTS "Build the C++ tests, which need GoogleTest" OFF)
@@ -18,7 +30,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without this setting, it keeps nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 find_package(Threads REQUIRED)
 
@@ -31,11 +44,22 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_
   set(moves vector_loop:512:noalign,libcall:-1:noalign)
   target_compile_options(tilepipe_options INTERFACE -mmemset-strategy=${moves} -mmemcpy-strategy=${moves})
 endif()
+# macOS declares lgamma_r only with this.
+target_compile_definitions(tilepipe_options INTERFACE $<$<PLATFORM_ID:Darwin>:_REENTRANT>)
 target_link_libraries(tilepipe_options INTERFACE Threads::Threads)
 
 # Objects, not archives: operations register themselves, so nothing refers to their files.
 add_library(tilepipe_core INTERFACE)
 target_link_libraries(tilepipe_core INTERFACE tilepipe_options)
+
+# Parsing these would be a quarter of the build. Only GCC gets them precompiled, so that Clang finds a missing include.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+  add_library(tilepipe_standard OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(tilepipe_standard PRIVATE tilepipe_options)
+  target_precompile_headers(tilepipe_standard PRIVATE <algorithm> <array> <atomic> <bit> <cmath> <cstring> <deque>
+    <functional> <map> <memory> <mutex> <numeric> <optional> <set> <span> <string> <unordered_map> <variant> <vector>)
+endif()
 
 # Lets a target include only the named folders and headers of cpp/, through links in a folder of its own.
 function(let_see target)
@@ -73,6 +97,9 @@ function(add_layer name)
   list(FILTER sources EXCLUDE REGEX "/kernels/")
   list(FILTER kernels INCLUDE REGEX "/kernels/")
   add_objects(tilepipe_${name} SOURCES ${sources} SEES ${name} ${ARGN})
+  if(TARGET tilepipe_standard)
+    target_precompile_headers(tilepipe_${name} REUSE_FROM tilepipe_standard)
+  endif()
   if(kernels)
     foreach(simd IN LISTS simd_targets)
       add_objects(tilepipe_${name}_${simd} SOURCES ${kernels} SEES ${name} ${ARGN} FLAGS ${${simd}_flags})
@@ -107,11 +134,18 @@ if(TILEPIPE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
-  nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources})
+  # For a stable ABI as old as Python 3.10's, nanobind's own part must come from the package nanobind-backend.
+  if(SKBUILD_SABI_VERSION)
+    set(stable_abi BACKEND_MODULE nanobind_backend)
+  endif()
+  nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOSTRIP ${binding_sources} ${stable_abi})
   let_see(_core bindings ${all_layers})
   target_link_libraries(_core PRIVATE tilepipe_core)
   install(TARGETS _core LIBRARY DESTINATION tilepipe)
-  install(FILES python/pypto_pro.py DESTINATION .)
+  install(FILES python/pypto_pro.py python/tilepipe_editor_stubs.pth DESTINATION .)
+  install(DIRECTORY python/editor_stubs DESTINATION tilepipe)
+  # For `tilepipe explain`.
+  install(FILES docs/findings.md DESTINATION tilepipe)
 endif()
 
 if(TILEPIPE_TESTS)

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "bindings/long_calls.h"
 #include "ir/diagnostics.h"
 
 namespace tilepipe::timing {
@@ -11,8 +12,6 @@ struct Trace;
 
 namespace tilepipe::bindings {
 
-namespace nb = nanobind;
-
 void bind_findings(nb::module_& module);
 void bind_records(nb::module_& module);
 void bind_builder(nb::module_& module);
@@ -20,9 +19,7 @@ void bind_launch(nb::module_& module);
 void bind_timeline(nb::module_& module);
 void bind_inspection(nb::module_& module);
 void bind_repair(nb::module_& module);
-
-// Takes the GIL, and throws what a signal handler raises, as for Ctrl-C.
-void answer_signals();
+void bind_dlpack(nb::module_& module);
 
 Code code_named(std::string_view name);
 

@@ -56,7 +56,7 @@ nb::list inputs_to_python(std::vector<Explanation::Input> inputs) {
 nb::tuple explain(const Replay& replay, int argument, const std::vector<int64_t>& index) {
   Explanation explanation;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     explanation = replay.explain(argument, index);
   }
   nb::list steps;
@@ -75,7 +75,7 @@ nb::tuple explain(const Replay& replay, int argument, const std::vector<int64_t>
 nb::list find_sources(const Replay& replay, int argument, const std::vector<int64_t>& index) {
   std::vector<Explanation::Input> inputs;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     inputs = replay.find_sources(argument, index);
   }
   return inputs_to_python(std::move(inputs));
@@ -118,7 +118,7 @@ void keep(KeptLaunch* self, std::shared_ptr<const Program> program, const nb::li
 nb::list non_finite(const KeptLaunch& kept) {
   std::vector<Finding> findings;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     findings = find_non_finite(kept, answer_signals);
   }
   return to_python(findings);
@@ -158,6 +158,7 @@ nb::object look_at(const SightHandle& handle, int value) {
 // `callback` gets a probe's number, the block, the core, the thread and a Sight. `is_over` says whether to stop.
 void watch(const Program& program, const nb::list& objects, const nb::tuple& shape, std::string_view chip,
            nb::handle callback, nb::handle is_over) {
+  const LongCall call;
   // All are copied, as the callback may keep a view of any.
   const nb::object copies = nb::cast(new ArgumentCopies(to_arguments(objects), std::vector(objects.size(), true)),
                                      nb::rv_policy::take_ownership);
@@ -187,7 +188,7 @@ void bind_inspection(nb::module_& module) {
       .def(
           "__init__",
           [](Replay* self, const KeptLaunch& kept) {
-            const nb::gil_scoped_release release;
+            const WithoutGil release;
             new (self) Replay(kept, answer_signals);
           },
           nb::keep_alive<1, 2>())

@@ -46,6 +46,7 @@ void print_output(const std::string& output) {
 nb::tuple run(const Program& program, const nb::list& objects, const nb::tuple& shape, int threads, bool check,
               std::string_view chip, bool trace, nb::handle watchdog, const std::vector<std::string_view>& ignored,
               inspect::Coverage* coverage, bool on_copies, KeptLaunch* kept, inspect::Census* census) {
+  const LongCall call;
   const std::vector<Argument> arguments = to_arguments(objects);
   std::vector<ArgumentMarks> marks;
   for (const nb::handle object : objects) marks.push_back(to_marks(object));
@@ -137,11 +138,6 @@ std::function<bool(int)> until(nb::handle is_over) {
     const nb::gil_scoped_acquire acquire;
     return nb::cast<bool>(is_over());
   };
-}
-
-void answer_signals() {
-  const nb::gil_scoped_acquire acquire;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
 void bind_launch(nb::module_& module) {

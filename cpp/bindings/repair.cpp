@@ -39,7 +39,7 @@ void add_launch(Study& study, const Program& program, const nb::list& objects, c
   std::vector<Argument> arguments = to_arguments(objects);
   LaunchOptions options = to_options(shape, 1, chip);
   options.watch = until(is_over);
-  const nb::gil_scoped_release release;
+  const WithoutGil release;
   add_to_study(study, program, std::move(arguments), std::move(options), std::move(places));
 }
 

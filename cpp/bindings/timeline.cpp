@@ -56,6 +56,8 @@ const std::map<std::string, double rates::Fitted::*> kFitted{
 // Lets Ctrl-C end the work on a long trace.
 struct AnswersSignals : Interruptible {
   AnswersSignals() : Interruptible(answer_signals) {}
+
+  LongCall call;
 };
 
 double microseconds(double cycles) { return cycles / rates::kCyclesPerMicrosecond; }
@@ -92,7 +94,7 @@ TimelineHandle* predict(const TraceHandle& handle, const std::vector<std::tuple<
   timing::Schedule schedule;
   timing::L2Contents after;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil release;
     schedule = timing::simulate(scenario, &after);
   }
   if (mode != "carried") l2 = {};

@@ -140,7 +140,7 @@ const LineUse* ScalarCache::find_unlanded(int memory, const Span& span, Tick kno
   const int64_t first = span.offset / kCacheLineBytes;
   const int64_t count = (span.end() - 1) / kCacheLineBytes + 1 - first;
   const bool by_address = count < std::ssize(used_);
-  for (int64_t i = 0; i < std::min(count, std::ssize(used_)); ++i) {
+  for (int64_t i = 0; i < std::min<int64_t>(count, std::ssize(used_)); ++i) {
     const LineUse& use = lines_[by_address ? slot_of(memory, first + i) : used_[i]].written;
     if (use.memory == memory && use.landed > known && use.access.event.tick <= known && use.overlap(span)) return &use;
   }

@@ -5,7 +5,8 @@
 namespace tilepipe {
 
 Operand::Operand() = default;
-Operand::Operand(int64_t number) : tag_(Tag::Int), integer_(number) {}
+Operand::Operand(long long number) : tag_(Tag::Int), integer_(number) {}
+Operand::Operand(long number) : Operand(static_cast<long long>(number)) {}
 Operand::Operand(int number) : Operand(int64_t{number}) {}
 Operand::Operand(Value value) : tag_(Tag::Value), value_(value) {}
 Operand::Operand(DType dtype) : Operand(of_enum(dtype_enum(), static_cast<int>(dtype))) {}

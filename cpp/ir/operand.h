@@ -47,7 +47,9 @@ class Operand {
   enum class Tag : uint8_t { None, Bool, Int, Float, String, Enum, TileType, Value, List, Slice };
 
   Operand();
-  Operand(int64_t number);
+  // Both, as int64_t and ptrdiff_t are one type on Linux and two on macOS.
+  Operand(long number);
+  Operand(long long number);
   Operand(int number);
   Operand(Value value);
   Operand(DType dtype);

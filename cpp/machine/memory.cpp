@@ -27,7 +27,7 @@ GlobalMemory::GlobalMemory(const std::vector<Argument>& arguments, const std::ve
   intptr_t end = 0;
   for (const int argument : by_address) {
     if (buffer < 0 || address(argument) >= end) buffer = argument;
-    end = std::max(end, address(argument) + arguments[argument].bytes);
+    end = std::max<intptr_t>(end, address(argument) + arguments[argument].bytes);
     buffers_[argument] = buffer;
     offsets_[argument] = address(argument) - address(buffer);
     if (may_write[argument]) written_[buffer] = true;

@@ -100,7 +100,7 @@ static Real on_floats(Real a, Real b) {
   if constexpr (operation == Max || operation == Min) {
     // As measured on boards: NaN wins, and -0 ranks below +0. So the order of the operands never matters.
     const Real chosen = a == b ? real(operation == Max ? x & y : x | y) : ((operation == Max ? a > b : a < b) ? a : b);
-    return (a == a) & (b == b) ? chosen : real(Bits{} + 0x7FFFFFFF);
+    return ((a == a) & (b == b)) ? chosen : real(Bits{} + 0x7FFFFFFF);
   }
   // The rest are for plain numbers only.
   if constexpr (operation == Floor || operation == FloorDiv) return __builtin_floorf(operation == Floor ? a : a / b);

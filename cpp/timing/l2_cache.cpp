@@ -63,7 +63,7 @@ L2Cache::L2Cache(const L2Contents& contents, const std::vector<ArgumentPlace>& a
     if (found == contents.by_storage.end()) continue;
     for (const L2Contents::Run& run : found->second) {
       if (run.last_use <= origin_) continue;
-      stamps.resize(std::max(std::ssize(stamps), run.end));
+      stamps.resize(std::max<int64_t>(std::ssize(stamps), run.end));
       std::fill(stamps.begin() + run.begin, stamps.begin() + run.end,
                 static_cast<Stamp>(2 * (run.last_use - origin_) + (run.is_dirty ? 1 : 0)));
     }

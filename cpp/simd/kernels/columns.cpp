@@ -209,6 +209,8 @@ void scale_and_add(uint64_t* result, Lanes a, uint64_t factor, Lanes b, int coun
     return as<U64>(_mm512_maskz_mul_epu32(0xFF, as<__m512i>(x), as<__m512i>(factors))) + y;
 #elif defined(__AVX2__)
     return as<U64>(_mm256_mul_epu32(as<__m256i>(x), as<__m256i>(factors))) + y;
+#elif defined(__aarch64__)
+    return vmlal_u32(y, vmovn_u64(x), vmovn_u64(factors));
 #else
     return x * factors + y;
 #endif

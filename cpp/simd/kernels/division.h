@@ -16,6 +16,8 @@ inline HalfI32 quotient_of(HalfI32 a, HalfI32 b) {
   auto wide = [](HalfI32 x) { return _mm512_maskz_cvtepi32_pd(0xFF, as<__m256i>(x)); };
 #elif defined(__AVX2__)
   auto wide = [](HalfI32 x) { return _mm256_cvtepi32_pd(as<__m128i>(x)); };
+#elif defined(__aarch64__)
+  auto wide = [](HalfI32 x) { return vcvtq_f64_s64(vmovl_s32(x)); };
 #else
   auto wide = [](HalfI32 x) { return __builtin_convertvector(x, Vector<double>); };
 #endif

@@ -10,6 +10,8 @@
 
 #ifdef __SSE__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "simd/dispatch.h"
@@ -26,6 +28,12 @@ constexpr int kVectorBytes = 32;
 #else
 constexpr Target kTarget = Target::Baseline;
 constexpr int kVectorBytes = 16;
+#endif
+
+#ifdef __aarch64__
+constexpr bool kIsNeon = true;
+#else
+constexpr bool kIsNeon = false;
 #endif
 
 template <class T, int lanes>
@@ -93,6 +101,11 @@ inline V splat(T value) {
 template <class V>
 constexpr int kLanesOf = sizeof(V) / sizeof(V{}[0]);
 
+#ifdef __aarch64__
+// Byte i has bit i % 8.
+inline uint8x16_t bit_of_each_byte() { return vreinterpretq_u8_u64(vdupq_n_u64(0x8040201008040201)); }
+#endif
+
 // Bit i of `lanes` picks lane i.
 template <class V>
 inline V blend(uint64_t lanes, V if_set, V if_clear) {
@@ -106,8 +119,13 @@ inline V blend(uint64_t lanes, V if_set, V if_clear) {
   return as<V>(_mm512_mask_blend_epi64(lanes, a, b));
 #else
   if constexpr (kCount == kVectorBytes) {
+#ifdef __aarch64__
+    const uint8x16_t wanted = vcombine_u8(vdup_n_u8(lanes), vdup_n_u8(lanes >> 8));
+    return as<V>(vbslq_u8(vtstq_u8(wanted, bit_of_each_byte()), as<uint8x16_t>(if_set), as<uint8x16_t>(if_clear)));
+#else
     for (int i = 0; i < kCount; ++i) if_clear[i] = (lanes >> i & 1) != 0 ? if_set[i] : if_clear[i];
     return if_clear;
+#endif
   } else {
     using Bits = decltype(V{} == V{});
     Bits own{};
@@ -134,6 +152,13 @@ inline uint64_t true_lanes(V truth) {
   if constexpr (kCount == 32) return static_cast<uint32_t>(_mm256_movemask_epi8(as<__m256i>(truth)));
 #elif defined(__SSE__)
   if constexpr (kCount == 4) return _mm_movemask_ps(as<__m128>(truth));
+#elif defined(__aarch64__)
+  if constexpr (kCount == 4) return vaddvq_u32(as<uint32x4_t>(truth) & uint32x4_t{1, 2, 4, 8});
+  if constexpr (kCount == 8) return vaddvq_u16(as<uint16x8_t>(truth) & vmovl_u8(vget_low_u8(bit_of_each_byte())));
+  if constexpr (kCount == 16) {
+    const uint8x16_t bits = as<uint8x16_t>(truth) & bit_of_each_byte();
+    return vaddv_u8(vget_low_u8(bits)) | vaddv_u8(vget_high_u8(bits)) << 8;
+  }
 #endif
   uint64_t lanes = 0;
   for (int i = 0; i < kCount; ++i) lanes |= static_cast<uint64_t>(truth[i] & 1) << i;
@@ -166,6 +191,8 @@ inline F32 fused_multiply_add(F32 a, F32 b, F32 c) {
   return _mm512_fmadd_ps(a, b, c);
 #elif defined(__AVX2__)
   return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
 #else
   for (int i = 0; i < kFloatLanes; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
   return c;
@@ -180,6 +207,8 @@ inline F32 widen_f16(Halves halves) {
   return _mm512_maskz_cvtph_ps(0xFFFF, as<__m256i>(halves));
 #elif defined(__AVX2__)
   return _mm256_cvtph_ps(as<__m128i>(halves));
+#elif defined(__aarch64__)
+  return vcvt_f32_f16(vreinterpret_f16_u16(halves));
 #else
   const U32 bits = __builtin_convertvector(halves, U32);
   const U32 magnitude = (bits & 0x7FFF) << 13;
@@ -195,6 +224,8 @@ inline Halves narrow_f16(F32 x) {
   return as<Halves>(_mm512_maskz_cvtps_ph(0xFFFF, x, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__AVX2__)
   return as<Halves>(_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+  return vreinterpret_u16_f16(vcvt_f16_f32(x));
 #else
   const U32 magnitude = as<U32>(x) & 0x7FFFFFFF;
   // Adding one half leaves a subnormal result, rounded, in the low bits.
@@ -213,6 +244,8 @@ inline U32 zero_extended(Halves halves) {
   return as<U32>(_mm512_maskz_cvtepu16_epi32(0xFFFF, as<__m256i>(halves)));
 #elif defined(__AVX2__)
   return as<U32>(_mm256_cvtepu16_epi32(as<__m128i>(halves)));
+#elif defined(__aarch64__)
+  return vmovl_u16(halves);
 #else
   return __builtin_convertvector(halves, U32);
 #endif
@@ -222,6 +255,8 @@ inline Halves low_halves(U32 words) {
 #if defined(__AVX2__) && !defined(__AVX512F__)
   const auto low = as<__m256i>(words & 0xFFFF);
   return as<Halves>(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+#elif defined(__aarch64__)
+  return vmovn_u32(words);
 #else
   return __builtin_convertvector(words, Halves);
 #endif

@@ -83,6 +83,8 @@ inline F32 exact_sqrt(F32 x) {
   return _mm512_maskz_sqrt_ps(0xFFFF, x);
 #elif defined(__AVX2__)
   return _mm256_sqrt_ps(x);
+#elif defined(__aarch64__)
+  return vsqrtq_f32(x);
 #else
   for (int i = 0; i < kFloatLanes; ++i) x[i] = __builtin_sqrtf(x[i]);
   return x;
@@ -98,12 +100,14 @@ inline F32 rsqrt_f32(F32 x) { return x >= 0.0F ? 1.0F / exact_sqrt(flush_subnorm
 // Correctly rounded.
 inline F32 divide_f32(F32 a, F32 b) { return canonical(flush_subnormal(flush_subnormal(a) / flush_subnormal(b))); }
 
-// AVX-512 has one instruction for the order that Max and Min need.
+// AVX-512 and NEON have one instruction for the order that Max and Min need.
 template <Lanewise operation>
 inline F32 extreme_f32(F32 a, F32 b) {
 #ifdef __AVX512DQ__
   return _mm512_mask_range_ps(nan_f32(), _mm512_cmp_ps_mask(a, b, _CMP_ORD_Q), a, b,
                               operation == Lanewise::Max ? 5 : 4);
+#elif defined(__aarch64__)
+  return canonical(operation == Lanewise::Max ? vmaxq_f32(a, b) : vminq_f32(a, b));
 #else
   return lanewise::on_floats<operation, U32>(a, b);
 #endif

@@ -5,8 +5,9 @@
 namespace tilepipe::simd {
 namespace {
 
-// The block of C that stays in registers: 24 of 32 with AVX-512, 12 of 16 with AVX2, 8 of 16 otherwise.
-constexpr int kBlockRows = kTarget == Target::Baseline ? 2 : 6;
+// The block of C that stays in registers: 24 of 32 with AVX-512, 12 of 16 with AVX2, 16 of 32 with NEON, and 8 of 16
+// otherwise.
+constexpr int kBlockRows = kIsNeon ? 4 : (kTarget == Target::Baseline ? 2 : 6);
 constexpr int kBlockPanels = kTarget == Target::Avx512 ? 4 : 1;
 constexpr int kVectorsPerPanel = kPanelWidth / kFloatLanes;
 
@@ -84,7 +85,8 @@ void multiply_all(const MatmulProblem& problem) {
 }
 
 void multiply(const MatmulProblem& problem) {
-  if constexpr (kTarget == Target::Baseline) {
+  // SSE2 has no fused multiply-add.
+  if constexpr (kTarget == Target::Baseline && !kIsNeon) {
     if (problem.exact_products) {
       multiply_all<false>(problem);
       return;

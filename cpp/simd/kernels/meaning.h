@@ -69,7 +69,7 @@ class Fold {
   }
 
  private:
-  static constexpr bool kByRank = (operation == Max || operation == Min) && kTarget != Target::Avx512;
+  static constexpr bool kByRank = (operation == Max || operation == Min) && kTarget != Target::Avx512 && !kIsNeon;
   static constexpr uint32_t kSign = 0x80000000, kNaNs = 0x7FFFFF, kTurn = operation == Min ? kSign : 0;
 
   // Numbers floats in the order in which they win. The NaNs that would come first wrap around to the end.

@@ -29,7 +29,7 @@ inline F32 truncated(I32 whole) {
 // The signed 24-bit significand, less the `dropped` lowest bits. Zero for a subnormal.
 inline I32 significand(F32 x, I32 dropped) {
   const I32 whole = (as<I32>(x) & ((1 << kFractionBits) - 1)) | 1 << kFractionBits;
-  const I32 kept = (dropped > kFractionBits) | (exponent_of(x) == 0) ? I32{} : whole >> (dropped & 31);
+  const I32 kept = ((dropped > kFractionBits) | (exponent_of(x) == 0)) ? I32{} : whole >> (dropped & 31);
   return as<I32>(x) < 0 ? -kept : kept;
 }
 
@@ -40,8 +40,8 @@ inline F32 add_truncating(F32 sum, F32 term, I32 shift) {
   const F32 total = truncated(significand(sum, top - exponent_of(sum)) + significand(term, top - term_exponent));
   const I32 exponent = exponent_of(total) + top - kExponentBias - kFractionBits;
   I32 magnitude = (as<I32>(total) & ((1 << kFractionBits) - 1)) | (exponent & kTopExponent) << kFractionBits;
-  magnitude = (exponent <= 0) | (total == 0) ? I32{} : magnitude;
-  magnitude = (exponent >= kTopExponent) & (total != 0) ? splat<I32>(kInfinity) : magnitude;
+  magnitude = ((exponent <= 0) | (total == 0)) ? I32{} : magnitude;
+  magnitude = ((exponent >= kTopExponent) & (total != 0)) ? splat<I32>(kInfinity) : magnitude;
   return as<F32>(magnitude | (as<I32>(total) & ~kMagnitude));
 }
 
@@ -174,6 +174,9 @@ inline I32 multiply_pairs(I32 a, I32 b) {
   return as<I32>(_mm256_madd_epi16(as<__m256i>(a), as<__m256i>(b)));
 #elif defined(__SSE2__)
   return as<I32>(_mm_madd_epi16(as<__m128i>(a), as<__m128i>(b)));
+#elif defined(__aarch64__)
+  const auto x = as<int16x8_t>(a), y = as<int16x8_t>(b);
+  return vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 #else
   auto low = [](I32 x) { return as<I32>(as<U32>(x) << 16) >> 16; };
   return low(a) * low(b) + (a >> 16) * (b >> 16);
