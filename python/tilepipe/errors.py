@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Iterable
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 from tilepipe.findings import Finding, Location
@@ -138,10 +138,26 @@ def compile_error(findings: Iterable[Finding]) -> CompileError:
     return _compile_error_class(code)(findings)
 
 
+def _package_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def without_our_frames(entry: TracebackType | None) -> TracebackType | None:
+    """They would only bury a finding, which has its own locations."""
+    kept = []
+    while entry:
+        if _package_of(entry.tb_frame) not in ("tilepipe", "contextlib"):
+            kept.append(entry)
+        entry = entry.tb_next
+    for each in reversed(kept):
+        entry = TracebackType(entry, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    return entry
+
+
 def _frames_to_caller(frame: FrameType | None) -> tuple[int, FrameType | None]:
     """The innermost frame that is neither ours, torch's nor Python's own plumbing, and how many come before it."""
     count, between = 0, ("tilepipe", "torch", "importlib", "contextlib")
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in between:
+    while frame and _package_of(frame) in between:
         count, frame = count + 1, frame.f_back
     return count, frame
 

@@ -1,3 +1,10 @@
+import shutil
+import venv
+from pathlib import Path
+
+from tilepipe import _core
+from tools import ROOT
+
 REAL = {"site/pypto_pro/__init__.py": "", "site/pypto_pro/_errors.py": "REAL = True"}
 WHICH = {"which.py": "import pypto_pro._errors\nprint(hasattr(pypto_pro._errors, 'REAL'))"}
 
@@ -48,3 +55,18 @@ def test_the_language_is_one_module_under_both_names(python):
     """
     result = python("script.py", files={"script.py": source})
     assert result.returncode == 0, result.stderr
+
+
+def test_our_stubs_serve_a_type_checker_only_without_the_real_package(python, tmp_path):
+    """In an environment that has the files which our wheel installs for types."""
+    venv.create(tmp_path / "env")
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    for name in ("pypto_pro.py", "tilepipe_editor_stubs.pth"):
+        shutil.copy(ROOT / "python" / name, packages)
+    shutil.copytree(Path(_core.__file__).with_name("editor_stubs"), packages / "tilepipe" / "editor_stubs")
+    files = {"s.py": "import pypto_pro.language as pl\nreveal_type(pl.ceildiv)"}
+    check = ("-m", "mypy", "--python-executable", "env/bin/python", "--no-error-summary", "s.py")
+    assert 'Revealed type is "def (' in python(*check, files=files).stdout
+    real = {"__init__.py": "", "py.typed": "", "language/__init__.py": "ceildiv: bytes"}
+    files = {f"{packages}/pypto_pro/{name}": text for name, text in real.items()}
+    assert "bytes" in python(*check, files=files).stdout

@@ -1,7 +1,9 @@
 """Each rule's example, in both forms and in each dialect."""
 
+import multiprocessing
 import runpy
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 
@@ -27,6 +29,14 @@ def no_debugger(monkeypatch):
 def findings_of(rule, dialect, portable, folder):
     script = folder / "example.py"
     script.write_text(script_of(form_of(rule.example, portable), dialect))
+    if "enable_npu" not in rule.example:
+        return findings_of_script(script, dialect)
+    # The device would stay until the process ends.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+        return child.submit(findings_of_script, script, dialect).result()
+
+
+def findings_of_script(script, dialect):
     with (
         tilepipe.options(dialect=dialect, check="warn", ignore=UNRELATED),
         tilepipe.record() as run,

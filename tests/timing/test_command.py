@@ -120,7 +120,7 @@ def test_the_profile_names_the_bound(blocks, tiles, bound):
 def test_a_full_trace_file_says_what_it_left_out(monkeypatch, limit, kept, text):
     monkeypatch.setattr(chrome_trace, "MAX_EVENTS", limit)
     launch, file = launch_of(4, 40), io.StringIO()
-    writer = chrome_trace.ChromeTrace(file)
+    writer = chrome_trace.ChromeTrace(file.write)
     for _ in range(3):
         writer.add(launch, launch.timeline)
     writer.finish()

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import importlib.metadata
 import math
 from collections.abc import Sequence
 
+from tilepipe.cli.explain import explain
 from tilepipe.cli.run import run
 from tilepipe.report.comparison import compare
 from tilepipe.runtime import flags
@@ -14,6 +16,7 @@ from tilepipe.runtime import flags
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tilepipe", description="Runs PyPTO Pro kernels on a CPU and checks them.")
+    parser.add_argument("--version", action="version", version=f"tilepipe {importlib.metadata.version('tilepipe')}")
     commands = parser.add_subparsers(dest="command", required=True)
     summary = "run a script written for the device; exit with 1 on an error finding"
     running = commands.add_parser("run", help=summary, description=summary, allow_abbrev=False)
@@ -21,6 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument(
         "--json", metavar="FILE", help="write the launches, their findings and predicted times to FILE"
     )
+    running.add_argument("--sarif", metavar="FILE", help="write the findings to FILE as SARIF, for a pull request")
     running.add_argument("--profile", action="store_true", help="print each launch's predicted time, and where it goes")
     running.add_argument("--trace", metavar="FILE", help="write the predicted timelines to FILE, for Perfetto")
     running.add_argument(
@@ -41,6 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     about = "also remove sync that no launch of the script needs; other inputs may need it"
     fixing.add_argument("--tidy", action="store_true", help=about)
     for command in (running, fixing):
+        about = "take the script as the name of a module, as `python -m` does"
+        command.add_argument("-m", action="store_true", dest="is_module", help=about)
         # One positional, since argparse would drop a `--` that follows the script.
         about = "the script, then its own arguments"
         command.add_argument("script", nargs=argparse.PARSER, metavar="script.py", help=about)
@@ -50,6 +56,9 @@ def _parser() -> argparse.ArgumentParser:
     comparison.add_argument("new", metavar="new.json")
     about = "by how much a launch may have slowed down (default: 5)"
     comparison.add_argument("--max-slowdown", type=_per_cent, default=5.0, metavar="PERCENT", help=about)
+    summary = "say what a finding's code means, with an example; without a code, list them all"
+    explaining = commands.add_parser("explain", help=summary, description=summary)
+    explaining.add_argument("code", nargs="?", metavar="CODE")
     return parser
 
 
@@ -65,6 +74,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parsed = parser.parse_args(argv)
     if parsed.command == "run":
         return run(parser, parsed)
+    if parsed.command == "explain":
+        return explain(parser, parsed.code)
     if parsed.command == "fix":
         # Imported late, as it loads the extension.
         from tilepipe.cli.fix import fix

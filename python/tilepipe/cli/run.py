@@ -8,8 +8,9 @@ import json
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, Any
 
+from tilepipe.cli.outputs import Output, open_outputs
 from tilepipe.cli.questions import Questions
 from tilepipe.cli.script import checked_command, run_script
 from tilepipe.errors import Error
@@ -19,7 +20,8 @@ from tilepipe.report.chrome_trace import ChromeTrace
 from tilepipe.report.data import FORMAT_VERSION, prediction_data, to_data
 from tilepipe.report.page import Page
 from tilepipe.report.profile import render_profile
-from tilepipe.runtime.options import OPTIONS, current
+from tilepipe.report.sarif import render_sarif, source_root
+from tilepipe.runtime.options import OPTIONS, current, of_project
 from tilepipe.runtime.recording import Launch, listeners, trace_listeners
 from tilepipe.runtime.timeline import Succession, Traced
 
@@ -33,16 +35,17 @@ def run(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
         try:
             questions = Questions(parsed.why, parsed.breaks)
             # Opened first: a bad path must not cost a whole run, and the script may change directory.
-            files = _open_outputs(parsed, command[0], stack)
+            files, root = open_outputs(parsed, command.file, stack), source_root()
         except (OSError, ValueError) as error:
             parser.error(error.message if isinstance(error, Error) else str(error))
         # A report shows failed comparisons unless that has been turned off.
-        if parsed.why or (parsed.report and OPTIONS["replay"].variable not in os.environ):
+        is_chosen = OPTIONS["replay"].variable in os.environ or "replay" in of_project()
+        if parsed.why or (parsed.report and not is_chosen):
             os.environ[OPTIONS["replay"].variable] = "1"
         launches: list[Launch] = []
         listeners.append(launches.append)
-        views = _TimelineViews(command[0], parsed.profile, files)
-        if parsed.profile or files:
+        views = _TimelineViews(command.name, parsed.profile, files)
+        if parsed.profile or files.keys() - {"sarif"}:
             trace_listeners.append(views.add)
         assertion.listeners.append(views.add_mismatch)
         process = os.getpid()
@@ -62,31 +65,25 @@ def run(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> int:
             print(f"tilepipe: {errors} error finding{'s' * (errors != 1)}", file=sys.stderr)
             status = status or 1
         views.finish(findings)
-        if output := files.get("json"):
-            json.dump(_report(command[0], status, launches, views.predictions, findings), output, indent=2)
-            output.write("\n")
+        if output := files.get("sarif"):
+            output.write(render_sarif(findings, root))
+        # The JSON file goes last, as it holds the exit status.
+        for flag, output in sorted(files.items(), key=lambda each: each[0] == "json"):
+            if flag == "json":
+                report = _report(command.name, status, launches, views.predictions, findings)
+                output.write(json.dumps(report, indent=2) + "\n")
+            if not output.close():
+                status = status or 2
     return status
-
-
-def _open_outputs(parsed: argparse.Namespace, script: str, stack: contextlib.ExitStack) -> dict[str, TextIO]:
-    paths = {flag: path for flag in ("json", "trace", "report") if (path := getattr(parsed, flag)) is not None}
-    taken = {"the script": script}
-    for flag, path in paths.items():
-        for owner, other in taken.items():
-            both_exist = os.path.exists(path) and os.path.exists(other)
-            if os.path.samefile(path, other) if both_exist else os.path.realpath(path) == os.path.realpath(other):
-                raise ValueError(f"--{flag} would overwrite {owner}")
-        taken[f"the file of --{flag}"] = path
-    return {flag: stack.enter_context(open(path, "w", encoding="utf-8")) for flag, path in paths.items()}
 
 
 class _TimelineViews:
     """Passes each timeline to --profile and the files at once, so that no trace has to be kept."""
 
-    def __init__(self, script: str, profile: bool, files: dict[str, TextIO]) -> None:
+    def __init__(self, script: str, profile: bool, files: dict[str, Output]) -> None:
         self._profile = profile
         self._files = files
-        self._trace = ChromeTrace(files["trace"]) if "trace" in files else None
+        self._trace = ChromeTrace(files["trace"].write) if "trace" in files else None
         self._page = Page(os.path.basename(script)) if "report" in files else None
         self._process: int | None = os.getpid()
         self._lock = threading.Lock()

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import importlib.machinery
+import importlib.util
 import os
 import runpy
 import sys
 import traceback
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilepipe.errors import Error, KernelWarning
 from tilepipe.npu.activation import enable_with_torch
@@ -17,27 +19,51 @@ from tilepipe.runtime import flags
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
-def checked_command(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> list[str]:
-    """Applies the flags for options, and gives the script with its arguments. Exits if any of those is wrong."""
-    command: list[str] = parsed.script[1:] if parsed.script[0] == "--" else parsed.script
+class Command(NamedTuple):
+    #: The script's path, or the name of a module, as it was given.
+    name: str
+    arguments: list[str]
+    is_module: bool
+    #: None for a module that cannot be found without running its package.
+    file: str | None
+
+
+def checked_command(parser: argparse.ArgumentParser, parsed: argparse.Namespace) -> Command:
+    """Applies the flags for options, and gives what to run. Exits if any of those is wrong."""
+    name, *arguments = parsed.script[1:] if parsed.script[0] == "--" else parsed.script
     try:
-        flags.apply_flags(parsed)
-        open(command[0], "rb").close()
+        if not getattr(sys.flags, "safe_path", False):
+            sys.path[0] = os.getcwd() if parsed.is_module else os.path.dirname(os.path.realpath(name))
+        if not parsed.is_module:
+            open(name, "rb").close()
+        flags.apply_flags(parsed, "." if parsed.is_module else os.path.dirname(os.path.abspath(name)))
+        return Command(name, arguments, parsed.is_module, _file_of_module(name) if parsed.is_module else name)
     except (OSError, ValueError) as error:
         parser.error(str(error))
-    return command
 
 
-def run_script(command: list[str]) -> tuple[int, BaseException | None]:
+def _file_of_module(name: str) -> str | None:
+    """Imports nothing, as the device is not on yet. Raises ValueError if not even the outermost package exists."""
+    first, *rest = name.split(".")
+    if not (spec := importlib.util.find_spec(first) if first else None):
+        hint = ", and -m takes the name of a module, not a file" if name.endswith(".py") else ""
+        raise ValueError(f"there is no module named {name!r}{hint}")
+    for part in (*rest, "__main__"):
+        if spec and spec.submodule_search_locations:
+            spec = importlib.machinery.PathFinder.find_spec(part, list(spec.submodule_search_locations))
+    return spec.origin if spec else None
+
+
+def run_script(command: Command) -> tuple[int, BaseException | None]:
     """Returns the exit status, and the exception that ended the script, which has been printed."""
-    script = os.path.abspath(command[0])
-    sys.argv = list(command)
-    if not getattr(sys.flags, "safe_path", False):
-        sys.path[0] = os.path.dirname(os.path.realpath(script))
+    sys.argv = [command.name, *command.arguments]
     _show_findings_plainly()
     try:
         enable_with_torch()
-        runpy.run_path(script, run_name="__main__")
+        if command.is_module:
+            runpy.run_module(command.name, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(command.name), run_name="__main__")
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0, None

@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import pkgutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.abc import Loader
 from importlib.machinery import ModuleSpec
@@ -35,8 +35,8 @@ def attributes_from(module: str, *same: str, **renamed: str) -> dict[str, str]:
 class TableFinder(Loader):
     """Serves the modules of a table. Packages above its entries need no entry of their own."""
 
-    def __init__(self, table: Mapping[str, Entry], needs: Mapping[str, str] | None = None) -> None:
-        #: By served name, a module to import first. Importing torch loads the device's modules, so torch goes first.
+    def __init__(self, table: Mapping[str, Entry], needs: Mapping[str, Callable[[], None]] | None = None) -> None:
+        #: By served name, what to call before it is loaded.
         self._needs = needs or {}
         self._table = dict(table)
         for name in table:
@@ -68,7 +68,7 @@ class TableFinder(Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         if needed := self._needs.get(module.__name__):
-            importlib.import_module(needed)
+            needed()
         entry = self._table[module.__name__]
         if isinstance(entry, str):
             sys.modules[module.__name__] = importlib.import_module(entry)

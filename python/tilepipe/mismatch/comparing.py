@@ -7,6 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tilepipe.runtime.arguments import is_array
+from tilepipe.runtime.foreign_arrays import view_of
+
 Array = np.ndarray[Any, Any]
 
 #: Torch's defaults for rtol and atol. Other dtypes must be equal.
@@ -29,6 +32,11 @@ def _values_and_dtype(given: Any) -> tuple[Array, str]:
     return values, array.dtype.name
 
 
+def _viewed(name: str, given: Any) -> Any:
+    is_unknown_to_numpy = hasattr(given, "__dlpack__") and not is_array(given) and not hasattr(given, "__array__")
+    return view_of(name, given) if is_unknown_to_numpy else given
+
+
 def are_same(a: Array, b: Array) -> Array:
     """With NaN equal to NaN."""
     same: Array = (a == b) | ((a != a) & (b != b))
@@ -39,8 +47,8 @@ class Comparison:
     """Raises AssertionError if the shapes differ."""
 
     def __init__(self, actual: Any, expected: Any, rtol: float | None, atol: float | None, equal_nan: bool) -> None:
-        #: The two as they were given.
-        self.given = actual, expected
+        #: The two as they were given, or views of them.
+        self.given = _viewed("actual", actual), _viewed("expected", expected)
         (self.actual, dtype), (self.expected, other_dtype) = map(_values_and_dtype, self.given)
         if self.actual.shape != self.expected.shape:
             raise AssertionError(f"The shapes do not match: {self.actual.shape} != {self.expected.shape}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib.abc import Loader
@@ -11,15 +12,33 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from tilepipe.compat.modules import PYPTO_PRO
+from tilepipe.errors import Error, unsupported
+from tilepipe.npu.availability import AUTOLOAD, OLDEST_TORCH, obstacles, other_device
 from tilepipe.npu.stand_ins import STAND_INS
-
-_AUTOLOAD = "TORCH_DEVICE_BACKEND_AUTOLOAD"
 
 
 def _register_backend() -> None:
-    from tilepipe.npu import backend
+    if taken := other_device():
+        cause = "by `import torch_npu`" if os.environ.get(AUTOLOAD) == "0" else "when torch was imported"
+        raise unsupported(
+            f"torch has room for one out-of-tree device, and {taken!r} was loaded {cause}, before Tilepipe's",
+            "start Tilepipe first, as in `tilepipe run script.py` or `tilepipe run -m pytest --tilepipe`"
+            + f", or set {AUTOLOAD}=0" * (os.environ.get(AUTOLOAD) != "0"),
+        )
+    if obstacles:
+        return
+    try:
+        version = sys.modules["torch"].__version__
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_TORCH:
+            oldest = ".".join(map(str, OLDEST_TORCH))
+            raise unsupported(f"the emulated device needs torch {oldest} or later, but this is torch {version}")
+        from tilepipe.npu import backend
 
-    backend.register()
+        backend.register()
+    except Error as error:
+        obstacles.append((error.message, error.findings[0].help or "pass CPU tensors, which work with any torch"))
+        # Said now, as torch's own error for `device="npu"` would not tell why.
+        print(f"tilepipe: only CPU tensors work: {error.message}", file=sys.stderr)
 
 
 class _TorchLoader(Loader):
@@ -30,15 +49,15 @@ class _TorchLoader(Loader):
     def exec_module(self, module: ModuleType) -> None:
         module.__loader__ = self._spec.loader = self._loader
         # Otherwise an installed torch_npu would claim the one slot that torch has for such a device.
-        before = os.environ.get(_AUTOLOAD)
-        os.environ[_AUTOLOAD] = "0"
+        before = os.environ.get(AUTOLOAD)
+        os.environ[AUTOLOAD] = "0"
         try:
             self._loader.exec_module(module)
         finally:
             if before is None:
-                del os.environ[_AUTOLOAD]
+                del os.environ[AUTOLOAD]
             else:
-                os.environ[_AUTOLOAD] = before
+                os.environ[AUTOLOAD] = before
         _register_backend()
 
 

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils import backend_registration
 
-from tilepipe.errors import unsupported
+from tilepipe.npu.device_guard import claim_slot
 
 # Operators without a tensor operand, which therefore never reach the tensor subclass.
 # The remaining factories are built by torch from these.
@@ -27,23 +26,29 @@ _libraries: list[torch.library.Library] = []
 def register() -> None:
     if _libraries:
         return
-    set_up = getattr(backend_registration, "_setup_privateuseone_for_python_backend", None)
-    if set_up is None:
-        raise unsupported(f"the emulated device needs torch 2.13 or later, but this is torch {torch.__version__}")
-    if (taken := torch._C._get_privateuse1_backend_name()) != "privateuseone":
-        raise unsupported(
-            f"torch has room for one out-of-tree device, and {taken!r} is already registered",
-            "call `tilepipe.enable_npu()` before importing torch, or use `tilepipe run`",
-        )
-    from tilepipe.npu import device
+    from tilepipe.npu import amp, device
 
-    set_up(rename="npu", backend_module=device)
+    claim_slot("npu", device)
     sys.modules["torch.npu"] = device
-    _libraries.append(_device_operators())
+    sys.modules["torch.npu.amp"] = amp
+    _libraries.extend([_device_operators(), *amp.register_casts()])
+    for module in (torch.autograd, torch.autograd.graph):
+        vars(module)["_engine_run_backward"] = _on_the_calling_thread(vars(module)["_engine_run_backward"])
     # `Module.to` must change the class of each parameter, which assigning to `.data` cannot do.
     torch.__future__.set_swap_module_params_on_conversion(True)
     setattr(torch, "Generator", _Generator)  # noqa: B010
     setattr(torch, "compile", _with_graph_backend(torch.compile))  # noqa: B010
+
+
+def _on_the_calling_thread(run_backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Torch's own thread for the device would see no `options` or `record`, and may abort the process at its exit."""
+
+    @functools.wraps(run_backward)
+    def run_here(*args: Any, **kwargs: Any) -> Any:
+        with torch.autograd.set_multithreading_enabled(False):
+            return run_backward(*args, **kwargs)
+
+    return run_here
 
 
 def _with_graph_backend(compile: Callable[..., Any]) -> Callable[..., Any]:
@@ -63,9 +68,12 @@ def _device_operators() -> torch.library.Library:
 
     # `torch.compile` must not trace the device's own workings.
     frames: Any = torch._C._dynamo.eval_frame
-    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
     for function in (run_on_host, NpuTensor.__torch_dispatch__):
-        frames.set_code_exec_strategy(function.__code__, skip)
+        if hasattr(frames, "set_code_exec_strategy"):
+            skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+            frames.set_code_exec_strategy(function.__code__, skip)
+        else:
+            frames.skip_code(function.__code__)
 
     def copy_from(source: torch.Tensor, target: torch.Tensor, non_blocking: bool = False) -> Any:
         return run_on_host(torch.ops.aten.copy_.default, target, source)

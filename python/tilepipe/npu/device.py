@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from tilepipe.npu import amp as amp
 from tilepipe.npu import streams
 from tilepipe.npu.graphs import NPUGraph as NPUGraph
 from tilepipe.npu.graphs import graph as graph
@@ -85,7 +86,19 @@ def memory_reserved(device: Any = None) -> int:
 
 
 def get_amp_supported_dtype() -> list[Any]:
-    return []
+    return [torch.float16, torch.bfloat16]
+
+
+_compile_mode = SimpleNamespace(jit_compile=False)
+
+
+def set_compile_mode(jit_compile: bool = False) -> None:
+    """Chooses how the device builds torch's own operators, which changes no value here."""
+    _compile_mode.jit_compile = jit_compile
+
+
+def is_jit_compile_false() -> bool:
+    return not _compile_mode.jit_compile
 
 
 def get_soc_version() -> int:

@@ -11,6 +11,9 @@ from tilepipe.npu import fractal
 from tilepipe.npu import hifloat8 as hifloat8_codec
 from tilepipe.npu.tensor import NpuTensor, values, wrap
 
+#: Each release of the real package has the number of the torch that it is for.
+__version__ = torch.__version__.partition("+")[0]
+
 #: Torch has no such dtype, so it is named by a number and held as uint8.
 hifloat8 = 290
 

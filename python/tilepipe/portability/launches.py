@@ -19,9 +19,16 @@ class Argument(NamedTuple):
     value: Any
 
 
+class Arguments(NamedTuple):
+    """All arguments of a launch."""
+
+    parameters: Sequence[Parameter]
+    values: Sequence[Any]
+
+
 def judge_launch(parameters: Sequence[Parameter], values: Sequence[Any], dialect: str) -> list[Finding]:
     findings = []
-    for argument in map(Argument, parameters, values):
+    for argument in (*map(Argument, parameters, values), Arguments(parameters, values)):
         for each in rules_for(argument, dialect):
             for breach in each.check(*argument):
                 finding = host_finding("not-portable", breach.message, each.help_for(breach))
@@ -51,6 +58,41 @@ def _python_scalar(parameter: Parameter, value: Any) -> Breaches:
     if not isinstance(value, wanted):
         message = f"the device's launcher needs a Python {wanted.__name__} for `{parameter.name}`"
         yield Breach(f"{message}, not {type(value).__name__}", help=f"pass {wanted.__name__}(...)")
+
+
+@rule(
+    "tensors-on-the-device",
+    Arguments,
+    enforcer="chip",
+    evidence="M P",
+    statement="An array in the host's memory, in a launch that has tensors on the device too.",
+    help="move it to the device, as with .npu()",
+    example="""
+    # on the host
+     import tilepipe
+     tilepipe.enable_npu()
+     @pl.jit()
+     def kernel(x: pl.Tensor[[8], pl.DT_FP32], out: pl.Tensor[[8], pl.DT_FP32]):
+         pass
+    -kernel[None, 1](torch.zeros(8), torch.zeros(8).npu())
+    +kernel[None, 1](torch.zeros(8).npu(), torch.zeros(8).npu())
+    """,
+)
+def _on_the_device(parameters: Sequence[Parameter], values: Sequence[Any]) -> Breaches:
+    if not any(hasattr(value, "_tilepipe_host") for value in values):
+        return
+    on_device: list[str] = []
+    on_host: list[str] = []
+    for parameter, value in zip(parameters, values, strict=True):
+        # A tiling that is no array is copied to the device, and nothing is read of an empty array.
+        if parameter.kind != "scalar" and hasattr(value, "__dlpack__") and 0 not in value.shape:
+            (on_device if hasattr(value, "_tilepipe_host") else on_host).append(f"`{parameter.name}`")
+    if on_device and on_host:
+        lie = "lies" if len(on_host) == 1 else "lie"
+        yield Breach(
+            f"{', '.join(on_host)} {lie} in the host's memory, which the chip cannot reach, while {on_device[0]} is on "
+            "the device"
+        )
 
 
 @rule(

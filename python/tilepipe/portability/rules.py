@@ -87,7 +87,8 @@ def rule(
 ) -> Callable[[_Check], _Check]:
     """Declares a rule with the decorated check, which runs on `subjects`.
 
-    Those are types of syntax node, `Argument`, or `Frame` for an outermost vector function that has been walked.
+    Those are types of syntax node, `Argument`, `Arguments`, or `Frame` for an outermost vector function that has been
+    walked.
     """
 
     def declare(check: _Check) -> _Check:

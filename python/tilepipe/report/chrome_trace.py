@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
-from collections.abc import Iterator
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from tilepipe.runtime.recording import Launch
 from tilepipe.runtime.timeline import Timeline
@@ -15,6 +16,7 @@ TRACE_VERSION = 1
 #: The limit for all launches together. Perfetto's viewer copes with some hundreds of megabytes.
 MAX_EVENTS = 1_000_000
 
+_EVENTS_PER_WRITE = 1000
 _CATEGORIES = ("work", "wait", "signal")
 #: For an operation's own wait and signal. With its name, readers that add up times by name would count them as work.
 _OWN_SYNCS = {"wait": "lock", "signal": "unlock"}
@@ -24,8 +26,8 @@ _LAUNCHES = ("launches", "predicted")
 class ChromeTrace:
     """Streams launches to a file, end to end in time. In the trace, a core is a process and a pipe is a thread."""
 
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
         self._processes: dict[str, int] = {}
         self._threads: dict[tuple[str, str], dict[str, int]] = {}
         self._start_ns = 0
@@ -38,11 +40,10 @@ class ChromeTrace:
         if self._events >= MAX_EVENTS:
             self._skipped += 1
             return
-        for event in self._events_of(launch, timeline):
-            self._file.write(self._separator + json.dumps(event, separators=(",", ":")))
+        lines = (json.dumps(event, separators=(",", ":")) for event in self._events_of(launch, timeline))
+        while batch := ",\n".join(itertools.islice(lines, _EVENTS_PER_WRITE)):
+            self._write(self._separator + batch)
             self._separator = ",\n"
-        # A child that the script forks would otherwise inherit the buffered text, and write it a second time.
-        self._file.flush()
 
     def finish(self) -> list[str]:
         """Ends the file. Returns a sentence for each thing that the trace leaves out."""
@@ -50,7 +51,7 @@ class ChromeTrace:
             self._left_out.append(f"The last {self._skipped} launches are missing.")
         about = {"format": "tilepipe-trace", "version": TRACE_VERSION, "times": "predicted", "left_out": self._left_out}
         opening = "" if self._threads else self._separator
-        self._file.write(f'{opening}\n], "displayTimeUnit": "ns", "otherData": {json.dumps(about)}}}\n')
+        self._write(f'{opening}\n], "displayTimeUnit": "ns", "otherData": {json.dumps(about)}}}\n')
         return self._left_out
 
     def _name_track(self, core: str, pipe: str) -> Iterator[dict[str, Any]]:

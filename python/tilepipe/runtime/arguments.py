@@ -21,6 +21,7 @@ from tilepipe.frontend.annotations import Extent
 from tilepipe.frontend.enums import DType, Layout
 from tilepipe.frontend.parameters import ABSENT, Parameter
 from tilepipe.frontend.tiling import Tiling
+from tilepipe.runtime.foreign_arrays import view_of
 from tilepipe.runtime.marks import marks_of
 from tilepipe.runtime.tiling_bytes import judge_unwritten, packed_size, unpack_tiling
 
@@ -76,6 +77,16 @@ class BoundArgument:
     view: Any = None
     #: Whether its bytes are the fields of a tiling, which the kernel takes as scalars.
     is_tiling: bool = False
+
+
+def adopt(parameter: Parameter, value: Any) -> Any:
+    """Gives a NumPy view in place of another library's array, and anything else as it is."""
+    if is_array(value) or parameter.kind == "scalar" or value is None or isinstance(value, np.generic):
+        return value
+    # A structure of ctypes has both a tiling's fields and a buffer.
+    if parameter.tiling and all(hasattr(value, field.name) for field in parameter.tiling.fields):
+        return value
+    return view_of(parameter.name, value)
 
 
 def bind(parameter: Parameter, value: Any) -> BoundArgument:
@@ -187,7 +198,8 @@ def _host_array(parameter: Parameter, value: Any) -> HostArray:
         return HostArray(value.ctypes.data, value.nbytes, value.shape, dtype, is_contiguous, flags.writeable)
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(value, torch.Tensor):
-        raise launch_error(f"`{parameter.name}` must be a NumPy array or a torch tensor, not {type(value).__name__}")
+        message = f"`{parameter.name}` must be a NumPy array or a torch tensor, not {type(value).__name__}"
+        raise launch_error(message, "any other array that offers DLPack or the buffer protocol will do too")
     tensor = getattr(value, "_tilepipe_host", value)
     if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
         raise launch_error(

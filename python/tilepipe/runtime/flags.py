@@ -6,8 +6,10 @@ import argparse
 import functools
 import os
 from collections.abc import Callable, Container
+from pathlib import Path
 
-from tilepipe.runtime.options import OPTIONS, Option, current
+from tilepipe.runtime import project
+from tilepipe.runtime.options import OPTIONS, Option, current, of_project
 
 
 def _checked_text(option: Option, text: str) -> str:
@@ -33,8 +35,14 @@ def add_flags(add_argument: Callable[..., object], prefix: str = "", without: Co
         )
 
 
-def apply_flags(parsed: argparse.Namespace) -> None:
-    """Exports the flags as environment variables, for every thread and child. Raises ValueError for a bad variable."""
+def apply_flags(parsed: argparse.Namespace, folder: str | Path) -> None:
+    """Exports the flags as environment variables, for every thread and child. Raises ValueError for a bad setting.
+
+    `folder` is where the search for pyproject.toml starts.
+    """
+    if file := project.nearest_file(folder) or project.file_in_force():
+        os.environ[project.VARIABLE] = str(file)
+    of_project.cache_clear()
     for option in OPTIONS.values():
         if (text := getattr(parsed, option.variable, None)) is not None:
             os.environ[option.variable] = text

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from tilepipe import _core
-from tilepipe.errors import launch_error
+from tilepipe.errors import Error, KernelWarning, launch_error, without_our_frames
 from tilepipe.findings import Finding, Location
 from tilepipe.frontend import stages
 from tilepipe.frontend.parameters import Parameter, read_parameters
@@ -27,6 +27,11 @@ from tilepipe.runtime.launching import ONE_BLOCK, LaunchShape, run
 from tilepipe.runtime.options import LATEST, current
 from tilepipe.runtime.specialisation import Constants, Specialisation
 from tilepipe.runtime.tensor_lists import bind_listed
+
+
+def __tracebackhide__(raised: Any) -> bool:
+    """Pytest asks this whether to leave out the frames of this file that a raise adds."""
+    return raised is not None and isinstance(raised.value, (Error, KernelWarning))
 
 
 class Kernel:
@@ -82,9 +87,23 @@ class Kernel:
         self, stream: Any, shape: LaunchShape | None, constants: Constants, /, *args: Any, **kwargs: Any
     ) -> None:
         """`shape` is None for a launch without brackets."""
+        try:
+            self._check_and_run(stream, shape, constants, args, kwargs)
+        except (Error, KernelWarning) as error:
+            raise error.with_traceback(without_our_frames(error.__traceback__))  # noqa: B904
+
+    def _check_and_run(
+        self,
+        stream: Any,
+        shape: LaunchShape | None,
+        constants: Constants,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
         parameters = self._parameters(constants)
         if kwargs or len(args) != len(parameters) or self._function.__code__.co_kwonlyargcount:
             args = self._in_order(args, kwargs)
+        args = tuple(map(arguments.adopt, parameters, args))
         dialect = current("dialect")
         compiled, bound = self._prepare(constants, dialect, args)
         shape = shape or _shape_without_brackets(stream, compiled.program, dialect, args)

@@ -1,4 +1,4 @@
-"""The settings of a launch. Each comes from `options(...)`, else its environment variable, else its default."""
+"""The settings of a launch. Each comes from `options(...)`, its variable, pyproject.toml or its default."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from types import MappingProxyType
 from typing import Any
 
 from tilepipe import findings
+from tilepipe.runtime import project
 
 #: The dialect that "latest" stands for.
 LATEST = "2026-10"
@@ -113,12 +114,23 @@ def current(name: str) -> Any:
         return overrides[name]
     option = OPTIONS[name]
     text = os.environ.get(option.variable)
-    return option.checked(text, option.variable) if text else option.default
+    return option.checked(text, option.variable) if text else of_project().get(name, option.default)
+
+
+@functools.cache
+def of_project() -> dict[str, Any]:
+    """The options in pyproject.toml, which is read once."""
+    file = project.file_in_force()
+    table = (project.table_in(file) if file else None) or {}
+    if unknown := table.keys() - OPTIONS.keys():
+        raise ValueError(f"[tool.tilepipe] of {file} has no option {min(unknown)!r}; there are {', '.join(OPTIONS)}")
+    return {name: OPTIONS[name].checked(value, f"{name} in {file}") for name, value in table.items()}
 
 
 def overridden() -> dict[str, Any]:
     """What `options(...)` takes to give another thread or process the settings that this thread has now."""
-    return {name: value for name, option in OPTIONS.items() if (value := current(name)) != option.default}
+    changed = {name for name, option in OPTIONS.items() if current(name) != option.default}
+    return {name: current(name) for name in changed | _overrides.get().keys()}
 
 
 @contextlib.contextmanager
