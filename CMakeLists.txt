@@ -142,7 +142,7 @@ if(TILEPIPE_PYTHON)
   let_see(_core bindings ${all_layers})
   target_link_libraries(_core PRIVATE tilepipe_core)
   install(TARGETS _core LIBRARY DESTINATION tilepipe)
-  install(FILES python/pypto_pro.py python/tilepipe_editor_stubs.pth DESTINATION .)
+  install(FILES python/pypto_pro.py python/_tilepipe_stubs.py python/tilepipe_stubs.pth DESTINATION .)
   install(DIRECTORY python/editor_stubs DESTINATION tilepipe)
   # For `tilepipe explain`.
   install(FILES docs/findings.md DESTINATION tilepipe)

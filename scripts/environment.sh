@@ -18,3 +18,26 @@ install_system_package() {
     return 1
   fi
 }
+
+# Configures the extension and the C++ tests in the folder $1, apart from .venv. The other arguments go to CMake.
+configure_apart() {
+  cmake -S . -B "$1" -G Ninja -DTILEPIPE_PYTHON=ON -DTILEPIPE_TESTS=ON -DPython_EXECUTABLE="$(command -v python)" \
+    -Dnanobind_DIR="$(python -m nanobind --cmake_dir)" "${@:2}" >/dev/null
+}
+
+# Builds that extension, and leaves the package with it in $1/python.
+package_apart() {
+  cmake --build "$1" --target _core
+  rm -rf "$1/python"
+  cp -r python "$1/python"
+  cmake --install "$1" --prefix "$1/python" >/dev/null
+}
+
+# Makes the conda-forge environment $1 with the packages that follow, unless it is there.
+conda_environment() {
+  if ! command -v micromamba >/dev/null; then
+    echo "This needs micromamba, which installs packages of conda-forge." >&2
+    return 1
+  fi
+  [ -x "$1/bin/python" ] || micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge pip "${@:2}"
+}

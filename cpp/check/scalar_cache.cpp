@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <deque>
-#include <ranges>
 
 #include "support/interruption.h"
 
@@ -102,7 +101,8 @@ void ScalarCache::evict(Line& line) {
   Access access = use.access;
   access.fingerprint = use.bytes;
   const Series series(std::move(access));
-  for (auto& [first, packed] : std::views::reverse(open_evictions_)) {
+  for (auto each = open_evictions_.rbegin(); each != open_evictions_.rend(); ++each) {
+    auto& [first, packed] = *each;
     if (first.memory == use.memory && know_alike(first, use) && packed.append(Series(first.access), series)) return;
   }
   if (open_evictions_.size() == kMostOpen) close_evictions(1);
@@ -171,12 +171,13 @@ void unfold_shared_lines(std::vector<Evictions>& evictions, std::vector<LineUse>
   std::vector<GranuleWord> words;
   for (const auto& [memory, by_core] : writes) {
     int64_t end = 0;
-    for (const Series* series : by_core | std::views::values | std::views::join)
-      end = std::max(end, series->cover().end());
+    for (const auto& [core, own] : by_core) {
+      for (const Series* series : own) end = std::max(end, series->cover().end());
+    }
     GranuleSet written, shared;
     written.reset(end / kCacheLineBytes + 1);
     shared.reset(end / kCacheLineBytes + 1);
-    for (const std::vector<const Series*>& own : by_core | std::views::values) {
+    for (const auto& [core, own] : by_core) {
       words.clear();
       for (const Series* series : own) append_words(*series, kLineShift, words);
       shared.add_common(written, words);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <ranges>
 #include <utility>
 
 #include "engines/simt/thread.h"
@@ -74,8 +73,8 @@ void ThreadCells::keep_more(Cell& cell, Stamp stamp) {
   if (stamps.size() == stamps.capacity()) {
     // Only each thread's latest matters.
     std::ranges::sort(stamps, std::greater(), [](Stamp old) { return uint64_t{old.thread} << 32 | old.time; });
-    const auto repeats = std::ranges::unique(stamps, {}, [](Stamp old) -> int { return old.thread; });
-    stamps.erase(repeats.begin(), repeats.end());
+    stamps.erase(std::unique(stamps.begin(), stamps.end(), [](Stamp a, Stamp b) { return a.thread == b.thread; }),
+                 stamps.end());
     stamps.reserve(2 * stamps.size());
   }
   stamps.push_back(stamp);
@@ -126,8 +125,15 @@ bool ThreadCells::keeps_value(const Cell& cell, Stamp stamp, const ThreadAccesse
   auto value_at = [&](int each) { return reinterpret_cast<const std::byte*>(accesses.values + each) + part * size; };
   const std::byte* latest = accesses.region.data + accesses.byte_at(position) + part * size;
   const int writer = cell.write.thread;
-  const int earlier = *std::ranges::partition_point(
-      std::views::iota(0, position + 1), [&](int each) { return each < position && accesses.threads[each] < writer; });
+  int earlier = 0;
+  for (int end = position; earlier < end;) {
+    const int middle = (earlier + end) / 2;
+    if (accesses.threads[middle] < writer) {
+      earlier = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
   if (cell.write.instruction == stamp.instruction && earlier < position && accesses.threads[earlier] == writer &&
       accesses.elements[earlier] == accesses.elements[position])
     latest = value_at(earlier);

@@ -1,7 +1,6 @@
 #include "check/thread_races.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace tilepipe {
 namespace {
@@ -80,10 +79,10 @@ bool ThreadRaces::pass_quickly(History& history, const ThreadAccesses& accesses)
   GranuleSet& alike = history.touched[static_cast<int>(accesses.mode)];
   if (alike.empty()) alike.reset(accesses.region.granules);
   const bool overlaps = alike.add(words) || has_repeats;
-  const bool conflicts =
-      (overlaps && accesses.mode == Mode::Write) || std::ranges::any_of(history.touched, [&](const GranuleSet& other) {
-        return &other != &alike && other.meets(words);
-      });
+  const bool conflicts = (overlaps && accesses.mode == Mode::Write) ||
+                         std::ranges::any_of(history.touched, [&, &touched = words](const GranuleSet& other) {
+                           return &other != &alike && other.meets(touched);
+                         });
 
   Entry entry{.instruction = &accesses.instruction,
               .mode = accesses.mode,
@@ -99,7 +98,8 @@ bool ThreadRaces::pass_quickly(History& history, const ThreadAccesses& accesses)
   if (overlaps || threads.count <= kFewThreads) history.wasted_bytes += sizeof entry;
   if (overlaps || conflicts) {
     const auto recent = std::span(history.log).last(std::min(history.log.size(), kRecentEntries));
-    for (const Entry& earlier : recent | std::views::reverse) {
+    for (auto each = recent.rbegin(); each != recent.rend(); ++each) {
+      const Entry& earlier = *each;
       if (!earlier.is_exclusive || !is_same(history, earlier, accesses)) continue;
       entry.first_thread = earlier.first_thread;
       entry.first_element = earlier.first_element;

@@ -121,7 +121,7 @@ std::pair<Event, Finding> describe_deadlock(Block& block) {
       if (Task* task = core->blocked_step(static_cast<Pipe>(pipe))) waits.push_back(explain(block, *core, *task));
     }
   }
-  std::ranges::stable_partition(waits, &Wait::is_cause);
+  std::stable_partition(waits.begin(), waits.end(), [](const Wait& wait) { return wait.is_cause; });
   const Wait& first = waits.at(0);
   Finding finding{.message = cat(first.event.pipe, " waits for ever for ", first.object),
                   .help = first.is_cause

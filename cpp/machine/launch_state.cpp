@@ -92,11 +92,11 @@ void LaunchState::give_turns(Lock& lock) {
   std::ranges::sort(round, {}, &Block::index);
   // In a fixed order a block's tickets would all be equal modulo the number of blocks, which hides some races. The
   // steps grow, so that no number of atomics in a loop brings the same order back each time.
-  const auto others =
-      std::ranges::stable_partition(round, [](const auto& block) { return block->awaits_turn != nullptr; });
-  if (const int64_t takers = others.begin() - round.begin(); takers > 0) {
+  const auto others = std::stable_partition(round.begin(), round.end(),
+                                            [](const auto& block) { return block->awaits_turn != nullptr; });
+  if (const int64_t takers = others - round.begin(); takers > 0) {
     const uint64_t steps = turn_rounds_ * (turn_rounds_ + 1) / 2;
-    std::rotate(round.begin(), round.begin() + static_cast<int64_t>(steps % takers), others.begin());
+    std::rotate(round.begin(), round.begin() + static_cast<int64_t>(steps % takers), others);
     ++turn_rounds_;
   }
   std::vector<Block::Status> statuses;

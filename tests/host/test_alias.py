@@ -1,8 +1,6 @@
 import shutil
 import venv
-from pathlib import Path
 
-from tilepipe import _core
 from tools import ROOT
 
 REAL = {"site/pypto_pro/__init__.py": "", "site/pypto_pro/_errors.py": "REAL = True"}
@@ -61,9 +59,9 @@ def test_our_stubs_serve_a_type_checker_only_without_the_real_package(python, tm
     """In an environment that has the files which our wheel installs for types."""
     venv.create(tmp_path / "env")
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
-    for name in ("pypto_pro.py", "tilepipe_editor_stubs.pth"):
+    for name in ("pypto_pro.py", "_tilepipe_stubs.py", "tilepipe_stubs.pth"):
         shutil.copy(ROOT / "python" / name, packages)
-    shutil.copytree(Path(_core.__file__).with_name("editor_stubs"), packages / "tilepipe" / "editor_stubs")
+    shutil.copytree(ROOT / "python" / "editor_stubs", packages / "tilepipe" / "editor_stubs")
     files = {"s.py": "import pypto_pro.language as pl\nreveal_type(pl.ceildiv)"}
     check = ("-m", "mypy", "--python-executable", "env/bin/python", "--no-error-summary", "s.py")
     assert 'Revealed type is "def (' in python(*check, files=files).stdout

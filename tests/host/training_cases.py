@@ -16,6 +16,13 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 import tilepipe
 from tilepipe.npu import amp
 
+pytestmark = pytest.mark.usefixtures("judge_portability")
+
+
+@pytest.fixture
+def judge_portability(monkeypatch):
+    monkeypatch.delenv("TILEPIPE_IGNORE", raising=False)
+
 
 @pl.jit(auto_mutex=True)
 def twice(x: pl.Tensor[[8, 64], pl.DT_FP32], out: pl.Tensor[[8, 64], pl.DT_FP32]):

@@ -53,6 +53,13 @@ class _Storage:
         return int(self._array.nbytes)
 
 
+def through_dlpack(value: Any) -> Any:
+    """An array as one of another library."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return SimpleNamespace(__dlpack__=value.__dlpack__, __dlpack_device__=value.__dlpack_device__)
+
+
 class Arguments:
     """Arrays between guard bytes. Under AddressSanitizer, reading a guard is reported too."""
 

@@ -22,7 +22,7 @@ from tilepipe.frontend.walk import Walk
 from tilepipe.runtime.kernel import Kernel
 from tilepipe.runtime.kernel_kinds import AiCpuKernel, SimtKernel
 from tools import ROOT
-from tools.fuzz.arguments import Arguments, Fault
+from tools.fuzz.arguments import Arguments, Fault, through_dlpack
 from tools.fuzz.calls import Dice
 from tools.fuzz.kernels import FAMILIES, Generated
 from tools.fuzz.mutants import Mutant
@@ -120,7 +120,7 @@ def _launch(dice: Dice, kernel: Any, is_wild: bool, tally: Tally, show: Callable
         contextlib.suppress(tilepipe.KernelError, tilepipe.LaunchError),
         contextlib.redirect_stdout(io.StringIO()),
     ):
-        kernel[brackets](*arguments.values)
+        kernel[brackets](*(map(through_dlpack, arguments.values) if questions.chance(0.1) else arguments.values))
         has_ended = True
     for launch in run.launches:
         tally.counts["launches"] += 1

@@ -97,9 +97,15 @@ class Slice {
   // Whether a node does arithmetic on scalars, and for one that does, what it gives or leaves in memory.
   bool computes(const Node& node) const;
   Number value_of(const Node& node) const;
-  auto uses_of(const Node& node) const {
+  // Clang before 16 cannot compile std::ranges::subrange, nor any view, from GCC's library.
+  struct Uses {
+    auto begin() const { return first; }
+    auto end() const { return last; }
+    std::deque<Use>::const_iterator first, last;
+  };
+  Uses uses_of(const Node& node) const {
     const auto first = journal.uses.begin() + node.first_use;
-    return std::ranges::subrange(first, first + node.uses);
+    return {first, first + node.uses};
   }
   // Calls `visit(link, row, col)` with each source of the element that has those bits of that memory.
   template <class Visit>

@@ -30,7 +30,8 @@ std::vector<Wire> bundled(std::vector<Wire> wires) {
     return std::tuple(each.to.value, each.from.value, each.kind, each.to.first, each.from.first);
   };
   if (!std::ranges::is_sorted(wires, {}, order)) std::ranges::sort(wires, {}, order);
-  wires.erase(std::ranges::unique(wires, {}, order).begin(), wires.end());
+  auto is_same = [&](const Wire& a, const Wire& b) { return order(a) == order(b); };
+  wires.erase(std::unique(wires.begin(), wires.end(), is_same), wires.end());
   std::vector<Wire> bundles;
   for (const Wire& wire : wires) {
     if (!bundles.empty()) {

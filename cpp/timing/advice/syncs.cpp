@@ -1,5 +1,6 @@
 // Syncs that can go, as they protect no data. Those that cost time share one note.
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -45,7 +46,8 @@ class SyncGroups {
       group.must_stay = group.must_stay || lines_[line].must_stay;
       group.waits += lines_[line].waits;
     }
-    for (Group& group : groups) std::ranges::stable_partition(group.steps, &TracedStep::is_wait);
+    for (Group& group : groups)
+      std::stable_partition(group.steps.begin(), group.steps.end(), std::mem_fn(&TracedStep::is_wait));
     for (auto& [site, line] : by_site_) line = sets_.root_of(line);
   }
 
@@ -127,7 +129,7 @@ class SyncAdvice {
     for_each_ordering_wait(adviser_.trace, is_removed(),
                            [&](const TracedStep& wait) { orders[syncs_.group_of(wait)] = true; });
     // Where either of two could go, that which orders nothing does.
-    std::ranges::stable_partition(candidates_, [&](size_t each) { return !orders[each]; });
+    std::stable_partition(candidates_.begin(), candidates_.end(), [&](size_t each) { return !orders[each]; });
     for (const size_t each : candidates_) {
       if (is_gone_[each] || !remove_if_harmless(each)) continue;
       write_note(

@@ -32,12 +32,21 @@ def register() -> None:
     sys.modules["torch.npu"] = device
     sys.modules["torch.npu.amp"] = amp
     _libraries.extend([_device_operators(), *amp.register_casts()])
+    if not torch._C._dispatch_has_backend_fallback(torch._C.DispatchKey.AutogradPrivateUse1):
+        _libraries.append(_autograd_fallback())
     for module in (torch.autograd, torch.autograd.graph):
         vars(module)["_engine_run_backward"] = _on_the_calling_thread(vars(module)["_engine_run_backward"])
     # `Module.to` must change the class of each parameter, which assigning to `.data` cannot do.
     torch.__future__.set_swap_module_params_on_conversion(True)
     setattr(torch, "Generator", _Generator)  # noqa: B010
     setattr(torch, "compile", _with_graph_backend(torch.compile))  # noqa: B010
+
+
+def _autograd_fallback() -> torch.library.Library:
+    """An older torch leaves it to the device to let through a custom operator that has no derivative."""
+    library: Any = torch.library.Library("_", "IMPL")  # type: ignore[no-untyped-call]
+    library.fallback(torch.library.fallthrough_kernel, "AutogradPrivateUse1")
+    return library  # type: ignore[no-any-return]
 
 
 def _on_the_calling_thread(run_backward: Callable[..., Any]) -> Callable[..., Any]:
