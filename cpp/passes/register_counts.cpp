@@ -32,7 +32,7 @@ class Counters {
       if (op >= stretch_end) {
         stretch_end = std::find_if(op, ops.end(), is_control);
         if (Stretch stretch = stretch_of({op, stretch_end}); !stretch.empty())
-          builder_.call("ir.vf_count", {listed(std::move(stretch))});
+          builder_.call("ir.vf_count", {Operand(listed(std::move(stretch)))});
       }
       const bool is_regular = op->is(Construct::For) && !leaves(*op);
       const bool is_straight = is_regular && std::ranges::none_of(op->regions[0]->ops, is_control);
@@ -48,9 +48,10 @@ class Counters {
     builder_.location = loop.location;
     std::vector<Operand> numbers = listed(std::move(body));
     numbers.insert(numbers.end(), loop.args.begin() + 1, loop.args.begin() + 4);
-    builder_.call("ir.vf_count_loop", {std::move(numbers)});
+    builder_.call("ir.vf_count_loop", {Operand(std::move(numbers))});
   }
 
+  // A call takes it as {Operand(list)}, since some compilers read {list} as a copy of the list.
   std::vector<Operand> listed(Stretch stretch) {
     std::vector<Stretch>& all = builder_.module().stretches;
     all.push_back(std::move(stretch));

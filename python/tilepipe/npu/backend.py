@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -54,10 +55,19 @@ def _on_the_calling_thread(run_backward: Callable[..., Any]) -> Callable[..., An
 
     @functools.wraps(run_backward)
     def run_here(*args: Any, **kwargs: Any) -> Any:
-        with torch.autograd.set_multithreading_enabled(False):
-            return run_backward(*args, **kwargs)
+        try:
+            with torch.autograd.set_multithreading_enabled(False):
+                return run_backward(*args, **kwargs)
+        finally:
+            _let_idle_thread_start()
 
     return run_here
+
+
+@functools.cache
+def _let_idle_thread_start() -> None:
+    """The first pass still starts that thread. It needs the GIL once, and an exit before then would stall for 10 s."""
+    time.sleep(0.05)
 
 
 def _with_graph_backend(compile: Callable[..., Any]) -> Callable[..., Any]:

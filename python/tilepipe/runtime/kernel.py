@@ -90,7 +90,8 @@ class Kernel:
         try:
             self._check_and_run(stream, shape, constants, args, kwargs)
         except (Error, KernelWarning) as error:
-            raise error.with_traceback(without_our_frames(error.__traceback__))  # noqa: B904
+            error.__traceback__ = without_our_frames(error.__traceback__)
+            raise error
 
     def _check_and_run(
         self,
