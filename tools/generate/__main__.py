@@ -18,7 +18,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.generate", description=__doc__)
     parser.add_argument("--check", action="store_true")
     checks = parser.parse_args().check
-    files = {"python/editor_stubs/pypto_pro-stubs/language/__init__.pyi": language_stub(), "docs/operations.md": reference()}
+    files = {
+        "python/editor_stubs/pypto_pro-stubs/language/__init__.pyi": language_stub(),
+        "docs/operations.md": reference(),
+    }
     files["docs/portability.md"] = rule_page.page((ROOT / "docs/portability.md").read_text())
     stale = [name for name, text in files.items() if not (ROOT / name).exists() or (ROOT / name).read_text() != text]
     for name in stale:

@@ -98,12 +98,12 @@ class Slice {
   bool computes(const Node& node) const;
   Number value_of(const Node& node) const;
   // Clang before 16 cannot compile std::ranges::subrange, nor any view, from GCC's library.
-  struct Uses {
+  struct UseRange {
     auto begin() const { return first; }
     auto end() const { return last; }
     std::deque<Use>::const_iterator first, last;
   };
-  Uses uses_of(const Node& node) const {
+  UseRange uses_of(const Node& node) const {
     const auto first = journal.uses.begin() + node.first_use;
     return {first, first + node.uses};
   }
