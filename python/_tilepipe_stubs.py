@@ -2,6 +2,8 @@
 
 Editors and type checkers ask Python for its path, and prefer any stubs on it to a package's own types. So
 tilepipe_stubs.pth imports this file whenever Python starts, and it must stay tiny.
+
+PYTEST_DONT_REWRITE: else pytest warns that this part of a plugin has been imported before it.
 """
 
 import os

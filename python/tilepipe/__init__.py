@@ -1,6 +1,8 @@
 """Runs PyPTO Pro kernels on any CPU and names their races and deadlocks.
 
 The names in `__all__` are the public interface. Every submodule is private.
+
+PYTEST_DONT_REWRITE: else pytest warns if this package, which holds a plugin, has been imported before it.
 """
 
 from tilepipe.debugger.watches import watch

@@ -1,6 +1,7 @@
 """What a suite with a real race shows, and with which status it ends."""
 
 import json
+import re
 
 import pytest
 
@@ -96,3 +97,10 @@ def test_a_projects_options_reach_the_suite_and_under_warn_a_skip_stays(python):
     files = RACY | {"suite/test_it.py": SKIPPING, "suite/pyproject.toml": '[tool.tilepipe]\ncheck = "warn"'}
     result = python(*PYTEST, "--tilepipe", "suite", "-k", "skips", files=files)
     assert result.returncode == 0 and "3 skipped" in result.stdout, result.stdout
+
+
+def test_pytest_does_not_warn_of_what_tilepipe_has_imported_before_it(python):
+    files = {"test_it.py": "def test_it(): pass"}
+    output = python("-m", "tilepipe", "run", "-m", "pytest", files=files, PYTEST_DISABLE_PLUGIN_AUTOLOAD="").stdout
+    # The import hook of an editable install is not ours to mend.
+    assert "1 passed" in output and not re.findall(r"cannot be rewritten\W+((?!_editable)\w+)", output), output
