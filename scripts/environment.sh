@@ -33,11 +33,21 @@ package_apart() {
   cmake --install "$1" --prefix "$1/python" >/dev/null
 }
 
-# Makes the conda-forge environment $1 with the packages that follow, unless it is there.
+# Prints the folder of a conda-forge environment that has the package $1 in the version $2, which may be "newest", and
+# a build that matches $3. Makes it, unless it is there.
 conda_environment() {
   if ! command -v micromamba >/dev/null; then
     echo "This needs micromamba, which installs packages of conda-forge." >&2
     return 1
   fi
-  [ -x "$1/bin/python" ] || micromamba create --quiet --yes --prefix "$PWD/$1" --channel conda-forge pip "${@:2}"
+  local version=$2
+  # Left to choose, the solver gives an older one if that suits other packages better.
+  if [ "$version" = newest ]; then
+    version=$(micromamba search --json --channel conda-forge "$1=*=$3" |
+      grep -oP '"version": "\K[0-9.]+(?=")' | sort --version-sort | tail -n 1)
+  fi
+  local folder=$PWD/build/$1-$version
+  [ -x "$folder/bin/python" ] ||
+    micromamba create --quiet --yes --prefix "$folder" --channel conda-forge pip "$1=$version.*=$3" >&2 || return
+  echo "$folder"
 }
