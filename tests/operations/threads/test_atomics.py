@@ -19,8 +19,9 @@ ATOMICS = [
     ("add", [*WORDS, pl.DT_FP32], np.add),
     ("sub", [*WORDS, pl.DT_FP32], np.subtract),
     ("exch", [*WORDS, pl.DT_FP32], lambda old, value: value),
-    ("max", [*WORDS, pl.DT_FP32], np.fmax),
-    ("min", [*WORDS, pl.DT_FP32], np.fmin),
+    # A number wins over NaN. On Arm, np.fmax and np.fmin let a signalling NaN win.
+    ("max", [*WORDS, pl.DT_FP32], lambda old, value: np.where((value > old) | (old != old), value, old)),
+    ("min", [*WORDS, pl.DT_FP32], lambda old, value: np.where((value < old) | (old != old), value, old)),
     ("and", WORDS, np.bitwise_and),
     ("or", WORDS, np.bitwise_or),
     ("xor", WORDS, np.bitwise_xor),
