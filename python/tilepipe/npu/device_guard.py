@@ -7,6 +7,7 @@ import hashlib
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from types import ModuleType
@@ -31,9 +32,11 @@ def claim_slot(name: str, module: ModuleType) -> None:
 
 
 def _load_library() -> ctypes.CDLL:
-    home = Path(torch.__file__).parent
     flags = ["-std=c++17", "-shared", "-fPIC", f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"]
-    flags += [f"-I{home / 'include'}", str(_SOURCE), f"-L{home / 'lib'}", "-lc10", "-ltorch_cpu"]
+    # Conda keeps torch's headers and libraries with those of its other packages.
+    for home in (Path(torch.__file__).parent, Path(sys.base_prefix)):
+        flags += [f"-I{home / 'include'}", f"-L{home / 'lib'}"]
+    flags += [str(_SOURCE), "-lc10", "-ltorch_cpu"]
     identity = (flags, torch.__version__, os.stat(torch._C.__file__).st_mtime_ns, _SOURCE.read_bytes())
     cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "tilepipe")
     kept = cache / f"device_guard_{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.so"
