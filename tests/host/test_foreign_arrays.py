@@ -4,6 +4,7 @@ import array
 import ctypes
 import dataclasses
 import struct
+from types import SimpleNamespace
 
 import numpy as np
 import pypto_pro.language as pl
@@ -29,6 +30,13 @@ class OldDlpack(OnlyDlpack):
         return self.held.__dlpack__()
 
 
+class Proxy:
+    """Its class has neither method."""
+
+    def __init__(self, held):
+        self.held, self.__dlpack__, self.__dlpack_device__ = held, held.__dlpack__, held.__dlpack_device__
+
+
 def doubling(dtype):
     @pl.jit(auto_mutex=True)
     def double(x: pl.Tensor[[32], dtype], out: pl.Tensor[[32], dtype]):
@@ -45,6 +53,7 @@ MAKERS = {
     "memoryview": lambda values: memoryview(bytearray(struct.pack("32f", *values))).cast("f"),
     "dlpack": lambda values: OnlyDlpack(np.array(values, np.float32)),
     "old dlpack": lambda values: OldDlpack(np.array(values, np.float32)),
+    "proxy": lambda values: Proxy(np.array(values, np.float32)),
     "dlpack with an offset": lambda values: OnlyDlpack(torch.tensor([9.0, *values])[1:]),
 }
 
@@ -80,7 +89,8 @@ def read_only():
         (memoryview(np.zeros(64, np.float32))[::2], "not contiguous"),
         (OnlyDlpack(torch.zeros(64)[::2]), "not contiguous"),
         (OnlyDlpack(torch.zeros(32), device=(2, 0)), "does not lie in the host's memory"),
-        (OnlyDlpack(torch.zeros(32, requires_grad=True)), "`__dlpack__` fails"),
+        (OnlyDlpack(torch.zeros(32, requires_grad=True)), "`__dlpack__` fails: .*require gradient"),
+        (SimpleNamespace(__dlpack__=lambda **_: None, __dlpack_device__=lambda: (1, 0)), "gives no capsule"),
         (OnlyDlpack(torch.zeros(32, dtype=torch.complex64)), "must have dtype float32, not complex64"),
         ([0.0] * 32, "not list"),
     ],

@@ -45,6 +45,17 @@ def view_of(name: str, value: Any) -> Any:
     return _view_through_dlpack(name, value) if hasattr(value, "__dlpack__") else value
 
 
+def _export(value: Any) -> tuple[Any, ...]:
+    try:
+        # What a kernel writes to a copy would be lost.
+        capsule = value.__dlpack__(max_version=(1, 1), copy=False)
+    except TypeError:
+        capsule = value.__dlpack__()
+    if capsule is None or (exported := _core.read_dlpack(capsule)) is None:
+        raise TypeError("it gives no capsule of DLPack")
+    return exported
+
+
 def _view_through_dlpack(name: str, value: Any) -> Any:
     # Imported for the dtypes that it gives NumPy.
     import ml_dtypes  # noqa: F401
@@ -52,9 +63,11 @@ def _view_through_dlpack(name: str, value: Any) -> Any:
     kind = type(value).__name__
     if not hasattr(value, "__dlpack_device__") or value.__dlpack_device__()[0] not in _HOST_DEVICES:
         raise launch_error(f"`{name}` is a {kind} that does not lie in the host's memory", "copy it to the CPU first")
-    if (exported := _core.read_dlpack(value)) is None:
-        raise launch_error(f"`{name}` is a {kind} whose `__dlpack__` fails", "pass a NumPy array or a torch tensor")
-    keeper, address, shape, strides, (code, bits, lanes), is_writable = exported
+    try:
+        keeper, address, shape, strides, (code, bits, lanes), is_writable = _export(value)
+    except Exception as error:
+        message = f"`{name}` is a {kind} whose `__dlpack__` fails: {error}"
+        raise launch_error(message, "pass a NumPy array or a torch tensor") from None
     try:
         dtype = np.dtype("uint8" if (code, bits, lanes) == _PAIR_OF_FP4 else _DTYPES[code].format(bits))
     except (KeyError, TypeError):

@@ -24,7 +24,7 @@ def table_in(file: Path) -> dict[str, Any] | None:
     else:
         import tomli as tomllib
     try:
-        tools = tomllib.loads(text.decode()).get("tool")
+        tools = tomllib.loads(text.decode("utf-8-sig")).get("tool")
     except ValueError as error:
         if b"tool.tilepipe" not in text:
             return None
