@@ -399,21 +399,29 @@ void Account::find_inputs(Explanation& explanation) const {
   for (int argument = 0; argument < count; ++argument) {
     const auto [memory, span] = range_of(argument);
     if (span.length == 0 || !wanted.any_in(memory, span)) continue;
-    std::vector<Span> read_elsewhere;
+    // Shared bytes are named by the argument that the kernel reads, unless they lie between its elements.
+    std::vector<std::pair<Span, const HostArray*>> read_elsewhere;
     for (int other = 0; other < count && !journal.program.may_read[argument]; ++other) {
       if (journal.program.may_read[other] && range_of(other).buffer == memory)
-        read_elsewhere.push_back(range_of(other).span);
+        read_elsewhere.emplace_back(range_of(other).span, &journal.arrays[other]);
     }
     const HostArray& array = journal.arrays[argument];
     const uint8_t* plane = wanted.plane(memory).data() + span.offset;
+    auto needs_name = [&, start = span.offset](int64_t byte) {
+      return plane[byte] != 0 && std::ranges::none_of(read_elsewhere, [&](const auto& other) {
+               const int64_t within = start + byte - other.first.offset;
+               return within >= 0 && within < other.first.length && other.second->index_of(within);
+             });
+    };
     Explanation::Input input{argument};
     Box box;
     constexpr int64_t kStretch = 256;
     for (int64_t byte = 0; byte < span.length; byte += array.element_bytes) {
       while (byte + kStretch < span.length && all_zero(plane + byte, kStretch)) byte += kStretch;
-      const Span element = Span::range(span.offset + byte, std::min(array.element_bytes, span.length - byte));
-      if (all_zero(plane + byte, element.length) || covers(read_elsewhere, element)) continue;
-      const std::optional<Index> index = array.index_of(byte);
+      bool is_input = false;
+      for (int64_t each = byte; each < std::min(byte + array.element_bytes, span.length) && !is_input; ++each)
+        is_input = needs_name(each);
+      const std::optional<Index> index = is_input ? array.index_of(byte) : std::nullopt;
       if (!index) continue;
       box.add(*index);
       input.elements.push_back(array.number_of(*index));

@@ -310,6 +310,19 @@ def test_a_pointer_is_indexed_as_the_strided_array_that_was_passed():
     assert replayed(kernel, counting(4, 10)[1:, ::2], counting(2, 3)).why("out", (1, 1)).sources == {("source", (2, 1))}
 
 
+def test_the_gaps_of_a_strided_input_may_belong_to_another_argument():
+    @pl.jit()
+    def kernel(source: pl.Ptr[pl.DT_FP32], out: pl.Ptr[pl.DT_FP32]):
+        flat = pl.make_tensor(source, [12])
+        pl.setval(pl.make_tensor(out, [12]), 0, pl.getval(flat, 2) + pl.getval(flat, 5))
+
+    whole = counting(3, 4)
+    launch = replayed(kernel, whole[::2], whole)
+    assert launch.why("out", (0, 0)).sources == {("source", (0, 2)), ("out", (1, 1))}
+    assert launch.why("out", (1, 3)).sources == {("out", (1, 3))}
+    assert launch.why("out", (2, 3)).sources == {("source", (1, 3))}
+
+
 def test_a_launch_that_deadlocks_can_be_asked_about():
     @pl.jit()
     def kernel(x: Floats, out: Floats):
