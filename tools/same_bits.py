@@ -10,6 +10,7 @@ from __future__ import annotations
 import collections
 import ctypes
 import hashlib
+import itertools
 import json
 import os
 import subprocess
@@ -80,8 +81,8 @@ def compare(ours: dict[str, list[Noted]], theirs: dict[str, list[Noted]]) -> boo
     """Prints what differs. NumPy's own results can differ between machines, and with them a launch's inputs."""
     equal, other_inputs, differing = collections.Counter[str](), 0, 0
     for test, launches in sorted(theirs.items()):
-        for number, (our, their) in enumerate(zip(ours.get(test, ()), launches, strict=False)):
-            if our.before != their.before:
+        for number, (our, their) in enumerate(itertools.zip_longest(ours.get(test, ()), launches)):
+            if our and their and our.before != their.before:
                 other_inputs += 1
             elif our == their:
                 equal[test.split("/")[2]] += 1

@@ -195,7 +195,8 @@ INTEGER_CALLS = [
 ]
 
 
-@pytest.mark.parametrize(("call", "expected"), FLOAT_CALLS + INTEGER_CALLS)
+# The last digit of a computed value differs between machines, so it stays out of the test's name.
+@pytest.mark.parametrize(("call", "expected"), FLOAT_CALLS + INTEGER_CALLS, ids=dict(FLOAT_CALLS + INTEGER_CALLS))
 def test_keywords(call, expected):
     helper = helper_giving(call, "a, b, c", globals())
 
