@@ -4,6 +4,7 @@ import importlib.util
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
@@ -52,6 +53,14 @@ def load(tmp_path):
         return module
 
     return load
+
+
+@pytest.fixture
+def interruptible():
+    # A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

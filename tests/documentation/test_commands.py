@@ -9,13 +9,10 @@ import sys
 
 import pytest
 
+from kit.pages import blocks_of, text_of
 from tools import ROOT
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
-
-
-def blocks_of(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)```", page.read_text(encoding="utf-8"))
 
 
 def commands_of(page):
@@ -45,7 +42,7 @@ def test_both_readmes_have_the_same_commands_links_and_figures():
     english, chinese = ROOT / "README.md", ROOT / "README.zh.md"
     assert commands_of(english) == commands_of(chinese)
     for pattern in (r"\]\((docs/[^)]+)\)", r"\d(?:[\d.,]*\d)?"):
-        first, second = (set(re.findall(pattern, page.read_text(encoding="utf-8"))) for page in (english, chinese))
+        first, second = (set(re.findall(pattern, text_of(page))) for page in (english, chinese))
         # Chinese writes August as month 8, and "none" as 0.
         assert first ^ second <= {"8", "0"}
 
@@ -57,7 +54,7 @@ def test_the_readme_leads_to_every_page():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_scripts_and_tools_that_a_page_names_exist(page):
-    text = page.read_text(encoding="utf-8")
+    text = text_of(page)
     paths = re.findall(r"[` ]((?:scripts|benchmarks|tools|tests|examples)/[\w/.-]*\w)", text)
     assert [path for path in paths if not (ROOT / path).exists()] == []
     modules = re.findall(r"python -m tools\.(\w+)", text)

@@ -8,20 +8,13 @@ import sys
 
 import pytest
 
+from kit.pages import blocks_of, text_of
 from tools import ROOT
 
 pytestmark = pytest.mark.usefixtures("strict")
 
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
 IMPORTS = "import numpy as np\nimport pypto_pro.language as pl\nimport tilepipe\n"
-
-
-def text_of(path):
-    return path.read_text(encoding="utf-8")
-
-
-def blocks_of(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.S)
 
 
 def without_places(text):

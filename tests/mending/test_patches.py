@@ -105,7 +105,7 @@ def test_a_device_script_under_pytest(folder):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupt_ends_the_script_and_changes_nothing(tmp_path, number):
+def test_an_interrupt_ends_the_script_and_changes_nothing(tmp_path, number, interruptible):
     # The second run, which has the patch, tells its process and then waits.
     waits = (
         "import os, time\nif os.path.exists('ran'):\n"
@@ -113,11 +113,7 @@ def test_an_interrupt_ends_the_script_and_changes_nothing(tmp_path, number):
     )
     (tmp_path / "script.py").write_text(RACY + waits)
     command = [sys.executable, "-m", "tilepipe", "fix", "--write", "script.py"]
-    # A shell starts its background jobs with SIGINT ignored, and a child would inherit that.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    process = subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True)
-    signal.signal(signal.SIGINT, before)
-    with process:
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not ((told := tmp_path / "pid").exists() and told.read_text()):
             time.sleep(0.05)
         process.send_signal(number)

@@ -74,14 +74,6 @@ def test_a_timeout_names_the_line_of_each_core(check):
     assert_blames(finding, "wait_cross_core", "while n > 0")
 
 
-@pytest.fixture
-def interruptible():
-    # A shell starts its background jobs with SIGINT ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_ctrl_c_stops_a_launch_and_says_where_it_was(capsys, interruptible):
     timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
     timer.start()
