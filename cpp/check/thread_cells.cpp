@@ -124,19 +124,10 @@ bool ThreadCells::keeps_value(const Cell& cell, Stamp stamp, const ThreadAccesse
   const int64_t size = int64_t{1} << accesses.region.shift;
   auto value_at = [&](int each) { return reinterpret_cast<const std::byte*>(accesses.values + each) + part * size; };
   const std::byte* latest = accesses.region.data + accesses.byte_at(position) + part * size;
-  const int writer = cell.write.thread;
-  int earlier = 0;
-  for (int end = position; earlier < end;) {
-    const int middle = (earlier + end) / 2;
-    if (accesses.threads[middle] < writer) {
-      earlier = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  if (cell.write.instruction == stamp.instruction && earlier < position && accesses.threads[earlier] == writer &&
-      accesses.elements[earlier] == accesses.elements[position])
-    latest = value_at(earlier);
+  const std::optional<int> writer = accesses.threads.position_of(cell.write.thread);
+  if (cell.write.instruction == stamp.instruction && writer && *writer < position &&
+      accesses.elements[*writer] == accesses.elements[position])
+    latest = value_at(*writer);
   return std::memcmp(latest, value_at(position), size) == 0;
 }
 

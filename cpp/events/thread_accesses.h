@@ -1,6 +1,9 @@
 // How a run describes what the threads of a SIMT function do.
 #pragma once
 
+#include <algorithm>
+#include <optional>
+
 #include "events/accesses.h"
 
 namespace tilepipe {
@@ -12,6 +15,12 @@ struct Crowd {
   const uint16_t* list = nullptr;
 
   int operator[](int position) const { return list != nullptr ? list[position] : first + position; }
+  std::optional<int> position_of(int thread) const {
+    const int position =
+        list != nullptr ? static_cast<int>(std::lower_bound(list, list + count, thread) - list) : thread - first;
+    if (position < 0 || position >= count || (*this)[position] != thread) return std::nullopt;
+    return position;
+  }
 };
 
 // An index for each thread of a crowd, by its position there: listed, or evenly spaced.

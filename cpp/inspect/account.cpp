@@ -31,6 +31,34 @@ bool covers(std::span<const Span> spans, const Span& bytes) {
   return std::ranges::any_of(spans, [&](const Span& span) { return overlap(span, bytes); });
 }
 
+auto whole_range(const Journal& journal, int argument) {
+  return journal.global.range_of(argument, Span::range(0, journal.arguments[argument].bytes));
+}
+
+// Another argument in the same buffer.
+struct Alias {
+  Span span;
+  const HostArray* array;
+
+  // False in the gaps of a strided array.
+  bool has_element_at(int64_t byte) const {
+    const int64_t within = byte - span.offset;
+    return within >= 0 && within < span.length && array->index_of(within);
+  }
+};
+
+// Bytes that arguments share are named by the one that the kernel reads.
+std::vector<Alias> aliases_read_instead(const Journal& journal, int argument) {
+  if (journal.program.may_read[argument]) return {};
+  std::vector<Alias> aliases;
+  for (int other = 0; other < std::ssize(journal.arguments); ++other) {
+    const auto range = whole_range(journal, other);
+    if (journal.program.may_read[other] && range.buffer == whole_range(journal, argument).buffer)
+      aliases.push_back({range.span, &journal.arrays[other]});
+  }
+  return aliases;
+}
+
 }  // namespace
 
 Account::Account(Journal& journal, const Structure& structure, const LaunchOptions& options, const Question& question)
@@ -392,26 +420,15 @@ void Account::leave_call() {
 
 // Bytes that several arguments share go to those that the kernel may read, if it may read any.
 void Account::find_inputs(Explanation& explanation) const {
-  const auto count = static_cast<int>(journal.arguments.size());
-  auto range_of = [&](int argument) {
-    return journal.global.range_of(argument, Span::range(0, journal.arguments[argument].bytes));
-  };
-  for (int argument = 0; argument < count; ++argument) {
-    const auto [memory, span] = range_of(argument);
+  for (int argument = 0; argument < std::ssize(journal.arguments); ++argument) {
+    const auto [memory, span] = whole_range(journal, argument);
     if (span.length == 0 || !wanted.any_in(memory, span)) continue;
-    // Shared bytes are named by the argument that the kernel reads, unless they lie between its elements.
-    std::vector<std::pair<Span, const HostArray*>> read_elsewhere;
-    for (int other = 0; other < count && !journal.program.may_read[argument]; ++other) {
-      if (journal.program.may_read[other] && range_of(other).buffer == memory)
-        read_elsewhere.emplace_back(range_of(other).span, &journal.arrays[other]);
-    }
+    const std::vector<Alias> aliases = aliases_read_instead(journal, argument);
     const HostArray& array = journal.arrays[argument];
     const uint8_t* plane = wanted.plane(memory).data() + span.offset;
     auto needs_name = [&, start = span.offset](int64_t byte) {
-      return plane[byte] != 0 && std::ranges::none_of(read_elsewhere, [&](const auto& other) {
-               const int64_t within = start + byte - other.first.offset;
-               return within >= 0 && within < other.first.length && other.second->index_of(within);
-             });
+      return plane[byte] != 0 &&
+             std::ranges::none_of(aliases, [&](const Alias& alias) { return alias.has_element_at(start + byte); });
     };
     Explanation::Input input{argument};
     Box box;

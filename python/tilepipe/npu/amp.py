@@ -57,17 +57,15 @@ def _run_cast(operator: str, choose: Callable[[Any], torch.dtype], /, *args: Any
         return getattr(getattr(torch.ops.aten, packet), overload or "default")(*args, **kwargs)
 
 
-def register_casts() -> list[torch.library.Library]:
+def register_casts() -> torch.library.Library:
     """Only for the overloads that this torch casts on CUDA."""
     policies = dict.fromkeys(_LOW_PRECISION, _low) | dict.fromkeys(_FP32, _fp32) | dict.fromkeys(_WIDEST, _widest)
-    library: Any = torch.library.Library
-    others, aten = library("_", "IMPL"), library("aten", "IMPL")
-    others.fallback(torch.library.fallthrough_kernel, _KEY)
+    library: Any = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     for name in torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA"):
         operator = name.removeprefix("aten::")
         if policy := policies.get(operator.partition(".")[0]):
-            aten.impl(operator, functools.partial(_run_cast, operator, policy), _KEY)
-    return [others, aten]
+            library.impl(operator, functools.partial(_run_cast, operator, policy), _KEY)
+    return library  # type: ignore[no-any-return]
 
 
 class autocast(torch.amp.autocast_mode.autocast):

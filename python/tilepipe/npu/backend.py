@@ -32,9 +32,10 @@ def register() -> None:
     claim_slot("npu", device)
     sys.modules["torch.npu"] = device
     sys.modules["torch.npu.amp"] = amp
-    _libraries.extend([_device_operators(), *amp.register_casts()])
+    _libraries.extend([_device_operators(), amp.register_casts(), _fall_through("AutocastPrivateUse1")])
+    # An older torch leaves it to the device to let through a custom operator that has no derivative.
     if not torch._C._dispatch_has_backend_fallback(torch._C.DispatchKey.AutogradPrivateUse1):
-        _libraries.append(_autograd_fallback())
+        _libraries.append(_fall_through("AutogradPrivateUse1"))
     for module in (torch.autograd, torch.autograd.graph):
         vars(module)["_engine_run_backward"] = _on_the_calling_thread(vars(module)["_engine_run_backward"])
     # `Module.to` must change the class of each parameter, which assigning to `.data` cannot do.
@@ -43,10 +44,10 @@ def register() -> None:
     setattr(torch, "compile", _with_graph_backend(torch.compile))  # noqa: B010
 
 
-def _autograd_fallback() -> torch.library.Library:
-    """An older torch leaves it to the device to let through a custom operator that has no derivative."""
+def _fall_through(key: str) -> torch.library.Library:
+    """An operator with no kernel for this dispatch key goes on to the next key."""
     library: Any = torch.library.Library("_", "IMPL")  # type: ignore[no-untyped-call]
-    library.fallback(torch.library.fallthrough_kernel, "AutogradPrivateUse1")
+    library.fallback(torch.library.fallthrough_kernel, key)
     return library  # type: ignore[no-any-return]
 
 
