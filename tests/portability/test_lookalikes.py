@@ -56,6 +56,8 @@ IN_BOTH = {
     "s = vf.unsqueeze(k)",
     "a nested mask": "# in a vector function\ns = vf.add(r, r, vf.update_mask(n, dtype=pl.DT_FP32))",
     "a scalar that changes type": "# in a vector function\nk = n\nk = f * 2.0\nk = n // 2 + n % 2",
+    "masks in a tuple": "# in a vector function\nu, k = vf.load_unalign_init(), vf.create_mask()",
+    "a literal None for a depth": GROUP.format("[0], depth=None"),
     "a carried register": "# in a vector function\nfor i in pl.range(2):\n    r = vf.add(r, r, m)",
 }
 ONLY_TODAY = {
@@ -97,6 +99,25 @@ REFUSED = {
     "an index where a stride would fit": ("address-register-with-strides", IN_TWO_LOOPS.format("j, 0")),
     "a built-in that the parser lacks": ("python-function", "k = pow(2, 3)"),
 }
+REFUSED_IN_AUGUST = {
+    "address registers in a tuple": (
+        "sequence-of-address-registers",
+        "# in a vector function\nfor i in pl.range(2):\n    u, w = vf.create_addr_reg(i, 64), vf.create_addr_reg(i, 8)",
+    ),
+    "is_reg": ("implicit-argument", "# in a vector function\nk = vf.load_align(a, 0, is_reg=False)"),
+    "a run-time count": ("constant-stride-keywords", "# in a vector function\ns = vf.load(a, count=n)"),
+    "a run-time stride": ("constant-stride-keywords", "# in a vector function\nvf.store(b, r, 3, repeat_stride=n)"),
+    "a depth that holds None": ("none-as-an-argument", "depth = None\n" + GROUP.format("[0], depth=depth")),
+    "a partner under another name": (
+        "partner-from-a-group",
+        "# in a pipeline\n@pl.pipeline.stage\ndef take(shared, group):\n    slot = shared.next()\n"
+        "    left = group.current()\n    pl.move(left, slot)\n"
+        "shared = pl.make_tile_group(type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, "
+        "target_memory=pl.MemorySpace.Mat), addrs=0, mutex_ids=[0, 1], fwd_ids=[0, 1], bwd_ids=[2, 3])\n"
+        "for i in pl.range(n):\n    with pl.section_vector():\n        produce(shared, parts)\n"
+        "    with pl.section_cube():\n        take(shared, lefts)",
+    ),
+}
 
 
 def rules_broken(form, dialect, folder):
@@ -125,6 +146,14 @@ def test_clean_today(name, tmp_path):
 def test_another_form_of_a_rule_is_found(name, tmp_path):
     rule, form = REFUSED[name]
     assert any(note.startswith(f"rule {rule},") for note in rules_broken(form, "latest", tmp_path))
+
+
+@pytest.mark.parametrize("name", REFUSED_IN_AUGUST)
+def test_a_form_that_augusts_compiler_refuses(name, tmp_path):
+    rule, form = REFUSED_IN_AUGUST[name]
+    for dialect in ("2026-08", "latest"):
+        is_found = any(note.startswith(f"rule {rule},") for note in rules_broken(form, dialect, tmp_path))
+        assert is_found == (dialect == "2026-08")
 
 
 def test_a_pointer_is_none_when_the_launch_passes_none(strict):

@@ -77,8 +77,9 @@ def idle(task):
 def kernel(n: pl.DT_INT64):
     fractal = pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, layout=pl.NZ)
     parts = pl.make_tile_group(type=fractal, addrs=0, mutex_ids=[2])
-    in_l0a = pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Left)
-    lefts = pl.make_tile_group(type=in_l0a, addrs=0, mutex_ids=[3])
+    lefts = pl.make_tile_group(
+        type=pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=pl.MemorySpace.Left), addrs=0, mutex_ids=[3]
+    )
 {body}
 
 kernel[None, 1](2)

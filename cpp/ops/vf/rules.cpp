@@ -260,16 +260,18 @@ const Rule kConstantStrides{
     .name = "constant-stride-keywords",
     .dialects = kAugust,
     .evidence = "A",
-    .statement = "A run-time value for the keyword `block_stride` or `repeat_stride`.",
+    .statement = "A run-time value for the keyword `block_stride` or `repeat_stride`, or for `count` in `vf.load`.",
     .help = "use a constant, or in a store pass the strides by position after the mask",
     .example = R"(# in a vector function
 -vf.store_align(b, r, m, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY, block_stride=n)
 +vf.store_align(b, r, m, n, data_copy_mode=pl.DataCopyMode.DATA_BLOCK_COPY))",
     .at_call = [](const Call& call) -> Verdict {
-      for (const std::string_view name : {"block_stride", "repeat_stride"}) {
-        const Operand& stride = argument(call, name);
-        if (stride.is_value() && !stride.known_integer())
-          return Breach{cat("August's compiler needs a constant `", name, "`")};
+      const std::vector<Param>& params = call.op.def->params;
+      for (int i = 0; i < std::ssize(params); ++i) {
+        const bool is_run_time = call[i].is_value() && call[i].is_scalar() && !call[i].known_integer();
+        const bool is_option = params[i].name == "block_stride" || params[i].name == "repeat_stride" ||
+                               (params[i].name == "count" && call.op.def->name == "vf.load");
+        if (is_run_time && is_option) return Breach{cat("August's compiler needs a constant `", params[i].name, "`")};
       }
       return {};
     },

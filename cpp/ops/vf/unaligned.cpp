@@ -244,12 +244,14 @@ const Family family(Scope::VectorFunction, [](Registry& registry) {
                            .doc = "Loads a register from any element of a tile.",
                            .params = {place(), stride, flag("post_update").optional().only_in(kAugust), repeat,
                                       integer("count").optional().by_keyword().only_in(kAugust)},
-                           .expand = expand_load});
+                           .expand = expand_load,
+                           .rules = {&kConstantStrides}});
   add_operation(registry,
                 {.name = "vf.store",
                  .doc = "Stores the first lanes of a register at any element of a tile.",
                  .params = {place(), reg("src"), integer("count").optional(), updates.only_in(kAugust), repeat},
-                 .expand = expand_store});
+                 .expand = expand_store,
+                 .rules = {&kConstantStrides}});
   add_operation(registry,
                 {.name = "vf.load_unalign_init", .doc = "An unalign register for loads.", .expand = expand_stream});
   add_operation(

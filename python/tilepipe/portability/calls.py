@@ -253,11 +253,14 @@ def _tile_type(review: Review, node: ast.Call) -> Breaches:
 )
 def _none_argument(review: Review, node: ast.Call) -> Breaches:
     callee = review.value(node.func)
-    if not (isinstance(callee, Operation) or callee is TileType) or is_operation(callee, "make_tile_group"):
+    if not (isinstance(callee, Operation) or callee is TileType):
         return
-    for argument in arguments_of(node):
-        is_told_elsewhere = callee is TileType and isinstance(argument, ast.Constant)
-        if review.frame.values.get(argument, ...) is None and not is_told_elsewhere:
+    is_group = is_operation(callee, "make_tile_group")
+    counts = [each.value for each in node.keywords if each.arg in ("mutex_ids", "depth")]
+    for argument in counts if is_group else arguments_of(node):
+        # A group takes a literal None, and one in a TileType has a rule of its own.
+        is_exempt = (is_group or callee is TileType) and isinstance(argument, ast.Constant)
+        if review.frame.values.get(argument, ...) is None and not is_exempt:
             yield Breach(
                 f"August's compiler does not take None for a missing argument of `{callee.__name__}`", argument
             )

@@ -72,6 +72,10 @@ def _keyword(call: ast.Call, name: str) -> ast.expr | None:
     return next((keyword.value for keyword in call.keywords if keyword.arg == name), None)
 
 
+def _spells_memory(node: ast.expr | None) -> bool:
+    return node is not None and dotted_name(node)[-2:-1] == ["MemorySpace"]
+
+
 def _declares_shared_group(review: Review, node: ast.Call) -> bool:
     has_events = any(review.value(_keyword(node, name)) for name in ("fwd_ids", "bwd_ids"))
     return has_events and _is_pipelined(review) and is_operation(review.value(node.func), "make_tile_group")
@@ -91,10 +95,14 @@ def _is_shared(review: Review, group: Any) -> bool:
     return any(group is each for each in _shared_groups(review))
 
 
-def _takes_slot_by_name(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-        return node.func.attr in _ACCESSORS and isinstance(node.func.value, ast.Name)
-    return isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
+def _name_of_group(node: ast.AST) -> str:
+    """The name in `name.next()`, `name[i]` and the like. Empty for any other node."""
+    match node:
+        case ast.Call(ast.Attribute(ast.Name(name), accessor)) if accessor in _ACCESSORS:
+            return name
+        case ast.Subscript(ast.Name(name)):
+            return name
+    return ""
 
 
 def _group_taken_from(review: Review, node: ast.AST) -> Any:
@@ -138,7 +146,7 @@ def _shared_memory(review: Review, node: ast.Call) -> Breaches:
     _shared_groups(review).append(review.value(node))
     makers = _calls_that_gave(review, review.value(_keyword(node, "type")))
     memories = [_keyword(call, "target_memory") for call in makers if review.value(call.func) is TileType]
-    if not any(memory and dotted_name(memory)[-2:-1] == ["MemorySpace"] for memory in memories):
+    if not any(map(_spells_memory, memories)):
         yield Breach("the device's pipeline pass cannot tell which memory this group lies in")
 
 
@@ -160,13 +168,26 @@ def _shared_type(review: Review, node: ast.Call) -> Breaches:
         yield Breach("August's pipeline pass reads this group only from a call in the kernel that spells its TileType")
 
 
+def _is_spelled_in_kernel(review: Review, name: str) -> bool:
+    """Whether the kernel's own text assigns to `name` a group that says which memory it lies in."""
+    for node in ast.walk(review.frames[0].source.node):
+        match node:
+            case ast.Assign([ast.Name(target)], ast.Call() as call) if target == name:
+                kind = _keyword(call, "type")
+                if isinstance(kind, ast.Call) and _spells_memory(_keyword(kind, "target_memory")):
+                    return True
+    return False
+
+
 @rule(
     "partner-from-a-group",
     ast.Call,
     dialects=AUGUST,
     evidence="A",
-    statement="In a stage, a `move` between a shared slot and a tile that is not a named slot of a group.",
-    help="make the other tile with pl.make_tile_group, and assign its slot to a name in the stage",
+    statement="In a stage, a `move` between a shared slot and a tile that is not a named slot of a group. "
+    "The group must have the name that the kernel gives it, in a call that spells its `target_memory`.",
+    help="in the kernel, write `name = pl.make_tile_group(type=pl.TileType(..., target_memory=pl.MemorySpace...))`; "
+    "call the stage's parameter `name` too, and assign its slot to a name in the stage",
     example=_example(
         consume="-    left = tile([16, 16], pl.DT_FP16, pl.MemorySpace.Left, pl.NZ)\n+" + _PARTS["consume"][1:]
     ),
@@ -179,8 +200,10 @@ def _partner(review: Review, node: ast.Call) -> Breaches:
     is_shared = any(_is_shared(review, _group_taken_from(review, each)) for each, _ in slots)
     for tile, argument in zip(tiles, node.args, strict=False):
         origins = [each for frame in review.frames for each, value in frame.values.items() if value is tile]
-        is_slot = any(_takes_slot_by_name(each) for each in origins)
-        if is_shared and not is_slot:
+        groups = [name for name in map(_name_of_group, origins) if name]
+        is_the_shared_one = any(_is_shared(review, _group_taken_from(review, each)) for each in origins)
+        is_known = any(is_the_shared_one or _is_spelled_in_kernel(review, name) for name in groups)
+        if is_shared and not is_known:
             yield Breach(f"August's pipeline pass cannot tell which memory `{ast.unparse(argument)}` lies in", argument)
 
 

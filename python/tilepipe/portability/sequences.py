@@ -91,6 +91,27 @@ def _sequence_of_types(review: Review, node: ast.Tuple | ast.List | ast.Call) ->
             return
 
 
+@rule(
+    "sequence-of-address-registers",
+    ast.Tuple,
+    ast.List,
+    dialects=AUGUST,
+    evidence="A",
+    statement="A tuple or a list of unalign registers, or of address registers, even if it is unpacked at once.",
+    help="assign each to a name, on a line of its own",
+    example="""
+    # in a vector function
+    -loading, storing = vf.load_unalign_init(), vf.unalign_reg_for_store()
+    +loading = vf.load_unalign_init()
+    +storing = vf.unalign_reg_for_store()
+    """,
+)
+def _sequence_of_address_registers(review: Review, node: ast.Tuple | ast.List) -> Breaches:
+    items = [review.value(item) for item in node.elts]
+    if items and all(is_kind(item, "stream", "offset") for item in items):
+        yield Breach("August's compiler generates no code for a sequence of unalign registers or address registers")
+
+
 def _items(review: Review, node: ast.Subscript) -> list[Any] | None:
     """The items of the sequence that `node` indexes. None if `node` indexes anything else."""
     container = review.value(node.value)

@@ -124,6 +124,27 @@ def _register_assigned(review: Review, node: ast.Call) -> Breaches:
         yield Breach(f"the device's compiler needs a name for each result of `{name}`", help="write `first, second =`")
 
 
+@rule(
+    "implicit-argument",
+    ast.Call,
+    evidence="A",
+    statement="A keyword for what the device's compiler finds by itself: `dst`, `loops`, and in August `is_reg`.",
+    help="leave it out; `dst` and `is_reg` follow from what the name left of `=` holds, so assign to that name first",
+    example="""
+    # in a vector function
+    -s = vf.min(r, r, m, dst=r)
+    +r = vf.min(r, r, m)
+    """,
+)
+def _implicit_argument(review: Review, node: ast.Call) -> Breaches:
+    if not _operation(review, node):
+        return
+    implicit = {each.name for each in review.value(node.func).record.parameters if each.implicit}
+    for keyword in node.keywords:
+        if keyword.arg in implicit and not (keyword.arg == "is_reg" and review.is_today):
+            yield Breach(f"{review.compiler} has no `{keyword.arg}` in `{ast.unparse(node.func)}`", keyword.value)
+
+
 def _variable_type(value: Any) -> str:
     if is_kind(value, "register"):
         return f"a register of {dtype_of(value).name}"
