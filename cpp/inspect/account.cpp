@@ -47,7 +47,7 @@ struct Alias {
   }
 };
 
-// Bytes that arguments share are named by the one that the kernel reads.
+// Bytes that several arguments share go to those that the kernel may read, if it may read any.
 std::vector<Alias> aliases_read_instead(const Journal& journal, int argument) {
   if (journal.program.may_read[argument]) return {};
   std::vector<Alias> aliases;
@@ -418,7 +418,6 @@ void Account::leave_call() {
   direct_nodes_.erase(direct_nodes_.lower_bound(static_cast<NodeId>(journal.nodes.size())), direct_nodes_.end());
 }
 
-// Bytes that several arguments share go to those that the kernel may read, if it may read any.
 void Account::find_inputs(Explanation& explanation) const {
   for (int argument = 0; argument < std::ssize(journal.arguments); ++argument) {
     const auto [memory, span] = whole_range(journal, argument);
