@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import torch
-from workloads import ROWS
+from workloads import ROWS, SLOW_ROWS
 from workloads.large_tiles import adding, attending, flash_attention, multiplying_across_a_barrier
 
 import tilepipe
@@ -93,8 +93,18 @@ def overheads(_rows):
     print_row("A cached one-tile launch", f"{ours / repeats * 1e6:.0f} us", "torch.add", f"{ours / theirs:.1f}x")
 
 
+def slow_forms(_rows):
+    torch.set_num_threads(1)
+    print_head("Form", "Elements", "Time for each", "PyTorch", "Checked over PyTorch")
+    for row in SLOW_ROWS:
+        work = row.make(row.size)
+        under(work.verify)()
+        base, ours = medians(work.baseline, under(work.kernel))
+        print_row(row.name, f"{row.size:,}", f"{ours / row.size * 1e9:.0f} ns", row.baseline, f"{ours / base:.0f}x")
+
+
 def main():
-    tables = {table.__name__: table for table in (against_pytorch, threads, overheads)}
+    tables = {table.__name__: table for table in (against_pytorch, threads, overheads, slow_forms)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", nargs="?", default="", help="only the workloads with this in their names")
     parser.add_argument("--only", choices=tables, help="print one table")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import integers, large_tiles, registers, scaled_products, small_tiles, threads
+from . import integers, large_tiles, registers, scaled_products, slow_forms, small_tiles, threads
 from .workload import Workload
 
 MILLION = 1 << 20
@@ -43,4 +43,14 @@ ROWS = [
     Row("FP16 matmul 1024^3", "FP32 `mm`", lambda rows: large_tiles.multiplying(rows, 1024), 1024, threads=2),
     Row("Tile softmax, 4096x1024", "`softmax`", lambda rows: large_tiles.normalising(rows, False), 4096, threads=2),
     Row("FP16 attention 8x1024x128", "FP32 attention", lambda heads: large_tiles.attending(heads, 1024), 8, threads=2),
+]
+
+#: The size of each is its number of elements.
+SLOW_ROWS = [
+    Row("SIMT threads that use an atomic's result, as a ticket", "`arange`", slow_forms.taking_tickets, MILLION // 4),
+    Row("A histogram by scalar reads and writes", "`bincount`", slow_forms.counting_by_scalars, MILLION),
+    Row("One element for each SIMT thread, in blocks of 256", "`add`", slow_forms.adding_in_small_blocks, MILLION),
+    Row("SIMT stores under an `if`, as in a ReLU", "`clamp`", slow_forms.storing_under_a_condition, MILLION),
+    Row("A SIMT transpose without UB", "`copy_`", slow_forms.transposing_directly, MILLION),
+    Row("Scattered scalar writes on which two blocks race", "`scatter_`", slow_forms.scattering_twice, MILLION // 8),
 ]

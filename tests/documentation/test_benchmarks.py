@@ -79,6 +79,8 @@ def test_the_workloads_are_portable_and_give_the_results_of_pytorch(benchmark_na
     workloads = benchmark_named("workloads")
     for row in workloads.ROWS:
         row.make(row.size // 4).verify()
+    for row in workloads.SLOW_ROWS:
+        row.make(row.size // 32).verify()
     workloads.large_tiles.multiplying_across_a_barrier(128).verify()
 
 
