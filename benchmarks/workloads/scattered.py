@@ -19,10 +19,10 @@ def scatter_scalars(
             pl.setval(out, pl.getval(places, i), pl.getval(x, i))
 
 
-def scattering_scalars(size):
+def scattering_scalars(size, blocks=1):
     x, places = torch.randn(size), torch.randperm(size)
     ours, theirs = torch.zeros(2, size)
-    return Workload(lambda: scatter_scalars[None, 1](x, places, ours), lambda: theirs.scatter_(0, places, x), ours)
+    return Workload(lambda: scatter_scalars[None, blocks](x, places, ours), lambda: theirs.scatter_(0, places, x), ours)
 
 
 @pl.jit()

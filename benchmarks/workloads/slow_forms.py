@@ -1,14 +1,15 @@
 """Forms of kernel that the engines or the checker have no short path for."""
 
 import contextlib
+import dataclasses
 
 import pypto_pro.language as pl
 import torch
 
 import tilepipe
 
-from .scattered import scatter_scalars
-from .threads import BINS, BLOCKS, THREADS
+from .scattered import scattering_scalars
+from .threads import BINS, BLOCKS, THREADS, counting
 from .workload import Workload
 
 SMALL_BLOCK = 256
@@ -38,14 +39,7 @@ def scalar_histogram(values: pl.Tensor[[pl.DYNAMIC], pl.DT_INT32], bins: pl.Tens
 
 
 def counting_by_scalars(size):
-    values = torch.randint(BINS, (size,), dtype=torch.int32)
-    ours = torch.zeros(BINS, dtype=torch.int32)
-    return Workload(
-        lambda: scalar_histogram[None, 1](values, ours),
-        lambda: torch.bincount(values, minlength=BINS),
-        ours,
-        accumulates=True,
-    )
+    return counting(size, scalar_histogram, blocks=1)
 
 
 @pl.jit(mode="simt", max_threads=SMALL_BLOCK)
@@ -97,11 +91,10 @@ def transposing_directly(size):
 
 def scattering_twice(size):
     """Both blocks write the same values, so the result can be compared although the race is an error."""
-    x, places = torch.randn(size), torch.randperm(size)
-    ours, theirs = torch.zeros(2, size)
+    work = scattering_scalars(size, blocks=2)
 
     def launch():
         with contextlib.suppress(tilepipe.KernelError):
-            scatter_scalars[None, 2](x, places, ours)
+            work.kernel()
 
-    return Workload(launch, lambda: theirs.scatter_(0, places, x), ours)
+    return dataclasses.replace(work, kernel=launch)

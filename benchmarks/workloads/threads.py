@@ -91,11 +91,11 @@ def histogram(values: pl.Tensor[[pl.DYNAMIC], pl.DT_INT32], bins: pl.Tensor[[BIN
         histogram_threads[THREADS](values, bins)
 
 
-def counting(size):
+def counting(size, kernel=histogram, blocks=BLOCKS):
     values = torch.randint(BINS, (size,), dtype=torch.int32)
     ours = torch.zeros(BINS, dtype=torch.int32)
     return Workload(
-        lambda: histogram[None, BLOCKS](values, ours),
+        lambda: kernel[None, blocks](values, ours),
         lambda: torch.bincount(values, minlength=BINS),
         ours,
         accumulates=True,
